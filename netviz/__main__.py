@@ -1,0 +1,3 @@
+from netviz.cli.main import main
+
+main(prog_name="netviz")

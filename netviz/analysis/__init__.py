@@ -1,0 +1,1 @@
+"""What a run shows, apart from how it is drawn."""

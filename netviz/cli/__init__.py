@@ -1,0 +1,1 @@
+"""Flags and messages. Heavy imports wait inside the commands, so that --help is instant."""

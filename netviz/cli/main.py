@@ -1,0 +1,28 @@
+"""The `netviz` command."""
+
+from typing import Any
+
+import click
+
+from netviz import __version__
+from netviz.errors import NetvizError
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except NetvizError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="netviz")
+def main() -> None:
+    """Watch a neural network learn.
+
+    \b
+    Example:
+      netviz record --task adder
+      netviz render run.npz
+    """

@@ -1,0 +1,50 @@
+"""Writing files so that nothing is lost: whole or not at all, and old work moved aside."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from netviz.errors import NetvizError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal to write `path` into an error that names it."""
+    try:
+        yield
+    except OSError as error:
+        reason = "a file stands where its folder should be" if isinstance(error, FileExistsError) else None
+        raise NetvizError(f"Cannot write {path}: {reason or error.strerror or error}.") from error
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """Yield a draft that becomes `path` on success. It is created at once, so a bad path fails early."""
+    target = Path(os.path.realpath(path))  # write through a link instead of replacing it
+    draft = target.with_name(f".netviz-{os.urandom(6).hex()}.part")
+    try:
+        with writing(path):
+            if target.exists() and not target.is_file():
+                raise NetvizError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.touch()
+            yield draft
+            draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """The names that `run.npz` may be moved aside to: `run-1.npz`, `run-2.npz`, ..."""
+    return (path.with_stem(f"{path.stem}-{number}") for number in count(1))
+
+
+def file_size(size: float) -> str:
+    """A number of bytes as people write it, in powers of 1,000."""
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size:.0f} bytes"

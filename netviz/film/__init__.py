@@ -1,0 +1,1 @@
+"""Scenes in time: pacing, the one frame loop and the encoders."""

@@ -1,0 +1,1 @@
+"""Forward, backward, finite differences and scoring answers, in NumPy."""

@@ -1,0 +1,31 @@
+"""Reading a model's outputs as answers, and marking them right or wrong."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+NO_ANSWER = -1
+IGNORED = -100  # torch's default ignore_index
+
+
+def answers(kind: str, outputs: Array, threshold: float = 0.5) -> Array:
+    """(..., rows, outputs) → the bits or labels in that shape, or (..., rows) classes. NaN answers nothing."""
+    if kind == "bits":
+        return np.where(np.isnan(outputs), NO_ANSWER, outputs > threshold)
+    if kind == "classes":
+        return np.where(np.isnan(outputs).any(axis=-1), NO_ANSWER, outputs.argmax(axis=-1))
+    return outputs
+
+
+def parts_right(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> Array:
+    """(..., rows, parts) bool: each bit or label of an answer; a class is one part."""
+    right: Array = answers(kind, outputs, threshold) == targets
+    return right[..., None] if kind == "classes" else right
+
+
+def rows_right(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> Array:
+    """(..., rows) bool: the whole answer is right."""
+    return np.asarray(parts_right(kind, outputs, targets, threshold).all(axis=-1))

@@ -1,0 +1,16 @@
+"""Progress bars for long work."""
+
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def progress(items: Iterable[T], label: str, unit: str) -> Iterable[T]:
+    """Show a bar while `items` are consumed, on a terminal only."""
+    if not sys.stderr.isatty():
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, desc=label, unit=unit, leave=False)

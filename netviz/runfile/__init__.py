@@ -1,0 +1,1 @@
+"""What a run is; writing, reading and validating it."""

@@ -1,0 +1,159 @@
+"""The run file's JSON header: everything about a run that is not an array."""
+
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, Literal
+
+import msgspec
+
+from netviz.errors import NetvizError
+
+FORMAT = "netviz"
+VERSION = 1
+
+STATISTICS = ("mean", "std", "min", "max", "gradient_norm")
+
+
+@dataclass(frozen=True)
+class ParameterInfo:
+    """One tensor. Snapshots hold all tensors flattened and joined, in the header's order."""
+
+    name: str
+    shape: tuple[int, ...]
+    kept: tuple[tuple[int, ...] | None, ...] | None = None
+    """For a tensor stored in part: per axis the rising indices kept, or None for the whole axis."""
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        if self.kept is None:
+            return self.shape
+        return tuple(n if kept is None else len(kept) for n, kept in zip(self.shape, self.kept, strict=True))
+
+    @property
+    def stored_size(self) -> int:
+        return prod(self.stored_shape)
+
+
+@dataclass(frozen=True)
+class Node:
+    """One use of a layer, or an input of the model."""
+
+    name: str
+    kind: str
+    """input, dense, conv, norm, embedding, attention, recurrent, or any other word to label a box with."""
+    units: int | None = None
+    """Output features or channels, where known."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    """Parameter names by role. Dense, conv and norm layers use the roles `weight` and `bias`."""
+    activation: str | None = None
+    """In lower case, as in torch.nn.functional: sigmoid, tanh, relu, leaky_relu, gelu, softmax, ..."""
+    activation_options: dict[str, float | str] = field(default_factory=dict)
+    transposed: bool = False
+    """The weight is stored (in, out, ...) instead of torch's usual (out, in, ...)."""
+    groups: int = 1
+    shape: tuple[int, ...] | None = None
+    """For an input, the shape of one example as the model received it."""
+    used: bool = True
+    """False for a layer that the traced forward pass never touched."""
+    output: bool = False
+    """Its result reaches the model's output without passing another layer."""
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Data flows from one node to a later one; both are positions in `Header.nodes`."""
+
+    source: int
+    target: int
+    kind: Literal["feeds", "skip"] = "feeds"
+    """The source's output is the target's input, or (skip) is added to the target's output."""
+    offset: int | None = 0
+    """Source unit i is the target's inputs from `offset + i·span`; None if units were mixed on the way."""
+    span: int = 1
+    """Inputs per source unit: more than 1 where channels were flattened."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A whole number that is spelt out in some of a probe's inputs, lowest bit first."""
+
+    name: str
+    bits: int
+
+
+@dataclass(frozen=True)
+class ProbeInfo:
+    """How to read the probe's arrays."""
+
+    kind: Literal["bits", "classes", "values", "labels"]
+    """Outputs are a bit each, a score per class, real values, or already the chosen classes."""
+    threshold: float = 0.5
+    """An output above this reads as 1: 0 where the outputs are logits."""
+    input_names: tuple[str, ...] | None = None
+    output_names: tuple[str, ...] | None = None
+    example_names: tuple[str, ...] | None = None
+    noun: str = "answers"
+    """What whole answers are called, in the plural."""
+    operands: tuple[Operand, ...] = ()
+    """Two operands lay the examples out as an answer grid, and the output bits are read as a number."""
+    operator: str = ""
+    """The sign between the operands."""
+    input_scaling: tuple[tuple[float, float], ...] | None = None
+    """Per input (centre, spread): the model sees (raw − centre) / spread."""
+    target_scaling: tuple[tuple[float, float], ...] | None = None
+    population: int | None = None
+    """The number of examples that the probe's rows were sampled from, if they are a sample."""
+    plane: tuple[float, ...] | None = None
+    """(low, high) for each of one or two inputs, as the model sees them: the span of `probe/plane`."""
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    """The name of the arrays `metrics/<position>/steps` and `metrics/<position>/values`."""
+
+    name: str
+    source: Literal["log", "probe"] = "log"
+
+
+@dataclass(frozen=True)
+class Header:
+    format: str = FORMAT
+    version: int = VERSION
+    parameters: tuple[ParameterInfo, ...] = ()
+    nodes: tuple[Node, ...] = ()
+    """In the order the data flows."""
+    edges: tuple[Edge, ...] = ()
+    untraced: str | None = None
+    """Why some or all connections are unknown, in a few words."""
+    parameter_count: int = 0
+    """Of the whole model, whatever was recorded."""
+    omitted_layers: int = 0
+    """Layers that the recorder was told to leave out."""
+    probe: ProbeInfo | None = None
+    metrics: tuple[MetricInfo, ...] = ()
+    title: str | None = None
+    loss: str | None = None
+    """The loss function, by its name in `maths`, or by its own name if it is not one of those."""
+    optimizers: tuple[dict[str, Any], ...] = ()
+    """Each optimizer's class as `name`, and its settings at the start."""
+    config: dict[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    command: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    steps_per_epoch: float | None = None
+    state: Literal["recording", "finished", "interrupted"] = "recording"
+
+
+def encode_header(header: Header) -> bytes:
+    return msgspec.json.encode(header, enc_hook=str)
+
+
+def decode_header(text: bytes) -> Header:
+    """Raises ValueError for a damaged header, and NetvizError for a foreign or newer one."""
+    fields = msgspec.json.decode(text)
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise NetvizError("it is not a netviz run (its header belongs to another program)")
+    version = msgspec.convert(fields.get("version"), int)
+    if version > VERSION:
+        raise NetvizError(f"it has format version {version} and this netviz reads {VERSION}. Upgrade netviz")
+    return msgspec.convert(fields, Header)

@@ -1,0 +1,182 @@
+"""A recorded run, as users and the renderer see it. Arrays are read when first asked for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from netviz.runfile.header import Header, Node, ParameterInfo, ProbeInfo
+from netviz.runfile.table import Array, Table
+
+
+@dataclass(frozen=True)
+class Metric:
+    steps: Array
+    """(points,) optimizer steps completed when each value was logged; never falling."""
+    values: Array
+    source: str = "log"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One tensor through time."""
+
+    info: ParameterInfo
+    start: int
+    """Where it begins in a snapshot."""
+    tables: Mapping[str, Table]
+
+    def at(self, snapshot: int, table: str = "values") -> Array:
+        flat = self.tables[table].part(snapshot, self.start, self.start + self.info.stored_size)
+        return flat.reshape(self.info.stored_shape)
+
+    def indices(self, axis: int) -> Array:
+        """Which of the full tensor's indices along `axis` are stored."""
+        kept = self.info.kept and self.info.kept[axis]
+        return np.arange(self.info.shape[axis]) if kept is None else np.array(kept)
+
+    @cached_property
+    def values(self) -> Array:
+        """(snapshots, *stored shape)"""
+        return self._history("values")
+
+    @cached_property
+    def gradients(self) -> Array:
+        """(snapshots, *stored shape): the gradient that produced each step, NaN where there was none."""
+        return self._history("gradients")
+
+    def _history(self, table: str) -> Array:
+        return np.stack([self.at(snapshot, table) for snapshot in range(len(self.tables[table]))])
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A node of the graph with its parameters by role. Weights are (snapshots, out, in, ...) as in torch."""
+
+    node: Node
+    parameters: Mapping[str, Parameter]
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def kind(self) -> str:
+        return self.node.kind
+
+    @property
+    def activation(self) -> str | None:
+        return self.node.activation
+
+    @property
+    def weight(self) -> Array | None:
+        weight = self.parameters.get("weight")
+        return None if weight is None else self._out_first(weight.values)
+
+    @property
+    def weight_gradient(self) -> Array | None:
+        weight = self.parameters.get("weight")
+        return None if weight is None else self._out_first(weight.gradients)
+
+    @property
+    def bias(self) -> Array | None:
+        bias = self.parameters.get("bias")
+        return None if bias is None else bias.values
+
+    @property
+    def bias_gradient(self) -> Array | None:
+        bias = self.parameters.get("bias")
+        return None if bias is None else bias.gradients
+
+    @property
+    def indices(self) -> tuple[Array, ...] | None:
+        """For a weight stored in part, the indices kept along each of its axes; otherwise None."""
+        weight = self.parameters.get("weight")
+        if weight is None or weight.info.kept is None:
+            return None
+        axes = [weight.indices(axis) for axis in range(len(weight.info.shape))]
+        return (axes[1], axes[0], *axes[2:]) if self.node.transposed else tuple(axes)
+
+    def _out_first(self, history: Array) -> Array:
+        return history.swapaxes(1, 2) if self.node.transposed else history
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} layer {self.name!r}>"
+
+
+@dataclass(frozen=True)
+class ProbeRecord:
+    """The probe's examples, and what the model made of them at some of the snapshots."""
+
+    info: ProbeInfo
+    steps: Array
+    """(evaluations,)"""
+    outputs: Table
+    """(evaluations, rows, outputs)"""
+    held_out: Array
+    """(rows,) bool"""
+    inputs: Table | None
+    """(rows, *example shape), unless they were too large or not one tensor."""
+    targets: Array | None
+    """(rows,) class numbers for the kind `classes`, otherwise (rows, outputs)."""
+    plane: Table | None
+    """(evaluations, n, outputs) along one input, or (evaluations, n second, n first, outputs) over two."""
+
+
+class Run:
+    """Snapshots, layers, metrics and probe of one training run."""
+
+    def __init__(self, path: Path, header: Header, tables: Mapping[str, Table]) -> None:
+        self.path, self.header, self.tables = path, header, tables
+
+    @cached_property
+    def steps(self) -> Array:
+        """(snapshots,) optimizer steps completed."""
+        return self.tables["steps"].read()
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        infos = self.header.parameters
+        starts = accumulate((info.stored_size for info in infos), initial=0)
+        return {i.name: Parameter(i, start, self.tables) for i, start in zip(infos, starts, strict=False)}
+
+    @cached_property
+    def nodes(self) -> list[Layer]:
+        """Inputs and layers, at the positions that the header's edges refer to."""
+        return [
+            Layer(node, {role: self.parameters[name] for role, name in node.parameters.items()})
+            for node in self.header.nodes
+        ]
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """In the order the data flows, once for each use."""
+        return [layer for layer in self.nodes if layer.parameters]
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        metrics: dict[str, Metric] = {}
+        for position, info in enumerate(self.header.metrics):
+            steps = self.tables.get(f"metrics/{position}/steps")
+            if steps and (info.source == "log" or info.name not in metrics):
+                values = self.tables[f"metrics/{position}/values"]
+                metrics[info.name] = Metric(steps.read(), values.read(), info.source)
+        return metrics
+
+    @cached_property
+    def probe(self) -> ProbeRecord | None:
+        tables = self.tables
+        if self.header.probe is None or not tables.get("probe/steps"):
+            return None
+        return ProbeRecord(
+            self.header.probe,
+            steps=tables["probe/steps"].read(),
+            outputs=tables["probe/outputs"],
+            held_out=tables["probe/held_out"].read(),
+            inputs=tables.get("probe/inputs"),
+            targets=tables["probe/targets"].read() if "probe/targets" in tables else None,
+            plane=tables.get("probe/plane"),
+        )

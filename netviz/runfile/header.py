@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from netviz.errors import NetvizError
+from netviz.runfile.limits import MAX_HEADER_BYTES
 
 FORMAT = "netviz"
 VERSION = 1
@@ -150,7 +151,9 @@ def encode_header(header: Header) -> bytes:
 
 def decode_header(text: bytes) -> Header:
     """Raises ValueError for a damaged header, and NetvizError for a foreign or newer one."""
-    fields = msgspec.json.decode(text)
+    if len(text) > MAX_HEADER_BYTES:
+        raise ValueError(f"its header has {len(text):,} bytes")
+    fields = msgspec.json.decode(text) if text.lstrip().startswith(b"{") else None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise NetvizError("it is not a netviz run (its header belongs to another program)")
     version = msgspec.convert(fields.get("version"), int)

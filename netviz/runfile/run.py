@@ -1,14 +1,14 @@
 """A recorded run, as users and the renderer see it. Arrays are read when first asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 
 import numpy as np
 
-from netviz.runfile.header import Header, Node, ParameterInfo, ProbeInfo
+from netviz.runfile.header import STATISTICS, Header, Node, ParameterInfo, ProbeInfo
 from netviz.runfile.table import Array, Table
 
 
@@ -28,6 +28,10 @@ class Parameter:
     start: int
     """Where it begins in a snapshot."""
     tables: Mapping[str, Table]
+    position: int
+    """Its place among the header's parameters."""
+    partial_position: int
+    """How many tensors before it are stored in part."""
 
     def at(self, snapshot: int, table: str = "values") -> Array:
         flat = self.tables[table].part(snapshot, self.start, self.start + self.info.stored_size)
@@ -48,8 +52,33 @@ class Parameter:
         """(snapshots, *stored shape): the gradient that produced each step, NaN where there was none."""
         return self._history("gradients")
 
+    @cached_property
+    def has_gradient(self) -> Array:
+        """(snapshots,) bool: tells a gradient that was NaN from one that did not exist."""
+        if "has_gradient" in self.tables:
+            return self.tables["has_gradient"].read()[:, self.position]
+        return np.concatenate([~np.isnan(block).all(axis=1) for block in self._blocks("gradients")])
+
+    @cached_property
+    def statistics(self) -> dict[str, Array]:
+        """Each of STATISTICS as (snapshots,), over the whole tensor even where only part of it is stored."""
+        if self.info.kept is not None:
+            recorded = self.tables["statistics"].read()[:, self.partial_position]
+            return dict(zip(STATISTICS, recorded.T.astype(float), strict=True))
+        with np.errstate(all="ignore"):  # a diverged run has infinite weights
+            wide = (block.astype(float) for block in self._blocks("values"))
+            values = np.hstack([(b.mean(axis=1), b.std(axis=1), b.min(axis=1), b.max(axis=1)) for b in wide])
+            norms = np.hstack([np.linalg.norm(b.astype(float), axis=1) for b in self._blocks("gradients")])
+        return dict(zip(STATISTICS, (*values, norms), strict=True))
+
+    def _blocks(self, table: str) -> Iterator[Array]:
+        return self.tables[table].columns(self.start, self.start + self.info.stored_size)
+
     def _history(self, table: str) -> Array:
-        return np.stack([self.at(snapshot, table) for snapshot in range(len(self.tables[table]))])
+        return np.concatenate(list(self._blocks(table))).reshape(-1, *self.info.stored_shape)
+
+    def __repr__(self) -> str:
+        return f"<parameter {self.info.name!r} of shape {self.info.shape}>"
 
 
 @dataclass(frozen=True)
@@ -141,7 +170,11 @@ class Run:
     def parameters(self) -> dict[str, Parameter]:
         infos = self.header.parameters
         starts = accumulate((info.stored_size for info in infos), initial=0)
-        return {i.name: Parameter(i, start, self.tables) for i, start in zip(infos, starts, strict=False)}
+        partial = accumulate((info.kept is not None for info in infos), initial=0)
+        return {
+            info.name: Parameter(info, next(starts), self.tables, position, next(partial))
+            for position, info in enumerate(infos)
+        }
 
     @cached_property
     def nodes(self) -> list[Layer]:
@@ -180,3 +213,15 @@ class Run:
             targets=tables["probe/targets"].read() if "probe/targets" in tables else None,
             plane=tables.get("probe/plane"),
         )
+
+    def __repr__(self) -> str:
+        header, steps = self.header, self.steps
+        last = ", ".join(
+            f"{name} {metric.values[-1]:.4g}" for name, metric in islice(self.metrics.items(), 4)
+        )
+        facts = (
+            f"{len(steps):,} snapshot{'s' * (len(steps) > 1)} to step {steps[-1]:,} ({header.state})",
+            f"{len(self.layers)} layer{'s' * (len(self.layers) > 1)}, {header.parameter_count:,} parameters",
+            last + ", ..." * (len(self.metrics) > 4),
+        )
+        return f"<Run {header.title or self.path.name!r}: {'; '.join(filter(None, facts))}>"

@@ -1,0 +1,93 @@
+"""The finished run: a plain .npz whose members are written and read in blocks."""
+
+import shutil
+import struct
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
+
+import numpy as np
+from numpy.lib import format as npy
+
+from netviz.errors import NetvizError
+from netviz.files import file_size, whole
+from netviz.runfile.header import Header, decode_header, encode_header
+from netviz.runfile.limits import MAX_UNPACKED_BYTES
+from netviz.runfile.table import Array, Source, Table
+
+# The end of a zip member's local header: the lengths of its name and of its extra field.
+LOCAL_HEADER = struct.Struct("<26xHH")
+
+
+def save(path: Path | str, header: Header, tables: Mapping[str, Table | Array]) -> None:
+    """Write a run, whole or not at all. The same run always gives the same bytes."""
+    members = {"header": np.frombuffer(encode_header(header), np.uint8), **tables}
+    with whole(Path(path)) as draft, ZipFile(draft, "w") as archive:
+        for name, table in members.items():
+            layout = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
+            with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                npy.write_array_header_1_0(member, layout)
+                for block in table.blocks() if isinstance(table, Table) else [table]:
+                    member.write(block.ravel().view(np.uint8).data)
+
+
+def read_archive(source: Source) -> tuple[Header, dict[str, Table]]:
+    with ZipFile(source.file) as archive:
+        if "header.npy" not in archive.namelist():
+            raise NetvizError("it is not a netviz run (it has no netviz header)")
+        if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
+            return read_archive(Source(_unpacked(archive), source.name))
+        # The header goes first: a foreign or newer file may hold arrays that this version cannot read.
+        header = decode_header(_table(source, archive.getinfo("header.npy")).read().tobytes())
+        members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
+        return header, {name: _table(source, member) for name, member in members.items() if name != "header"}
+
+
+def _table(source: Source, member: ZipInfo) -> Table:
+    lengths = LOCAL_HEADER.unpack(source.read(member.header_offset, LOCAL_HEADER.size))
+    start = member.header_offset + LOCAL_HEADER.size + sum(lengths)
+    source.file.seek(start)
+    wide = npy.read_magic(source.file) != (1, 0)
+    read_layout = npy.read_array_header_2_0 if wide else npy.read_array_header_1_0
+    shape, fortran_order, dtype = read_layout(source.file)
+    if fortran_order or not shape:
+        raise ValueError(f"{member.filename} is not an array of rows")
+    table, offset = Table(source, dtype, shape[1:]), source.file.tell()
+    found = min(start + member.file_size, source.size) - offset
+    if shape[0] * table.row_bytes != found:
+        raise ValueError(f"{member.filename} claims the shape {shape} but holds {file_size(found)}")
+    table.extend(offset, shape[0])
+    table.verify = partial(_verify, source, start, member)
+    return table
+
+
+def _verify(source: Source, start: int, member: ZipInfo) -> None:
+    if source.checksum(start, member.file_size) != member.CRC:
+        raise source.unreadable(f"it is damaged ({member.filename} fails its checksum)")
+
+
+def _unpacked(archive: ZipFile) -> IO[bytes]:
+    """A nameless copy of a compressed archive with its members stored, so that they can be read in part."""
+    size = sum(member.file_size for member in archive.infolist())
+    if size > MAX_UNPACKED_BYTES:
+        limit = file_size(MAX_UNPACKED_BYTES)
+        raise NetvizError(f"it unpacks to {file_size(size)} and the limit is {limit}. Save it uncompressed")
+    file = tempfile.TemporaryFile()  # noqa: SIM115 (the Source that gets it closes it)
+    try:
+        with ZipFile(file, "w") as copy:
+            for member in archive.infolist():
+                if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+                    raise ValueError(f"{member.filename} is packed in a way that NumPy never uses")
+                with (
+                    archive.open(member) as packed,
+                    copy.open(member.filename, "w", force_zip64=True) as flat,
+                ):
+                    shutil.copyfileobj(packed, flat)
+    except BaseException:
+        file.close()
+        raise
+    file.flush()
+    return file

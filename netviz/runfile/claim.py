@@ -1,0 +1,58 @@
+"""The sole right to record to a path, and what becomes of the run that was there before."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from netviz.errors import NetvizError
+from netviz.files import numbered, writing
+from netviz.runfile.journal import journal_path
+
+
+class Claim:
+    """Held from the start of a recording to its end. The system drops it if the process dies."""
+
+    def __init__(self, path: Path) -> None:
+        self.given = path
+        self.path = Path(os.path.realpath(path))  # the same file after a change of folder, and through a link
+        self.journal = journal_path(self.path)
+        with writing(path):
+            if self.path.exists() and not self.path.is_file():
+                raise NetvizError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.journal.exists()  # fails now if the name is too long
+            self._lock = FileLock(_lock_path(self.path), thread_local=False)
+            try:
+                self._lock.acquire(blocking=False)
+            except Timeout:
+                raise NetvizError(
+                    f"Another recorder is writing {path}. Close it first, or record to another path."
+                ) from None
+
+    def clear(self, overwrite: bool) -> Path | None:
+        """Make room for a new run. Returns where the old one went, if there was one to keep."""
+        with writing(self.given):
+            if overwrite:
+                self.path.unlink(missing_ok=True)
+            if overwrite or not (self.path.exists() or self.journal.exists()):
+                return None
+            aside = next(path for path in numbered(self.path) if not any(map(os.path.lexists, _files(path))))
+            for old, new in ((self.path, aside), (self.journal, journal_path(aside))):
+                with suppress(FileNotFoundError):
+                    old.rename(new)
+        return aside if self.given.is_symlink() else self.given.with_name(aside.name)
+
+    def release(self) -> None:
+        with suppress(OSError):  # Windows refuses, and filelock removes the file there itself
+            _lock_path(self.path).unlink()
+        self._lock.release()
+
+
+def _lock_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.lock")
+
+
+def _files(path: Path) -> tuple[Path, ...]:
+    return path, journal_path(path), _lock_path(path)

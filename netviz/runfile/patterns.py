@@ -1,0 +1,15 @@
+"""Choosing layers by name."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+
+def split_patterns(patterns: str | Iterable[str]) -> tuple[str, ...]:
+    """One text of patterns with commas between them, or several such texts."""
+    texts = [patterns] if isinstance(patterns, str) else patterns
+    return tuple(part.strip() for text in texts for part in text.split(",") if part.strip())
+
+
+def matches(name: str, patterns: str | Iterable[str]) -> bool:
+    """Whether a shell-style pattern fits the layer or a module around it: `encoder` takes `encoder.0`."""
+    return any(fnmatchcase(name, p) or fnmatchcase(name, f"{p}.*") for p in split_patterns(patterns))

@@ -1,0 +1,148 @@
+"""Checking that a header and its tables agree, so that whoever reads a Run can trust it."""
+
+from collections.abc import Mapping, Sized
+from itertools import pairwise
+from math import isfinite, prod
+
+import numpy as np
+
+from netviz.errors import NetvizError
+from netviz.runfile.header import STATISTICS, Header, Node, ParameterInfo, ProbeInfo
+from netviz.runfile.limits import MAX_AXIS, MAX_METRICS, MAX_NODES, MAX_STEP
+from netviz.runfile.table import Table
+
+Tables = Mapping[str, Table]
+
+
+def validate(header: Header, tables: Tables) -> None:
+    """Raises ValueError for a damaged run, and NetvizError for one past a limit."""
+    for things, found, limit in (
+        ("layers", header.nodes, MAX_NODES),
+        ("metrics", header.metrics, MAX_METRICS),
+    ):
+        if len(found) > limit:
+            raise NetvizError(f"it has {len(found):,} {things} and the limit is {limit:,}")
+    epoch = header.steps_per_epoch
+    _require(epoch is None or 0 < epoch < MAX_STEP, f"it has {epoch} steps per epoch")
+    _snapshots(header, tables)
+    _graph(header)
+    for position in range(len(header.metrics)):
+        if f"metrics/{position}/steps" in tables:
+            points = _steps(tables, f"metrics/{position}/steps", least_gap=0)
+            _table(tables, f"metrics/{position}/values", (points,), "f")
+    if header.probe and tables.get("probe/steps"):
+        _probe(header.probe, tables)
+
+
+def _snapshots(header: Header, tables: Tables) -> None:
+    infos = header.parameters
+    _require(len({info.name for info in infos}) == len(infos), "two parameters share a name")
+    for info in infos:
+        _parameter(info)
+    count = _steps(tables, "steps", least_gap=1)
+    _require(count > 0, "it has no snapshot")
+    for name in ("values", "gradients"):
+        _table(tables, name, (count, sum(info.stored_size for info in infos)), "f")
+    if "has_gradient" in tables:
+        _table(tables, "has_gradient", (count, len(infos)), "b")
+    if partial := sum(info.kept is not None for info in infos):
+        _table(tables, "statistics", (count, partial, len(STATISTICS)), "f")
+
+
+def _parameter(info: ParameterInfo) -> None:
+    _require(
+        len(info.shape) < 32 and all(0 < n <= MAX_AXIS for n in info.shape), f"{info.name} has a false shape"
+    )
+    for size, kept in zip(info.shape, info.kept or (), strict=info.kept is not None):
+        rising = kept is None or (len(kept) > 0 and all(a < b for a, b in pairwise((-1, *kept, size))))
+        _require(rising, f"{info.name} keeps indices that it does not have")
+
+
+def _graph(header: Header) -> None:
+    shapes = {info.name: info.shape for info in header.parameters}
+    _require(any(node.parameters for node in header.nodes), "it has no layer")
+    for node in header.nodes:
+        _node(node, shapes)
+    for edge in header.edges:
+        forward = 0 <= edge.source < edge.target < len(header.nodes)
+        placed = 0 < edge.span <= MAX_AXIS and 0 <= (edge.offset or 0) <= MAX_AXIS
+        _require(forward and placed, "a connection does not join a layer to a later one")
+
+
+def _node(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    layer = f"layer {node.name!r}"
+    _require(all(name in shapes for name in node.parameters.values()), f"{layer} lacks a parameter")
+    sizes = (node.groups, 1 if node.units is None else node.units, *(node.shape or ()))
+    _require(all(0 < n <= MAX_AXIS for n in sizes), f"{layer} has a false size")
+    weight, bias = (shapes.get(node.parameters.get(role, "\0")) for role in ("weight", "bias"))
+    _require(not node.transposed or weight is None or len(weight) > 1, f"{layer} transposes a vector")
+    if node.kind in ("dense", "conv"):
+        fits = weight is not None and (len(weight) == 2 if node.kind == "dense" else len(weight) > 2)
+        _require(fits, f"{layer} has a weight of shape {weight}")
+        assert weight is not None
+        units = weight[1] * node.groups if node.transposed else weight[0]
+        _require(node.units in (None, units) and bias in (None, (units,)), f"{layer} does not fit its weight")
+
+
+def _probe(info: ProbeInfo, tables: Tables) -> None:
+    count = _steps(tables, "probe/steps", least_gap=1)
+    _, rows, outputs = _table(tables, "probe/outputs", (count, None, None), "fiu").shape
+    _table(tables, "probe/held_out", (rows,), "b")
+    if "probe/targets" in tables and info.kind == "classes":
+        classes = _table(tables, "probe/targets", (rows,), "iu").read()
+        _require(
+            bool(np.all((classes >= 0) & (classes < outputs))), "a probe target is not one of the classes"
+        )
+    elif "probe/targets" in tables:
+        _table(tables, "probe/targets", (rows, outputs), "fiub")
+    inputs = None
+    if "probe/inputs" in tables:
+        inputs = prod(
+            _table(tables, "probe/inputs", (rows, *tables["probe/inputs"].row_shape), "fiub").row_shape
+        )
+    described: tuple[tuple[str, Sized | None, int | None], ...] = (
+        ("example names", info.example_names, rows),
+        ("input names", info.input_names, inputs),
+        ("input scalings", info.input_scaling, inputs),
+        ("output names", info.output_names, None if info.kind == "labels" else outputs),
+        ("target scalings", info.target_scaling, outputs),
+    )
+    for things, found, expected in described:
+        _require(
+            found is None or expected in (None, len(found)), f"its probe should have {expected} {things}"
+        )
+    bits = [operand.bits for operand in info.operands]
+    _require(min(bits, default=1) > 0 and sum(bits) <= (inputs or 0), "its operands do not fit the inputs")
+    if "probe/plane" in tables:
+        span = info.plane or ()
+        spans = (
+            len(span) in (2, 4) and all(map(isfinite, span)) and all(map(float.__lt__, span[::2], span[1::2]))
+        )
+        _require(spans, "its input plane has no extent")
+        _table(tables, "probe/plane", (count, *[None] * (len(span) // 2), outputs), "fiu")
+
+
+def _steps(tables: Tables, name: str, least_gap: int) -> int:
+    table = _table(tables, name, (None,), "i")
+    last = -least_gap
+    for block in table.blocks():
+        in_range = block.min() >= 0 and block.max() <= MAX_STEP
+        _require(in_range and np.diff(block, prepend=last).min() >= least_gap, f"{name} are out of order")
+        last = block[-1]
+    return len(table)
+
+
+def _table(tables: Tables, name: str, shape: tuple[int | None, ...], kinds: str) -> Table:
+    _require(name in tables, f"{name} is missing")
+    table = tables[name]
+    fits = len(table.shape) == len(shape) and all(
+        n in (None, m) for n, m in zip(shape, table.shape, strict=True)
+    )
+    _require(fits, f"{name} should have the shape {shape} but has {table.shape}".replace("None", "any"))
+    _require(table.dtype.kind in kinds, f"{name} holds {table.dtype}")
+    return table
+
+
+def _require(condition: bool, damage: str) -> None:
+    if not condition:
+        raise ValueError(damage)

@@ -21,12 +21,16 @@ class Loss:
     terms: Callable[[Array, Array], Array]
     """What each output adds to the loss."""
     slopes: Callable[[Array, Array], Array]
-    """The derivative of the loss by each output."""
+    """The derivative of their sum by each output."""
     averages_outputs: bool = True
 
     def value(self, outputs: Array, targets: Array) -> float:
         """Targets are shaped like the outputs, or are (rows,) class numbers."""
-        return float(self.terms(*_paired(outputs, targets)).sum() / self._count(outputs))
+        return float(self.shares(outputs, targets).sum())
+
+    def shares(self, outputs: Array, targets: Array) -> Array:
+        """(rows,) what each example adds to the value."""
+        return np.asarray(self.terms(*_paired(outputs, targets)).sum(axis=-1) / self._count(outputs))
 
     def gradient(self, outputs: Array, targets: Array) -> Array:
         """(rows, outputs) ∂E/∂o"""

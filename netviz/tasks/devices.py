@@ -1,0 +1,72 @@
+"""Finding the device to train on, and making a step fast there."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from netviz.errors import NetvizError
+
+WARM_UP = 3
+WORK_FOR_THREADS = 5_000_000  # multiplications in a forward pass
+
+
+def find_device(name: str) -> torch.device:
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", name):
+        raise NetvizError(f"There is no device called {name!r}.\nUse --device cpu, cuda, cuda:1 or mps.")
+    device = torch.device(name)
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise NetvizError("--device mps needs a Mac with Apple's GPU, and none was found.\nUse --device cpu.")
+    if device.type == "cuda":
+        _check_cuda(name, device.index or 0)
+    return device
+
+
+def _check_cuda(name: str, index: int) -> None:
+    if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
+        raise NetvizError(
+            f"--device {name} needs CUDA, and this PyTorch ({torch.__version__}) was built without it.\n"
+            "Use --device cpu, or install a CUDA build of PyTorch."
+        )
+    count = torch.cuda.device_count()
+    if not count:
+        raise NetvizError(
+            f"--device {name} needs an NVIDIA GPU, and none was found.\n"
+            "Use --device cpu, or check the driver with nvidia-smi."
+        )
+    if index >= count:
+        names = ", ".join(f"cuda:{number}" for number in range(count))
+        raise NetvizError(f"There is no GPU {name} here, only {names}.\nGive --device one of those, or cpu.")
+
+
+@contextmanager
+def threads_for(work: int) -> Iterator[None]:
+    """Small products run fastest on one thread, and then give the same result on any number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if work >= WORK_FOR_THREADS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def repeated(step: Callable[[], None], device: torch.device) -> Iterator[None]:
+    """Take one step each time this is advanced. `step` must always work on the same tensors.
+
+    A small step on a GPU is nearly all launch overhead, so there it is captured once and replayed.
+    """
+    if device.type == "cuda":
+        stream, graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+        for _ in range(WARM_UP):
+            stream.wait_stream(torch.cuda.current_stream(device))
+            with torch.cuda.stream(stream):
+                step()
+            torch.cuda.current_stream(device).wait_stream(stream)
+            yield
+        with torch.cuda.device(device), torch.cuda.graph(graph, stream=stream, capture_error_mode="relaxed"):
+            step()
+        step = graph.replay
+    while True:
+        step()
+        yield

@@ -1,0 +1,67 @@
+"""XOR and the adder: small sigmoid networks that are hard to train."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from netviz.maths.scoring import Array
+from netviz.tasks.recipe import Recipe
+from netviz.tasks.task import Task, numbered
+
+# Plain SGD and plain Adam nearly always stall here with saturated units. A bold rate shakes them loose,
+# and weight decay keeps them from saturating again.
+BOLD = Recipe("adam", 0.2, steps=1500, cycles=6, betas=(0.95, 0.99), weight_decay=1e-3, anneal=True)
+
+# The longest carries are rare among wider numbers, so these need spare units and a gentler decay.
+WIDE_ADDERS = {
+    5: (16, replace(BOLD, weight_decay=1e-4)),
+    6: (20, replace(BOLD, weight_decay=5e-5)),
+}
+
+
+def binary(numbers: Array, bits: int) -> Array:
+    """(rows,) → (rows, bits), lowest bit first."""
+    return (numbers[:, None] >> np.arange(bits)) & 1
+
+
+def xor() -> Task:
+    a, b = np.divmod(np.arange(4), 2)
+    return Task(
+        "Learning XOR",
+        np.column_stack([a, b]),
+        (a ^ b)[:, None],
+        "bits",
+        input_names=("a", "b"),
+        output_names=("a ⊕ b",),
+        noun="answers",
+        hidden=(2,),
+        activation="sigmoid",
+        loss="sse",
+        start=(0, 1),
+        recipe=replace(BOLD, lr=0.3, steps=1000),
+        labels={"example_names": [f"{i},{j}" for i, j in zip(a, b, strict=True)]},
+    )
+
+
+def adder(bits: int) -> Task:
+    a, b = np.divmod(np.arange(4**bits), 2**bits)
+    hidden, recipe = WIDE_ADDERS.get(bits, (2 * bits, BOLD))
+    return Task(
+        f"Learning {bits}-bit addition",
+        np.hstack([binary(a, bits), binary(b, bits)]),
+        binary(a + b, bits + 1),
+        "bits",
+        input_names=numbered("a", bits) + numbered("b", bits),
+        output_names=numbered("s", bits + 1),
+        noun="sums",
+        hidden=(hidden,),
+        activation="sigmoid",
+        loss="sse",
+        start=(0, 1),
+        recipe=recipe,
+        labels={
+            "example_names": [f"{i}+{j}" for i, j in zip(a, b, strict=True)],
+            "operands": {"a": bits, "b": bits},
+            "operator": "+",
+        },
+    )

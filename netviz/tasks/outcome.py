@@ -1,0 +1,38 @@
+"""Saying how a training ended."""
+
+import numpy as np
+
+from netviz.tasks.options import RecordOptions
+from netviz.tasks.training import Training
+
+
+def closing_line(training: Training, steps: int) -> str:
+    """Such as "256 of 256 training sums right after 1,500 steps."."""
+    splits = [False, True] if training.held_out.any() else [False]
+    results = " and ".join(_result(training, held_out) for held_out in splits)
+    return f"{results[0].upper()}{results[1:]} after {steps:,} step{'s' * (steps != 1)}."
+
+
+def _result(training: Training, held_out: bool) -> str:
+    task, score = training.task, training.score(held_out)
+    examples = f"{score.rows:,} {'held-out' if held_out else 'training'} {task.noun}"
+    if task.kind != "values":
+        return f"{round(score.share * score.rows):,} of {examples} right"
+    if score.rows == 1:
+        return f"an error of {score.error:.3g} on the {'held-out' if held_out else 'training'} example"
+    return f"an RMS error of {score.error:.3g} (R² {score.share:.3f}) on {examples}"
+
+
+def advice(training: Training, options: RecordOptions) -> str | None:
+    """What to try next, if the run failed."""
+    task = training.task
+    if not np.isfinite(training.outputs()).all():
+        return "Training diverged: the outputs are no longer numbers. Try a lower --lr or another --seed."
+    remedies = f"Try {'more --steps, ' * (options.steps is not None)}another --seed or a wider --hidden"
+    if options.optimizer or options.lr is not None:
+        remedies += ", or leave out --optimizer and --lr"
+    if task.goal is not None:
+        return None if training.solved() else f"Not solved. {remedies}."
+    targets = task.targets[training.rows]
+    guessing = np.bincount(targets).max() / len(targets) if task.kind == "classes" else 0.01
+    return None if training.score().share > guessing else f"That is no better than guessing. {remedies}."

@@ -1,0 +1,65 @@
+"""How a task is trained: the optimizer's settings, and how long and how fast it runs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import repeat
+
+from netviz.tasks.options import RecordOptions
+
+PLAIN_RATES = {"sgd": 0.1, "momentum": 0.1, "adam": 0.01}
+CHECK_EVERY = 50  # asking whether the task is solved makes the host wait for a GPU
+
+
+@dataclass(frozen=True)
+class Recipe:
+    optimizer: str
+    lr: float
+    steps: int
+    """The longest that one cycle lasts."""
+    cycles: int = 1
+    """Further cycles carry on from the same weights, while the task is unsolved."""
+    betas: tuple[float, float] = (0.9, 0.999)
+    weight_decay: float = 0.0
+    anneal: bool = False
+    """Rate and decay fall to 0 over the last third of a cycle."""
+    exact: bool = False
+    """Take every step, solved or not."""
+
+    def given(self, options: RecordOptions) -> "Recipe":
+        """Flags mean what they say: an optimizer or a rate is the plain kind, and steps are all taken."""
+        recipe = self
+        if options.optimizer or options.lr is not None:
+            optimizer = options.optimizer or self.optimizer
+            usual = self.lr if optimizer == self.optimizer and not self.anneal else PLAIN_RATES[optimizer]
+            lr = usual if options.lr is None else options.lr
+            recipe = Recipe(optimizer, lr, self.most_steps, exact=self.exact)
+        if options.steps is not None:
+            recipe = replace(recipe, steps=options.steps, cycles=1, exact=True)
+        return recipe
+
+    @property
+    def most_steps(self) -> int:
+        return self.steps * self.cycles
+
+    def schedule(self, solved: Callable[[], bool]) -> Iterator[float]:
+        """For each step, the share of the full rate and decay to use.
+
+        A cycle runs at the full rate until the task is solved, then settles for half as long again.
+        So a run ends on a result that has lasted, without a long flat tail.
+        """
+        longest_search = self.steps - self.steps // 3
+        for _ in range(self.cycles):
+            search = 0
+            while search < longest_search:
+                steps = min(CHECK_EVERY, longest_search - search)
+                yield from repeat(1.0, steps)
+                search += steps
+                if not self.exact and solved():
+                    break
+            settle = min(search // 2, self.steps - search)
+            yield from (1 - step / settle if self.anneal else 1.0 for step in range(settle))
+            if solved():
+                return
+
+
+GENERAL = Recipe("adam", 0.01, steps=1500, cycles=3, betas=(0.9, 0.99), weight_decay=1e-4, anneal=True)

@@ -1,0 +1,107 @@
+"""Training a task under the public Recorder, as any user would."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from netviz.errors import NetvizError
+from netviz.progress import progress
+from netviz.recording.probe import Probe
+from netviz.recording.recorder import Recorder
+from netviz.tasks.catalogue import prepare
+from netviz.tasks.options import RecordOptions
+from netviz.tasks.outcome import advice, closing_line
+from netviz.tasks.training import Training
+
+
+def record_task(
+    options: RecordOptions, path: Path, *, overwrite: bool = False, say: Callable[[str], None] = print
+) -> bool:
+    """Train, write the run to `path`, and `say` how it went. False if Ctrl-C cut it short."""
+    if options.data and options.data.exists() and path.exists() and path.samefile(options.data):
+        raise NetvizError(f"{path} is the table to learn from. Give -o another name, such as run.npz.")
+    training = prepare(options)
+    task = training.task
+    for note in task.notes:
+        say(note)
+    steps = 0
+    try:
+        with (
+            Recorder(
+                training.model,
+                path=path,
+                every=options.every,
+                probe=_probe(training),
+                loss_fn=training.loss_fn,
+                title=task.title,
+                config=_config(training, options),
+                overwrite=overwrite,
+            ) as recorder,
+            _patient() as interrupted,
+        ):
+            bar = progress(range(task.recipe.most_steps), "Training", "step")
+            for _ in zip(training.steps(), bar, strict=False):
+                recorder.step()
+                steps += 1
+                if interrupted.is_set():
+                    raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        if not steps:
+            raise
+        say(f"Interrupted. {closing_line(training, steps)}")
+        return False
+    say(closing_line(training, steps))
+    if remedy := advice(training, options):
+        say(remedy)
+    return True
+
+
+def _probe(training: Training) -> Probe:
+    task = training.task
+    return Probe(
+        training.inputs,
+        training.targets,
+        kind=task.kind,
+        held_out=training.held_out,
+        input_names=task.input_names,
+        output_names=task.output_names,
+        noun=task.noun,
+        **task.labels,
+    )
+
+
+def _config(training: Training, options: RecordOptions) -> dict[str, Any]:
+    task, recipe = training.task, training.task.recipe
+    settings = asdict(options) | {
+        "task": options.name,
+        "data": options.data and str(options.data),
+        "hidden": list(task.hidden),
+        "activation": task.activation,
+        "optimizer": recipe.optimizer,
+        "lr": recipe.lr,
+        "betas": list(recipe.betas) if recipe.optimizer == "adam" else None,
+        "weight_decay": recipe.weight_decay,
+        "schedule": "annealed" if recipe.anneal else "constant",
+        "steps": recipe.steps if recipe.exact else f"until solved, at most {recipe.most_steps}",
+        "batch_size": training.batch_size,
+        "command": options.command,
+    }
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+@contextmanager
+def _patient() -> Iterator[threading.Event]:
+    """Note Ctrl-C instead of raising it, so that the last snapshot never holds half a step."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)

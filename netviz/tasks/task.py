@@ -1,0 +1,81 @@
+"""What a task is: examples, a network to fit them, and a way to train it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from netviz.errors import NetvizError
+from netviz.maths.scoring import Array
+from netviz.tasks.options import RecordOptions
+from netviz.tasks.recipe import GENERAL, Recipe
+
+FEWEST_TO_SPLIT = 10
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    inputs: Array
+    """(rows, inputs)"""
+    targets: Array
+    """(rows,) class numbers for the kind `classes`, otherwise (rows, outputs)."""
+    kind: Literal["bits", "classes", "values"]
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    noun: str
+    hidden: tuple[int, ...]
+    activation: str = "tanh"
+    loss: Literal["mse", "sse", "cross_entropy"] = "mse"
+    start: tuple[float, float] | None = None
+    """Parameters start uniform in this range; None for one that suits each layer's size."""
+    bias: Literal["learnt", "none", "frozen"] = "learnt"
+    recipe: Recipe = GENERAL
+    batch_size: int | None = None
+    goal: float | None = 1.0
+    """The share of answers right, or of the variance explained, that solves it; None if unknown."""
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    """Further keywords for the probe."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told about the data."""
+
+    def given(self, options: RecordOptions) -> "Task":
+        """This task with the user's settings in place of its own."""
+        task = self
+        if options.activation not in (None, self.activation):
+            task = replace(task, activation=options.activation)
+            if self.start == (0, 1) and self.recipe.anneal:  # that start and its bold rate suit only sigmoids
+                task = replace(task, start=None, recipe=replace(GENERAL, steps=self.recipe.steps))
+        return replace(
+            task,
+            hidden=self.hidden if options.hidden is None else options.hidden,
+            batch_size=options.batch_size or self.batch_size,
+            recipe=task.recipe.given(options),
+        )
+
+
+def held_out_rows(targets: Array, share: float, seed: int) -> Array:
+    """(rows,) bool: a random share of the rows, and about that share of each class."""
+    rows = len(targets)
+    held_out = np.zeros(rows, bool)
+    if not share:
+        return held_out
+    if rows < FEWEST_TO_SPLIT:
+        raise NetvizError(
+            f"--holdout needs at least {FEWEST_TO_SPLIT} examples, and this task has {rows}. Leave it out."
+        )
+    count = round(share * rows)
+    if not 0 < count < rows - 1:
+        raise NetvizError(f"--holdout {share:g} would hold out {count} of {rows} examples. Try 0.2.")
+    order = np.random.default_rng([seed, 1]).permutation(rows)
+    if targets.ndim == 1:
+        order = order[np.argsort(targets[order], kind="stable")]
+    held_out[order[((np.arange(count) + 0.5) * rows / count).astype(int)]] = True
+    return held_out
+
+
+def numbered(letter: str, count: int, first: int = 0) -> tuple[str, ...]:
+    """a₀, a₁, ..."""
+    subscripts = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+    return tuple(letter + str(number).translate(subscripts) for number in range(first, first + count))

@@ -5,6 +5,10 @@ from typing import Any
 import click
 
 from netviz import __version__
+from netviz.cli.gradcheck import gradcheck
+from netviz.cli.info import info
+from netviz.cli.record import record
+from netviz.cli.render import render
 from netviz.errors import NetvizError
 
 
@@ -26,3 +30,7 @@ def main() -> None:
       netviz record --task adder
       netviz render run.npz
     """
+
+
+for command in (record, render, gradcheck, info):
+    main.add_command(command)

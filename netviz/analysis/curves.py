@@ -1,0 +1,126 @@
+"""Which metrics share a chart, what they are called there, and their smoothing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from netviz.errors import NetvizError
+from netviz.runfile.run import Metric, Run
+from netviz.runfile.table import Array
+
+_SPLITS = "train|training|val|valid|validation|eval|test"
+_NAME = re.compile(rf"(?:({_SPLITS})[_/ .-])?(.*?)(?:[_/ .-]({_SPLITS}))?", re.IGNORECASE | re.DOTALL)
+_ALIASES = {"acc": "accuracy", "bit_accuracy": "accuracy"}
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    steps: Array
+    values: Array
+    """As recorded, except that accuracies logged from 0 to 100 are shares here."""
+    smooth: Array | None
+    """Only for noisy values."""
+    held_out: bool = False
+    bits: bool = False
+    run: int = 0
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    """loss, accuracy, or another metric's name without its train or val part."""
+    title: str
+    curves: tuple[Curve, ...]
+    shares: bool
+    """All values lie between 0 and 1 and read as percentages."""
+
+
+def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None) -> list[Chart]:
+    """The charts for the named metrics; by default loss and accuracy, or failing both, the first two."""
+    logged = list(dict.fromkeys(name for run in runs for name in run.metrics))
+    names = list(dict.fromkeys(_parse(name)[0] for name in logged))
+    if metrics is None:
+        wanted = [_closest(word, names) for word in ("loss", "accuracy")]
+        chosen = [name for name in wanted if name] or names[:2]
+    else:
+        chosen = [_parse(name)[0] for name in metrics]
+        for asked, name in zip(metrics, chosen, strict=True):
+            if name not in names:
+                raise NetvizError(f"No metric is called {asked!r}. Recorded: {', '.join(logged) or 'none'}.")
+    return [_chart(name, runs) for name in dict.fromkeys(chosen)]
+
+
+def _closest(word: str, names: list[str]) -> str | None:
+    return word if word in names else next((name for name in names if word in name.lower()), None)
+
+
+def _parse(name: str) -> tuple[str, str]:
+    """`val/acc` → (accuracy, val)"""
+    match = _NAME.fullmatch(name)
+    assert match
+    base, split = match[2], (match[1] or match[3] or "").lower()
+    if base.lower() in ("loss", "accuracy", *_ALIASES):
+        base = _ALIASES.get(base.lower(), base.lower())
+    return base, "train" if split == "training" else split
+
+
+def _chart(name: str, runs: Sequence[Run]) -> Chart:
+    found = [(number, *pair) for number, run in enumerate(runs) for pair in _curves(name, run)]
+    splits = {split for _, split, _ in found}
+    # With one split the title names it; with several, each curve does.
+    named = len(splits) > 1
+    curves = tuple(
+        replace(curve, run=number, label=f"{(split or 'train') if named else ''} {curve.label}".strip())
+        for number, split, curve in found
+    )
+    title = name if named else f"{splits.pop().replace('train', 'training')} {name}".strip()
+    if name in ("loss", "accuracy"):
+        title = title.capitalize()
+    shares = "accuracy" in name.lower() and not any(((c.values < 0) | (c.values > 1)).any() for c in curves)
+    return Chart(name, title, curves, shares)
+
+
+def _curves(name: str, run: Run) -> list[tuple[str, Curve]]:
+    probe = run.probe
+    members = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == name}
+    if probe and probe.outputs.row_shape[-1] == 1:  # a single bit is the whole answer
+        members = {
+            key: metric for key, metric in members.items() if "bit_" not in key or metric.source == "log"
+        }
+    whole = (probe.info.noun if probe else "answers") if any("bit_" in key for key in members) else ""
+    found = []
+    for key, metric in members.items():
+        split, bits = _parse(key)[1], "bit_" in key and name == "accuracy"
+        if metric.source == "probe":
+            split = "held-out" if split else "train"
+        values = metric.values
+        if "accuracy" in name.lower() and 1 < np.fmax.reduce(values) <= 100:
+            values = values / 100
+        label = "bits" if bits else whole if name == "accuracy" else ""
+        smooth = smoothed(Metric(metric.steps, values)) if metric.source == "log" else None
+        found.append((split, Curve(label, metric.steps, values, smooth, split not in ("", "train"), bits)))
+    return sorted(found, key=lambda pair: (pair[1].held_out, not pair[1].bits))
+
+
+def smoothed(metric: Metric) -> Array | None:
+    """A centred mean, so without lag, or None if the values are smooth enough as they are."""
+    finite = np.isfinite(metric.values)
+    values = metric.values[finite]
+    if len(values) < 40:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        rises = np.diff(values)
+        turns = np.mean(np.sign(rises[1:]) * np.sign(rises[:-1]) < 0)
+        jitter = np.median(np.abs(np.diff(rises)))
+        if turns < 0.25 or jitter <= 0.02 * np.median(np.abs(values)):
+            return None
+        # The window opens slowly, as the early fall is steep, and stays symmetric at the end.
+        position = np.arange(len(values))
+        reach = np.minimum(np.minimum(position // 3, position[::-1]), max(3, len(values) // 50))
+        sums = np.concatenate([[0], np.cumsum(values)])
+        result = np.full(len(finite), np.nan)
+        result[finite] = (sums[position + reach + 1] - sums[position - reach]) / (2 * reach + 1)
+    return result

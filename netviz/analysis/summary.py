@@ -1,0 +1,111 @@
+"""The facts about a run that `netviz info` gives."""
+
+from math import isfinite
+from typing import Any
+
+from netviz.files import file_size
+from netviz.runfile.run import Layer, Run
+
+
+def summary(run: Run) -> dict[str, Any]:
+    """Ready for strict JSON, in which a value that is not finite is null."""
+    header, probe = run.header, run.probe
+    return {
+        "path": str(run.path),
+        "format_version": header.version,
+        "title": header.title,
+        "state": header.state,
+        "snapshots": len(run.steps),
+        "first_step": int(run.steps[0]),
+        "last_step": int(run.steps[-1]),
+        "parameters": header.parameter_count,
+        "stored_bytes": sum(len(table) * table.row_bytes for table in run.tables.values()),
+        "layers": [_layer(layer) for layer in run.layers],
+        "omitted_layers": header.omitted_layers,
+        "untraced": header.untraced,
+        "metrics": {
+            name: {
+                "source": metric.source,
+                "points": len(metric.steps),
+                "last_step": int(metric.steps[-1]),
+                "last": float(metric.values[-1]) if isfinite(metric.values[-1]) else None,
+            }
+            for name, metric in run.metrics.items()
+        },
+        "probe": probe
+        and {
+            "kind": probe.info.kind,
+            "examples": len(probe.held_out),
+            "held_out": int(probe.held_out.sum()),
+            "sampled_from": probe.info.population,
+            "evaluations": len(probe.steps),
+        },
+        "loss": header.loss,
+        "config": header.config,
+        "command": header.command,
+        "versions": header.versions,
+    }
+
+
+def _layer(layer: Layer) -> dict[str, Any]:
+    infos = {role: parameter.info for role, parameter in layer.parameters.items()}
+    return {
+        "name": layer.name,
+        "kind": layer.kind,
+        "activation": layer.activation,
+        "used": layer.node.used,
+        "shapes": {role: info.shape for role, info in infos.items()},
+        "stored_in_part": {role: info.stored_shape for role, info in infos.items() if info.kept},
+    }
+
+
+def summary_text(run: Run) -> str:
+    facts = summary(run)
+    state = "still recording, or killed" if facts["state"] == "recording" else facts["state"]
+    lines = [
+        f"{facts['path']}: {facts['title'] or 'untitled'} ({state})",
+        f"Snapshots: {facts['snapshots']:,}, steps {facts['first_step']:,} to {facts['last_step']:,}, "
+        f"{file_size(facts['stored_bytes'])} of data",
+        f"Layers: {len(facts['layers'])}, of a model with {facts['parameters']:,} parameters",
+        *_table([[each["name"] or "(model)", each["kind"], _about(each)] for each in facts["layers"]]),
+    ]
+    if facts["omitted_layers"]:
+        lines.append(f"  and {facts['omitted_layers']} more that were not recorded")
+    if facts["untraced"]:
+        lines.append(f"Connections unknown: {facts['untraced']}")
+    lines.append(f"Metrics: {len(facts['metrics']) or 'none'}")
+    lines += _table(
+        [
+            [
+                name,
+                f"{run.metrics[name].values[-1]:.6g} at step {m['last_step']:,}",
+                f"{m['points']:,} from the {m['source']}",
+            ]
+            for name, m in facts["metrics"].items()
+        ]
+    )
+    if probe := facts["probe"]:
+        sample = f" sampled from {probe['sampled_from']:,}" if probe["sampled_from"] else ""
+        lines.append(
+            f"Probe: {probe['examples']:,} examples{sample} ({probe['kind']}), "
+            f"{probe['held_out']:,} held out, evaluated {probe['evaluations']:,} times"
+        )
+    if facts["command"]:
+        lines.append(f"Command: {facts['command']}")
+    # A run may come from anyone, and control characters would be commands to the terminal.
+    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+
+
+def _about(layer: dict[str, Any]) -> str:
+    def shapes(by_role: dict[str, tuple[int, ...]]) -> str:
+        return ", ".join(f"{role} {'×'.join(map(str, shape)) or 1}" for role, shape in by_role.items())
+
+    part = layer["stored_in_part"] and f"stored in part: {shapes(layer['stored_in_part'])}"
+    return "; ".join(
+        filter(None, [shapes(layer["shapes"]), layer["activation"], part, "" if layer["used"] else "unused"])
+    )
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

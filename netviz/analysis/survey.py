@@ -1,0 +1,46 @@
+"""A quick look over a whole run, from which fixed scales and the units to show are chosen."""
+
+from functools import cached_property
+
+import numpy as np
+
+from netviz.analysis.playhead import spread
+from netviz.runfile.run import Run
+from netviz.runfile.table import Array
+
+MEMORY = 16_000_000
+
+
+class Survey:
+    """A sample of the snapshots. Those of a blow-up are left out, or they would flatten all the rest."""
+
+    def __init__(self, run: Run) -> None:
+        self._tables = run.tables
+        table = run.tables["values"]
+        snapshots = spread(len(table), int(np.clip(MEMORY // max(1, table.row_bytes), 6, 64)))
+        values = np.stack([table[snapshot] for snapshot in snapshots])
+        broken = (~np.isfinite(values)).sum(axis=1)
+        self.has_nan = bool(broken.any())
+
+        values = np.nan_to_num(values, copy=False, posinf=0, neginf=0)
+        sizes = np.array([np.abs(row).max(initial=0) for row in values], float)
+        first = next(iter(sizes[sizes > 0]), 0)
+        sane = broken <= broken[0]
+        if self.has_nan or sizes.max() > 1e4 * max(first, 1):
+            sane &= sizes <= 30 * first
+        self._snapshots, self._values = snapshots[sane], values if sane.all() else values[sane]
+        self.last: Array = self._values[-1].copy()
+        self.change: Array = self.last - self._values[0]
+
+    def sizes(self, index: Array, quantity: str = "weights") -> Array:
+        """(sampled snapshots,): how large the large values at `index` are."""
+        values = (self._gradients if quantity == "gradients" else self._values)[:, index.ravel()]
+        if quantity == "change":
+            values = values - values[0]
+        ordered = np.sort(np.abs(values), axis=1)
+        return np.asarray(ordered[:, round(0.98 * (index.size - 1))] if index.size else [0])
+
+    @cached_property
+    def _gradients(self) -> Array:
+        rows = [self._tables["gradients"][snapshot] for snapshot in self._snapshots]
+        return np.nan_to_num(np.stack(rows), copy=False, posinf=0, neginf=0)

@@ -1,0 +1,48 @@
+"""When things happen in a run: the steps that numbers may be shown for, and where the action is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from netviz.analysis.playhead import latest, spread
+from netviz.runfile.run import Run
+from netviz.runfile.table import Array
+
+ENOUGH_SNAPSHOTS = 50
+SAMPLES = 200
+
+
+class Clock:
+    """Rounds a time down to a step at which something was recorded."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        ticks = []
+        for run in runs:
+            # With few snapshots the curves would jump, so logged steps count too.
+            part = slice(-1, None) if len(run.steps) >= ENOUGH_SNAPSHOTS else slice(None)
+            ticks += [run.steps, *(metric.steps[part] for metric in run.metrics.values())]
+        self._ticks = np.sort(np.concatenate(ticks))
+        self.first, self.last = int(self._ticks[0]), int(self._ticks[-1])
+
+    def step(self, t: float) -> int:
+        return int(self._ticks[max(0, latest(self._ticks, t))])
+
+
+def parameter_path(run: Run) -> tuple[Array, Array]:
+    """Steps, and a sample of the parameters at each, squashed so that a blow-up is not all that counts."""
+    table = run.tables["values"]
+    snapshots, index = spread(len(table), SAMPLES), spread(table.row_shape[0], 1024)
+    path = np.stack([table[snapshot].take(index) for snapshot in snapshots]).astype(float)
+    finite = np.abs(path[np.isfinite(path)])
+    return run.steps[snapshots], np.arctan(path / (4 * (finite.size and np.median(finite)) or 1))
+
+
+def progress_made(paths: Sequence[tuple[Array, Array]], first: int, last: int) -> tuple[Array, Array]:
+    """Times, and the share of all movement done by each. Each (steps, positions) path counts equally."""
+    times = np.sort(np.concatenate([[first, last], *(steps for steps, _ in paths)])).clip(first, last)
+    done = np.zeros(len(times))
+    for steps, positions in paths:
+        moves = np.nansum(np.abs(np.diff(positions.reshape(len(steps), -1), axis=0)), axis=1)
+        if moves.any():
+            done += np.interp(times, steps, np.append(0, np.cumsum(moves) / moves.sum()))
+    return times.astype(float), done - done[0]

@@ -1,0 +1,157 @@
+"""Which units of each layer are shown, and which recorded weight each line between them stands for."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from netviz.analysis.diagram import Diagram
+from netviz.analysis.matrix import Matrix, matrix, positions
+from netviz.analysis.survey import Survey
+from netviz.errors import NetvizError
+from netviz.runfile.header import Edge
+from netviz.runfile.run import Layer, Run
+from netviz.runfile.table import Array
+
+WHOLE, SHOWN = 16, 12
+"""By default a layer of up to WHOLE units is shown whole, and a wider one by SHOWN of them."""
+MAX_LINES = 30_000
+
+
+@dataclass(eq=False)
+class Block:
+    """A layer, an input, or (without a layer) the inputs of a layer that no drawn units lead to."""
+
+    layer: Layer | None
+    matrix: Matrix | None
+    total: int
+    units: Array = field(default_factory=lambda: np.zeros(0, int))
+    """The numbers of the units shown."""
+    inlet: "Block | None" = None
+
+    @property
+    def is_box(self) -> bool:
+        return self.matrix is None and self.layer is not None and self.layer.kind != "input"
+
+    @property
+    def biases(self) -> Array | None:
+        """The positions of the shown units' biases."""
+        bias = self.layer.parameters.get("bias") if self.layer and self.matrix else None
+        if bias is None or bias.info.stored_size != len(self.matrix.units):  # type: ignore[union-attr]
+            return None
+        return np.asarray(positions(bias).ravel()[self.matrix.rows(self.units)])  # type: ignore[union-attr]
+
+
+@dataclass(frozen=True)
+class Lines:
+    source: Block
+    target: Block
+    starts: Array
+    """Per line, the place of its source among the units shown; likewise `ends`."""
+    ends: Array
+    index: Array
+    """Per line, the position of its weight in a snapshot."""
+    pooled: bool
+    """Several weights join each pair of units, and the line shows the one that ends up largest."""
+
+
+class Wiring:
+    def __init__(
+        self, run: Run, diagram: Diagram, survey: Survey, max_units: int | None, room: dict[int, int]
+    ) -> None:
+        """`room` is the number of units that fit at each node; an explicit `max_units` overrules it."""
+        self._survey, self._max_units = survey, max_units
+        column = {n: number for number, nodes in enumerate(diagram.columns) for n in nodes}
+        self.blocks = {n: _block(run.nodes[n]) for n in column}
+        self.arrows: list[Edge] = []
+        """Connections that are not drawn unit by unit."""
+        joins: list[tuple[Block, Block, Edge]] = []
+        for edge in diagram.edges:
+            source, target = self.blocks[edge.source], self.blocks[edge.target]
+            adjacent = column[edge.target] == column[edge.source] + 1
+            if (
+                adjacent
+                and edge.kind == "feeds"
+                and edge.offset is not None
+                and target.matrix
+                and source.total
+            ):
+                joins.append((source, target, edge))
+            else:
+                self.arrows.append(edge)
+        joins = _pixels_as_units(joins)
+        for n, block in self.blocks.items():
+            if block.matrix and not any(target is block for _, target, _ in joins):
+                block.inlet = Block(None, None, block.matrix.shape[1])
+                joins.append((block.inlet, block, Edge(n, n)))
+
+        for n, block in self.blocks.items():
+            if block.matrix:
+                block.units = self._own_units(block, joins, room[n])
+        for source, _, edge in joins:
+            if source.matrix is None and not len(source.units):
+                source.units = self._read_units(source, joins, room[edge.source])
+        count = sum(len(source.units) * len(target.units) for source, target, _ in joins)
+        if count > MAX_LINES:
+            raise NetvizError(f"That is {count:,} lines and the limit is {MAX_LINES:,}. Lower --max-units.")
+        self.lines = [self._lines(*join) for join in joins]
+
+    def _own_units(self, block: Block, joins: list[tuple[Block, Block, Edge]], room: int) -> Array:
+        weights = block.matrix
+        assert weights
+        for source, target, _ in joins:
+            if target is block and weights.one_to_one and source.matrix and source.total == block.total:
+                shared = np.intersect1d(source.units, weights.units, assume_unique=True)
+                if len(shared):
+                    return shared
+        moved = np.abs(self._survey.change[weights.index]).sum(axis=(1, 2))
+        return self._most(weights.units, moved, block.total, room)
+
+    def _read_units(self, block: Block, joins: list[tuple[Block, Block, Edge]], room: int) -> Array:
+        """For units with no weights of their own: those whose outgoing weights changed most."""
+        reads, moved = np.zeros((2, block.total))
+        for source, target, edge in joins:
+            if source is block:
+                owners, index = _owners(target, edge)
+                inside = (owners >= 0) & (owners < block.total)
+                reads += np.bincount(owners[inside], minlength=block.total)
+                moved += np.bincount(
+                    owners[inside], np.abs(self._survey.change[index[inside]]).sum(1), block.total
+                )
+        units = np.flatnonzero(reads)
+        return self._most(units, moved[units], block.total, room)
+
+    def _most(self, units: Array, moved: Array, total: int, room: int) -> Array:
+        count = self._max_units or (total if total <= min(WHOLE, room) else max(1, min(SHOWN, room - 1)))
+        return np.sort(units[np.argsort(-moved, kind="stable")[:count]])
+
+    def _lines(self, source: Block, target: Block, edge: Edge) -> Lines:
+        owners, index = _owners(target, edge)
+        ends, columns = np.nonzero(np.isin(owners, source.units, kind="table"))
+        starts, index = np.searchsorted(source.units, owners[ends, columns]), index[ends, columns]
+        pairs = np.repeat(starts * len(target.units) + ends, index.shape[1])
+        order = np.lexsort((-np.abs(self._survey.last[index.ravel()]), pairs))
+        pairs, largest = np.unique(pairs[order], return_index=True)
+        starts, ends = np.divmod(pairs, len(target.units))
+        return Lines(source, target, starts, ends, index.ravel()[order[largest]], len(pairs) < index.size)
+
+
+def _block(layer: Layer) -> Block:
+    weights = matrix(layer)
+    return Block(layer, weights, weights.shape[0] if weights else layer.node.units or 0)
+
+
+def _owners(target: Block, edge: Edge) -> tuple[Array, Array]:
+    """For the target's shown units: the source unit that each weight reads, and the weights' positions."""
+    assert target.matrix and edge.offset is not None
+    rows = target.matrix.rows(target.units)
+    return (target.matrix.inputs[rows] - edge.offset) // edge.span, target.matrix.index[rows]
+
+
+def _pixels_as_units(joins: list[tuple[Block, Block, Edge]]) -> list[tuple[Block, Block, Edge]]:
+    """An image that is only ever flattened is shown by its pixels, not by its one or three channels."""
+    for block in {source for source, _, _ in joins if source.layer and source.layer.kind == "input"}:
+        spans = {edge.span for source, _, edge in joins if source is block}
+        if len(spans) == 1:
+            block.total *= spans.pop()
+            joins = [(s, t, replace(edge, span=1) if s is block else edge) for s, t, edge in joins]
+    return joins

@@ -1,0 +1,62 @@
+"""The flags that choose how a picture looks, shared by every command that draws."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from netviz.errors import NetvizError
+from netviz.options import CHOICES, PANELS, SHAPES, Options, parse_options
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# name: (what follows the flag, help). Values are checked by parse_options, for Python callers too.
+_FLAGS = {
+    "size": ("WxH", f"Pixels, or one of {', '.join(SHAPES)}."),
+    "fps": ("NUMBER", "Frames per second."),
+    "duration": ("SECONDS", "Length of the film."),
+    "theme": ("", "Dark or light."),
+    "palette": ("", "Colours of negative and positive values; colorblind is orange and blue."),
+    "background": ("COLOUR", "The slide's own colour, such as '#0b1e3a'. Picks the theme to suit."),
+    "title": ("TEXT", "Instead of the recorded title."),
+    "color_limit": ("auto|NUMBER", "The value at the ends of the legend; 6 is plain sigmoid(value)."),
+    "pace": ("", "Adaptive spends the frames where the run changes."),
+    "edges": ("", "What lines and dots show."),
+    "nodes": ("", "Activations draws each neuron's response over two inputs."),
+    "max_units": ("N", "Units drawn per layer. By default 12 of any layer wider than 16."),
+    "layers": ("PATTERNS", "Layers to draw, such as 'encoder.*,head'."),
+    "metrics": ("NAMES", "Metrics to chart instead of loss and accuracy."),
+    "panels": ("NAMES", f"Side panels: none, or some of {','.join(PANELS)}."),
+    "captions": ("", "Mark and caption milestones."),
+    "max_file_size": ("SIZE", "Reduce each film until it fits, such as 2MB."),
+    "at": ("STEPS", "For stills: the steps to show, such as 500 or 0,500,last."),
+}
+
+
+def look_flags(*names: str, without: tuple[str, ...] = ()) -> Callable[[F], F]:
+    """Add the named flags, or all of them. A flag that is not given arrives as None."""
+
+    def decorate(command: F) -> F:
+        for name in reversed([name for name in names or _FLAGS if name not in without]):
+            (metavar, text), default, flag = _FLAGS[name], getattr(Options, name), name.replace("_", "-")
+            if name == "captions":
+                command = click.option(f"--{flag}/--no-{flag}", default=default, help=text)(command)
+                continue
+            shown = "x".join(map(str, default)) if name == "size" else default
+            if isinstance(shown, str | int | float):
+                text += f"  [default: {shown}]"
+            command = click.option(f"--{flag}", metavar=metavar or "|".join(CHOICES[name]), help=text)(
+                command
+            )
+        return command
+
+    return decorate
+
+
+def checked(options: dict[str, Any]) -> dict[str, Any]:
+    """Fail on a bad flag as a usage error, before anything heavy is imported."""
+    try:
+        parse_options(**options)
+    except NetvizError as error:
+        raise click.UsageError(str(error)) from error
+    return options

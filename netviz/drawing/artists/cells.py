@@ -1,0 +1,72 @@
+"""A grid of coloured rectangles: heat maps, tiles, answer grids."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.collections import PolyCollection
+
+from netviz.drawing.artists import filming
+from netviz.drawing.artists.pixels import on_screen, screen, words
+from netviz.drawing.geometry import Rect
+from netviz.drawing.theme import rgba
+from netviz.runfile.table import Array
+
+
+class Cells(Artist):
+    """Set `colours` to (rows, columns, 4) bytes, the top row first. A `gap` parts each `tile` of cells."""
+
+    def __init__(
+        self,
+        rect: Rect,
+        shape: tuple[int, ...],
+        background: str,
+        gap: float = 0,
+        tile: tuple[int, ...] = (1, 1),
+    ) -> None:
+        super().__init__()
+        self.rows = _spans(rect.top, rect.height, shape[0], gap, tile[0])
+        self.columns = _spans(rect.left, rect.width, shape[1], gap, tile[1])
+        self.colours: Array = np.tile(rgba(background), (*shape, 1))
+        # One more row and column hold the colour of the gaps.
+        self._padded = words(np.tile(rgba(background), (shape[0] + 1, shape[1] + 1, 1)))
+        self._lookup: tuple[tuple[slice, Array], ...] = ()
+
+    def draw(self, renderer: RendererBase) -> None:
+        if not self.get_visible():
+            return
+        if filming(renderer, self):
+            self._lookup = self._lookup or (self._owners(renderer, 1), self._owners(renderer, 0))
+            (down, rows), (across, columns) = self._lookup
+            self._padded[:-1, :-1] = words(self.colours)
+            screen(renderer)[down, across] = self._padded.take(columns, axis=1).take(rows, axis=0)
+            return
+        xs, ys = (
+            _overlapping(self.columns)[None, :, [0, 1, 1, 0]],
+            _overlapping(self.rows)[:, None, [0, 0, 1, 1]],
+        )
+        corners = np.stack(np.broadcast_arrays(xs, ys), axis=-1).reshape(-1, 4, 2)
+        cells = PolyCollection(corners, facecolors=self.colours.reshape(-1, 4) / 255, linewidths=0)  # type: ignore[arg-type]
+        cells.set(transform=self.get_transform(), figure=self.figure, antialiased=False, snap=False)
+        cells.draw(renderer)
+
+    def _owners(self, renderer: RendererAgg, axis: int) -> tuple[slice, Array]:
+        """The pixels covered along one axis, and the cell that each belongs to."""
+        spans = self.rows if axis else self.columns
+        ends = on_screen(self, renderer, np.repeat(spans.reshape(-1, 1), 2, axis=1))[:, axis]
+        ends = np.rint(ends).astype(int)
+        after = np.searchsorted(ends, np.arange(ends[0], ends[-1]), side="right")
+        return slice(ends[0], ends[-1]), np.where(after % 2, after // 2, len(spans))
+
+
+def _spans(start: float, length: float, count: int, gap: float, tile: int) -> Array:
+    """(count, 2): where each cell begins and ends."""
+    cells = np.arange(count)[:, None]
+    size = (length - gap * ((count - 1) // tile)) / count
+    return np.asarray(start + (cells + np.arange(2)) * size + cells // tile * gap)
+
+
+def _overlapping(spans: Array) -> Array:
+    """Run each cell on under a touching neighbour, or viewers show hairlines between them."""
+    touching = np.append(np.isclose(spans[:-1, 1], spans[1:, 0]), False)
+    return np.column_stack([spans[:, 0], spans[:, 1] + touching * (spans[:, 1] - spans[:, 0]) / 2])

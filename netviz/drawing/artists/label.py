@@ -1,0 +1,69 @@
+"""Text that changes from frame to frame."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.colors import to_rgba
+from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
+
+from netviz.drawing.artists import filming
+from netviz.drawing.artists.pixels import on_screen, stamp
+from netviz.runfile.table import Array
+
+_PAD = 4
+
+
+class Label(Text):
+    """Joins cached pictures of single digits and of the runs between them. Digits are never kerned,
+    so the words keep all their kerning."""
+
+    _drawn: tuple[object, Array, float] | None = None
+
+    def draw(self, renderer: RendererBase) -> None:
+        if not filming(renderer, self):
+            return super().draw(renderer)
+        if not (self.get_visible() and self.get_text()):
+            return None
+        state = (self.get_text(), self.get_color(), self.get_alpha())
+        if self._drawn is None or self._drawn[0] != state:
+            self._drawn = (state, *self._compose(renderer.dpi))
+        _, image, width = self._drawn
+        x, y = on_screen(self, renderer, [self.get_position()])[0]
+        x -= width * {"left": 0, "center": 0.5, "right": 1}[self.get_horizontalalignment()]
+        return stamp(renderer, image, round(x) - _PAD, round(y) - _baseline(len(image)))
+
+    def _compose(self, dpi: float) -> tuple[Array, float]:
+        font = self.get_fontproperties()
+        pieces = [_piece(piece, font, dpi) for piece in re.findall(r"[0-9]|[^0-9]+", self.get_text())]
+        width = sum(advance for _, advance in pieces)
+        cover = np.zeros((len(pieces[0][0]), int(width) + 2 * _PAD + 2), np.uint8)
+        x = 0.0
+        for picture, advance in pieces:
+            place = cover[:, round(x) : round(x) + picture.shape[1]]
+            np.maximum(place, picture, out=place)
+            x += advance
+        *colour, opacity = to_rgba(self.get_color(), self.get_alpha())
+        image = np.empty((*cover.shape, 4), np.uint8)
+        image[..., :3] = np.rint(np.multiply(colour, 255))
+        image[..., 3] = cover * opacity
+        return image, width
+
+
+def _baseline(height: int) -> int:
+    return height * 3 // 4
+
+
+@lru_cache(maxsize=2048)
+def _piece(text: str, font: FontProperties, dpi: float) -> tuple[Array, float]:
+    """The coverage of a piece of text, and how far it moves the pen."""
+    ruler = RendererAgg(1, 1, dpi)
+    # Extents cover only the ink, so the advance is measured between two bars.
+    between, bars = (ruler.get_text_width_height_descent(s, font, False)[0] for s in (f"|{text}|", "||"))
+    advance, height = max(0, between - bars), int(font.get_size_in_points() * dpi / 72 * 1.5) + 2
+    renderer = RendererAgg(int(advance) + 2 * _PAD, height, dpi)
+    renderer.draw_text(renderer.new_gc(), _PAD, _baseline(height), text, font, 0)
+    return np.array(renderer.buffer_rgba())[..., 3].copy(), advance

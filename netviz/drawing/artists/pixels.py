@@ -1,0 +1,30 @@
+"""Direct access to what Agg has drawn."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import RendererAgg
+from numpy.typing import ArrayLike
+
+from netviz.runfile.table import Array
+
+
+def words(rgba: Array) -> Array:
+    """(..., 4) bytes as (...) 32-bit words, which move four times as fast."""
+    return np.ascontiguousarray(rgba).view("<u4")[..., 0]
+
+
+def screen(renderer: RendererAgg) -> Array:
+    """(height, width) words that can be written to."""
+    return words(np.asarray(renderer.buffer_rgba()))
+
+
+def on_screen(artist: Artist, renderer: RendererAgg, points: ArrayLike) -> Array:
+    """(n, 2) canvas points as pixels from the top left."""
+    placed: Array = artist.get_transform().transform(points) * [1, -1] + [0, int(renderer.height)]
+    return placed
+
+
+def stamp(renderer: RendererAgg, rgba: Array, left: int, top: int) -> None:
+    """Blend an image over the screen."""
+    if rgba.size:
+        renderer.draw_image(renderer.new_gc(), left, int(renderer.height) - top - len(rgba), rgba[::-1])

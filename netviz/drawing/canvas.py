@@ -1,0 +1,145 @@
+"""A Figure to draw on in the pixels of a 1280×720 slide, whatever its real size."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from math import sqrt
+from typing import Any, Literal, TypeVar
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+from matplotlib.text import Text
+from matplotlib.transforms import Affine2D
+from numpy.typing import ArrayLike
+
+from netviz.drawing.artists.label import Label
+from netviz.drawing.fonts import font
+from netviz.drawing.geometry import Rect
+from netviz.drawing.theme import Theme
+
+A = TypeVar("A", bound=Artist)
+Align = Literal["left", "center", "right"]
+
+SMALL, NORMAL, HEADING, TITLE = 14, 16, 18, 30
+"""Text sizes. Nothing is smaller than SMALL, so that the back row can read it."""
+
+
+def own_settings() -> AbstractContextManager[None]:
+    """Build and draw scenes inside this, so that the user's rcParams neither matter nor change."""
+    settings: dict[Any, Any] = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
+    return matplotlib.rc_context(settings | {"svg.fonttype": "none", "pdf.fonttype": 42})
+
+
+class Canvas:
+    """Other shapes than 16:9 have the same area. One unit is one point of the Figure."""
+
+    def __init__(self, size: tuple[int, int], theme: Theme) -> None:
+        self.size, self.theme = size, theme
+        self.zoom = sqrt(size[0] * size[1] / (1280 * 720))
+        self.rect = Rect(0, 0, size[0] / self.zoom, size[1] / self.zoom)
+        dpi = 72 * self.zoom
+        # The crumb keeps rounding from losing a row of pixels.
+        inches = ((size[0] + 1e-9) / dpi, (size[1] + 1e-9) / dpi)
+        self.figure = Figure(inches, dpi=dpi, facecolor=theme.background)
+        FigureCanvasAgg(self.figure)
+        flip = Affine2D().scale(1 / self.rect.width, -1 / self.rect.height).translate(0, 1)
+        self.transform = flip + self.figure.transFigure
+        self.changing: list[Artist] = []
+        """What the frame loop draws anew, in order, over everything else."""
+        self.inks = {theme.text, theme.muted}
+        """The flat colours in use, from which a GIF's palette is built."""
+        self._ruler = RendererAgg(1, 1, dpi)
+
+    def add(self, artist: A, *, changing: bool = False) -> A:
+        artist.set_transform(self.transform)
+        artist.set_zorder(1 + changing)
+        self.figure.add_artist(artist)
+        if changing:
+            self.changing.append(artist)
+        return artist
+
+    def ink(self, colour: str | None) -> str:
+        """Note a colour as used; None is the colour of secondary text."""
+        colour = colour or self.theme.muted
+        self.inks.add(colour)
+        return colour
+
+    def text(
+        self,
+        x: float,
+        y: float,
+        text: str,
+        size: float = SMALL,
+        colour: str | None = None,
+        align: Align = "left",
+        *,
+        bold: bool = False,
+        mono: bool = False,
+        width: float | None = None,
+        changing: bool = False,
+    ) -> Text:
+        """One line, as typed, centred on the height `y` and cut to `width`. A changing text takes its
+        fonts from the first `text`."""
+        text = _one_line(text) if width is None else self.fit([text], width, size, bold=bold)
+        artist = (Label if changing else Text)(
+            x,
+            y + 0.36 * size,
+            text,
+            color=self.ink(colour),
+            fontproperties=font(text, size, bold=bold, mono=mono),
+            horizontalalignment=align,
+            parse_math=False,
+            usetex=False,
+        )
+        return self.add(artist, changing=changing)
+
+    def measure(self, text: str, size: float = SMALL, *, bold: bool = False, mono: bool = False) -> float:
+        text = _one_line(text)
+        properties = font(text, size, bold=bold, mono=mono)
+        return float(self._ruler.get_text_width_height_descent(text, properties, False)[0]) / self.zoom
+
+    def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
+        """The first wording that fits, or else the last one cut short with an ellipsis."""
+        text = ""
+        for text in map(_one_line, wordings):
+            if (needed := self.measure(text[:400], size, bold=bold)) <= width:
+                return text
+        text = text[: int(min(len(text), 400) * width / needed) + 2]
+        while text and self.measure(text + "…", size, bold=bold) > width:
+            text = text[:-1]
+        return text.rstrip() + "…"
+
+    def line(
+        self,
+        xs: ArrayLike,
+        ys: ArrayLike,
+        colour: str | None = None,
+        width: float = 1,
+        *,
+        changing: bool = False,
+        **style: Any,
+    ) -> Line2D:
+        style = {"solid_capstyle": "butt"} | style
+        return self.add(
+            Line2D(xs, ys, color=colour or self.theme.faint, lw=width, **style), changing=changing
+        )
+
+    def marks(
+        self, xs: ArrayLike, ys: ArrayLike, colour: str | None, size: float, marker: str = "o", **style: Any
+    ) -> Line2D:
+        style.setdefault("markeredgewidth", 0)
+        return self.line(xs, ys, self.ink(colour), linestyle="none", marker=marker, markersize=size, **style)
+
+    def box(
+        self, rect: Rect, fill: str = "none", outline: str = "none", *, changing: bool = False
+    ) -> Rectangle:
+        patch = Rectangle((rect.left, rect.top), rect.width, rect.height, facecolor=fill, edgecolor=outline)
+        return self.add(patch, changing=changing)
+
+
+def _one_line(text: str) -> str:
+    """Line breaks would overlap other text, and control characters are illegal in SVG."""
+    return text.translate(dict.fromkeys([*range(32), *range(127, 160), *range(0xD800, 0xE000)], " "))

@@ -1,0 +1,46 @@
+"""The title across the top of a picture."""
+
+from collections.abc import Sequence
+
+from netviz.analysis.comparison import widths
+from netviz.drawing.canvas import HEADING, TITLE, Canvas
+from netviz.drawing.geometry import Rect
+from netviz.runfile.run import Run
+
+HEIGHT = 76
+_SPELLINGS = {"relu": "ReLU", "leaky_relu": "leaky ReLU", "gelu": "GELU", "silu": "SiLU", "elu": "ELU"}
+
+
+def draw_header(
+    canvas: Canvas, rect: Rect, title: str, subtitle: str, taken: tuple[float, float] = (0, 0)
+) -> None:
+    """`taken` is the width that other things need at the right of each of the two lines."""
+    width = rect.width - taken[0]
+    sizes = (TITLE, 26, 22)
+    size = next((s for s in sizes if canvas.measure(title[:200], s, bold=True) <= width), sizes[-1])
+    canvas.text(rect.left, rect.top + 18, title, size, canvas.theme.text, bold=True, width=width)
+    canvas.text(rect.left, rect.top + 53, subtitle, HEADING - 1, width=rect.width - taken[1])
+
+
+def default_title(runs: Sequence[Run]) -> str:
+    titles = {run.header.title for run in runs}
+    return (titles.pop() if len(titles) == 1 else None) or (
+        "A network learning" if len(runs) == 1 else "Runs compared"
+    )
+
+
+def describe(run: Run) -> str:
+    """For example "8 → 8 → 5, sigmoid, 117 parameters"."""
+    chain, layers = widths(run), sum(layer.node.used for layer in run.layers) + run.header.omitted_layers
+    whole = chain and len(chain) <= 7 and not run.header.omitted_layers
+    shape = (
+        " → ".join(f"{width:,}" for width in chain or ())
+        if whole
+        else f"{layers:,} layer{'s' * (layers != 1)}"
+    )
+    activations = list(dict.fromkeys(layer.activation for layer in run.layers if layer.activation))
+    named = " and ".join(_SPELLINGS.get(name, name.replace("_", " ")) for name in activations[:2])
+    count = run.header.parameter_count or run.tables["values"].row_shape[0]
+    return ", ".join(
+        filter(None, [shape, named * (len(activations) <= 2), f"{count:,} parameter{'s' * (count != 1)}"])
+    )

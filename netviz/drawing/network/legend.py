@@ -1,0 +1,96 @@
+"""The key to the network's colours and shapes, and the notes on what is left out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from netviz.drawing.artists.cells import Cells
+from netviz.drawing.canvas import NORMAL, SMALL, Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.network.plan import Plan
+from netviz.drawing.numbers import tick
+from netviz.drawing.scale import PLAIN_LIMIT
+from netviz.drawing.theme import mix
+from netviz.options import Options
+
+BAR, ROW = 44, 19
+"""The heights of the colour bar with its numbers, and of a row of notes."""
+
+_MEANINGS = {
+    "weights": ("weight", "bias"),
+    "change": ("change of weight", "change of bias"),
+    "gradients": ("weight's gradient", "bias's gradient"),
+}
+
+
+def note_rows(canvas: Canvas, width: float, plans: Sequence[Plan], options: Options) -> list[str]:
+    """The notes that these networks need, wrapped to `width`."""
+    notes = dict.fromkeys(note for plan in plans for note in _notes(plan, options))
+    rows: list[str] = []
+    for note in notes:
+        if rows and canvas.measure(joined := f"{rows[-1]}  ·  {note}") <= width:
+            rows[-1] = joined
+        else:
+            rows.append(note)
+    return rows
+
+
+def _notes(plan: Plan, options: Options) -> list[str]:
+    wiring, start = plan.wiring, f"since step {plan.run.steps[0]:,}"
+    blocks = list(wiring.blocks.values())
+    notes = {
+        "the units that changed most": any(0 < len(block.units) < block.total for block in blocks),
+        f"maps = change {start}": plan.maps or any(block.is_box for block in blocks),
+        f"change = {start}": options.edges == "change",
+        "line = the largest weight between two units": any(lines.pooled for lines in wiring.lines),
+        "ring = no bias": options.nodes == "biases" and any(b.matrix and b.biases is None for b in blocks),
+        "⊕ = added": any(edge.kind == "skip" for edge in wiring.arrows),
+    }
+    return [*plan.diagram.notes, *(note for note, applies in notes.items() if applies)]
+
+
+def draw_legend(
+    canvas: Canvas, rect: Rect, notes: list[str], limit: float | None, has_nan: bool, options: Options
+) -> None:
+    for row, note in enumerate(notes):
+        canvas.text(rect.left, rect.top + (row + 0.4) * ROW, note, width=rect.width)
+    rect = rect.inset(top=rect.height - BAR)
+    line, dot = _MEANINGS[options.edges]
+    second = (
+        f"dot = {dot}, square = input" if options.nodes == "biases" else "tile = activation over the inputs"
+    )
+    keys = [f"line = {line} (thicker = larger)", second]
+    size = NORMAL if canvas.measure(keys[0], NORMAL) < 0.45 * rect.width else SMALL
+    for row, key in enumerate(keys):
+        canvas.text(rect.left, rect.top + 10 + 23 * row, key, size)
+
+    bar = Rect(
+        rect.left + max(canvas.measure(key, size) for key in keys) + 50,
+        rect.top + 4,
+        rect.right - 30,
+        rect.top + 17,
+    )
+    bar = bar.inset(left=max(0, bar.width - 420))
+    if has_nan:
+        bar = bar.inset(right=50)
+        canvas.box(Rect(rect.right - 30, bar.top, rect.right - 4, bar.bottom), canvas.theme.text)
+        canvas.text(rect.right - 17, rect.top + 33, "NaN", align="center")
+    colour_bar(canvas, bar, limit)
+
+
+def colour_bar(canvas: Canvas, rect: Rect, limit: float | None) -> None:
+    """The colour scale with its numbers beneath. Without a `limit`, each layer is labelled with its own."""
+    theme, steps = canvas.theme, 181
+    cells = Cells(rect, (1, steps), theme.background)
+    cells.colours = mix(
+        theme.negative, theme.positive, 1 / (1 + np.exp(-np.linspace(-1, 1, steps) * PLAIN_LIMIT))
+    )[None]
+    canvas.add(cells)
+    if limit is None:
+        marks = {-1.0: "−", 0.0: "0 (range under each layer)" if rect.width > 240 else "0", 1.0: "+"}
+    else:
+        marks = {-1.0: f"≤ {tick(-limit)}", 0.0: "0", 1.0: f"≥ {tick(limit)}"}
+        if rect.width > 6 * canvas.measure(f"≤ {tick(-limit / 2)}"):
+            marks |= {share: tick(share * limit) for share in (-0.5, 0.5)}
+    for share, text in marks.items():
+        canvas.text(rect.x + share * rect.width / 2, rect.bottom + 16, text, align="center")

@@ -1,0 +1,70 @@
+"""The value at the ends of each colour scale, fixed for the whole film."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from netviz.analysis.survey import Survey
+from netviz.analysis.wiring import Block, Wiring
+from netviz.drawing.numbers import round_up
+from netviz.drawing.scale import PLAIN_LIMIT, REACH
+from netviz.options import Options
+from netviz.runfile.table import Array
+
+WIDELY = 4
+"""Layers share one scale unless their ranges differ by more than this factor."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    by_block: dict[Block, float]
+    shared: float | None
+    reach: float
+    """The largest values, in limits: where lines are widest."""
+
+
+def limit_for(size: float) -> float:
+    return round_up(size) if size > 1e-30 else 1.0
+
+
+def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -> Limits:
+    """One answer for all the networks in a picture, so that their colours compare."""
+    sizes: dict[Block, float] = {}
+    for wiring, survey in networks:
+        for block in wiring.blocks.values():
+            if block.matrix:
+                sizes[block] = _typical(survey.sizes(_drawn(wiring, block), options.edges), options.edges)
+    largest = max(sizes.values(), default=0)
+
+    # Plain sigmoid(value) has contrast once weights pass about 2, and is a sigmoid network's own scale.
+    sigmoid = all(block.layer and block.layer.activation == "sigmoid" for block in sizes)
+    plain = {"weights": 0.25 if sigmoid else 2, "change": 2, "gradients": np.inf}[options.edges]
+
+    def automatic(size: float) -> float:
+        return (
+            PLAIN_LIMIT
+            if plain <= size <= 10 * PLAIN_LIMIT or (sigmoid and size >= plain)
+            else limit_for(size)
+        )
+
+    own = {block: automatic(size or largest) for block, size in sizes.items()}
+    if options.color_limit != "auto":
+        own = dict.fromkeys(sizes, options.color_limit)
+    elif own and (max(own.values()) <= WIDELY * min(own.values()) or (sigmoid and largest >= plain)):
+        own = dict.fromkeys(sizes, max(own.values()))
+    elif len(networks) > 1:  # the same layer of each run has the same scale
+        names = {block: block.layer and block.layer.name for block in own}
+        own = {block: max(v for other, v in own.items() if names[other] == names[block]) for block in own}
+    reach = float(np.clip(max((sizes[block] / own[block] for block in own), default=1) * 1.2, 1, REACH))
+    return Limits(own, next(iter(own.values())) if len(set(own.values())) == 1 else None, reach)
+
+
+def _drawn(wiring: Wiring, block: Block) -> Array:
+    """The weights set the scale; a few large biases would turn every line grey."""
+    return np.concatenate([lines.index for lines in wiring.lines if lines.target is block])
+
+
+def _typical(sizes: Array, quantity: str) -> float:
+    # Gradients spike, and a scale that held the spike would leave the rest of the film grey.
+    return float(np.sort(sizes)[round(0.75 * (len(sizes) - 1))] if quantity == "gradients" else sizes.max())

@@ -1,0 +1,150 @@
+"""Heat maps and tiles of how the weights have changed, for what lines cannot show."""
+
+from dataclasses import dataclass
+from math import ceil, prod
+
+import numpy as np
+
+from netviz.analysis.playhead import Playhead, spread
+from netviz.analysis.survey import Survey
+from netviz.analysis.wiring import Block, Wiring
+from netviz.drawing.artists.cells import Cells
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.network.limits import limit_for
+from netviz.drawing.numbers import tick
+from netviz.drawing.scale import heat, levels
+from netviz.runfile.table import Array
+
+STRIP = 142
+"""The height of the row of maps under a network, captions included."""
+NARROWEST, WIDEST, GAP = 130, 250, 22
+TILES = 12
+
+
+@dataclass(frozen=True)
+class Map:
+    name: str
+    index: Array
+    """(rows, columns) positions in a snapshot, or (tiles, channels, rows, columns)."""
+    whole: tuple[int, ...]
+    """The shape of the whole matrix; for tiles, their number in the whole layer."""
+    what: str = ""
+
+
+def strip_maps(wiring: Wiring, width: float) -> list[Map]:
+    """Tiles for a first layer that reads images, and the whole matrix for each layer shown in part."""
+    maps = []
+    for block in wiring.blocks.values():
+        sources = [lines.source for lines in wiring.lines if lines.target is block]
+        if not (block.layer and block.matrix) or block.layer.kind == "norm":
+            continue
+        name, weights = block.layer.name, block.matrix
+        if tiles := _tiles(block, sources):
+            maps.append(tiles)
+        elif any(len(end.units) < end.total for end in (block, *sources)):
+            index = weights.index.reshape(len(weights.units), -1).T
+            per_unit = prod(block.layer.parameters["weight"].info.shape) // weights.shape[0]
+            maps.append(Map(name, index, (per_unit, weights.shape[0])))
+    return maps[: max(1, int((width + GAP) // (NARROWEST + GAP)))]
+
+
+def _tiles(block: Block, sources: list[Block]) -> Map | None:
+    assert block.layer and block.matrix
+    first = sources[0].layer
+    if len(sources) > 1 or first is None or first.kind != "input":
+        return None
+    index = block.matrix.index[block.matrix.rows(block.units[:TILES])]
+    shape, what = first.node.shape or (), "fields"
+    if len(block.matrix.kernel) == 2:
+        shape, what = (index.shape[1], *block.matrix.kernel), "kernels"
+    elif shape == (784,):  # flattened before the model saw it, but hardly anything else has this size
+        shape = (28, 28)
+    image = len(shape) == 2 or (len(shape) == 3 and shape[0] <= 4)
+    if not image or prod(shape) != index[0].size or min(shape[-2:]) < 2:
+        return None
+    return Map(block.layer.name, index.reshape(len(index), -1, *shape[-2:]), (block.total,), what)
+
+
+class HeatMap:
+    """The change since the first snapshot. `index` is (rows, columns, values that are averaged)."""
+
+    def __init__(
+        self, canvas: Canvas, cells: Cells, index: Array, survey: Survey, playhead: Playhead
+    ) -> None:
+        self._cells, self._index, self._playhead = canvas.add(cells, changing=True), index, playhead
+        self._heat = heat(canvas.theme)
+        self.limit = limit_for(1.5 * float(survey.sizes(index[index >= 0], "change").max()))
+        self._blank = np.nonzero(index[..., 0] < 0)
+        self._background = cells.colours[0, 0].copy()
+
+    def show(self, t: float) -> None:
+        change = self._playhead.at(t, self._index, "change")
+        with np.errstate(over="ignore", invalid="ignore"):
+            change = change[..., 0] if change.shape[2] == 1 else change.mean(axis=2)
+        self._cells.colours = self._heat.take(levels(change, self.limit), axis=0)
+        self._cells.colours[self._blank] = self._background
+
+
+def matrix_map(
+    canvas: Canvas, rect: Rect, index: Array, survey: Survey, playhead: Playhead
+) -> tuple[HeatMap, Array]:
+    """Too large a matrix gives evenly spaced rows and columns; averaging them would cancel out."""
+    rows, columns = (
+        spread(count, count if count <= room else max(1, int(room / 2)))
+        for count, room in zip(index.shape, (rect.height, rect.width), strict=True)
+    )
+    index = index[rows[:, None], columns, None]
+    return HeatMap(
+        canvas, Cells(rect, index.shape[:2], canvas.theme.background), index, survey, playhead
+    ), index
+
+
+def draw_strip(
+    canvas: Canvas, rect: Rect, maps: list[Map], survey: Survey, playhead: Playhead
+) -> list[HeatMap]:
+    shares = [1.6 if item.what else 1 for item in maps]
+    spare = max(0, rect.width - WIDEST * sum(shares) * 0.85 - GAP * (len(maps) - 1))
+    drawn = []
+    for item, cell in zip(maps, rect.inset(spare / 2, 0, spare / 2).columns(shares, GAP), strict=True):
+        area = cell.inset(top=6, bottom=42)
+        if item.what:
+            heat_map = _tile_map(canvas, area, item.index, survey, playhead)
+            count, channels, rows, columns = item.index.shape
+            size = f"{count} {item.what}, {rows} × {columns}"
+            sizes = [f"{size}, mean of {channels} channels", f"{size}, mean"] if channels > 1 else [size]
+        else:
+            heat_map, index = matrix_map(canvas, area, item.index, survey, playhead)
+            whole, part = (" × ".join(f"{n:,}" for n in shape) for shape in (item.whole, index.shape[:2]))
+            sizes = (
+                [f"all {whole}"] if part == whole else [f"{part} of {whole}", f"part of {whole}", "in part"]
+            )
+        limit = f"±{tick(heat_map.limit)}"
+        name = short_name(canvas, item.name, cell.width + GAP / 2 - canvas.measure(f": {limit}"))
+        canvas.text(cell.x, area.bottom + 13, f"{name}: {limit}", align="center")
+        canvas.text(cell.x, area.bottom + 30, canvas.fit(sizes, cell.width + GAP / 2), align="center")
+        drawn.append(heat_map)
+    return drawn
+
+
+def _tile_map(canvas: Canvas, rect: Rect, tiles: Array, survey: Survey, playhead: Playhead) -> HeatMap:
+    count, channels, height, width = tiles.shape
+    across = max(
+        range(1, count + 1), key=lambda n: min(rect.width / n / width, rect.height / ceil(count / n) / height)
+    )
+    down = ceil(count / across)
+    padded = np.full((down * across, channels, height, width), -1)
+    padded[:count] = tiles
+    index = padded.reshape(down, across, channels, height, width).transpose(0, 3, 1, 4, 2)
+    index = index.reshape(down * height, across * width, channels)
+    area = rect.fit(across * width / (down * height))
+    cells = Cells(area, index.shape[:2], canvas.theme.background, 3, (height, width))
+    return HeatMap(canvas, cells, index, survey, playhead)
+
+
+def short_name(canvas: Canvas, name: str, width: float) -> str:
+    """A layer's name, losing its front first, as the end says the most."""
+    if name.isdigit() or not name:
+        name = f"layer {name}".strip()
+    parts = name.split(".")
+    return canvas.fit([name, *("…" + ".".join(parts[n:]) for n in range(1, len(parts)))], width)

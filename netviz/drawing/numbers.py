@@ -1,0 +1,41 @@
+"""Numbers as they are written in a picture."""
+
+from math import floor, isfinite, isnan, log10
+
+
+def figure(value: float) -> str:
+    """A measurement, to about four digits."""
+    if not isfinite(value):
+        return "NaN" if isnan(value) else "∞" if value > 0 else "−∞"
+    size = abs(value)
+    style = ".4f" if 0.001 <= size < 10 or size == 0 else ".2f" if 10 <= size < 1e4 else ".2e"
+    return _tidy(format(value, style))
+
+
+def percent(share: float) -> str:
+    """Never 100% while anything is wrong, nor 0% while anything is right."""
+    if not isfinite(share):
+        return figure(share)
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def tick(value: float) -> str:
+    """A round number, as short as it can be."""
+    for suffix, scale in (("", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(value) >= max(scale, 1e4):
+            return _tidy(f"{value / scale:.6g}{suffix}" if suffix else f"{value:.3g}")
+    return _tidy(
+        f"{value + 0.0:.6g}" if abs(value) >= 1e-3 or value == 0 else f"{value:.1e}".replace(".0e", "e")
+    )
+
+
+def round_up(value: float) -> float:
+    """The next round number, to end a legend with."""
+    power = 10.0 ** floor(log10(value))
+    return float(
+        f"{next(m for m in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if m * power >= value * 0.999) * power:.2g}"
+    )
+
+
+def _tidy(text: str) -> str:
+    return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")

@@ -1,0 +1,155 @@
+"""Curves over the steps, faint where the film has not reached them yet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.artist import Artist
+
+from netviz.analysis.curves import Chart, Curve
+from netviz.analysis.playhead import latest, spread
+from netviz.drawing.artists.sprite import Sprite
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.numbers import figure, percent
+from netviz.drawing.panels.heading import heading
+from netviz.drawing.panels.plot import FOOT, GUTTER, Axis, Plot
+from netviz.drawing.theme import Theme
+from netviz.runfile.table import Array
+
+BLOW_UP = 100
+"""Values this many times the early ones are off the scale, and marked so."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """The horizontal axis that all charts of a picture share."""
+
+    first: int
+    last: int
+    steps_per_epoch: float | None = None
+
+
+class ChartPanel:
+    def __init__(
+        self,
+        canvas: Canvas,
+        rect: Rect,
+        chart: Chart,
+        span: Span,
+        marks: Sequence[int] = (),
+        *,
+        runs: int = 1,
+    ) -> None:
+        """`marks` are steps to point out. With several `runs`, colour tells the run and dashes the split."""
+        theme = canvas.theme
+        self._curves = [curve for curve in chart.curves if runs == 1 or not curve.bits]
+        self._format = percent if chart.shares else figure
+        self._unit = span.steps_per_epoch or 1
+        colours = _colours(theme, chart) if runs == 1 else [theme.series[curve.run] for curve in self._curves]
+        if runs > 1:
+            self._curves = [replace(c, label=c.label.rpartition(" ")[0] or c.label) for c in self._curves]
+            if len({curve.held_out for curve in self._curves}) == 1:
+                self._curves = [replace(curve, label="") for curve in self._curves]
+
+        widest = [max((self._text(c, n) for n in spread(len(c.values), 50)), key=len) for c in self._curves]
+        self._readouts, body = heading(canvas, rect, chart.title, list(zip(widest, colours, strict=True)))
+        up = Axis(0, 1, percent=True) if chart.shares else _value_axis(self._curves, chart.name)
+        across = Axis(
+            span.first / self._unit, max(span.last, span.first + 1) / self._unit, whole=self._unit == 1
+        )
+        self._plot = plot = Plot(body.inset(GUTTER, 0, 0, FOOT), across, up)
+        plot.draw(canvas)
+        canvas.text(rect.left, plot.rect.bottom + 15, "epoch" if span.steps_per_epoch else "step")
+        if any(curve.smooth is not None for curve in self._curves):
+            height = plot.rect.bottom - 12 if chart.shares else plot.rect.top + 4
+            canvas.text(plot.rect.right, height, "smoothed", align="right")
+
+        reached: list[Artist] = []
+        for curve, colour in zip(self._curves, colours, strict=True):
+            reached += self._trace(
+                canvas, curve, colour, dashed=runs > 1 and curve.held_out and bool(curve.label)
+            )
+        if marks:
+            xs = self._x(np.array(marks))
+            reached.append(canvas.marks(xs, np.full(len(xs), plot.rect.top - 7), theme.text, 6, "v"))
+        self._reached = canvas.add(Sprite(reached, plot.rect.inset(-8, -12, -8, -8)), changing=True)
+        self._heads = [canvas.marks([], [], colour, 10, changing=True) for colour in colours]
+
+    def show(self, t: float) -> None:
+        self._reached.edge = float(self._x(t)) + 4
+        for curve, readout, head in zip(self._curves, self._readouts, self._heads, strict=True):
+            point = latest(curve.steps, t)
+            readout.set_text(self._text(curve, point))
+            head.set_visible(point >= 0)
+            head.set_data([self._x(curve.steps[point])], [self._plot.y(_line(curve)[point])])
+
+    def point_at(self, canvas: Canvas, step: int) -> None:
+        """Mark a moment that is shown elsewhere in the picture."""
+        x, rect = float(self._x(step)), self._plot.rect
+        canvas.line([x, x], [rect.top, rect.bottom], canvas.theme.muted, dashes=(3, 3))
+
+    def paths(self) -> list[tuple[Array, Array]]:
+        """Steps and heights of each curve, coarse enough that noise does not count as movement."""
+        points = [spread(len(curve.steps), 60) for curve in self._curves]
+        return [(c.steps[n], self._plot.y(_line(c)[n])) for c, n in zip(self._curves, points, strict=True)]
+
+    def _x(self, steps: float | Array) -> Array:
+        return self._plot.x(steps / self._unit)
+
+    def _text(self, curve: Curve, point: int) -> str:
+        return f"{curve.label} {self._format(float(curve.values[point])) if point >= 0 else '–'}".strip()
+
+    def _trace(self, canvas: Canvas, curve: Curve, colour: str, dashed: bool) -> list[Artist]:
+        """Draw the faint curve, and return what covers it as the film goes on."""
+        plot, tint = self._plot, canvas.theme.tint
+        xs, ys = self._x(curve.steps), plot.y(np.where(np.isfinite(curve.values), curve.values, np.nan))
+        parts: list[Artist] = []
+        line = raw = _thinned(xs, ys)
+        if curve.smooth is not None:
+            parts.append(canvas.line(*raw, tint(colour, 0.35), 1))
+            line = _thinned(xs, plot.y(curve.smooth))
+        style = {"dashes": (2.5, 1.5)} if dashed else {}
+        canvas.line(*line, tint(colour, 0.22), 2, **style)  # type: ignore[arg-type]
+        parts.append(canvas.line(*line, colour, 2.6, solid_joinstyle="round", **style))  # type: ignore[arg-type]
+        for faults, marker in ((curve.values > plot.up.high, "^"), (~np.isfinite(curve.values), "X")):
+            if faults.any():
+                parts.append(canvas.marks([xs[faults.argmax()]], [plot.rect.top], colour, 11, marker))
+        return parts
+
+
+def _line(curve: Curve) -> Array:
+    return curve.values if curve.smooth is None else curve.smooth
+
+
+def _colours(theme: Theme, chart: Chart) -> list[str]:
+    own = theme.accuracy if "accuracy" in chart.name.lower() else theme.loss
+    whole, bits = [own, *theme.series[2:]], [theme.muted, theme.series[4]]
+    seen = {False: 0, True: 0}
+    colours = []
+    for curve in chart.curves:
+        choices = bits if curve.bits else whole
+        colours.append(choices[seen[curve.bits] % len(choices)])
+        seen[curve.bits] += 1
+    return colours
+
+
+def _value_axis(curves: Sequence[Curve], name: str) -> Axis:
+    finite = [curve.values[np.isfinite(curve.values)] for curve in curves]
+    values = np.concatenate(finite)
+    early = max((float(np.abs(part[:2]).max()) for part in finite if len(part)), default=0)
+    if "loss" in name.lower() and early:
+        values = values[values <= BLOW_UP * early]
+    values = values.clip(-1e300, 1e300)
+    if values.size and values.min() > 0 and values.max() > 8 * values.min():
+        return Axis(float(values.min()) / 1.15, float(values.max()) * 1.15, log=True)
+    return Axis.around(values)
+
+
+def _thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:
+    """The same picture from fewer points: the lowest and highest in each narrow column."""
+    if len(xs) <= 2 * columns:
+        return xs, ys
+    starts = np.flatnonzero(np.diff(np.floor((xs - xs[0]) / ((xs[-1] - xs[0]) or 1) * columns), prepend=-1))
+    extremes = np.column_stack([np.fmin.reduceat(ys, starts), np.fmax.reduceat(ys, starts)])
+    return np.repeat(xs[starts], 2), extremes.ravel()

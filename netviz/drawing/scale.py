@@ -1,0 +1,63 @@
+"""From a value to its look: one of 256 levels, and each level's colour, opacity and width."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from netviz.drawing.theme import Theme, mix, rgba
+from netviz.runfile.table import Array
+
+PLAIN_LIMIT = 6.0
+"""The colour limit at which colour is plain sigmoid(value)."""
+REACH = 4.0
+"""Levels run on to this many limits, because width keeps growing after colour saturates."""
+NAN = 254
+
+# A level is twice a magnitude plus a sign bit, so the larger value always has the larger level.
+# Magnitudes are spaced by their square root: finest near zero, where colour changes fastest.
+_TOP = 126
+_SIZES = np.append(REACH * (np.arange(NAN) // 2 / _TOP) ** 2, [0, 0])
+_SIGNED = np.where(np.arange(256) % 2, -_SIZES, _SIZES)
+_SIGMOID = 1 / (1 + np.exp(-PLAIN_LIMIT * _SIGNED))
+
+
+def levels(values: Array, limit: float | Array) -> Array:
+    """The level of each value, where `limit` is the value at the legend's ends."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        magnitude = np.rint(np.sqrt(np.minimum(np.abs(values) / (limit * REACH), 1)) * _TOP)
+    return np.where(np.isfinite(values), 2 * magnitude + (values < 0), NAN).astype(np.uint8)
+
+
+def colours(theme: Theme) -> Array:
+    """(256, 4) bytes by level: the negative colour mixed toward the positive one through the sigmoid."""
+    table = mix(theme.negative, theme.positive, _SIGMOID)
+    table[NAN:] = rgba(theme.text)
+    return table
+
+
+def heat(theme: Theme) -> Array:
+    """(256, 4) bytes by level for maps and tiles, in which zero fades out as a weak line does."""
+    return np.where(
+        (np.arange(256) < NAN)[:, None],
+        mix(theme.faint, colours(theme), np.abs(2 * _SIGMOID - 1)),
+        rgba(theme.muted),
+    )
+
+
+@dataclass(frozen=True)
+class Pen:
+    """How a line of each level is drawn."""
+
+    colours: Array
+    opacities: Array
+    widths: Array
+
+    @classmethod
+    def make(cls, theme: Theme, widest: float, *, reach: float = 1, lines: int = 1) -> "Pen":
+        """Width peaks at `reach` limits. The more `lines` share a space, the more the weak ones fade."""
+        crowd = float(np.clip(np.log10(lines) - 1, 0, 2))
+        faintest, thinnest = 0.5 / (1 + 2.2 * crowd), min(widest / 2, 1.4 - 0.3 * crowd)
+        opacities = faintest + (1 - faintest) * np.minimum(_SIZES * (1.6 - 0.3 * crowd), 1) ** (1 + crowd / 2)
+        widths = thinnest + (widest - thinnest) * np.minimum(_SIZES / reach, 1)
+        opacities[NAN:] = 0.35
+        return cls(colours(theme), opacities, widths)

@@ -1,0 +1,112 @@
+"""The colours of a picture."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import to_hex, to_rgb
+
+from netviz.options import Options
+from netviz.runfile.table import Array
+
+READABLE = 4.5  # the WCAG contrast ratio for text
+
+
+@dataclass(frozen=True)
+class Theme:
+    background: str
+    faint: str
+    """Grid lines and empty cells."""
+    muted: str
+    """Secondary text."""
+    text: str
+    negative: str
+    positive: str
+    series: tuple[str, ...]
+    """For curves, runs and classes; the first two are those of loss and accuracy."""
+
+    @property
+    def loss(self) -> str:
+        return self.series[0]
+
+    @property
+    def accuracy(self) -> str:
+        return self.series[1]
+
+    def tint(self, colour: str, share: float) -> str:
+        """`colour` thinned toward the background."""
+        return to_hex(tuple(mix(self.background, colour, share)[:3] / 255))
+
+
+DARK = Theme(
+    background="#14161b",
+    faint="#2b2f39",
+    muted="#9aa3b5",
+    text="#eef0f4",
+    negative="#f23be6",
+    positive="#2be65a",
+    series=("#ffc857", "#6cb4ff", "#ff8472", "#5fe0d0", "#c3a6ff", "#c8dc6e"),
+)
+LIGHT = Theme(
+    background="#ffffff",
+    faint="#e2e5ec",
+    muted="#5d6679",
+    text="#1a1d26",
+    negative="#c613bd",
+    positive="#12a63b",
+    series=("#b85c00", "#2563eb", "#c81e4b", "#0b7f78", "#7c3aed", "#667a00"),
+)
+# Orange and blue stay apart under protanopia and deuteranopia, and mix to grey.
+COLORBLIND = {DARK: ("#ff9420", "#2f9bff"), LIGHT: ("#e56b00", "#0b72d9")}
+
+
+def choose_theme(options: Options) -> Theme:
+    background = options.background
+    theme = DARK if options.theme == "dark" else LIGHT
+    if background:
+        theme = max(DARK, LIGHT, key=lambda candidate: contrast(candidate.text, background))
+    if options.palette == "colorblind":
+        negative, positive = COLORBLIND[theme]
+        theme = replace(theme, negative=negative, positive=positive)
+    return _on(theme, background) if background else theme
+
+
+def _on(theme: Theme, background: str) -> Theme:
+    """The theme on another background, each colour moved toward black or white until it stands out."""
+    extreme = max("#000000", "#ffffff", key=lambda colour: contrast(colour, background))
+
+    def lifted(colour: str, ratio: float = READABLE) -> str:
+        shades = (to_hex(tuple(shade[:3] / 255)) for shade in mix(colour, extreme, np.linspace(0, 1, 21)))
+        return next((shade for shade in shades if contrast(shade, background) >= ratio), extreme)
+
+    return Theme(
+        background=background,
+        faint=replace(theme, background=background).tint(extreme, 0.12),
+        muted=lifted(theme.muted),
+        text=lifted(theme.text),
+        negative=lifted(theme.negative, 2),
+        positive=lifted(theme.positive, 2),
+        series=tuple(lifted(colour, 3) for colour in theme.series),
+    )
+
+
+def rgba(colour: str | Array) -> Array:
+    """A colour as four bytes."""
+    if isinstance(colour, str):
+        return np.rint(np.array([*to_rgb(colour), 1]) * 255).astype(np.uint8)
+    return colour
+
+
+def mix(start: str | Array, end: str | Array, share: Any) -> Array:
+    """RGBA bytes, `share` of the way from `start` to `end`; `share` may be an array."""
+    first = rgba(start).astype(np.float32)
+    mixed: Array = np.rint(first + (rgba(end) - first) * np.asarray(share, np.float32)[..., None])
+    return mixed.astype(np.uint8)
+
+
+def contrast(first: str, second: str) -> float:
+    """The WCAG contrast ratio, from 1 to 21."""
+    channels = np.array([to_rgb(first), to_rgb(second)])
+    linear = np.where(channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4)
+    luminance = linear @ [0.2126, 0.7152, 0.0722] + 0.05
+    return float(luminance.max() / luminance.min())

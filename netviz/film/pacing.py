@@ -1,0 +1,25 @@
+"""Which moment each frame shows."""
+
+import numpy as np
+
+from netviz.drawing.scene import Scene
+from netviz.options import Options
+from netviz.runfile.table import Array
+
+HOLD_SECONDS, HOLD_SHARE = 1.5, 1 / 8
+EVEN_SHARE = 0.2
+"""Even an adaptive film spends this share on the passing of time, so that a plateau is seen as one."""
+
+
+def frame_times(scene: Scene, options: Options) -> Array:
+    """One time per frame, never falling. The last is held, so that a looping film shows its result."""
+    times, happened = scene.timeline()
+    held = int(min(HOLD_SECONDS * options.fps, HOLD_SHARE * options.frames))
+    moving = options.frames - held
+    if moving == 1 or times[0] == times[-1]:
+        return np.full(options.frames, float(times[-1]))
+    share = (times - times[0]) / (times[-1] - times[0])
+    if options.pace == "adaptive" and happened[-1] > 0:
+        share = EVEN_SHARE * share + (1 - EVEN_SHARE) * happened / happened[-1]
+    shown = np.interp(np.linspace(0, share[-1], moving), share, times)
+    return np.append(shown, np.full(held, shown[-1]))

@@ -1,0 +1,159 @@
+"""Every choice about a picture or a film, with its default and its limits."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, Literal
+
+from netviz.errors import NetvizError
+
+SHAPES = {
+    "16:9": (1280, 720),
+    "4:3": (1024, 768),
+    "square": (1080, 1080),
+    "portrait": (720, 1280),
+    "720p": (1280, 720),
+    "1080p": (1920, 1080),
+    "4k": (3840, 2160),
+}
+CHOICES = {
+    "theme": ("dark", "light"),
+    "palette": ("magenta-green", "colorblind"),
+    "pace": ("adaptive", "even"),
+    "edges": ("weights", "change", "gradients"),
+    "nodes": ("biases", "activations"),
+}
+PANELS = ("loss", "accuracy", "answers")
+MIN_SIDE, MAX_SIDE, MAX_ASPECT = 160, 4096, 2.5
+MAX_FRAMES = 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    size: tuple[int, int] = (1280, 720)
+    fps: float = 25
+    duration: float = 12
+    theme: str = "dark"
+    palette: str = "magenta-green"
+    background: str | None = None
+    title: str | None = None
+    color_limit: float | Literal["auto"] = "auto"
+    pace: str = "adaptive"
+    edges: str = "weights"
+    nodes: str = "biases"
+    max_units: int | None = None
+    layers: tuple[str, ...] | None = None
+    metrics: tuple[str, ...] | None = None
+    panels: tuple[str, ...] = PANELS
+    captions: bool = True
+    max_file_size: int | None = None
+    at: tuple[int | Literal["last"], ...] | None = None
+
+    @property
+    def frames(self) -> int:
+        return max(1, round(self.fps * self.duration))
+
+
+def parse_options(**given: Any) -> Options:
+    """Check options, given as Python values or as typed after a flag. None means the default."""
+    known = [field.name for field in fields(Options)]
+    values = {}
+    for name, value in given.items():
+        if name not in known:
+            raise NetvizError(f"There is no option {name!r}. The options are {', '.join(known)}.")
+        if value is not None:
+            read, expected = _READERS[name]
+            try:
+                values[name] = read(value)
+            except (ValueError, TypeError, OverflowError):
+                raise NetvizError(f"--{name.replace('_', '-')} must be {expected}, not {value!r}.") from None
+    options = Options(**values)
+    if options.frames > MAX_FRAMES:
+        raise NetvizError(f"--fps × --duration is {options.frames:,} frames; the limit is {MAX_FRAMES:,}.")
+    return options
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def _number(value: Any, low: float, high: float) -> float:
+    _require(low <= float(value) <= high)
+    return float(value)
+
+
+def _whole(value: Any, low: float, high: float) -> int:
+    _require(_number(value, low, high).is_integer())
+    return int(float(value))
+
+
+def _size(value: Any) -> tuple[int, int]:
+    if isinstance(value, str):
+        value = SHAPES.get(value.lower()) or re.split("[x×]", value.lower())
+    width, height = (_whole(side, MIN_SIDE, MAX_SIDE) for side in value)
+    _number(width / height, 1 / MAX_ASPECT, MAX_ASPECT)
+    return width, height
+
+
+def _bytes(value: Any) -> int:
+    number = str(value).lower().removesuffix("b")
+    power = " kmg".find(number[-1:])
+    return int(_number(float(number[:-1]) * 1000**power if power > 0 else number, 1, 1e15))
+
+
+def _names(value: str | Iterable[Any]) -> tuple[str, ...]:
+    names = tuple(str(name).strip() for name in (value.split(",") if isinstance(value, str) else value))
+    _require(all(names))
+    return tuple(dict.fromkeys(names))
+
+
+def _panels(value: Any) -> tuple[str, ...]:
+    names = () if value == "none" else _names(value)
+    _require(set(names) <= set(PANELS))
+    return names
+
+
+def _steps(value: Any) -> tuple[int | str, ...]:
+    names = _names([value] if isinstance(value, Integral) else value)
+    _require(names)
+    return tuple(name if name == "last" else _whole(name, 0, 1e18) for name in names)
+
+
+def _colour(value: Any) -> str:
+    from matplotlib.colors import to_hex
+
+    return to_hex(f"#{value}" if re.fullmatch("[0-9a-fA-F]{6}", str(value)) else value)
+
+
+Reader = tuple[Callable[[Any], Any], str]
+
+
+def _choice(choices: tuple[str, ...]) -> Reader:
+    return lambda value: choices[choices.index(value)], " or ".join(choices)
+
+
+_READERS: dict[str, Reader] = {
+    **{name: _choice(choices) for name, choices in CHOICES.items()},
+    "size": (
+        _size,
+        f"{', '.join(SHAPES)} or WIDTHxHEIGHT with sides of {MIN_SIDE} to {MAX_SIDE} pixels, "
+        f"one at most {MAX_ASPECT} times the other",
+    ),
+    "fps": (lambda value: _number(value, 1, 120), "a number from 1 to 120"),
+    "duration": (lambda value: _number(value, 0.01, MAX_FRAMES), "a positive number of seconds"),
+    "background": (_colour, "a colour such as '#0b1e3a' or white"),
+    "title": (str, "text"),
+    "color_limit": (
+        lambda value: value if value == "auto" else _number(value, 1e-30, 1e30),
+        "auto or a positive number",
+    ),
+    "max_units": (lambda value: _whole(value, 1, 1e9), "a whole number from 1"),
+    "layers": (_names, "name patterns separated by commas"),
+    "metrics": (_names, "metric names separated by commas"),
+    "panels": (_panels, f"none, or some of {','.join(PANELS)}"),
+    "captions": (bool, "True or False"),
+    "max_file_size": (_bytes, "a size such as 2MB or 500kB"),
+    "at": (_steps, "steps separated by commas, such as 0,500,last"),
+}

@@ -1,19 +1,166 @@
-"""Exact events in a run."""
+"""Exact events in a run. Each is a fact about what was recorded, and its detail says how far that goes."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import groupby
 
-from netviz.runfile.run import Run
+import numpy as np
+
+from netviz.analysis.chain import chain_at, dense_layers, layers_at
+from netviz.analysis.curves import Chart, charts
+from netviz.analysis.verdict import has_nan, is_loss, splits, wrong_parts
+from netviz.errors import NetvizError
+from netviz.maths.network import forward
+from netviz.runfile.run import ProbeRecord, Run
+from netviz.runfile.table import Array
+
+MOST_BITS = 8
+"""Of wider answers, only the first bit to come right is named."""
 
 
 @dataclass(frozen=True)
 class Milestone:
     step: int
     text: str
-    """A caption of up to about 45 characters, without the step."""
+    """A short caption, without the step."""
     chart: str
     """The name of the chart on which it is marked."""
+    detail: str
+    """What was checked, in a sentence or two."""
 
 
 def milestones(run: Run) -> list[Milestone]:
-    """In the order of their steps."""
-    return []
+    """In the order of their steps, and at most one a step."""
+    shown = charts([run])
+    loss = next(filter(is_loss, shown), None)
+    home = (loss or shown[0]).name if shown else "loss"
+    snapshots = range(len(run.steps))
+    # No optimizer brings a weight back from NaN, so the first is found by halving.
+    healthy = bisect_left(snapshots, True, key=partial(has_nan, run)) if has_nan(run, -1) else len(snapshots)
+    found = [
+        *_first_nan(run, loss, healthy, home),
+        *(_answers(run.probe) if run.probe and run.probe.info.kind != "values" else ()),
+        *(_best_held_out(loss) if loss else ()),
+        *_dead_units(run, healthy, home),
+    ]
+    found.sort(key=lambda event: event.step)
+    return [_merged(list(events)) for _, events in groupby(found, lambda event: event.step)]
+
+
+def _merged(events: list[Milestone]) -> Milestone:
+    text, detail = "; ".join(e.text for e in events), " ".join(dict.fromkeys(e.detail for e in events))
+    return Milestone(events[0].step, text, events[0].chart, detail)
+
+
+def _first_nan(run: Run, loss: Chart | None, healthy: int, home: str) -> Iterator[Milestone]:
+    series = [("loss", curve.steps, np.isnan(curve.values)) for curve in (loss.curves if loss else ())]
+    series.append(("weights", run.steps, np.arange(len(run.steps)) >= healthy))
+    firsts = [(int(steps[nan.argmax()]), place) for place, steps, nan in series if nan.any()]
+    if firsts:
+        step, place = min(firsts)
+        detail = "No loss or weight recorded before this step is NaN."
+        yield Milestone(step, f"first NaN, in the {place}", home, detail)
+
+
+def _best_held_out(loss: Chart) -> Iterator[Milestone]:
+    curve = next((curve for curve in loss.curves if curve.held_out), None)
+    # Several values at one step are single batches, and the lowest of those is only the easiest batch.
+    if curve is None or not np.diff(curve.steps).all():
+        return
+    values = np.where(np.isfinite(curve.values), curve.values, np.inf)
+    best = int(values.argmin())
+    if values[best] < values[-1]:  # a loss that is still falling has not had its best
+        text = f"best {curve.label or 'held-out'} {loss.name}, {values[best]:.4g}"
+        detail = f"The lowest of its {len(values):,} recorded values; the last is {curve.values[-1]:.4g}."
+        yield Milestone(int(curve.steps[best]), text, loss.name, detail)
+
+
+def _answers(probe: ProbeRecord) -> Iterator[Milestone]:
+    groups, steps = splits(probe), probe.steps
+    if not groups:
+        return
+    final = wrong_parts(probe, probe.outputs[-1])
+    bits = final.shape[1] if probe.info.kind == "bits" else 1
+    members = np.array(list(groups.values()), np.float32)
+
+    def failures(outputs: Array) -> Array:
+        """(evaluations, splits, bits): whether any row is wrong. A product is far quicker than any()."""
+        counts = members @ wrong_parts(probe, outputs).astype(np.float32)
+        return np.asarray((counts if bits > 1 else counts.sum(axis=2, keepdims=True)) > 0)
+
+    wrong = np.concatenate([failures(block) for block in probe.outputs.blocks()])
+    for number, (split, rows) in enumerate(groups.items()):
+        examples = f"{'sampled ' * bool(probe.info.population)}{split} {probe.info.noun}"
+        whole, text = wrong[:, number].max(axis=1), f"all {rows.sum():,} {examples} right"
+        solved = _right_from(whole)
+        if solved < len(steps):
+            yield _lasting(steps, solved, text)
+        elif not whole.all():
+            first = int(whole.argmin())
+            detail = f"Some are wrong again at step {steps[first + whole[first:].argmax()]:,}."
+            yield Milestone(int(steps[first]), f"{text}, for a while", "accuracy", detail)
+        if number == 0 and bits > 1:
+            starts = np.array([_right_from(bit) for bit in wrong[:, 0].T])
+            for start in np.unique(starts[starts < solved])[: None if bits <= MOST_BITS else 1]:
+                named = _bit_names(probe, np.flatnonzero(starts == start))
+                yield _lasting(steps, start, f"{named} right in all {examples}")
+
+
+def _right_from(wrong: Array) -> int:
+    """The evaluation after the last wrong one."""
+    return int(np.flatnonzero(wrong).max(initial=-1)) + 1
+
+
+def _bit_names(probe: ProbeRecord, bits: Array) -> str:
+    names = probe.info.output_names
+    if len(bits) > 3:
+        return f"{len(bits):,} bits"
+    return ", ".join(names[bit] if names else f"bit {bit}" for bit in bits)
+
+
+def _lasting(steps: Array, first: int, text: str) -> Milestone:
+    count, before = len(steps) - first, f"; not so at step {steps[first - 1]:,}" if first else ""
+    if count == 1:
+        return Milestone(int(steps[first]), text, "accuracy", f"True at the last evaluation{before}.")
+    detail = f"True at all {count:,} evaluations from here to step {steps[-1]:,}{before}."
+    return Milestone(int(steps[first]), f"{text} from here on", "accuracy", detail)
+
+
+def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
+    """Of the units that are dead at the end: those that were so at the start, and one of the deaths."""
+    if not healthy or not any(layer.activation == "relu" for layer in run.layers):
+        return
+    last = healthy - 1
+    try:
+        chain = chain_at(run, int(run.steps[last]))
+    except NetvizError:  # the units' values cannot be recomputed, so nothing is known of them
+        return
+    layers = dense_layers(run)
+    relus = [number for number, layer in enumerate(layers) if layer.activation == "relu"]
+    units = [(layers[n].name, unit) for n in relus for unit in range(chain.layers[n].W.shape[1])]
+
+    @cache
+    def dead(snapshot: int) -> Array:
+        with np.errstate(all="ignore"):
+            values = forward(layers_at(run, layers, snapshot)[: relus[-1] + 1], chain.inputs)
+        return np.concatenate([values[n].z.max(axis=0) <= 0 for n in relus])
+
+    if not dead(last).any():
+        return
+    found = {0: dead(last) & dead(0)}
+    if (dying := dead(last) & ~dead(0)).any():
+        snapshot = bisect_left(range(last), True, key=lambda n: bool(dead(n)[dying].any()))
+        found[snapshot] = dead(snapshot) & dying
+    for snapshot, which in found.items():
+        if count := int(which.sum()):
+            name, unit = units[which.argmax()]
+            subject = "a ReLU unit" if count == 1 else f"{count:,} ReLU units"
+            before = f", unlike at step {run.steps[snapshot - 1]:,}" if snapshot else ""
+            detail = (
+                f"{'Unit' if count == 1 else 'Among them, unit'} {unit} of layer '{name}' gives 0 for all "
+                f"{len(chain.inputs):,} probe examples{before}. At step {chain.step:,}, "
+                f"{dead(last).sum():,} of {len(units):,} do."
+            )
+            yield Milestone(int(run.steps[snapshot]), f"{subject} dead on the whole probe", home, detail)

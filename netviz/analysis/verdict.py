@@ -1,0 +1,181 @@
+"""How a run ended: is the loss low, are the bits right, is the whole answer right, and on which examples."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from netviz.analysis.curves import Chart, charts
+from netviz.maths.scoring import IGNORED, NO_ANSWER, answers, parts_right
+from netviz.runfile.run import ProbeRecord, Run
+from netviz.runfile.table import Array
+
+TRAINING, HELD_OUT = "training", "held-out"
+
+
+@dataclass(frozen=True)
+class Count:
+    right: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Score:
+    """The probe's last evaluation, on its training or its held-out rows."""
+
+    rows: int
+    answers: Count | None = None
+    parts: Count | None = None
+    """Bits or labels, where an answer has several."""
+    error: float | None = None
+    """For real values, the root mean square, in the targets' own units."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The last value of a charted metric, as recorded."""
+
+    chart: Chart
+    split: str
+    name: str
+    source: str
+    step: int
+    value: float
+
+
+@dataclass(frozen=True)
+class Mistake:
+    row: int
+    name: str
+    split: str
+    expected: str
+    given: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    readings: list[Reading]
+    """Without the probe's accuracies, which `scores` give as exact counts."""
+    scores: dict[str, Score]
+    """By split. Empty without a probe that has targets."""
+    diverged: bool
+
+    @property
+    def wrong(self) -> int | None:
+        """How many of the probe's examples are wrong; None where answers are not right or wrong."""
+        counts = [score.answers for score in self.scores.values() if score.answers]
+        return sum(count.total - count.right for count in counts) if counts else None
+
+
+def verdict(run: Run) -> Verdict:
+    probe = run.probe
+    scores = {split: _score(probe, rows) for split, rows in splits(probe).items()} if probe else {}
+    readings = []
+    for chart in charts([run]):
+        for curve in chart.curves:
+            name, metric = next(pair for pair in run.metrics.items() if pair[1].steps is curve.steps)
+            if not (scores and metric.source == "probe" and chart.name == "accuracy"):
+                split, step = HELD_OUT if curve.held_out else TRAINING, int(curve.steps[-1])
+                readings.append(Reading(chart, split, name, metric.source, step, float(curve.values[-1])))
+    losses = [reading.value for reading in readings if is_loss(reading.chart)]
+    return Verdict(readings, scores, has_nan(run, -1) or not np.isfinite(losses).all())
+
+
+def is_loss(chart: Chart) -> bool:
+    return "loss" in chart.name.lower()
+
+
+def has_nan(run: Run, snapshot: int) -> bool:
+    """In the parameters. A tensor's mean tells of the part of it that was not stored."""
+    partial = run.tables.get("statistics")
+    means = partial[snapshot][:, 0] if partial else ()
+    return bool(np.isnan(run.tables["values"][snapshot]).any() or np.isnan(means).any())
+
+
+def splits(probe: ProbeRecord) -> dict[str, Array]:
+    """The rows that can be marked, training first."""
+    both = {TRAINING: ~probe.held_out, HELD_OUT: probe.held_out}
+    return {split: rows for split, rows in both.items() if rows.any() and probe.targets is not None}
+
+
+def wrong_parts(probe: ProbeRecord, outputs: Array) -> Array:
+    """(..., rows, parts) bool. A label that the loss ignores is never wrong."""
+    assert probe.targets is not None
+    wrong = ~parts_right(probe.info.kind, outputs, probe.targets, probe.info.threshold)
+    return wrong & (probe.targets != IGNORED) if probe.info.kind == "labels" else wrong
+
+
+def mistakes(probe: ProbeRecord, most: int) -> list[Mistake]:
+    """The first examples that are wrong at the end; for real values, those furthest off."""
+    if probe.targets is None:
+        return []
+    info, outputs = probe.info, probe.outputs[-1]
+    if info.kind == "values":
+        misses = np.nan_to_num(np.abs(_errors(probe)).max(axis=1), nan=np.inf)
+        rows = np.argsort(-misses, kind="stable")[: np.count_nonzero(misses)]
+    else:
+        rows = np.flatnonzero(wrong_parts(probe, outputs).any(axis=1))
+    given = answers(info.kind, outputs, info.threshold)
+    return [
+        Mistake(
+            row,
+            _name(probe, row),
+            HELD_OUT if probe.held_out[row] else TRAINING,
+            _spelt(probe, probe.targets[row]),
+            _spelt(probe, given[row]),
+        )
+        for row in rows[:most].tolist()
+    ]
+
+
+def _score(probe: ProbeRecord, rows: Array) -> Score:
+    assert probe.targets is not None
+    count = int(rows.sum())
+    if probe.info.kind == "values":
+        with np.errstate(over="ignore"):
+            return Score(count, error=float(np.sqrt(np.mean(_errors(probe)[rows] ** 2))))
+    wrong = wrong_parts(probe, probe.outputs[-1])[rows]
+    marked = int((probe.targets[rows] != IGNORED).sum())
+    parts = Count(marked - int(wrong.sum()), marked) if wrong.shape[1] > 1 else None
+    return Score(count, Count(count - int(wrong.any(axis=1).sum()), count), parts)
+
+
+def _errors(probe: ProbeRecord) -> Array:
+    assert probe.targets is not None
+    scaling = probe.info.target_scaling
+    with np.errstate(invalid="ignore"):
+        return np.asarray(_unscaled(probe.outputs[-1], scaling) - _unscaled(probe.targets, scaling))
+
+
+def _unscaled(values: Array, scaling: tuple[tuple[float, float], ...] | None) -> Array:
+    centre, spread = np.transpose(scaling or [(0.0, 1.0)])
+    return np.asarray(values * spread + centre)
+
+
+def _name(probe: ProbeRecord, row: int) -> str:
+    """Its own name, or else its place in the probe, with its inputs if they are few."""
+    info = probe.info
+    if info.example_names:
+        return info.example_names[row]
+    if probe.inputs is None or prod(probe.inputs.row_shape) > 4:
+        return f"no. {row}"
+    inputs = _unscaled(probe.inputs[row].ravel(), info.input_scaling)
+    return f"no. {row} ({', '.join(f'{value:z.3g}' for value in inputs.round(5))})"
+
+
+def _spelt(probe: ProbeRecord, answer: Array, most: int = 12) -> str:
+    """An answer as a person would give it: a sum, a class's name, or its first few values."""
+    info = probe.info
+    if info.kind == "values":
+        words = [
+            f"{value:.4g}".replace("nan", "NaN") for value in _unscaled(answer, info.target_scaling)[:most]
+        ]
+    elif np.any(answer == NO_ANSWER):
+        return "NaN"
+    elif info.kind == "classes":
+        return info.output_names[int(answer)] if info.output_names else str(answer)
+    elif info.kind == "bits" and info.operands:
+        return str(sum(int(bit) << place for place, bit in enumerate(answer)))
+    else:
+        words = ["–" if part == IGNORED else f"{part:.0f}" for part in answer[:most]]
+    return ", ".join(words) + ", …" * (len(answer) > most)

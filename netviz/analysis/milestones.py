@@ -10,7 +10,7 @@ import numpy as np
 
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
 from netviz.analysis.curves import Chart, charts
-from netviz.analysis.verdict import has_nan, is_loss, splits, wrong_parts
+from netviz.analysis.verdict import TRAINING, has_nan, is_loss, splits, wrong_parts
 from netviz.errors import NetvizError
 from netviz.maths.network import forward
 from netviz.runfile.run import ProbeRecord, Run
@@ -41,7 +41,7 @@ def milestones(run: Run) -> list[Milestone]:
     healthy = bisect_left(snapshots, True, key=partial(has_nan, run)) if has_nan(run, -1) else len(snapshots)
     found = [
         *_first_nan(run, loss, healthy, home),
-        *(_answers(run.probe) if run.probe and run.probe.info.kind != "values" else ()),
+        *(_answers(run, run.probe) if run.probe and run.probe.info.kind != "values" else ()),
         *(_best_held_out(loss) if loss else ()),
         *_dead_units(run, healthy, home),
     ]
@@ -77,12 +77,11 @@ def _best_held_out(loss: Chart) -> Iterator[Milestone]:
         yield Milestone(int(curve.steps[best]), text, loss.name, detail)
 
 
-def _answers(probe: ProbeRecord) -> Iterator[Milestone]:
+def _answers(run: Run, probe: ProbeRecord) -> Iterator[Milestone]:
     groups, steps = splits(probe), probe.steps
     if not groups:
         return
-    final = wrong_parts(probe, probe.outputs[-1])
-    bits = final.shape[1] if probe.info.kind == "bits" else 1
+    bits = probe.outputs.row_shape[-1] if probe.info.kind == "bits" else 1
     members = np.array(list(groups.values()), np.float32)
 
     def failures(outputs: Array) -> Array:
@@ -93,17 +92,22 @@ def _answers(probe: ProbeRecord) -> Iterator[Milestone]:
     wrong = np.concatenate([failures(block) for block in probe.outputs.blocks()])
     for number, (split, rows) in enumerate(groups.items()):
         examples = f"{'sampled ' * bool(probe.info.population)}{split} {probe.info.noun}"
-        whole, text = wrong[:, number].max(axis=1), f"all {rows.sum():,} {examples} right"
-        solved = _right_from(whole)
-        if solved < len(steps):
-            yield _lasting(steps, solved, text)
+        at, whole = steps, wrong[:, number].max(axis=1)
+        # A long run keeps the accuracy of every evaluation, but the outputs of only some.
+        accuracy = run.metrics.get("accuracy" if split == TRAINING else "val_accuracy")
+        if accuracy and accuracy.source == "probe":
+            at, whole = accuracy.steps, accuracy.values < 1
+        text, solved = f"all {rows.sum():,} {examples} right", _right_from(whole)
+        if solved < len(at):
+            yield _lasting(at, solved, text)
         elif not whole.all():
             first = int(whole.argmin())
-            detail = f"Some are wrong again at step {steps[first + whole[first:].argmax()]:,}."
-            yield Milestone(int(steps[first]), f"{text}, for a while", "accuracy", detail)
+            detail = f"Some are wrong again at step {at[first + whole[first:].argmax()]:,}."
+            yield Milestone(int(at[first]), f"{text}, for a while", "accuracy", detail)
         if number == 0 and bits > 1:
             starts = np.array([_right_from(bit) for bit in wrong[:, 0].T])
-            for start in np.unique(starts[starts < solved])[: None if bits <= MOST_BITS else 1]:
+            sooner = steps.searchsorted(at[solved]) if solved < len(at) else len(steps)
+            for start in np.unique(starts[starts < sooner])[: None if bits <= MOST_BITS else 1]:
                 named = _bit_names(probe, np.flatnonzero(starts == start))
                 yield _lasting(steps, start, f"{named} right in all {examples}")
 
@@ -124,7 +128,7 @@ def _lasting(steps: Array, first: int, text: str) -> Milestone:
     count, before = len(steps) - first, f"; not so at step {steps[first - 1]:,}" if first else ""
     if count == 1:
         return Milestone(int(steps[first]), text, "accuracy", f"True at the last evaluation{before}.")
-    detail = f"True at all {count:,} evaluations from here to step {steps[-1]:,}{before}."
+    detail = f"True at all {count:,} stored evaluations from here to step {steps[-1]:,}{before}."
     return Milestone(int(steps[first]), f"{text} from here on", "accuracy", detail)
 
 

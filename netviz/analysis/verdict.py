@@ -74,7 +74,7 @@ def verdict(run: Run) -> Verdict:
     for chart in charts([run]):
         for curve in chart.curves:
             name, metric = next(pair for pair in run.metrics.items() if pair[1].steps is curve.steps)
-            if not (scores and metric.source == "probe" and chart.name == "accuracy"):
+            if not (scores and metric.source == "probe" and chart.shares):
                 split, step = HELD_OUT if curve.held_out else TRAINING, int(curve.steps[-1])
                 readings.append(Reading(chart, split, name, metric.source, step, float(curve.values[-1])))
     losses = [reading.value for reading in readings if is_loss(reading.chart)]
@@ -94,15 +94,21 @@ def has_nan(run: Run, snapshot: int) -> bool:
 
 def splits(probe: ProbeRecord) -> dict[str, Array]:
     """The rows that can be marked, training first."""
+    if probe.targets is None:
+        return {}
+    marked = (
+        np.ones_like(probe.held_out)
+        if probe.info.kind != "labels"
+        else (probe.targets != IGNORED).any(axis=1)
+    )
     both = {TRAINING: ~probe.held_out, HELD_OUT: probe.held_out}
-    return {split: rows for split, rows in both.items() if rows.any() and probe.targets is not None}
+    return {split: rows & marked for split, rows in both.items() if (rows & marked).any()}
 
 
 def wrong_parts(probe: ProbeRecord, outputs: Array) -> Array:
-    """(..., rows, parts) bool. A label that the loss ignores is never wrong."""
+    """(..., rows, parts) bool."""
     assert probe.targets is not None
-    wrong = ~parts_right(probe.info.kind, outputs, probe.targets, probe.info.threshold)
-    return wrong & (probe.targets != IGNORED) if probe.info.kind == "labels" else wrong
+    return ~parts_right(probe.info.kind, outputs, probe.targets, probe.info.threshold)
 
 
 def mistakes(probe: ProbeRecord, most: int) -> list[Mistake]:

@@ -32,7 +32,10 @@ def test_a_bit_counts_from_its_last_mistake(tmp_path):
         10: "b right in all training sums from here on",
         30: "a right in all training sums from here on",
     }
-    assert milestones(run)[1].detail == "True at all 2 evaluations from here to step 40; not so at step 20."
+    assert (
+        milestones(run)[1].detail
+        == "True at all 2 stored evaluations from here to step 40; not so at step 20."
+    )
 
 
 def test_bits_share_a_caption_and_the_whole_answer_stands_for_the_last(tmp_path):
@@ -73,6 +76,13 @@ def test_events_at_one_step_are_merged(tmp_path):
 def test_a_sample_is_called_one_and_steps_are_the_probes_own(tmp_path):
     run = bits(tmp_path, [(slice(2),)], True, steps=[0, 20, 70, 90, 100], population=1000)
     assert events(run) == {70: "all 4 sampled held-out sums right from here on"}
+
+
+def test_a_relapse_between_the_stored_outputs_counts(tmp_path):
+    tables = probe_tables([0, 10, 20], np.zeros((2, 3)), [1, 1], np.tile([0, 1], (3, 2, 1)))
+    metrics = {"accuracy": ([0, 5, 10, 15, 18, 20], [1, 1, 1, 0.5, 1, 1], "probe")}
+    run = drifting(tmp_path / "run.npz", (3, 2), tables=tables, metrics=metrics, probe=ProbeInfo("classes"))
+    assert events(run) == {18: "all 2 training answers right from here on"}
 
 
 @pytest.mark.parametrize(("last", "expected"), [([0, 1.0], [10]), ([1.0, 0], []), ([0, np.nan], [])])

@@ -1,0 +1,33 @@
+"""`netviz report`"""
+
+from typing import Any
+
+import click
+
+from netviz.cli.look import checked, look_flags
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, metavar="RUN...")
+@click.option(
+    "-o",
+    "--output",
+    multiple=True,
+    metavar="FILE",
+    help="A .html page or a .pptx deck; also a .mp4 or .gif, to keep the film. Repeatable. "
+    "An existing deck is moved aside.  [default: outputs/NAME.html]",
+)
+@look_flags(without=("max_file_size",))
+def report(runs: tuple[str, ...], output: tuple[str, ...], **options: Any) -> None:
+    """Write an offline HTML report or a PowerPoint deck, of a run or of up to four compared.
+
+    \b
+    Examples:
+      netviz report run.npz
+      netviz report run.npz -o talk.pptx --theme light
+      netviz report slow.npz fast.npz --at 0,500,last
+    """
+    options = checked(options)
+    from netviz import reporting
+
+    click.echo(reporting.report(runs, output, **options))

@@ -1,0 +1,72 @@
+"""The public function that turns runs into documents."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from netviz.api import Outputs, Runs, load_runs, output_paths
+from netviz.errors import NetvizError
+from netviz.files import numbered, whole, writing
+from netviz.film.result import Result, Written
+from netviz.film.targets import FILMS, targets
+from netviz.options import parse_options
+from netviz.reports import pictures
+
+PAGE, DECK = ".html", ".pptx"
+
+
+@dataclass(frozen=True)
+class Replacement(Written):
+    old: Path | None = None
+    """Where the file of the same name went."""
+
+    def __str__(self) -> str:
+        return super().__str__() + (f"; the earlier deck is now {self.old}" if self.old else "")
+
+
+def report(runs: Runs, output: Outputs = None, **options: Any) -> Result:
+    """Write an HTML report or a PowerPoint deck of a run, or of up to four compared.
+
+    The extension of each `output` picks its format: .html or .pptx, and .mp4 or .gif for the report's film
+    as a file of its own, from the same pass. The default is outputs/NAME.html. An existing deck is moved
+    aside. Keywords mirror the flags of `netviz report`.
+    """
+    chosen, loaded = parse_options(**options), load_runs(runs)
+    if chosen.max_file_size is not None:
+        raise NetvizError(
+            "max_file_size is for render. A smaller size, fps or duration makes a smaller report."
+        )
+    wanted = targets(output_paths(output, loaded, [PAGE]), [run.path for run in loaded], (PAGE, DECK, *FILMS))
+    films = [target for target in wanted if target.suffix in FILMS]
+    with ExitStack() as stack:
+        drafts = {target: stack.enter_context(whole(target.path)) for target in wanted if target not in films}
+        suffixes = {target.suffix for target in wanted}
+        contents: dict[str, bytes] = {}
+        written: dict[Path, Written] = {}
+        # Imported here, so that neither format waits for the other's library.
+        if DECK in suffixes:
+            from netviz.reports.deck import deck
+
+            contents[DECK] = deck(loaded, chosen)
+        if suffixes - {DECK}:
+            from netviz.reports.page import page
+
+            film = pictures.film(loaded, chosen, ".mp4", films)
+            written |= {item.path: item for item in film.written}
+            contents[PAGE] = page(loaded, chosen, film)
+        for target, draft in drafts.items():
+            with writing(target.path):
+                size = draft.write_bytes(contents[target.suffix])
+                old = _move_aside(target.path) if target.suffix == DECK else None
+            written[target.path] = Replacement(target.path, size, old=old)
+    return Result(tuple(written[target.path] for target in wanted))
+
+
+def _move_aside(path: Path) -> Path | None:
+    """A deck may hold someone's edits."""
+    if not path.exists():
+        return None
+    real = path.resolve() if path.is_symlink() else path
+    return real.rename(next(name for name in numbered(real) if not os.path.lexists(name)))

@@ -1,0 +1,1 @@
+"""Runs as documents: an HTML page and a PowerPoint deck."""

@@ -1,0 +1,108 @@
+"""The report as one HTML file that needs nothing else."""
+
+from base64 import b64encode
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from netviz import __version__
+from netviz.analysis.curves import charts
+from netviz.analysis.timeline import Clock
+from netviz.analysis.verdict import Mistake, mistakes
+from netviz.drawing.header import default_title
+from netviz.drawing.panels.plot import Axis
+from netviz.drawing.theme import LIGHT, Theme, choose_theme
+from netviz.options import Options
+from netviz.reports import pictures
+from netviz.reports.layers import layer_plots
+from netviz.reports.plots import SIDE, curve_plot
+from netviz.reports.provenance import commands, settings
+from netviz.reports.summary import caveats, summaries, verdict_table
+from netviz.runfile.run import ProbeRecord, Run
+
+MOST_MISTAKES, MOST_MISSES = 24, 8
+OPEN_LAYERS = 6
+"""Shown at once; the rest are a click away."""
+THUMBNAIL = 96
+
+# Charts name their colours by CSS variables, so that the style sheet can swap them for print.
+_VARIABLES = replace(
+    LIGHT, muted="var(--muted)", series=tuple(f"var(--s{n})" for n in range(len(LIGHT.series)))
+)
+
+
+def page(runs: Sequence[Run], options: Options, film: pictures.Film) -> bytes:
+    found, clock, theme = summaries(runs), Clock(runs), choose_theme(options)
+    across = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)
+    names = [summary.label for summary in found]
+    plots = [
+        curve_plot(chart, across, _VARIABLES, names, film.steps) for chart in charts(runs, options.metrics)
+    ]
+    events = [
+        (min(bisect_left(film.steps, event.step), len(film.steps) - 1), event, number)
+        for number, summary in enumerate(found)
+        for event in summary.milestones
+    ]
+    environment = Environment(
+        loader=PackageLoader("netviz.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda data: b64encode(data).decode()
+    text = environment.get_template("report.html").render(
+        title=options.title or default_title(runs),
+        dark=pictures.is_dark(theme),
+        options=options,
+        version=__version__,
+        screen=_colours(theme),
+        paper=_colours(LIGHT),
+        side=SIDE,
+        open_layers=max(2, OPEN_LAYERS // len(runs)),
+        film=film,
+        player={
+            "fps": options.fps,
+            "steps": film.steps,
+            "places": across.share(film.steps).round(4).tolist(),
+            "readouts": [readout.values for plot in plots for readout in plot.readouts],
+        },
+        plots=plots,
+        summaries=found,
+        table=verdict_table(found),
+        caveats=caveats(found),
+        events=sorted(events, key=lambda event: event[1].step),
+        stages=pictures.stages(runs, options),
+        layers=[layer_plots(run, across, _VARIABLES, options.layers) for run in runs],
+        mistakes=[_mistakes(run.probe) if run.probe else [] for run in runs],
+        settings=settings(runs),
+        commands=commands(runs, options, ".html"),
+    )
+    return text.encode(errors="replace")
+
+
+def _colours(theme: Theme) -> dict[str, str]:
+    named = {name: getattr(theme, name) for name in ("background", "faint", "muted", "text")}
+    return named | {f"s{number}": colour for number, colour in enumerate(theme.series)}
+
+
+def _mistakes(probe: ProbeRecord) -> list[tuple[Mistake, bytes | None]]:
+    most = MOST_MISSES if probe.info.kind == "values" else MOST_MISTAKES
+    return [(mistake, _thumbnail(probe, mistake.row)) for mistake in mistakes(probe, most)]
+
+
+def _thumbnail(probe: ProbeRecord, row: int) -> bytes | None:
+    """A PNG of an input that is shaped like a grey or colour image."""
+    shape = probe.inputs.row_shape if probe.inputs else ()
+    if probe.inputs is None or len(shape) < 2 or shape[:-2] not in ((), (1,), (3,)) or min(shape[-2:]) < 5:
+        return None
+    import imageio.v3 as iio  # slow to import, and most runs have no images
+
+    stride = -(-max(shape) // THUMBNAIL)
+    pixels = np.nan_to_num(probe.inputs[row].astype(float), posinf=0, neginf=0).reshape(-1, *shape[-2:])
+    pixels = np.moveaxis(pixels[:, ::stride, ::stride], 0, -1).squeeze()
+    levels = (pixels - pixels.min()) / (np.ptp(pixels) or 1) * 255
+    return iio.imwrite("<bytes>", levels.round().astype(np.uint8), extension=".png")

@@ -1,0 +1,109 @@
+"""Charts for the page. Their paths stretch to any width, while their labels stay ordinary text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from netviz.analysis.curves import Chart
+from netviz.analysis.playhead import latest
+from netviz.drawing.numbers import figure, percent
+from netviz.drawing.panels.chart import curve_colours, thinned, value_axis
+from netviz.drawing.panels.plot import Axis
+from netviz.drawing.theme import Theme
+from netviz.runfile.table import Array
+
+SIDE = 1000
+"""Of the square in which paths are drawn."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    path: str
+    colour: str
+    style: str = "line"
+    """A class of the style sheet: line, dashed, raw or band."""
+
+
+@dataclass(frozen=True)
+class Readout:
+    label: str
+    colour: str
+    style: str = "line"
+    values: Sequence[str] = ()
+    """One for each frame of the film."""
+
+
+@dataclass(frozen=True)
+class WebPlot:
+    title: str
+    across: Axis
+    up: Axis
+    traces: list[Trace]
+    readouts: list[Readout]
+    note: str = ""
+    name: str = ""
+    """Of its chart, for the milestones marked on it."""
+
+
+def curve_plot(
+    chart: Chart, across: Axis, theme: Theme, names: Sequence[str], frames: Sequence[int]
+) -> WebPlot:
+    """With several runs, colour tells the run and dashes the split, as in the film."""
+    compared = len(names) > 1
+    curves = [curve for curve in chart.curves if not (compared and curve.bits)]
+    colours = [theme.series[curve.run] for curve in curves] if compared else curve_colours(theme, chart)
+    up, written = (
+        (Axis(0, 1, percent=True), percent) if chart.shares else (value_axis(curves, chart.name), figure)
+    )
+    traces, readouts = [], []
+    for curve, colour in zip(curves, colours, strict=True):
+        style = "dashed" if curve.held_out and not all(other.held_out for other in curves) else "line"
+        if curve.smooth is not None:
+            traces.append(Trace(line(across, up, curve.steps, curve.values), colour, "raw"))
+        shown = curve.values if curve.smooth is None else curve.smooth
+        traces.append(Trace(line(across, up, curve.steps, shown), colour, style))
+        points = [latest(curve.steps, step) for step in frames]
+        values = [written(float(curve.values[point])) if point >= 0 else "–" for point in points]
+        readouts.append(
+            Readout(", ".join(filter(None, [names[curve.run], curve.label])), colour, style, values)
+        )
+    smoothed = "smoothed over the raw values" * any(curve.smooth is not None for curve in curves)
+    return WebPlot(
+        chart.title,
+        across,
+        up,
+        traces,
+        readouts,
+        notes([smoothed], up, [c.values for c in curves]),
+        chart.name,
+    )
+
+
+def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
+    """What the lines alone would hide."""
+    clipped = any((values > up.high).any() for values in series)
+    broken = any(not np.isfinite(values).all() for values in series)
+    return "; ".join(filter(None, [*given, "cut off at the top" * clipped, "gaps are NaN or ∞" * broken]))
+
+
+def line(across: Axis, up: Axis, steps: Array, values: Array, columns: int = 400) -> str:
+    """Broken wherever a value is not finite. Each piece starts with a dot, so that a lone point shows."""
+    xs, ys = thinned(across.share(steps), up.share(np.where(np.isfinite(values), values, np.nan)), columns)
+    pieces = []
+    for piece in np.ma.clump_unmasked(np.ma.masked_invalid(ys)):  # type: ignore[no-untyped-call]
+        points = _points(xs[piece], ys[piece])
+        pieces.append(f"M{points[0]} {' '.join(points)}")
+    return "".join(pieces)
+
+
+def band(across: Axis, up: Axis, steps: Array, low: Array, high: Array, columns: int = 120) -> str:
+    """The area between two series, wherever both are finite."""
+    finite = np.isfinite(low) & np.isfinite(high)
+    xs = across.share(steps[finite])
+    there, back = (_points(*thinned(xs, up.share(side[finite]), columns)) for side in (low, high))
+    return f"M{' '.join(there + back[::-1])}Z" if there else ""
+
+
+def _points(xs: Array, ys: Array) -> list[str]:
+    return [f"{x * SIDE:.1f},{(1 - y) * SIDE:.0f}" for x, y in zip(xs.tolist(), ys.tolist(), strict=True)]

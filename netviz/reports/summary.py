@@ -1,0 +1,134 @@
+"""A run's verdict in words and figures, the same on the page and in the deck."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from netviz.analysis.comparison import labels
+from netviz.analysis.milestones import Milestone, milestones
+from netviz.analysis.verdict import HELD_OUT, TRAINING, Count, Score, Verdict, is_loss, verdict
+from netviz.drawing.numbers import figure, percent
+from netviz.runfile.run import ProbeRecord, Run
+
+_STATES = {"recording": "The recording had not finished.", "interrupted": "The recording was interrupted."}
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    run: Run
+    label: str
+    """What tells it from the other runs; empty if it is alone."""
+    verdict: Verdict
+    headline: str
+    caveats: list[str]
+    cells: dict[tuple[str, str], Cell]
+    """By measure and split."""
+    milestones: list[Milestone]
+
+    def named(self, text: str) -> str:
+        return f"{self.label}: {text}" if self.label else text
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: dict[str, list[Cell | None]]
+
+
+def summaries(runs: Sequence[Run]) -> list[Summary]:
+    found = []
+    for run, label in zip(runs, labels(runs) if len(runs) > 1 else [""], strict=True):
+        end = verdict(run)
+        found.append(
+            Summary(
+                run, label, end, _headline(run, end), _caveats(run, end), _cells(run, end), milestones(run)
+            )
+        )
+    return found
+
+
+def verdict_table(found: Sequence[Summary]) -> Table:
+    """One run has a column for each split; several runs have a column each."""
+    keys = list(dict.fromkeys(key for summary in found for key in summary.cells))
+    if len(found) > 1:
+        rows = {
+            f"{measure}, {split}": [s.cells.get((measure, split)) for s in found] for measure, split in keys
+        }
+        return Table([summary.label for summary in found], rows)
+    splits = [split for split in (TRAINING, HELD_OUT) if any(key[1] == split for key in keys)]
+    rows = {measure: [found[0].cells.get((measure, split)) for split in splits] for measure, _ in keys}
+    return Table([split.capitalize() for split in splits], rows)
+
+
+def caveats(found: Sequence[Summary]) -> list[str]:
+    """Each once, with the labels of its runs unless it holds for all."""
+    notes = []
+    for text in dict.fromkeys(text for summary in found for text in summary.caveats):
+        whose = [summary.label for summary in found if text in summary.caveats]
+        notes.append(text if len(whose) == len(found) else f"{'; '.join(whose)}: {text}")
+    return notes
+
+
+def _headline(run: Run, end: Verdict) -> str:
+    if end.diverged:
+        return "Training diverged: its loss or its weights are no longer finite."
+    if run.probe and end.scores:
+        results = " and ".join(_result(run.probe, split, score) for split, score in end.scores.items())
+        text = f"RMS error {results}" if run.probe.info.kind == "values" else f"{results} right"
+        return f"{text[0].upper()}{text[1:]} at step {run.probe.steps[-1]:,}."
+    if end.readings:
+        last = ", ".join(
+            f"{r.name} {(percent if r.chart.shares else figure)(r.value)}" for r in end.readings[:4]
+        )
+        return f"Last recorded: {last}."
+    return "Nothing to judge by: no metric was logged, and no probe has targets."
+
+
+def _result(probe: ProbeRecord, split: str, score: Score) -> str:
+    examples = f"{score.rows:,} {split} {probe.info.noun if score.rows > 1 or score.answers else 'example'}"
+    if score.answers is None:
+        return f"{figure(score.error or 0)} on {examples}"
+    return f"{score.answers.right:,} of {examples}"
+
+
+def _caveats(run: Run, end: Verdict) -> list[str]:
+    seen = {*end.scores, *(reading.split for reading in end.readings)}
+    notes = [_STATES.get(run.header.state, "")]
+    if seen == {TRAINING}:
+        notes.append("Nothing held out was measured, so these figures show fit, not generalisation.")
+    if run.probe and run.probe.info.population and end.scores:
+        sample = f"{len(run.probe.held_out):,} of {run.probe.info.population:,}"
+        notes.append(f"The probe is a fixed sample: {sample} examples.")
+    return list(filter(None, notes))
+
+
+def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], Cell]:
+    cells = {}
+    for reading in end.readings:
+        chart, logged = reading.chart, reading.source == "log"
+        measure = "Loss" if is_loss(chart) else "Accuracy" if chart.name == "accuracy" else chart.name
+        origin = f"{reading.name} as logged " if logged else ""
+        cell = Cell((percent if chart.shares else figure)(reading.value), f"{origin}at step {reading.step:,}")
+        cells[reading.name if (measure, reading.split) in cells else measure, reading.split] = cell
+    for split, score in end.scores.items():
+        assert run.probe
+        info = run.probe.info
+        if score.parts:
+            cells[f"{info.kind.capitalize()} right", split] = _share(score.parts)
+        if score.answers:
+            measure = f"{'whole ' * bool(score.parts)}{info.noun} right"
+            cells[measure[0].upper() + measure[1:], split] = _share(score.answers)
+        if score.error is not None:
+            cells["RMS error", split] = Cell(figure(score.error), f"over {score.rows:,}")
+    return cells
+
+
+def _share(count: Count) -> Cell:
+    return Cell(
+        percent(count.right / count.total) if count.total else "–", f"{count.right:,} of {count.total:,}"
+    )

@@ -21,11 +21,25 @@ def answers(kind: str, outputs: Array, threshold: float = 0.5) -> Array:
 
 
 def parts_right(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> Array:
-    """(..., rows, parts) bool: each bit or label of an answer; a class is one part."""
-    right: Array = answers(kind, outputs, threshold) == targets
+    """(..., rows, parts) bool: each bit or label of an answer; a class is one part. An ignored label is right."""
+    right: Array = (answers(kind, outputs, threshold) == targets) | (targets == IGNORED)
     return right[..., None] if kind == "classes" else right
 
 
 def rows_right(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> Array:
     """(..., rows) bool: the whole answer is right."""
     return np.asarray(parts_right(kind, outputs, targets, threshold).all(axis=-1))
+
+
+def scores(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> dict[str, float]:
+    """The share of whole answers that are right, and of their bits or labels. Real values have neither."""
+    if kind == "values":
+        return {}
+    right = parts_right(kind, outputs, targets, threshold)
+    counted = (targets != IGNORED).reshape(right.shape)
+    if not counted.any():
+        return {}
+    found = {"accuracy": float(right.all(axis=-1)[counted.any(axis=-1)].mean())}
+    if kind == "bits" or right.shape[-1] > 1:
+        found["bit_accuracy" if kind == "bits" else "label_accuracy"] = float(right[counted].mean())
+    return found

@@ -87,9 +87,9 @@ def read_journal(source: Source) -> tuple[Header, dict[str, Table]]:
     header = decode_header(tables.pop("header").read().tobytes())
 
     whole = [slot for slot in provisional if WORD.pack(zlib.crc32(slot[2][:-4])) == slot[2][-4:]]
-    if whole and tables.get("steps"):
+    if whole:
         parts, offset, data = max(whole, key=lambda slot: _step(slot[2]))
-        if _step(data) > tables["steps"][-1]:
+        if not tables.get("steps") or _step(data) > tables["steps"][-1]:
             source.pinned = (offset, data)
             _extend(tables, source, parts, offset)
     return header, tables

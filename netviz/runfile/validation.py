@@ -1,6 +1,6 @@
 """Checking that a header and its tables agree, so that whoever reads a Run can trust it."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import isfinite, prod
 
@@ -100,7 +100,18 @@ def _probe(info: ProbeInfo, tables: Tables) -> None:
         inputs = prod(
             _table(tables, "probe/inputs", (rows, *tables["probe/inputs"].row_shape), "fiub").row_shape
         )
-    described: tuple[tuple[str, Sized | None, int | None], ...] = (
+    validate_description(info, rows, inputs, outputs)
+    if "probe/plane" in tables:
+        span = info.plane or ()
+        spans = (
+            len(span) in (2, 4) and all(map(isfinite, span)) and all(map(float.__lt__, span[::2], span[1::2]))
+        )
+        _require(spans, "its input plane has no extent")
+        _table(tables, "probe/plane", (count, *[None] * (len(span) // 2), outputs), "fiu")
+
+
+def validate_description(info: ProbeInfo, rows: int, inputs: int | None, outputs: int) -> None:
+    described: tuple[tuple[str, Sequence[object] | None, int | None], ...] = (
         ("example names", info.example_names, rows),
         ("input names", info.input_names, inputs),
         ("input scalings", info.input_scaling, inputs),
@@ -109,17 +120,13 @@ def _probe(info: ProbeInfo, tables: Tables) -> None:
     )
     for things, found, expected in described:
         _require(
-            found is None or expected in (None, len(found)), f"its probe should have {expected} {things}"
+            found is None or expected in (None, len(found)),
+            f"the probe should have {expected} {things}, not {len(found or ())}",
         )
     bits = [operand.bits for operand in info.operands]
-    _require(min(bits, default=1) > 0 and sum(bits) <= (inputs or 0), "its operands do not fit the inputs")
-    if "probe/plane" in tables:
-        span = info.plane or ()
-        spans = (
-            len(span) in (2, 4) and all(map(isfinite, span)) and all(map(float.__lt__, span[::2], span[1::2]))
-        )
-        _require(spans, "its input plane has no extent")
-        _table(tables, "probe/plane", (count, *[None] * (len(span) // 2), outputs), "fiu")
+    _require(
+        min(bits, default=1) > 0 and sum(bits) <= (inputs or 0), "the probe's operands do not fit its inputs"
+    )
 
 
 def _steps(tables: Tables, name: str, least_gap: int) -> int:

@@ -1,0 +1,118 @@
+"""The layers and connections that go into a run's header: traced where possible, and never guessed."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import nn
+from torch.nn.utils import parametrize
+
+from netviz.errors import NetvizError
+from netviz.recording.calls import Call
+from netviz.recording.flow import Flow
+from netviz.recording.isolation import undisturbed
+from netviz.recording.layers import declared
+from netviz.recording.tracing import MAX_USES, Tracer
+from netviz.recording.weights import Model, Weight, join
+from netviz.runfile.header import Edge, Node
+from netviz.runfile.limits import MAX_NODES
+from netviz.runfile.patterns import matches
+
+
+@dataclass(frozen=True)
+class Network:
+    nodes: tuple[Node, ...]
+    edges: tuple[Edge, ...] = ()
+    untraced: str | None = None
+    omitted: int = 0
+    work: int = 0
+    """Multiplications for each row of a batch."""
+    largest: int = 0
+    """Elements in the largest intermediate result, for each row."""
+
+    def only(self, patterns: Sequence[str]) -> "Network":
+        """Without the layers that no pattern matches, and without the connections through them."""
+        chosen = {n for n, node in enumerate(self.nodes) if _is_chosen(node, patterns)}
+        names = list(dict.fromkeys(node.name for node in self.nodes if node.parameters))
+        if not chosen:
+            some = ", ".join(names[:6]) + ", ..." * (len(names) > 6)
+            raise NetvizError(f"No layer matches {', '.join(patterns)}. The model's layers are {some}.")
+        ends = {end for e in self.edges if {e.source, e.target} & chosen for end in (e.source, e.target)}
+        kept = sorted(chosen | {n for n in ends if not self.nodes[n].parameters})
+        place = {old: new for new, old in enumerate(kept)}
+        edges = [e for e in self.edges if e.source in place and e.target in place]
+        return replace(
+            self,
+            nodes=tuple(self.nodes[n] for n in kept),
+            edges=tuple(replace(e, source=place[e.source], target=place[e.target]) for e in edges),
+            omitted=len({*names} - {self.nodes[n].name for n in chosen}),
+        )
+
+
+def _is_chosen(node: Node, patterns: Sequence[str]) -> bool:
+    """A module inside a layer, such as an attention's `out_proj`, chooses that layer."""
+    inside = (join(node.name, role.rpartition(".")[0]).rstrip(".") for role in node.parameters)
+    return any(matches(name, patterns) or matches(node.name, patterns) for name in inside)
+
+
+def find_network(model: Model, weights: list[Weight], calls: list[Call]) -> Network:
+    if not isinstance(model, nn.Module):
+        return Network(tuple(declared(weights)), untraced="bare tensors have no forward pass")
+    reason = "no forward pass was seen"
+    for shorten in (True, False) if calls else ():
+        try:
+            return _traced(model, weights, calls, shorten)
+        except Exception as error:  # the model's own code runs here, and may raise anything
+            reason = f"replaying the forward pass failed with {type(error).__name__}"
+    return Network(tuple(declared(weights)), untraced=reason)
+
+
+def _traced(model: nn.Module, weights: list[Weight], calls: list[Call], shorten: bool) -> Network:
+    tracer, rows = Tracer(model, weights), 1
+    outputs: dict[int, list[Flow]] = {}
+    for call in calls:
+        origins = {
+            n: outputs[id(made[0])][made[1]] if made and id(made[0]) in outputs else Flow()
+            for n, made in call.origins.items()
+        }
+        replayed = call.shortened() if shorten and len(calls) == 1 else call
+        with (
+            undisturbed(model, autocast=call.autocast),
+            parametrize.cached(),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            outputs[id(call)], rows = tracer.replay(replayed, origins), replayed.rows
+    passed_on = {id(made[0]) for call in calls for made in call.origins.values() if made}
+    for flow in (flow for key, flows in outputs.items() if key not in passed_on for flow in flows):
+        for source, activation in flow.sources.items():
+            tracer.graph.vertices[source].results.append(activation)
+
+    nodes, edges = tracer.graph.finish()
+    if len(nodes) > MAX_NODES:
+        raise OverflowError
+    seen = {name for node in nodes for name in node.parameters.values()}
+    unseen = [weight for weight in weights if weight.name not in seen]
+    hidden = {weight.name for weight in unseen if _is_at_work(weight)}
+    rest = [replace(node, used=bool(hidden & {*node.parameters.values()})) for node in declared(unseen)]
+    reason = _gaps(nodes, edges, bool(hidden), tracer.looped)
+    return Network(
+        (*nodes, *rest), tuple(edges), reason, work=tracer.work // rows, largest=tracer.largest // rows
+    )
+
+
+def _is_at_work(weight: Weight) -> bool:
+    """Whether a weight that the replay did not see is in use all the same."""
+    source = weight.source()
+    return isinstance(weight.module, torch.jit.ScriptModule) or (
+        source is not None and source.grad is not None
+    )
+
+
+def _gaps(nodes: list[Node], edges: list[Edge], hidden: bool, looped: bool) -> str | None:
+    fed = {edge.target for edge in edges if edge.kind == "feeds"}
+    if hidden:
+        return "some layers run in TorchScript, in training only or outside the forward pass"
+    if any(n not in fed and node.kind in ("dense", "conv", "norm") for n, node in enumerate(nodes)):
+        return "the inputs of some layers could not be followed"
+    return f"only the first {MAX_USES} uses of a layer in a loop are shown" if looped else None

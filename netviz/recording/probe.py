@@ -1,0 +1,56 @@
+"""Examples to evaluate as training goes on, and how to read them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, get_args
+
+from netviz.errors import NetvizError
+
+Kind = Literal["bits", "classes", "values", "labels"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Probe:
+    """Examples with their meaning, for `Recorder(probe=...)`. Only `inputs` is required."""
+
+    inputs: Any
+    """A tensor or array with one example in each row, a tuple or dict of them, a Dataset or a DataLoader."""
+    targets: Any = None
+    _: KW_ONLY
+    kind: Kind | None = None
+    """What the outputs are. By default it follows from the targets, the loss and the last activation."""
+    threshold: float | None = None
+    """An output above this reads as the bit 1. By default 0 for logits, and otherwise 0.5."""
+    held_out: Any = True
+    """Whether the examples are kept out of training: one bool for all, or one for each."""
+    rows: int | None = None
+    """How many examples to use. By default all, unless that would slow training down."""
+    input_names: Sequence[str] | None = None
+    output_names: Sequence[str] | None = None
+    example_names: Sequence[str] | None = None
+    noun: str = "answers"
+    """What whole answers are called, in the plural."""
+    operands: Mapping[str, int] | None = None
+    """Numbers spelt out in the inputs, lowest bit first, with their widths: `{"a": 4, "b": 4}`."""
+    operator: str = ""
+    input_scaling: Sequence[Sequence[float]] | None = None
+    """For each input (centre, spread), if the model sees (raw − centre) / spread."""
+    target_scaling: Sequence[Sequence[float]] | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in (None, *get_args(Kind)):
+            raise NetvizError(f"A probe's kind is one of {', '.join(get_args(Kind))}, not {self.kind!r}.")
+        if self.rows is not None and not (isinstance(self.rows, int) and self.rows > 0):
+            raise NetvizError(f"A probe's rows must be a whole number above 0, not {self.rows!r}.")
+
+
+def as_probe(given: Any) -> Probe:
+    """Bare examples are `(inputs, targets)` or anything that a Probe takes as its inputs."""
+    if isinstance(given, Probe):
+        return given
+    pair = isinstance(given, tuple) or (
+        isinstance(given, list) and all(hasattr(part, "shape") for part in given)
+    )
+    if pair and len(given) > 1:
+        return Probe(given[0] if len(given) == 2 else tuple(given[:-1]), given[-1])
+    return Probe(given)

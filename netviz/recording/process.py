@@ -1,0 +1,24 @@
+"""Where a recorder finds itself: which rank, which notebook cell."""
+
+import os
+import sys
+
+import torch
+
+
+def is_first_rank() -> bool:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank() == 0
+    # Under torchrun, before the process group is made.
+    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("RANK", "0") == "0"
+
+
+def notebook_cell() -> int | None:
+    """The number of the cell that is running, in IPython or Jupyter."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return None if shell is None else int(shell.execution_count)
+
+
+def died_of_exception() -> bool:
+    """At exit: whether an uncaught exception or Ctrl-C ended the program."""
+    return hasattr(sys, "last_value")

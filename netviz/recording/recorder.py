@@ -1,0 +1,251 @@
+"""The few lines that a training loop gains."""
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Self
+
+from torch import nn
+from torch.optim import Optimizer
+
+from netviz.errors import NetvizError
+from netviz.recording import process
+from netviz.recording.hooks import Hooks, find_optimizers
+from netviz.recording.losses import LossFunction
+from netviz.recording.provenance import first_header
+from netviz.recording.recording import Recording
+from netviz.recording.subject import Wishes
+from netviz.recording.warning import warn
+from netviz.recording.weights import Model, checked
+from netviz.runfile.claim import Claim
+from netviz.runfile.limits import MAX_STEP
+from netviz.runfile.patterns import split_patterns
+
+
+class Recorder:
+    """Records a model while it trains, and changes nothing about the training.
+
+        rec = netviz.Recorder(model, optimizer, probe=val_loader, loss_fn=criterion)
+        for x, y in loader:
+            ...
+            optimizer.step()
+            rec.log(loss=loss)
+        rec.close()
+
+    Args:
+        model: A module, or a dict of tensors by name.
+        optimizer: One optimizer or a list. Without any, call `step()` after each update.
+        path: Where the run goes. A run that is already there is moved to a numbered name.
+        every: Steps between snapshots. By default a few hundred are kept, denser early.
+        probe: Examples to evaluate along the way: `(x, y)`, a Dataset, a DataLoader or a `Probe`.
+        loss_fn: Called as `loss_fn(outputs, targets)` for the probe's loss.
+        title: Shown in the film.
+        config: Settings to keep with the run. `seed` and `command` say how to reproduce it.
+        overwrite: Replace a run that is already at `path`.
+        layers: Name patterns, such as "encoder.*", of the layers to record. By default all.
+        start_step: The steps already done, when resuming from a checkpoint. The run at `path` is continued.
+        steps_per_epoch: Puts epochs on the film's axis.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        optimizer: Optimizer | Iterable[Optimizer] | None = None,
+        path: str | os.PathLike[str] = "run.npz",
+        *,
+        every: int | None = None,
+        probe: Any = None,
+        loss_fn: LossFunction | None = None,
+        title: str | None = None,
+        config: Any = None,
+        overwrite: bool = False,
+        layers: str | Iterable[str] | None = None,
+        start_step: int = 0,
+        steps_per_epoch: float | None = None,
+    ) -> None:
+        wishes = Wishes(checked(model), probe, loss_fn, split_patterns(layers or ()))
+        self._optimizers = find_optimizers(optimizer)
+        _check(wishes, every, start_step, steps_per_epoch)
+        self.path = Path(path).expanduser()
+        self.moved_to: Path | None = None
+        """Where the run that was at `path` has gone."""
+        self._recording: Recording | None = None
+        self._failed = self._warn_of_late_calls = False
+        if not process.is_first_rank():
+            return
+
+        self._cell, self._thread = process.notebook_cell(), threading.current_thread()
+        _close_abandoned(self.path)
+        header = first_header(title, config, self._optimizers, steps_per_epoch)
+        self._claim = Claim(self.path)
+        try:
+            self._recording = Recording(
+                wishes, self._claim, header, every and int(every), int(start_step), overwrite
+            )
+        except BaseException:
+            self._claim.release()
+            raise
+        self.moved_to = self._recording.moved_to
+        if self.moved_to:
+            print(f"Moved the earlier {self.path} to {self.moved_to}.", file=sys.stderr)
+        self._stepped: set[Optimizer] = set()
+        self._updating = False
+        self._hooks = [Hooks(each, self._before_update, self._after_update) for each in self._optimizers]
+        _open.append(self)
+
+    def log(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> None:
+        """Note numbers or one-element tensors under any names, at the count of steps completed so far."""
+        if values is not None and not isinstance(values, Mapping):
+            raise NetvizError(
+                "Logged values need names: write rec.log(loss=loss) or rec.log({'loss': loss})."
+            )
+        if recording := self._working():
+            recording.logbook.add(recording.step, {**values, **named} if values else named)
+
+    def step(self) -> None:
+        """Count one update of the weights. With an optimizer given, its steps are counted without this."""
+        self._guarded(self._manual_step)
+
+    def close(self, *, interrupted: bool = False) -> None:
+        """Take the last snapshot and finish the file. This also happens after `with`, and at exit."""
+        recording = self._recording
+        if recording is None:
+            return
+        try:
+            self._guarded(self._last_step)
+        finally:
+            self._recording, self._warn_of_late_calls = None, True
+            _open.remove(self)
+            for hooks in self._hooks:
+                hooks.remove()
+            self._finish(recording, interrupted)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        self.close(interrupted=kind is not None and not (isinstance(error, SystemExit) and not error.code))
+
+    def __repr__(self) -> str:
+        return f"<Recorder {str(self.path)!r}, {f'at step {self._recording.step:,}' if self._recording else 'closed'}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A recorder kept on a model, a trainer or a data set is None in their copies and checkpoints."""
+        return type(None), ()
+
+    def _before_update(self, optimizer: Optimizer, untouched: bool) -> None:
+        self._guarded(self._note_gradients, optimizer, untouched)
+
+    def _after_update(self, optimizer: Optimizer) -> None:
+        self._updating = False
+        self._stepped.add(optimizer)
+        if len(self._stepped) == len(self._optimizers):
+            self._guarded(self._complete_step)
+
+    def _note_gradients(self, recording: Recording, optimizer: Optimizer, untouched: bool) -> None:
+        # With several optimizers a step ends when all have moved, or when one is about to move again.
+        if optimizer in self._stepped:
+            self._complete_step(recording)
+        self._updating = True
+        recording.note_gradients(optimizer, first=not self._stepped, untouched=untouched)
+
+    def _complete_step(self, recording: Recording) -> None:
+        self._stepped.clear()
+        self._thread = threading.current_thread()
+        recording.complete_step()
+
+    def _manual_step(self, recording: Recording) -> None:
+        recording.note_gradients(None, first=True, untouched=False)
+        self._complete_step(recording)
+
+    def _last_step(self, recording: Recording) -> None:
+        if self._stepped and not self._updating:
+            self._complete_step(recording)
+        recording.take_last(gradients=not self._updating)
+
+    def _working(self) -> Recording | None:
+        if self._warn_of_late_calls:
+            self._warn_of_late_calls = False
+            warn(f"The recorder of {self.path} is closed, and records nothing more.")
+        if self._recording and self._recording.scribe.error:
+            self._fail(self._recording.scribe.error)
+        return None if self._failed else self._recording
+
+    def _guarded(self, action: Callable[..., None], *args: Any) -> None:
+        """Whatever goes wrong in here must not end the training."""
+        if recording := self._working():
+            try:
+                action(recording, *args)
+            except Exception as error:
+                self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        if not self._failed:
+            self._failed = True
+            reason = getattr(error, "strerror", None) or str(error).rstrip(".") or type(error).__name__
+            warn(f"netviz has stopped recording: {reason}. What it has so far can be read as {self.path}.")
+
+    def _finish(self, recording: Recording, interrupted: bool) -> None:
+        try:
+            recording.stop("interrupted" if interrupted or self._failed else "finished")
+            if recording.scribe.error:
+                self._fail(recording.scribe.error)
+            recording.archive("interrupted" if interrupted or self._failed else "finished")
+        except Exception as error:
+            self._fail(error)
+        finally:
+            self._claim.release()
+
+
+def _check(wishes: Wishes, every: object, start_step: object, steps_per_epoch: object) -> None:
+    for name, value, kind, least in (
+        ("every", every, Integral, 1),
+        ("start_step", start_step, Integral, 0),
+        ("steps_per_epoch", steps_per_epoch, Real, 1e-9),
+    ):
+        given = value is not None or name == "start_step"
+        if given and not (isinstance(value, kind) and least <= float(value) < MAX_STEP):  # type: ignore[arg-type]
+            wanted = f"a whole number from {least} up" if kind is Integral else "a number above 0"
+            raise NetvizError(f"{name} must be {wanted}, not {value!r}.")
+    if wishes.loss_fn is not None and (not callable(wishes.loss_fn) or isinstance(wishes.loss_fn, type)):
+        raise NetvizError("loss_fn must be a function of outputs and targets, such as nn.CrossEntropyLoss().")
+    if wishes.probe is not None and not isinstance(wishes.model, nn.Module):
+        raise NetvizError(
+            "A probe needs a model to run. Wrap the tensors in a torch.nn.Module, or leave it out."
+        )
+
+
+_open: list[Recorder] = []
+
+
+def _close_abandoned(path: Path) -> None:
+    """A notebook cell that is run again takes over from its earlier self, unless that trains on in a thread."""
+    for recorder in _open[:]:
+        idle = recorder._thread is threading.current_thread() or not recorder._thread.is_alive()
+        if (
+            recorder._claim.path == Path(os.path.realpath(path))
+            and recorder._cell != process.notebook_cell()
+            and idle
+        ):
+            recorder.close(interrupted=True)
+            recorder._warn_of_late_calls = False
+
+
+@atexit.register
+def _close_all() -> None:
+    for recorder in _open[:]:
+        recorder.close(interrupted=process.died_of_exception())
+
+
+def _disown_all() -> None:
+    """A forked child, such as a DataLoader's worker, leaves its parent's runs alone."""
+    while _open:
+        _open.pop()._recording = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,100 @@
+"""The model as it is recorded: its network, the weights that are stored, and its probe."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+from torch.optim import Optimizer
+
+from netviz.recording.calls import Call
+from netviz.recording.evaluation import Evaluator
+from netviz.recording.isolation import undisturbed
+from netviz.recording.losses import LossFunction, name_loss
+from netviz.recording.network import Network, find_network
+from netviz.recording.snapshots import Stage
+from netviz.recording.subset import choose
+from netviz.recording.weights import Model, find_weights, parameters
+from netviz.runfile.header import ParameterInfo
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asked to be recorded."""
+
+    model: Model
+    probe: Any
+    loss_fn: LossFunction | None
+    layers: tuple[str, ...]
+
+
+class Subject:
+    def __init__(self, wishes: Wishes, calls: list[Call], evaluator: Evaluator | None = None) -> None:
+        """An evaluator from an earlier look at the model is kept. It lends its examples if no call was heard."""
+        self.wishes, self.evaluator = wishes, evaluator
+        self._weights = find_weights(wishes.model)
+        self._parameters = [tensor for tensor in parameters(wishes.model) if not is_lazy(tensor)]
+        if wishes.probe is not None and evaluator is None:
+            assert isinstance(wishes.model, nn.Module)
+            self.evaluator = Evaluator(wishes.probe, wishes.model, self._weights, wishes.loss_fn)
+        self.network = self._trace(calls)
+        names = {name for node in self.network.nodes for name in node.parameters.values()}
+        self.shapes = {weight.name: weight.shape for weight in self._weights if weight.name in names}
+        double = any(tensor.dtype in (torch.float64, torch.complex128) for tensor in self._parameters)
+        self.store(choose(self.shapes, self.network), double)
+
+    def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:
+        by_name = {weight.name: weight for weight in self._weights}
+        self.infos, self.double = infos, double
+        self.stage = Stage([by_name[info.name] for info in infos], infos, double)
+        self._owned: dict[tuple[int, int], list[int]] = {}
+
+    def _trace(self, calls: list[Call]) -> Network:
+        if self.evaluator and not calls:
+            network = self.evaluator.network
+        else:
+            network = find_network(self.wishes.model, self._weights, calls)
+        return network.only(self.wishes.layers) if self.wishes.layers else network
+
+    def retrace(self, calls: list[Call]) -> None:
+        """Learn the network without changing what is stored."""
+        network = self._trace(calls)
+        if all(name in self.shapes for node in network.nodes for name in node.parameters.values()):
+            self.network = network
+
+    def header_fields(self) -> dict[str, Any]:
+        return {
+            "parameters": self.infos,
+            "nodes": self.network.nodes,
+            "edges": self.network.edges,
+            "untraced": self.network.untraced,
+            "omitted_layers": self.network.omitted,
+            "parameter_count": sum(tensor.numel() for tensor in self._parameters),
+            "loss": self._loss(),
+        }
+
+    def _loss(self) -> str | None:
+        loss_fn = self.wishes.loss_fn
+        if self.evaluator or loss_fn is None:
+            return self.evaluator.loss if self.evaluator else None
+        with undisturbed(*[loss_fn] if isinstance(loss_fn, nn.Module) else []):
+            return name_loss(loss_fn)
+
+    def owned(self, optimizer: Optimizer | None) -> list[int]:
+        """The positions of the stored weights that an optimizer moves."""
+        groups = optimizer.param_groups if optimizer else []
+        key = (id(optimizer), sum(len(group["params"]) for group in groups))
+        if key not in self._owned:
+            moved = {id(tensor) for group in groups for tensor in group["params"]}
+            weights = enumerate(self.stage.weights)
+            self._owned[key] = [n for n, weight in weights if not optimizer or id(weight.source()) in moved]
+        return self._owned[key]
+
+    def versions(self) -> list[int]:
+        """Torch counts each tensor's changes in place, so this tells for free whether any weight was touched."""
+        return [tensor._version for tensor in self._parameters]
+
+    def fingerprint(self) -> list[tuple[torch.dtype, complex]]:
+        """Dearer than `versions`, but it also notices writing through `.data`."""
+        return [(tensor.dtype, tensor.detach().sum().item()) for tensor in self._parameters]

@@ -1,0 +1,75 @@
+"""Which units of a large model to store."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+
+from netviz.recording.network import Network
+from netviz.runfile.header import Edge, ParameterInfo
+
+WHOLE = 250_000
+"""A model with at most this many parameters is stored whole."""
+BUDGET = 100_000
+"""The values stored of a larger one."""
+KERNEL = 32
+FEWEST_TILES = 16
+
+
+def choose(shapes: Mapping[str, tuple[int, ...]], network: Network) -> tuple[ParameterInfo, ...]:
+    """The same number of units in each layer, as many as the budget allows."""
+    whole = tuple(ParameterInfo(name, shape) for name, shape in shapes.items())
+    if _size(whole) <= WHOLE:
+        return whole
+    # All the inputs of a first dense layer make its units' receptive fields.
+    tiles = _size(_cut(shapes, network, FEWEST_TILES, True)) <= BUDGET
+    units = bisect_right(range(1, BUDGET), BUDGET, key=lambda n: _size(_cut(shapes, network, n, tiles)))
+    return _cut(shapes, network, max(units, 2), tiles)
+
+
+def _size(infos: tuple[ParameterInfo, ...]) -> int:
+    return sum(info.stored_size for info in infos)
+
+
+def _spread(size: int, count: int) -> list[int]:
+    """It depends on nothing but its arguments, so a layer keeps the units that the next one keeps as inputs."""
+    return [n * size // count for n in range(count)] if count < size else list(range(size))
+
+
+def _cut(
+    shapes: Mapping[str, tuple[int, ...]], network: Network, units: int, tiles: bool
+) -> tuple[ParameterInfo, ...]:
+    inputs = _inputs(network, units, tiles)
+    infos = []
+    for name, shape in shapes.items():
+        kept: list[tuple[int, ...] | None] = []
+        for axis, size in enumerate(shape):
+            indices = inputs.get((name, axis)) or _spread(size, units if axis < 2 else max(units, KERNEL))
+            kept.append(None if len(indices) == size else tuple(indices))
+        infos.append(ParameterInfo(name, shape, tuple(kept) if any(kept) else None))
+    return tuple(infos)
+
+
+def _inputs(network: Network, units: int, tiles: bool) -> dict[tuple[str, int], list[int]]:
+    """By weight and axis, the inputs that come from the units kept of earlier layers."""
+    feeding: dict[int, list[Edge]] = {}
+    for edge in network.edges:
+        if edge.kind == "feeds":
+            feeding.setdefault(edge.target, []).append(edge)
+    inputs: dict[tuple[str, int], list[int]] = {}
+    for target, edges in feeding.items():
+        node = network.nodes[target]
+        if node.kind in ("dense", "conv") and node.groups == 1 and all(e.offset is not None for e in edges):
+            chosen = {
+                n for edge in edges for n in _carried(network, edge, units, tiles and node.kind == "dense")
+            }
+            inputs.setdefault((node.parameters["weight"], 0 if node.transposed else 1), sorted(chosen))
+    return inputs
+
+
+def _carried(network: Network, edge: Edge, units: int, tiles: bool) -> list[int]:
+    source = network.nodes[edge.source]
+    size = source.units or 1
+    kept = _spread(size, size if tiles and source.kind == "input" else units)
+    # Of a flattened channel, places spread over its inside stand for it better than its first corner does.
+    count = min(edge.span, max(1, units // len(kept)))
+    places = [(n + 1) * edge.span // (count + 1) for n in range(count)]
+    return [(edge.offset or 0) + unit * edge.span + place for unit in kept for place in places]

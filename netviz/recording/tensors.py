@@ -1,0 +1,89 @@
+"""Finding tensors in nested inputs and outputs, and bringing them to the host."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from netviz.runfile.table import Array
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    return (tensor for _, tensor in named_tensors(value))
+
+
+def named_tensors(value: Any, name: str = "") -> Iterator[tuple[str, Tensor]]:
+    """Each tensor with the innermost key that leads to it."""
+    if isinstance(value, Tensor):
+        yield name, value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from named_tensors(item, str(key))
+    elif isinstance(value, list | tuple):
+        for position, item in enumerate(value):
+            yield from named_tensors(item, f"{name}[{position}]")
+    elif _is_record(value):
+        yield from named_tensors(
+            {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        )
+
+
+def map_tensors(function: Callable[..., Any], value: Any, *others: Any) -> Any:
+    """A copy of `value` with `function` applied to each tensor and its counterparts in `others`."""
+    if isinstance(value, Tensor):
+        return function(value, *others)
+    if isinstance(value, MutableMapping):
+        mapped = copy.copy(value)
+        for key, item in value.items():
+            mapped[key] = map_tensors(function, item, *(other[key] for other in others))
+        return mapped
+    if isinstance(value, list | tuple) and next(tensors_in(value), None) is not None:
+        items = [map_tensors(function, *group) for group in zip(value, *others, strict=True)]
+        return getattr(value, "_make", type(value))(items)
+    if _is_record(value):
+        fields = map_tensors(function, vars(value), *map(vars, others))
+        mapped = copy.copy(value)
+        vars(mapped).update(fields)
+        return mapped
+    return value
+
+
+def _is_record(value: Any) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type) and hasattr(value, "__dict__")
+
+
+def join_rows(batches: list[Any]) -> Any:
+    return batches[0] if len(batches) == 1 else map_tensors(lambda *parts: torch.cat(parts), *batches)
+
+
+def take_rows(batch: Any, rows: slice | Tensor) -> Any:
+    return map_tensors(lambda tensor: tensor[rows], batch)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """NumPy has no bfloat16, and float16 overflows in sums."""
+    return tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
+
+
+def fetch(tensor: Tensor) -> Callable[[], Array]:
+    """Start copying to the host. The result waits for the copy, so that the training thread need not."""
+    tensor = widened(tensor.detach())
+    if not tensor.is_cuda:
+        array = tensor.numpy().copy() if tensor.is_cpu else tensor.cpu().numpy()
+        return lambda: array
+    host = tensor.to("cpu", non_blocking=True)
+    copied = torch.cuda.current_stream(tensor.device).record_event(torch.cuda.Event(blocking=True))  # type: ignore[no-untyped-call]
+
+    def arrived() -> Array:
+        copied.synchronize()
+        return host.numpy()
+
+    return arrived
+
+
+def capturing() -> bool:
+    """Work is being recorded into a CUDA graph instead of run."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]

@@ -1,0 +1,267 @@
+"""Watching every torch function of one replayed forward pass, to learn the layers and their connections."""
+
+import inspect
+import sys
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
+
+from netviz.recording import operations
+from netviz.recording.calls import Call
+from netviz.recording.flow import Flow, compact, elements_of, merged, units_of
+from netviz.recording.graph import Graph
+from netviz.recording.layers import Reading, Use, describe
+from netviz.recording.tensors import map_tensors, named_tensors, tensors_in
+from netviz.recording.weights import Weight, named_modules
+from netviz.runfile.header import Node
+
+MAX_USES = 6
+"""A layer in a loop is drawn this many times, and a recurrent cell once."""
+
+
+class Tracer(TorchFunctionMode):
+    def __init__(self, model: nn.Module, weights: list[Weight]) -> None:
+        super().__init__()
+        self.graph = Graph()
+        self.work = 0
+        """Multiplications by weights, so far."""
+        self.largest = 0
+        """Elements in the largest result so far."""
+        self.looped = False
+        self._names = {id(module): name for name, module in reversed(list(named_modules(model)))}
+        self._model = model
+        self._flows: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._uses: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._weights = weights
+        self._computed = [weight for weight in weights if weight.attribute in vars(weight.module)]
+        self._layers: dict[object, int] = {}
+        self._repeats: Counter[object] = Counter()
+
+    def replay(self, call: Call, origins: dict[int, Flow]) -> list[Flow]:
+        """Run the call and return the flow of each output. `origins` holds the inputs that are not new."""
+        for weight in self._weights:
+            self._uses[getattr(weight.module, weight.attribute)] = [Use(weight)]
+        args, kwargs = map_tensors(Tensor.clone, (call.args, call.kwargs))
+        for position, (name, tensor) in enumerate(_named_inputs(call.module, args, kwargs)):
+            if position in origins:
+                self._flows[tensor] = origins[position]
+            elif tensor.numel():
+                shape = tuple(tensor.shape)
+                node = self.graph.add(Node(name, "input", shape=shape[1:] or shape or None), [], shape)
+                self._flows[tensor] = elements_of(node, tensor.shape)
+        with self:
+            result = call.module(*args, **kwargs)
+        return [self._flow(tensor) for tensor in tensors_in(result)]
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        result = function(*args, **kwargs)
+        name = operations.plain_name(function)
+        results = list(tensors_in(args[0] if name == "setitem" else result))
+        if results and (arguments := operations.data_arguments(name, args, kwargs)):
+            self.largest = max(self.largest, results[0].numel())
+            flows = self._follow(function, name, args, kwargs, arguments, results)
+            for tensor, flow in zip(results, flows, strict=False):
+                self._flows[tensor] = flow
+                if name in ("setitem", "copy", "add") and tensor is args[0] and tensor._base is not None:
+                    self._flows[tensor._base] = merged([self._flow(tensor._base), flow])
+        return result
+
+    def _flow(self, tensor: Tensor) -> Flow:
+        flow: Flow = self._flows.get(tensor) or Flow()
+        stale = flow.labels is not None and flow.labels.shape != tensor.shape
+        return flow.mixed() if stale else flow
+
+    def _uses_of(self, tensor: Tensor) -> list[Use]:
+        """Pruning and the old weight norms compute their weight anew as the layer is called."""
+        fresh = [
+            Use(weight) for weight in self._computed if vars(weight.module).get(weight.attribute) is tensor
+        ]
+        return fresh or self._uses.get(tensor, [])
+
+    def _follow(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        args: Any,
+        kwargs: Any,
+        arguments: list[Tensor],
+        results: list[Tensor],
+    ) -> list[Flow]:
+        flows = [flow for flow in map(self._flow, arguments) if flow.sources]
+        uses = {id(tensor): found for tensor in arguments if (found := self._uses_of(tensor))}
+        result = results[0]
+        if uses and (flows or _applies_weights(name, arguments, uses)):
+            reading = describe(name, args, kwargs, uses, result, self._caller())
+            return self._layer(
+                name, reading, flows, [use for group in uses.values() for use in group], results
+            )
+        if uses:
+            for tensor in results:
+                self._uses[tensor] = _changed(name, arguments[0], tensor, uses)
+            return []
+        if not flows:
+            return []
+        if name in operations.RESHAPES:
+            return [operations.reshaped(flows[0], result)]
+        if name in operations.MOVES and name not in operations.SHAPED_BY_SECOND:
+            return operations.moved(function, args, kwargs, results, self._flow)
+        if name == "scaled_dot_product_attention":
+            links = self.graph.read(merged(flows), None)
+            return [Flow({self.graph.add(Node(self._caller()[0], "attention"), links): None})]
+        if name in operations.ELEMENTWISE | operations.ACTIVATIONS:
+            return [self._elementwise(name, args, kwargs, flows, result)]
+        if len(flows) == 1:
+            return [
+                operations.resampled(name, args, kwargs, flows[0], result),
+                *[merged(flows)] * len(results),
+            ]
+        return [merged(flows)] * len(results)
+
+    def _elementwise(self, name: str, args: Any, kwargs: Any, flows: list[Flow], result: Tensor) -> Flow:
+        flows = [
+            flow if flow.labels is None else Flow(flow.sources, flow.labels.expand(result.shape))
+            for flow in flows
+        ]
+        first = flows[0]
+        if len(flows) == 1:
+            activates = name in operations.ACTIVATIONS
+            return first.activated(operations.activation(name, args, kwargs)) if activates else first
+        if all(_same_units(first, flow) for flow in flows[1:]):
+            # An activation written out by hand, such as x·sigmoid(x), goes by its module's name if it has one.
+            module = type(self._caller()[1]).__name__.lower()
+            known = next((known for known in ("gelu", "silu", "mish") if known in module), "custom")
+            return Flow(dict.fromkeys(first.sources, (known, ())), first.labels)
+        if name == "add" and len(merged(flows).sources) > 1:
+            return self._sum(flows)
+        return merged(flows)
+
+    def _sum(self, flows: list[Flow]) -> Flow:
+        """A node of its own for now. It has the units of the latest summand that is one layer's output."""
+        vertices = self.graph.vertices
+        clean = [
+            flow for flow in flows if _is_whole(flow) and vertices[min(flow.sources)].node.kind != "input"
+        ]
+        lead = max(clean, key=lambda flow: min(flow.sources), default=None)
+        if lead is None or lead.labels is None:
+            return Flow({self.graph.add(Node("+", "sum"), self.graph.read(merged(flows), None)): None})
+        units = vertices[min(lead.sources)].node.units
+        axis = next(
+            (
+                n
+                for n in range(lead.labels.ndim)
+                if self.graph.read(lead, n)[0].offset == 0 and lead.labels.shape[n] == units
+            ),
+            None,
+        )
+        links = [link for flow in flows for link in self.graph.read(flow, axis)]
+        if axis is None:
+            return Flow({self.graph.add(Node("+", "sum"), links): None})
+        return units_of(self.graph.add(Node("+", "sum", units), links), lead.labels.shape, axis)
+
+    def _layer(
+        self, name: str, reading: Reading, flows: list[Flow], uses: list[Use], results: list[Tensor]
+    ) -> list[Flow]:
+        node, result = reading.node, results[0]
+        if name in operations.ELEMENTWISE and name != "batch_norm" and len(flows) == len(uses) == 1:
+            if name == "add" and self._absorb_bias(flows[0], uses[0], node):
+                return flows
+            axis = _varying_axis(uses[0], result, flows[0])
+            if axis is not None:
+                node, reading = replace(node, units=result.shape[axis]), Reading(node, axis, axis)
+        if node.kind == "norm" and "weight" not in node.parameters:
+            node = replace(node, parameters={"weight": uses[0].weight.name}) if len(uses) == 1 else node
+        if node.kind != "embedding":
+            values = sum(torch.Size(use.weight.shape).numel() for use in uses)
+            self.work += result.numel() * values // (node.units or values)
+
+        key = (node.name, *node.parameters.values())
+        self._repeats[key] += 1
+        if self._repeats[key] <= (1 if node.kind == "recurrent" else MAX_USES):
+            links = [link for flow in flows for link in self.graph.read(flow, reading.reads)]
+            self._layers[key] = self.graph.add(node, links)
+        else:
+            self.looped |= node.kind != "recurrent"
+        position = self._layers[key]
+        return [
+            units_of(position, tensor.shape, reading.writes)
+            if reading.writes is not None
+            and tensor.ndim
+            and tensor.shape[reading.writes] == node.units
+            and (tensor is result or node.kind == "recurrent")
+            else Flow({position: None})
+            for tensor in results
+        ]
+
+    def _absorb_bias(self, flow: Flow, use: Use, alone: Node) -> bool:
+        """In `x @ W + b`, the vector is the bias of the layer that was just made."""
+        position = len(self.graph.vertices) - 1
+        if flow.sources != {position: None} or flow.labels is None:
+            return False
+        vertex = self.graph.vertices[position]
+        node = vertex.node
+        if node.parameters.get("bias") == use.weight.name:
+            return True
+        fits = use.exact and use.weight.shape == (node.units,) and self.graph.read(flow, -1)[0].offset == 0
+        if fits and "bias" not in node.parameters and (node.kind == "dense" or node.name == alone.name):
+            vertex.node = replace(node, parameters=node.parameters | {"bias": use.weight.name})
+            return True
+        return False
+
+    def _caller(self) -> tuple[str, nn.Module]:
+        """The innermost module of the model that is running."""
+        frame: Any = sys._getframe()
+        while frame and id(frame.f_locals.get("self")) not in self._names:
+            frame = frame.f_back
+        module = frame.f_locals["self"] if frame else self._model
+        return self._names[id(module)], module
+
+
+def _named_inputs(
+    module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[tuple[str, Tensor]]:
+    code = getattr(inspect.unwrap(module.forward), "__code__", None)
+    names = list(code.co_varnames[1 : code.co_argcount]) if code else []
+    names += [f"input {n + 1}" for n in range(len(names), len(args))]
+    return list(named_tensors(dict(zip(names, args, strict=False)) | kwargs))
+
+
+def _applies_weights(name: str, arguments: list[Tensor], uses: dict[int, list[Use]]) -> bool:
+    """A layer that reads no input of the model, such as an embedding of positions."""
+    return name.startswith(("embedding", "linear", "conv")) and id(arguments[0]) not in uses
+
+
+def _changed(name: str, argument: Tensor, result: Tensor, uses: dict[int, list[Use]]) -> list[Use]:
+    """The weights behind the result of an operation on weights alone."""
+    found = [use for group in uses.values() for use in group]
+    if name in operations.COPIES:
+        return found
+    if name in operations.TRANSPOSES and argument.ndim == 2 and result.stride() == argument.stride()[::-1]:
+        return [replace(use, transposed=not use.transposed) for use in found]
+    return list(dict.fromkeys(replace(use, exact=False) for use in found))
+
+
+def _same_units(a: Flow, b: Flow) -> bool:
+    if a.labels is None or b.labels is None or a.sources.keys() != b.sources.keys():
+        return False
+    return bool((compact(a.labels) == compact(b.labels)).all())
+
+
+def _is_whole(flow: Flow) -> bool:
+    return len(flow.sources) == 1 and flow.labels is not None
+
+
+def _varying_axis(use: Use, result: Tensor, flow: Flow) -> int | None:
+    """The axis of units under an elementwise weight, if the weight has one value for each of them."""
+    size = torch.Size(use.weight.shape).numel()
+    labels = flow.labels
+    axes = [axis for axis in range(-result.ndim, 0) if result.shape[axis] == size > 1]
+    if labels is not None and labels.shape == result.shape:
+        axes = [axis for axis in axes if compact(labels).shape[axis] > 1]
+    return axes[-1] if axes else None

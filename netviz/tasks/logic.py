@@ -15,7 +15,7 @@ BOLD = Recipe("adam", 0.2, steps=1500, cycles=6, betas=(0.95, 0.99), weight_deca
 # The longest carries are rare among wider numbers, so these need spare units and a gentler decay.
 WIDE_ADDERS = {
     5: (16, replace(BOLD, weight_decay=1e-4)),
-    6: (20, replace(BOLD, weight_decay=5e-5)),
+    6: (16, replace(BOLD, weight_decay=2e-5)),
 }
 
 

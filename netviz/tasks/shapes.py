@@ -56,7 +56,6 @@ def blobs() -> Task:
         noun="points",
         hidden=(4,),
         loss="cross_entropy",
-        recipe=replace(GENERAL, lr=0.003),
     )
 
 

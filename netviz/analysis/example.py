@@ -1,0 +1,91 @@
+"""The one example that an explanation follows: a row of the probe, or values that the user typed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from netviz.analysis.chain import Chain
+from netviz.errors import NetvizError
+from netviz.maths.losses import target_rows
+from netviz.maths.scoring import Array
+
+Typed = str | float | Iterable[float]
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    """A phrase such as "training example 3+5"."""
+    x: Array
+    """(1, inputs) as the model sees them."""
+    target: Array | None
+    """(1, outputs) likewise; a class is a 1 among 0s."""
+
+
+def probe_example(chain: Chain, wanted: str | int) -> Example:
+    """By its name, or else by its position, counted from 0."""
+    probe, rows = chain.probe, len(chain.inputs)
+    names = probe.info.example_names
+    key, keys = _key(str(wanted)), [_key(name) for name in names or ()]
+    if isinstance(wanted, str) and key in keys:
+        row = keys.index(key)
+    elif key.isdecimal() and len(key) < 19 and int(key) < rows:
+        row = int(key)
+    else:
+        by_name = f"a name such as {names[rows // 2]!r}, or " if names else ""
+        raise NetvizError(f"There is no example {wanted!r}. Give {by_name}an index from 0 to {rows - 1}.")
+    name = f"{'held-out' if probe.held_out[row] else 'training'} example {names[row] if names else row}"
+    target = None if probe.targets is None else target_rows(_blank(chain), probe.targets[row : row + 1])
+    return Example(name, chain.inputs[row : row + 1], target)
+
+
+def typed_example(chain: Chain, values: Typed, expected: Typed | None) -> Example:
+    """From raw values, which are scaled as the training data was."""
+    info = chain.probe.info
+    raw = _numbers("--input", values, chain.inputs.shape[1], info.input_names)
+    target = None if expected is None else _target(chain, expected)
+    name = "the input " + ", ".join(f"{value:g}" for value in raw[0])
+    return Example(name, _scaled(raw, info.input_scaling), target)
+
+
+def _target(chain: Chain, expected: Typed) -> Array:
+    info, blank = chain.probe.info, _blank(chain)
+    count, key = blank.size, _key(str(expected))
+    if info.kind == "classes":
+        names = info.output_names or tuple(map(str, range(count)))
+        keys = [_key(name) for name in names]
+        if key not in keys:
+            raise NetvizError(f"--expected must be one of {', '.join(names[:20])}, not {expected!r}.")
+        return target_rows(blank, np.array([keys.index(key)]))
+    if info.operands and key.isdecimal() and len(key) < 19 and int(key) < 2**count:
+        return (int(key) >> np.arange(count)[None]) % 2.0
+    target = _numbers("--expected", expected, count, info.output_names)
+    if info.kind == "bits" and not np.isin(target, (0, 1)).all():
+        raise NetvizError(f"--expected takes bits, each 0 or 1, not {expected!r}.")
+    return _scaled(target, info.target_scaling)
+
+
+def _numbers(flag: str, typed: Typed, count: int, names: tuple[str, ...] | None) -> Array:
+    try:
+        numbers = np.asarray(typed.split(",") if isinstance(typed, str) else typed, float).reshape(1, count)
+    except (ValueError, TypeError):
+        numbers = np.array(np.nan)
+    if not (np.abs(numbers) < 1e30).all():
+        listed = f" ({', '.join(names)})" if names and count <= 30 else ""
+        wanted = "one number" if count == 1 else f"{count} numbers separated by commas"
+        raise NetvizError(f"{flag} takes {wanted}{listed}, not {str(typed)[:60]!r}.")
+    return numbers
+
+
+def _scaled(raw: Array, scaling: tuple[tuple[float, float], ...] | None) -> Array:
+    centre, spread = np.transpose(scaling or [(0.0, 1.0)])
+    return np.asarray((raw - centre) / spread)
+
+
+def _blank(chain: Chain) -> Array:
+    return np.zeros((1, chain.layers[-1].W.shape[1]))
+
+
+def _key(name: str) -> str:
+    return "".join(name.casefold().split())

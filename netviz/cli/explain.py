@@ -1,0 +1,41 @@
+"""`netviz explain`"""
+
+from typing import Any
+
+import click
+
+import netviz
+from netviz.cli.look import look_flags
+
+
+@click.command()
+@click.argument("run")
+@click.option(
+    "-o",
+    "--output",
+    multiple=True,
+    metavar="FILE",
+    help="A .mp4 or .gif, or a .png, .svg or .pdf of one page. Repeatable.  "
+    "[default: outputs/NAME-explain.mp4 and .gif]",
+)
+@click.option(
+    "--example", metavar="NAME|INDEX", help="A probe example.  [default: the one with the largest loss]"
+)
+@click.option("--input", metavar="X[,X...]", help="Raw input values, instead of an example.")
+@click.option("--expected", metavar="TARGET", help="The target for --input: values, bits or a class.")
+@click.option("--at", metavar="STEP", help="Use the snapshot nearest to this step.  [default: last]")
+@click.option("--loss", metavar="NAME", help="mse, cross_entropy, ...  [default: the recorded loss]")
+@click.option("--act", metavar="forward|backward|update", help="Only this act. A still shows its last page.")
+@click.option("--page", type=int, help="Only this page.")
+@click.option("--duration", metavar="SECONDS", help="Length of the film.  [default: a few seconds a page]")
+@look_flags("size", "fps", "theme", "palette", "background", "title", "color_limit", "max_file_size")
+def explain(run: str, output: tuple[str, ...], **options: Any) -> None:
+    """Follow one example forward, back and through an update.
+
+    \b
+    Examples:
+      netviz explain run.npz --example 3+5
+      netviz explain run.npz --example 7+1 --at 200 --act backward -o chain-rule.pdf
+      netviz explain run.npz --input 0.2,1.5 --expected 1
+    """
+    click.echo(netviz.explain(run, output, **options))

@@ -1,0 +1,116 @@
+"""The page on which outputs are read as an answer."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from netviz.analysis.explanation import Explanation
+from netviz.drawing.canvas import NORMAL, SMALL
+from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, View
+from netviz.drawing.explain.digits import cells, number
+from netviz.drawing.explain.page import Page
+from netviz.drawing.explain.stage import Beat, Stage
+from netviz.maths.losses import target_rows
+from netviz.maths.scoring import Array, answers
+from netviz.runfile.header import ProbeInfo
+
+
+def answer(stage: Stage) -> Beat:
+    story, units, theme = stage.story, stage.units(stage.depth), stage.canvas.theme
+    info, outputs, target = story.chain.probe.info, story.values[-1].a, story.example.target
+    names = info.output_names or [str(unit + (info.kind != "classes")) for unit in range(units.total)]
+    page = stage.page("The answer")
+    page.note(_rule(info))
+    given = _answer(story, outputs)
+    wanted = None if target is None else _unscaled(story, target)
+    table = {"output": cells(outputs[0, units.shown])}
+    for title, values in (("reads as", given), ("target", wanted)):
+        if values is not None and (title == "target" or info.kind != "values" or info.target_scaling):
+            table[title] = [number(value, 4) for value in values[units.shown]]
+    _table(page, [names[unit] for unit in units.shown], table, units.partial)
+    page.stage()
+
+    page.y += 20
+    page.heading(_question(story) + _in_words(info, given), 40, theme.accuracy)
+    page.stage(ARRIVAL / 2)
+    if wanted is not None:
+        page.heading(_verdict(info, given, wanted), 26)
+    if isinstance(story.learning, str):
+        page.y += 8
+        page.note(f"No backward pass, because {story.learning}.")
+    page.stage(SETTLED - 0.1)
+    fills = stage.activations()
+    return Beat(page, View(stage.depth, fills, fills, stage.weights))
+
+
+def _table(page: Page, names: list[str], table: dict[str, list[str]], partial: bool) -> None:
+    """One line for each output."""
+    theme, pitch = page.theme, min(38, (page.rect.height - 290) / (len(names) + partial))
+    size, width = float(np.clip(0.68 * pitch, SMALL, 20)), min(130, page.rect.width / 4.6)
+    room = min(page.rect.width - 3 * width, max(page.canvas.measure(name, size) for name in names) + 10)
+    xs = page.rect.left + room + width * np.arange(1, 4)
+    page.y += 10
+    for x, title in zip(xs, table, strict=False):
+        page.text(x, page.y + 12, title, NORMAL, align="right")
+    page.y += 28
+    page.canvas.line([page.rect.left, xs[len(table) - 1]], [page.y, page.y], theme.muted)
+    for row, name in enumerate(names):
+        y = page.y + 4 + (row + 0.5) * pitch
+        page.text(page.rect.left, y, name, size, theme.text, width=room)
+        for x, (title, texts) in zip(xs, table.items(), strict=False):
+            page.text(x, y, texts[row], size, theme.accuracy if title == "output" else theme.text, "right")
+    page.y += 4 + len(names) * pitch
+    if partial:
+        page.text(page.rect.left, page.y + pitch / 2, "⋮", size)
+        page.y += pitch
+
+
+def _unscaled(story: Explanation, values: Array) -> Array:
+    centre, spread = np.transpose(story.chain.probe.info.target_scaling or [(0.0, 1.0)])
+    return np.asarray(values[0] * spread + centre)
+
+
+def _whole_number(bits: Array) -> str:
+    return str(sum(int(bit) << place for place, bit in enumerate(bits)))
+
+
+def _question(story: Explanation) -> str:
+    """Such as "3 + 5 = ", where the inputs spell out numbers."""
+    info, x = story.chain.probe.info, story.example.x[0]
+    if not info.operands or not np.isin(x, (0, 1)).all():
+        return ""
+    operands = np.split(x, list(accumulate(operand.bits for operand in info.operands)))[:-1]
+    return f" {info.operator} ".join(map(_whole_number, operands)) + " = "
+
+
+def _rule(info: ProbeInfo) -> str:
+    if info.kind == "bits":
+        return f"An output above {info.threshold:g} reads as 1." + " The lowest bit comes first." * bool(
+            info.operands
+        )
+    if info.kind == "classes":
+        return "The class with the largest output wins."
+    return "The output is the answer" + (", scaled back to its own units." if info.target_scaling else ".")
+
+
+def _answer(story: Explanation, outputs: Array) -> Array:
+    """(outputs,) bits, a 1 at the winning class, or values in the user's units."""
+    info = story.chain.probe.info
+    read = answers(info.kind, outputs, info.threshold)
+    return _unscaled(story, target_rows(outputs, read))
+
+
+def _in_words(info: ProbeInfo, answer: Array) -> str:
+    names = info.output_names
+    if info.kind == "classes":
+        return names[answer.argmax()] if names else f"class {answer.argmax()}"
+    if info.operands:
+        return _whole_number(answer)
+    text = ", ".join(number(value, 4) for value in answer[:20])
+    return f"{names[0]} = {text}" if names and len(names) == 1 else text
+
+
+def _verdict(info: ProbeInfo, given: Array, wanted: Array) -> str:
+    if info.kind == "values":
+        return f"Off by {'at most ' * (len(given) > 1)}{number(np.abs(given - wanted).max())}"
+    return "✓ Right" if (given == wanted).all() else f"✗ Wrong: it should be {_in_words(info, wanted)}"

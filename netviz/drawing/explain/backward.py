@@ -1,0 +1,175 @@
+"""The second act: the error travels back as δ, and gives each weight its gradient."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from netviz.analysis.explanation import Learning
+from netviz.drawing.canvas import NORMAL
+from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, Fill, View
+from netviz.drawing.explain.digits import factor, number
+from netviz.drawing.explain.formula import Formula, Piece, fraction
+from netviz.drawing.explain.page import Page
+from netviz.drawing.explain.stage import Beat, Script, Stage, source_unit, weight_name
+
+
+def backward_act(stage: Stage, learning: Learning) -> Iterator[Script]:
+    yield partial(_loss, stage, learning)
+    for layer in range(stage.depth - 1, 0, -1):
+        yield partial(_hidden, stage, learning, layer)
+    yield partial(_chain_rule, stage, learning)
+
+
+def chosen_weight(stage: Stage, learning: Learning) -> tuple[int, int, int]:
+    """(layer, input, neuron) of the steepest weight in sight, in the first layer that learns anything."""
+    found = []
+    for layer, (dense, gradients) in enumerate(
+        zip(stage.story.chain.layers, learning.gradients, strict=True), 1
+    ):
+        rows, columns = stage.units(layer - 1).shown, stage.units(layer).shown
+        sizes = np.abs(gradients.W[np.ix_(rows, columns)])
+        i, j = np.unravel_index(sizes.argmax(), sizes.shape)
+        found.append(("W" in dense.frozen, not sizes.any(), layer, int(rows[i]), int(columns[j])))
+    return min(found)[2:]
+
+
+def _fills(stage: Stage, learning: Learning, reached: int) -> list[Fill]:
+    """Activations, replaced by δ from layer `reached` on."""
+    deltas: list[Fill] = [(gradients.delta, stage.canvas.theme.loss) for gradients in learning.gradients]
+    return stage.activations()[:reached] + deltas[reached - 1 :]
+
+
+def _slope_name(stage: Stage, layer: int, index: str = "") -> str:
+    symbol = stage.story.chain.layers[layer - 1].activation.symbol
+    return f"{symbol if symbol in ('σ', 'tanh') else 'f'}′(z^{{{layer}}}{index})"
+
+
+def _slope_rule(stage: Stage, layer: int) -> str:
+    symbol = stage.story.chain.layers[layer - 1].activation.symbol
+    rules = {
+        "σ": "The sigmoid's slope is σ′(z) = a·(1 − a).",
+        "tanh": "The slope is tanh′(z) = 1 − a².",
+        "ReLU": "ReLU's slope f′(z) is 1 where z > 0, and otherwise 0.",
+        "": "A linear neuron's slope f′(z) is 1.",
+    }
+    if stage.story.chain.layers[layer - 1].activation.slope is None:
+        return f"The {symbol} ties the neurons together, so each δ draws on all of them."
+    return rules.get(symbol, f"f′(z) is the slope of {symbol}.")
+
+
+def _through_activation(page: Page, stage: Stage, learning: Learning, layer: int) -> None:
+    slope, units = stage.story.chain.layers[layer - 1].activation.slope, stage.units(layer)
+    if slope:
+        page.row("slope =", slope(stage.story.values[layer - 1].z), units)
+    page.row(f"δ^{{{layer}}} =", learning.gradients[layer - 1].delta, units, page.theme.loss)
+
+
+def _loss(stage: Stage, learning: Learning) -> Beat:
+    layer, story, theme, loss = stage.depth, stage.story, stage.canvas.theme, learning.loss
+    units = stage.units(layer)
+    assert story.example.target is not None
+    page = stage.page(f"The loss: {loss.title}", units)
+    page.formula(loss.formula, " = ", (number(learning.before), theme.loss), size=22)
+    count = f" The number of outputs is n = {units.total:,}." if "/ n" in loss.formula else ""
+    page.note(f"o is an output and t its target.{count}")
+    page.y += 12
+    page.row("o =", story.values[-1].a, units, theme.accuracy)
+    page.row("t =", story.example.target, units)
+    page.stage()
+    page.y += 18
+    page.heading("The error term δ = ∂E/∂z")
+    page.formula(f"∂E/∂o = {loss.derivative}")
+    if story.chain.layers[-1].activation.slope:
+        page.formula((f"δ^{{{layer}}}", theme.loss), f" = ∂E/∂o × {_slope_name(stage, layer)}")
+    page.note(_slope_rule(stage, layer))
+    page.y += 12
+    page.stage(ARRIVAL / 2)
+    page.row("∂E/∂o =", learning.gradients[-1].a, units)
+    _through_activation(page, stage, learning, layer)
+    page.stage(ARRIVAL - 0.03, SETTLED)
+    return Beat(
+        page, View(layer, stage.activations(), _fills(stage, learning, layer), stage.weights), deltas=True
+    )
+
+
+def _hidden(stage: Stage, learning: Learning, layer: int) -> Beat:
+    after, amber = layer + 1, stage.canvas.theme.loss
+    here, there = learning.gradients[layer - 1 : after]
+    dense, units, downstream = stage.story.chain.layers[layer], stage.units(layer), stage.units(after)
+    page = stage.page(f"δ travels back and sums in layer {layer}", units, downstream)
+    slope = f" × {_slope_name(stage, layer)}" if stage.story.chain.layers[layer - 1].activation.slope else ""
+    own: list[Piece] = [(f"        δ^{{{layer}}}", amber), f" = sum{slope}"] if slope else []
+    page.formula("sum = ", (f"δ^{{{after}}}", amber), f"·(W^{{{after}}})^{{T}}", *own)
+    page.note(_slope_rule(stage, layer))
+    page.y += 10
+    page.row(f"δ^{{{after}}} =", there.delta, downstream, amber)
+    page.matrix("W^{T} =", dense.W.T, downstream, units, stage.limit, "ji")
+    page.stage()
+    page.row("sum =", here.a, units)
+    _through_activation(page, stage, learning, layer)
+    page.stage(ARRIVAL - 0.03, SETTLED)
+
+    i = int(units.shown[np.abs(here.delta[0, units.shown]).argmax()])
+    terms = [
+        (f"δ^{{{after}}}_{{{j + 1}}}·{weight_name(after, i, j)}", there.delta[0, j], dense.W[i, j])
+        for j in downstream.shown
+    ]
+    page.worked_sum(f"sum_{{{i + 1}}}", terms, downstream.total, here.a[0, i])
+    page.stage(SETTLED + 0.05)
+    fills = _fills(stage, learning, after), _fills(stage, learning, layer)
+    view = View(after, *fills, stage.weights, [after], pulses=(dense.W * there.delta, amber), backward=True)
+    return Beat(page, view, deltas=True)
+
+
+def _chain_rule(stage: Stage, learning: Learning) -> Beat:
+    layer, i, j = chosen_weight(stage, learning)
+    theme, values, gradients = (
+        stage.canvas.theme,
+        stage.story.values[layer - 1],
+        learning.gradients[layer - 1],
+    )
+    slope = stage.story.chain.layers[layer - 1].activation.slope
+    index, w, x = f"^{{{layer}}}_{{{j + 1}}}", weight_name(layer, i, j), source_unit(layer, i)
+    links = [("∂E", f"∂z{index}", gradients.delta[0, j], theme.loss, "the neuron's δ")]
+    if slope:
+        origin = "from the loss's formula" if layer == stage.depth else "the weighted sum of the next δs"
+        links = [
+            ("∂E", f"∂a{index}", gradients.a[0, j], theme.loss, origin),
+            (f"∂a{index}", f"∂z{index}", slope(values.z)[0, j], theme.text, "the slope of the activation"),
+        ]
+    links.append((f"∂z{index}", f"∂{w}", values.X[0, i], theme.accuracy, "the value that the weight carries"))
+
+    page = stage.page("The chain rule for one weight")
+    canvas, left, y = stage.canvas, page.rect.left, page.y + 58
+    end = fraction(canvas, left, y, "∂E", f"∂{w}", theme.text)
+    for place, (over, under, _, colour, _) in enumerate(links):
+        end = Formula(canvas, ["  ×  " if place else "  =  "], 24).write(end, y)
+        end = fraction(canvas, end, y, over, under, colour)
+    page.y += 134
+    page.stage()
+    lines = [
+        Formula(canvas, [(f"{over}/{under} = {number(value)}", colour)])
+        for over, under, value, colour, _ in links
+    ]
+    beside = left + max(line.width for line in lines) + 22
+    for place, (line, link) in enumerate(zip(lines, links, strict=True)):
+        line.write(left, page.y + 18)
+        page.text(beside, page.y + 18, link[-1], NORMAL, width=page.rect.right - beside)
+        page.y += 46
+        page.stage(0.2 * (place + 1))
+    page.y += 16
+    product = [piece for *_, value, colour, _ in links for piece in (" × ", (factor(value), colour))][1:]
+    page.formula(f"∂E/∂{w} = ", *product, f" = {number(gradients.W[i, j])}", size=26)
+    page.y += 16
+    page.stage(SETTLED - 0.08)
+    page.note("So a weight's gradient is its source's activation times its target's δ:")
+    page.y += 4
+    x_piece, delta_piece = (x, theme.accuracy), (f"δ{index}", theme.loss)
+    numbers = (factor(values.X[0, i]), theme.accuracy), " × ", (factor(gradients.delta[0, j]), theme.loss)
+    page.formula(x_piece, " × ", delta_piece, " = ", *numbers, f" = {number(gradients.W[i, j])}")
+    page.stage(SETTLED + 0.05)
+
+    onward = [(layer + 1, j, k) for k in stage.units(layer + 1).shown] if layer < stage.depth else []
+    fills = _fills(stage, learning, layer)
+    return Beat(page, View(layer, fills, fills, stage.weights, traced=[(layer, i, j), *onward]), deltas=True)

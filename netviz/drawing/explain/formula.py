@@ -1,0 +1,61 @@
+"""Setting a line of maths with stacked scripts, in sizes that the back row can read.
+
+matplotlib's mathtext has one colour to a formula, and shrinks scripts below the smallest size allowed.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from netviz.drawing.canvas import SMALL, Canvas
+
+Piece = str | tuple[str, str]
+"""Maths such as `w^{1}_{2,3}`, alone or with its colour. Users' text never goes in one."""
+
+_PARTS = re.compile(r"( *)([^_^]*)(?:\^\{(.*?)\})?(?:_\{(.*?)\})?")
+
+
+class _Letters(NamedTuple):
+    x: float
+    y: float
+    text: str
+    size: float
+    colour: str
+
+
+class Formula:
+    def __init__(self, canvas: Canvas, pieces: Sequence[Piece], size: float = 20) -> None:
+        self._canvas = canvas
+        self._letters: list[_Letters] = []
+        x, small = 0.0, max(SMALL, 0.7 * size)
+        for piece in pieces:
+            markup, colour = (piece, canvas.theme.text) if isinstance(piece, str) else piece
+            for space, base, above, below in _PARTS.findall(markup):
+                x += self._advance(space, size)
+                self._letters.append(_Letters(x, 0, base.rstrip(), size, colour))
+                x += self._advance(base, size)
+                self._letters.append(_Letters(x, -0.52 * small, above, small, colour))
+                self._letters.append(_Letters(x, 0.52 * small, below, small, colour))
+                x += max(self._advance(above, small), self._advance(below, small))
+        self.width = x
+
+    def write(self, x: float, y: float) -> float:
+        """From `x`, centred on the height `y`. Returns where it ends."""
+        for right, down, text, size, colour in self._letters:
+            if text:
+                self._canvas.text(x + right, y + down, text, size, colour, changing=True)
+        return x + self.width
+
+    def _advance(self, text: str, size: float) -> float:
+        # A measure covers only the ink, so spaces are measured between two bars.
+        return self._canvas.measure(f"|{text}|", size) - self._canvas.measure("||", size) if text else 0.0
+
+
+def fraction(canvas: Canvas, x: float, y: float, over: str, under: str, colour: str) -> float:
+    """Returns where it ends."""
+    parts = [Formula(canvas, [(text, colour)], 24) for text in (over, under)]
+    width = max(part.width for part in parts) + 8
+    for part, down in zip(parts, (-24, 24), strict=True):
+        part.write(x + (width - part.width) / 2, y + down)
+    canvas.line([x, x + width], [y, y], colour, 1.5)
+    return x + width

@@ -1,0 +1,148 @@
+"""The three acts as one scene. Page k, counted from 0, is written between the times k and k + 1."""
+
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from netviz.analysis.explanation import Explanation
+from netviz.drawing.canvas import HEADING, NORMAL, Canvas
+from netviz.drawing.explain.backward import backward_act
+from netviz.drawing.explain.diagram import DOT, NARROWEST_GAP, Diagram
+from netviz.drawing.explain.formula import Formula
+from netviz.drawing.explain.forward import forward_act
+from netviz.drawing.explain.page import GUTTER, NARROWEST_CELL, Page
+from netviz.drawing.explain.stage import Beat, Script, Stage, choose_columns
+from netviz.drawing.explain.update import update
+from netviz.drawing.geometry import Rect
+from netviz.drawing.header import HEIGHT, draw_header
+from netviz.drawing.network.legend import BAR, colour_bar
+from netviz.drawing.network.limits import limit_for
+from netviz.drawing.scale import PLAIN_LIMIT
+from netviz.drawing.theme import choose_theme
+from netviz.errors import NetvizError
+from netviz.maths.scoring import Array
+from netviz.options import Options
+
+MOST_UNITS, NARROWEST_PAGE, GAP, TABS = 10, 580, 44, 350
+WRITING = 0.35
+"""About this share of a page's time is movement. Then it stands still, to be read."""
+
+
+def page_count(story: Explanation) -> dict[str, int]:
+    """The number of pages in each act that can be played."""
+    pages = len(story.chain.layers) + 1
+    return (
+        {"forward": pages}
+        if isinstance(story.learning, str)
+        else {"forward": pages, "backward": pages, "update": 1}
+    )
+
+
+class ExplanationScene:
+    def __init__(self, story: Explanation, options: Options, pages: range) -> None:
+        """`pages` are the ones to play, counted from 0 through all the acts."""
+        self.canvas = canvas = Canvas(options.size, choose_theme(options))
+        self.end = float(len(pages))
+        whole = canvas.rect.inset(45, 22, 45, 20)
+        stage, network = _lay_out(canvas, whole.inset(top=HEIGHT + 14), story, options)
+        tabs = _header(canvas, whole, story, options)
+
+        scripts: list[Script] = list(forward_act(stage))
+        if not isinstance(story.learning, str):
+            scripts += [*backward_act(stage, story.learning), partial(update, stage, story.learning)]
+        acts = [act for act, count in page_count(story).items() for _ in range(count)]
+        self._beats = [scripts[number]() for number in pages]
+        self._margins = [
+            (
+                _tabs(canvas, tabs, acts, number),
+                _legend(canvas, network.inset(top=network.height - BAR), beat, stage),
+            )
+            for beat, number in zip(self._beats, pages, strict=True)
+        ]
+        # A deep network is shown a few layers at a time.
+        across = int(np.clip((network.width - DOT - 60) // (DOT + NARROWEST_GAP), 1, stage.depth))
+        self._firsts = [
+            min((beat.view.layer - 1) // across * across, stage.depth - across) for beat in self._beats
+        ]
+        self._diagrams = {
+            first: Diagram(canvas, network.inset(bottom=BAR + 16), stage.columns, first, first + across)
+            for first in set(self._firsts)
+        }
+
+    def timeline(self) -> tuple[Array, Array]:
+        numbers = np.arange(self.end)[:, None]
+        return np.append(0, numbers + np.ones(2)), np.append(0, numbers + np.array([WRITING, 1]))
+
+    def show(self, t: float) -> None:
+        now = int(np.clip(ceil(t) - 1, 0, self.end - 1))
+        for number, (beat, margins) in enumerate(zip(self._beats, self._margins, strict=True)):
+            for page in (beat.page, *margins):
+                page.show(t - now if number == now else None)
+        for first, diagram in self._diagrams.items():
+            diagram.show(self._beats[now].view if first == self._firsts[now] else None, t - now)
+
+
+def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -> tuple[Stage, Rect]:
+    """The page goes beside the network, or under it where the picture is not wide."""
+    if not 0.55 <= options.size[0] / options.size[1] <= 2:
+        raise NetvizError("An explanation needs a --size between portrait (9:16) and twice as wide as high.")
+    beside = rect.width > 980
+    widest = 0.58 * rect.width if beside else rect.width
+    rows = (rect.height - 340) / 24 if beside else (rect.height - 480) / 48
+    columns = choose_columns(story, int(min(MOST_UNITS, (widest - GUTTER) / NARROWEST_CELL, rows)))
+    slots = max(column.units.slots for column in columns)
+    if beside:
+        width = max(NARROWEST_PAGE, GUTTER + slots * NARROWEST_CELL)
+        network, page = rect.columns([rect.width - GAP - width, width], GAP)
+    else:
+        height = max(490, 340 + 24 * slots)
+        network, page = rect.rows([rect.height - 20 - height, height], 20)
+    largest = max(float(np.abs(layer.W).max()) for layer in story.chain.layers)
+    automatic = PLAIN_LIMIT if 2 <= largest <= 10 * PLAIN_LIMIT else limit_for(largest)
+    limit = automatic if options.color_limit == "auto" else options.color_limit
+    return Stage(canvas, page, story, columns, limit), network
+
+
+def _header(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -> Rect:
+    """Returns the room for the names of the acts."""
+    title = (story.title or "One example, step by step") if options.title is None else options.title
+    name, when = story.example.name, f", at step {story.chain.step:,}"
+    subject = canvas.fit(
+        [name[0].upper() + name[1:]], rect.width - 130 - canvas.measure(when, HEADING), HEADING
+    )
+    tabs = TABS if rect.width > 800 else 110
+    draw_header(canvas, rect, title, subject + when, (tabs, 0))
+    return Rect(rect.right - tabs, rect.top, rect.right, rect.top + HEIGHT)
+
+
+def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
+    page, theme, x = Page(canvas, rect), canvas.theme, rect.right
+    for act in reversed(dict.fromkeys(acts if rect.width >= TABS else [acts[number]])):
+        now, name = act == acts[number], act.capitalize()
+        width = canvas.measure(name, HEADING, bold=True)
+        page.text(
+            x - width / 2, rect.top + 18, name, HEADING, theme.text if now else None, "center", bold=now
+        )
+        if now:
+            canvas.line(
+                [x - width, x], [rect.top + 34] * 2, theme.accuracy if act == "forward" else theme.loss, 3
+            )
+        x -= width + 26
+    page.text(rect.right, rect.top + 53, f"page {number + 1} of {len(acts)}", NORMAL, align="right")
+    page.y = rect.bottom
+    page.stage()
+    return page
+
+
+def _legend(canvas: Canvas, rect: Rect, beat: Beat, stage: Stage) -> Page:
+    page = Page(canvas, rect)
+    theme = canvas.theme
+    page.text(rect.left, rect.top + 10, beat.lines, NORMAL)
+    dots = [("dot = ", theme.muted), ("activation", theme.accuracy), (" or ", theme.muted), ("δ", theme.loss)]
+    Formula(canvas, dots if beat.deltas else dots[:2], NORMAL).write(rect.left, rect.top + 33)
+    bar = Rect(max(rect.left + 250, rect.right - 330), rect.top + 4, rect.right - 30, rect.top + 17)
+    colour_bar(canvas, bar, beat.limit or stage.limit)
+    page.y = rect.bottom
+    page.stage()
+    return page

@@ -1,0 +1,78 @@
+"""The third act: every weight takes one step against its gradient."""
+
+import numpy as np
+
+from netviz.analysis.explanation import Learning
+from netviz.drawing.canvas import NORMAL
+from netviz.drawing.explain.backward import chosen_weight
+from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, View
+from netviz.drawing.explain.digits import digits_apart, factor, number
+from netviz.drawing.explain.page import Page
+from netviz.drawing.explain.stage import Beat, Stage, weight_name
+from netviz.drawing.geometry import Rect
+from netviz.drawing.network.limits import limit_for
+
+
+def update(stage: Stage, learning: Learning) -> Beat:
+    layers, theme = stage.story.chain.layers, stage.canvas.theme
+    page = stage.page("All weights move together")
+    page.y += 10
+    page.formula(f"w ← w − η·∂E/∂w        η = {number(learning.lr)}", size=26)
+    page.y += 6
+    frozen = " Frozen parameters stay put." if any(layer.frozen for layer in layers) else ""
+    page.note(
+        "One step of plain gradient descent on this one example, "
+        f"with every gradient taken before anything moves.{frozen}"
+    )
+    if learning.caveat:
+        page.y += 6
+        page.note(f"An illustration: {learning.caveat}.", theme.loss)
+    page.y += 32
+    page.stage()
+
+    layer, i, j = chosen_weight(stage, learning)
+    old, new = layers[layer - 1].W[i, j], learning.layers[layer - 1].W[i, j]
+    if "W" not in layers[layer - 1].frozen:
+        digits, gradient = digits_apart(old, new), learning.gradients[layer - 1].W[i, j]
+        step = f"{number(old, digits)} − {number(learning.lr)} × {factor(gradient)} = {number(new, digits)}"
+        page.formula(f"{weight_name(layer, i, j)} ← {step}", size=26)
+        page.y += 36
+    page.stage(ARRIVAL / 2)
+    page.heading("The loss on this example")
+    page.y += 6
+    _bar(page, learning, "before", learning.before)
+    page.stage(ARRIVAL / 2)
+    _bar(page, learning, "after", learning.after)
+    page.stage(ARRIVAL, SETTLED)
+    if not learning.after < learning.before:
+        page.note(
+            "The loss does not change."
+            if learning.after == learning.before
+            else "The step was too long, and overshot."
+        )
+        page.stage(SETTLED)
+
+    changes = [moved.W - dense.W for dense, moved in zip(layers, learning.layers, strict=True)]
+    limit = limit_for(max(np.abs(change).max() for change in changes) * 0.7)
+    fills = stage.activations(), stage.activations(learning.values)
+    view = View(
+        layer, *fills, [change / limit for change in changes], range(1, stage.depth + 1), growing=True
+    )
+    return Beat(page, view, lines="line = change of weight", limit=limit)
+
+
+def _bar(page: Page, learning: Learning, name: str, value: float) -> None:
+    theme, y = page.theme, page.y + 18
+    longest = np.nanmax(np.abs([learning.before, learning.after, 1e-300]))
+    length = (page.rect.width - 240) * (abs(value) / longest if np.isfinite(longest * value) else 0)
+    colour = theme.loss if name == "after" else theme.muted
+    page.text(page.rect.left, y, name, NORMAL)
+    page.canvas.box(Rect(page.rect.left + 70, y - 13, page.rect.left + 71 + length, y + 13), colour)
+    page.text(
+        page.rect.left + 83 + length,
+        y,
+        number(value, digits_apart(learning.before, learning.after)),
+        20,
+        colour,
+    )
+    page.y += 42

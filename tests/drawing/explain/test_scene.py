@@ -1,0 +1,139 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+from matplotlib.text import Text
+from torch import nn
+
+import netviz
+from netviz.analysis.explanation import explanation
+from netviz.drawing.canvas import own_settings
+from netviz.drawing.explain.digits import cells
+from netviz.drawing.explain.scene import ExplanationScene, page_count
+from netviz.film.frames import frames
+from netviz.options import parse_options
+from tests.chains import recorded, recorded_task
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    torch.manual_seed(0)
+    wide = nn.Sequential(
+        nn.Linear(300, 40),
+        nn.GELU(),
+        nn.Linear(40, 9),
+        nn.ReLU(),
+        nn.Linear(9, 9),
+        nn.Linear(9, 30),
+        nn.LogSoftmax(1),
+    )
+    x, y = 40 * torch.randn(8, 300), torch.arange(8) * 4
+    probe = netviz.Probe(x, y, output_names=[f"$a_rather_long^name$ {number}" for number in range(30)])
+    return {
+        "adder": recorded_task(folder / "adder.npz"),
+        "chain": recorded_task(folder / "chain.npz", task="chain"),
+        "perceptron": recorded_task(folder / "perceptron.npz", task="multi-perceptron", steps=5),
+        "wide": recorded(folder / "wide.npz", wide, x, y, nn.NLLLoss(), steps=0, probe=probe),
+    }
+
+
+@pytest.fixture(autouse=True)
+def settings():
+    with own_settings():
+        yield
+
+
+def scene_of(run, size=None, **choice):
+    story = explanation(run, **choice)
+    return ExplanationScene(story, parse_options(size=size), range(sum(page_count(story).values())))
+
+
+def texts(scene, t):
+    scene.show(t)
+    shown = [artist for artist in scene.canvas.figure.artists if artist.get_visible()]
+    return [text for artist in shown for text in artist.findobj(Text) if text.get_text()]
+
+
+def words(scene, t):
+    return " ".join(text.get_text() for text in texts(scene, t))
+
+
+def box(canvas, text):
+    (x, baseline), size = text.get_position(), text.get_fontsize()
+    width = canvas.measure(text.get_text(), size, bold=text.get_fontweight() == "bold")
+    left = x - width * {"left": 0, "center": 0.5, "right": 1}[text.get_horizontalalignment()]
+    return left + 1, baseline - 0.75 * size, left + width - 1, baseline + 0.1 * size
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        ("adder", "16:9"),
+        ("adder", "4:3"),
+        ("chain", "16:9"),
+        ("chain", "square"),
+        ("perceptron", "16:9"),
+        ("perceptron", "portrait"),
+        ("wide", "16:9"),
+        ("wide", "square"),
+    ],
+)
+def test_no_text_is_small_clipped_or_overlapping(runs, name, size):
+    scene = scene_of(runs[name], size)
+    for page in range(1, int(scene.end) + 1):
+        boxes = [(box(scene.canvas, text), text) for text in texts(scene, page)]
+        for (left, top, right, bottom), text in boxes:
+            assert text.get_fontsize() >= 14, text
+            assert (
+                8 < left < right + 2 < scene.canvas.rect.right - 8
+                and 8 < top < bottom < scene.canvas.rect.bottom - 8
+            ), text
+        for (a, first), (b, second) in combinations(boxes, 2):
+            assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1], (page, first, second)
+
+
+def test_the_matrix_on_screen_is_the_transpose_of_torchs_weight(runs):
+    scene, weight = scene_of(runs["adder"], example="3+5"), runs["adder"].layers[1].weight[-1]
+    assert " ".join(
+        f"{value:.2f}".replace("-", "−").replace("−0.00", "0.00") for value in weight.T.flat
+    ) in words(scene, 2)
+
+
+def test_the_answer_is_marked_right_or_wrong(runs):
+    assert "3 + 5 = 8 ✓ Right" in words(scene_of(runs["adder"], example="3+5"), 3)
+    assert "3 + 5 = 31 ✗ Wrong: it should be 8" in words(scene_of(runs["adder"], example="3+5", at=0), 3)
+
+
+def test_the_worked_case_is_written_out(runs):
+    scene = scene_of(runs["chain"], at=0)
+    assert "E = Σ (o − t)² = 36" in words(scene, 4)
+    assert "∂E/∂w 1 1,1 = 24 × 1 × 1 = 24" in words(scene, 6)
+    update = words(scene, 7)
+    assert (
+        "2 − 0.01 × 24 = 1.76" in update and "before 36 after 20.5" in update and "illustration" not in update
+    )
+
+
+def test_adam_is_called_an_illustration_and_the_legend_names_the_dots(runs):
+    scene = scene_of(runs["adder"])
+    assert "An illustration: the run used Adam." in words(scene, 7)
+    assert "dot = activation" in words(scene, 1)
+
+
+def test_a_frame_depends_on_its_time_alone_and_matches_a_still(runs):
+    scene = scene_of(runs["adder"], "640x360")
+    first, later, _, again = (frame.copy() for frame in frames(scene, np.array([0.3, 0.4, 6.2, 0.3])))
+    assert (first == again).all() and (first != later).any()
+    scene = scene_of(runs["adder"])
+    [filmed] = (frame[..., None].view(np.uint8).astype(int) for frame in frames(scene, np.array([5.0])))
+    scene.canvas.figure.canvas.draw()
+    difference = filmed - np.asarray(scene.canvas.figure.canvas.buffer_rgba())
+    assert np.abs(difference.reshape(18, 40, 32, 40, 4).mean(axis=(1, 3))).max() < 8
+
+
+def test_cells_keep_their_meaning_when_short():
+    assert cells(np.array([1.0, 0.0, -3.0])) == ["1", "0", "−3"]
+    assert cells(np.array([-12.346, -0.001])) == ["−12.35", "0.00"]
+    assert cells(np.array([-3.2e-5, 0.0])) == ["−3e−5", "0"]

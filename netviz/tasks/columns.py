@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,64 +35,72 @@ class Column:
 
 def read_columns(sheet: Sheet) -> list[Column]:
     """A column that reads as numbers with either decimal mark, like 1,234, follows the other columns."""
-    readings = [_readings(sheet, position) for position in range(len(sheet.names))]
+    readings = [
+        {mark: numbers for mark in _NUMBERS if (numbers := _numbers(cells, mark)) is not None}
+        for cells in sheet.columns
+    ]
     marks = {mark for reading in readings if len(reading) == 1 for mark in reading}
     columns = []
     for position, (name, reading) in enumerate(zip(sheet.names, readings, strict=True)):
-        if not reading:
+        if reading:
+            columns.append(Column(name, reading[_decimal_mark(sheet, position, reading, marks)]))
+        else:
+            _refuse_slips(sheet, position)
             columns.append(_categories(name, sheet.columns[position]))
-            continue
-        mark = next(iter(reading)) if len(reading) == 1 else _decimal_mark(sheet, position, reading, marks)
-        values = np.array([reading[mark].get(cell, np.nan) for cell in sheet.columns[position]])
-        columns.append(Column(name, values))
     return columns
 
 
-def _number(cell: str, mark: str) -> float | None:
+def _numbers(cells: Sequence[str], mark: str) -> Array | None:
+    """None unless every cell is empty or a number with this decimal mark."""
+    try:
+        numbers = np.array([_number(cell, mark) for cell in cells])
+    except ValueError:
+        return None
+    return None if (np.abs(numbers) > LARGEST).any() else numbers
+
+
+def _number(cell: str, mark: str) -> float:
+    if "_" not in cell and (mark == "." or "." not in cell):
+        try:  # most cells, at a tenth of the cost
+            return float(cell.replace(mark, "."))
+        except ValueError:
+            pass
+    if cell.casefold() in EMPTY:
+        return np.nan
     plain = unicodedata.normalize("NFKC", cell).translate(_PLAIN).strip()
     if plain.endswith("-") or (plain.startswith("(") and plain.endswith(")")):  # an accountant's minus
         plain = "-" + plain.strip("()- ")
     if not _NUMBERS[mark].fullmatch(plain):
-        return None
-    value = float(plain.translate({ord(sign): "." if sign == mark else "" for sign in ".,' "}))
-    return value if abs(value) < LARGEST else None
+        raise ValueError(cell)
+    return float(plain.translate({ord(sign): "." if sign == mark else "" for sign in ".,' "}))
 
 
-def _readings(sheet: Sheet, position: int) -> dict[str, dict[str, float]]:
-    """For each decimal mark that fits the whole column, the number in each cell. None fits text."""
+def _refuse_slips(sheet: Sheet, position: int) -> None:
+    """Numbers with a few strays among them must not pass for categories."""
     cells = sheet.columns[position]
     filled = {cell for cell in set(cells) if cell.casefold() not in EMPTY}
-    readings = {
-        mark: {cell: number for cell in filled if (number := _number(cell, mark)) is not None}
-        for mark in _NUMBERS
-    }
-    whole = {mark: numbers for mark, numbers in readings.items() if len(numbers) == len(filled)}
-    if not whole:
-        best = max(readings.values(), key=len)
-        strays = [row for row, cell in enumerate(cells) if cell in filled and cell not in best]
-        text = [row for row in strays if all(cells[row] not in numbers for numbers in readings.values())]
-        if len(text) <= max(1, STRAY_SHARE * len(cells)) and len(best) > 1:
-            example = next(cell for cell in cells if cell in best)
-            raise NetvizError(
-                f"{_place(sheet, position, strays[0])} is not a number like {example!r}. "
-                "Correct it, or empty the cell to leave the row out."
-            )
-    return whole
+    fits = [{cell for cell in filled if _numbers([cell], mark) is not None} for mark in _NUMBERS]
+    text, best = filled.difference(*fits), max(fits, key=len)
+    if len(best) > 1 and sum(cell in text for cell in cells) <= max(1, STRAY_SHARE * len(cells)):
+        row = next(row for row, cell in enumerate(cells) if cell in filled and cell not in best)
+        example = next(cell for cell in cells if cell in best)
+        raise NetvizError(
+            f"{_place(sheet, position, row)} is not a number like {example!r}. "
+            "Correct it, or empty the cell to leave the row out."
+        )
 
 
-def _decimal_mark(sheet: Sheet, position: int, reading: dict[str, dict[str, float]], marks: set[str]) -> str:
-    cells = sheet.columns[position]
-    unclear = [row for row, cell in enumerate(cells) if reading["."].get(cell) != reading[","].get(cell)]
-    if not unclear:
-        return "."
+def _decimal_mark(sheet: Sheet, position: int, reading: dict[str, Array], marks: set[str]) -> str:
+    if len(reading) == 1 or np.array_equal(reading["."], reading[","], equal_nan=True):
+        return next(iter(reading))
     if len(marks) == 1:
         return next(iter(marks))
+    row = int(np.argmax(np.abs(reading["."] - reading[","]) > 0))
     usual = "," if sheet.delimiter == ";" else "."
-    cell = cells[unclear[0]]
-    if usual in cell:
+    if usual in sheet.columns[position][row]:
         return usual
     raise NetvizError(
-        f"{_place(sheet, position, unclear[0])} could be {reading['.'][cell]:g} or {reading[','][cell]:g}. "
+        f"{_place(sheet, position, row)} could be {reading['.'][row]:g} or {reading[','][row]:g}. "
         f"Save the numbers without thousands separators, with {usual!r} before the decimals."
     )
 

@@ -18,9 +18,10 @@ def _result(training: Training, held_out: bool) -> str:
     examples = f"{score.rows:,} {'held-out' if held_out else 'training'} {task.noun}"
     if task.kind != "values":
         return f"{round(score.share * score.rows):,} of {examples} right"
+    error = f"{score.error:,.0f}" if 100 <= score.error < 1e12 else f"{score.error:.3g}"
     if score.rows == 1:
-        return f"an error of {score.error:.3g} on the {'held-out' if held_out else 'training'} example"
-    return f"an RMS error of {score.error:.3g} (R² {score.share:.3f}) on {examples}"
+        return f"an error of {error} on the {'held-out' if held_out else 'training'} example"
+    return f"an RMS error of {error} (R² {score.share:.3f}) on {examples}"
 
 
 def advice(training: Training, options: RecordOptions) -> str | None:

@@ -12,7 +12,6 @@ from netviz.files import numbered, whole, writing
 from netviz.film.result import Result, Written
 from netviz.film.targets import FILMS, targets
 from netviz.options import parse_options
-from netviz.reports import pictures
 
 PAGE, DECK = ".html", ".pptx"
 
@@ -53,9 +52,8 @@ def report(runs: Runs, output: Outputs = None, **options: Any) -> Result:
         if suffixes - {DECK}:
             from netviz.reports.page import page
 
-            film = pictures.film(loaded, chosen, ".mp4", films)
-            written |= {item.path: item for item in film.written}
-            contents[PAGE] = page(loaded, chosen, film)
+            contents[PAGE], filmed = page(loaded, chosen, films)
+            written |= {item.path: item for item in filmed}
         for target, draft in drafts.items():
             with writing(target.path):
                 size = draft.write_bytes(contents[target.suffix])

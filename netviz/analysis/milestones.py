@@ -133,7 +133,7 @@ def _lasting(steps: Array, first: int, text: str) -> Milestone:
 
 
 def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
-    """Of the units that are dead at the end: those that were so at the start, and one of the deaths."""
+    """The units that start dead, and a snapshot at which one that ends dead has just died."""
     if not healthy or not any(layer.activation == "relu" for layer in run.layers):
         return
     last = healthy - 1
@@ -151,14 +151,12 @@ def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
             values = forward(layers_at(run, layers, snapshot)[: relus[-1] + 1], chain.inputs)
         return np.concatenate([values[n].z.max(axis=0) <= 0 for n in relus])
 
-    if not dead(last).any():
-        return
-    found = {0: dead(last) & dead(0)}
+    found = {0: dead(0)}
     if (dying := dead(last) & ~dead(0)).any():
         snapshot = bisect_left(range(last), True, key=lambda n: bool(dead(n)[dying].any()))
         found[snapshot] = dead(snapshot) & dying
     for snapshot, which in found.items():
-        if count := int(which.sum()):
+        if count := int(dead(snapshot).sum()):
             name, unit = units[which.argmax()]
             subject = "a ReLU unit" if count == 1 else f"{count:,} ReLU units"
             before = f", unlike at step {run.steps[snapshot - 1]:,}" if snapshot else ""

@@ -59,6 +59,7 @@ class Verdict:
     scores: dict[str, Score]
     """By split. Empty without a probe that has targets."""
     diverged: bool
+    """The last weights hold NaN. A loss alone may be one bad batch."""
 
     @property
     def wrong(self) -> int | None:
@@ -77,8 +78,7 @@ def verdict(run: Run) -> Verdict:
             if not (scores and metric.source == "probe" and chart.shares):
                 split, step = HELD_OUT if curve.held_out else TRAINING, int(curve.steps[-1])
                 readings.append(Reading(chart, split, name, metric.source, step, float(curve.values[-1])))
-    losses = [reading.value for reading in readings if is_loss(reading.chart)]
-    return Verdict(readings, scores, has_nan(run, -1) or not np.isfinite(losses).all())
+    return Verdict(readings, scores, has_nan(run, -1))
 
 
 def is_loss(chart: Chart) -> bool:

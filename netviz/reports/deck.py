@@ -29,13 +29,14 @@ def deck(runs: Sequence[Run], options: Options) -> bytes:
     events = [s.named(f"Step {e.step:,}: {e.text}. {e.detail}") for s in found for e in s.milestones]
     reading = f"A column is a layer. {_READING[options.edges]}"
 
+    stages = pictures.stages(runs, options)
     film = pictures.film(runs, replace(options, title=""), ".gif")
     pace = "It slows down where most changes, so watch the step counter." * (options.pace == "adaptive")
     slides.add(title, [*networks, reading, f"The film loops during the slide show. {pace}", *events])
     span = f"from step {film.steps[0]:,} to step {film.steps[-1]:,}"
     slides.picture(film.data, aspect, " ".join([f"{title}: an animation of training {span}.", *headlines]))
 
-    for stage in pictures.stages(runs, options):
+    for stage in stages:
         slides.add(
             "Early against late",
             [f"{stage.caption}.", reading, "Positions never move, so compare line by line."],

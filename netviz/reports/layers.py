@@ -33,7 +33,7 @@ def layer_plots(run: Run, across: Axis, theme: Theme, patterns: Sequence[str] | 
     with np.errstate(all="ignore"):  # a diverged run has infinite weights
         return [
             LayerPlots(
-                layer.name or "model",
+                f"layer {layer.name}" if layer.name.isdecimal() else layer.name or "model",
                 _about(layer),
                 _weights(run, layer, across, theme),
                 _gradients(run, layer, across, theme),
@@ -88,7 +88,9 @@ def _weights(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot:
         Trace(line(across, up, run.steps, mean, COLUMNS), colour),
     ]
     readouts = [Readout(f"s.d. {_change(std)}", colour, "band")]
-    return WebPlot("Weights" if weights else "Biases", across, up, traces, readouts, notes([], up, [high]))
+    return WebPlot(
+        "Weights" if weights else "Biases", across, up, traces, readouts, notes([], up, [low, high])
+    )
 
 
 def _gradients(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot | None:

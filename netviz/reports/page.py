@@ -15,7 +15,9 @@ from netviz.analysis.verdict import Mistake, mistakes
 from netviz.drawing.header import default_title
 from netviz.drawing.panels.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme
-from netviz.options import Options
+from netviz.film.result import Written
+from netviz.film.targets import Target
+from netviz.options import SHAPES, Options
 from netviz.reports import pictures
 from netviz.reports.layers import layer_plots
 from netviz.reports.plots import SIDE, curve_plot
@@ -23,10 +25,12 @@ from netviz.reports.provenance import commands, settings
 from netviz.reports.summary import caveats, summaries, verdict_table
 from netviz.runfile.run import ProbeRecord, Run
 
-MOST_MISTAKES, MOST_MISSES = 24, 8
+MOST_MISTAKES, FEW_MISTAKES = 24, 8
 OPEN_LAYERS = 6
 """Shown at once; the rest are a click away."""
 THUMBNAIL = 96
+UPRIGHT = SHAPES["portrait"]
+"""Stills come in this shape too, for phones."""
 
 # Charts name their colours by CSS variables, so that the style sheet can swap them for print.
 _VARIABLES = replace(
@@ -34,7 +38,10 @@ _VARIABLES = replace(
 )
 
 
-def page(runs: Sequence[Run], options: Options, film: pictures.Film) -> bytes:
+def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tuple[bytes, list[Written]]:
+    """The page, and the `films` that were written in the same pass as its own."""
+    stages = [pictures.stages(runs, replace(options, size=size)) for size in (options.size, UPRIGHT)]
+    film = pictures.film(runs, options, ".mp4", films)
     found, clock, theme = summaries(runs), Clock(runs), choose_theme(options)
     across = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)
     names = [summary.label for summary in found]
@@ -75,13 +82,13 @@ def page(runs: Sequence[Run], options: Options, film: pictures.Film) -> bytes:
         table=verdict_table(found),
         caveats=caveats(found),
         events=sorted(events, key=lambda event: event[1].step),
-        stages=pictures.stages(runs, options),
+        stages=list(zip(*stages, strict=True)),
         layers=[layer_plots(run, across, _VARIABLES, options.layers) for run in runs],
-        mistakes=[_mistakes(run.probe) if run.probe else [] for run in runs],
+        mistakes=[_mistakes(run.probe, len(runs)) if run.probe else [] for run in runs],
         settings=settings(runs),
         commands=commands(runs, options, ".html"),
     )
-    return text.encode(errors="replace")
+    return text.encode(errors="replace"), film.written
 
 
 def _colours(theme: Theme) -> dict[str, str]:
@@ -89,8 +96,8 @@ def _colours(theme: Theme) -> dict[str, str]:
     return named | {f"s{number}": colour for number, colour in enumerate(theme.series)}
 
 
-def _mistakes(probe: ProbeRecord) -> list[tuple[Mistake, bytes | None]]:
-    most = MOST_MISSES if probe.info.kind == "values" else MOST_MISTAKES
+def _mistakes(probe: ProbeRecord, runs: int) -> list[tuple[Mistake, bytes | None]]:
+    most = FEW_MISTAKES if probe.info.kind == "values" or runs > 1 else MOST_MISTAKES
     return [(mistake, _thumbnail(probe, mistake.row)) for mistake in mistakes(probe, most)]
 
 

@@ -82,9 +82,12 @@ def curve_plot(
 
 def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
     """What the lines alone would hide."""
-    clipped = any((values > up.high).any() for values in series)
+    floor = -np.inf if up.log else up.low
+    clipped = any((np.isfinite(values) & ((values > up.high) | (values < floor))).any() for values in series)
     broken = any(not np.isfinite(values).all() for values in series)
-    return "; ".join(filter(None, [*given, "cut off at the top" * clipped, "gaps are NaN or ∞" * broken]))
+    return "; ".join(
+        filter(None, [*given, "cut off where it leaves the scale" * clipped, "gaps are NaN or ∞" * broken])
+    )
 
 
 def line(across: Axis, up: Axis, steps: Array, values: Array, columns: int = 400) -> str:

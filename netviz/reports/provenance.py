@@ -9,6 +9,8 @@ from netviz.drawing.header import describe
 from netviz.options import Options
 from netviz.runfile.run import Run
 
+UNKNOWN = """# Train as before. The Recorder keeps a command if given config={"command": ...}."""
+
 
 def settings(runs: Sequence[Run]) -> dict[str, list[str]]:
     """Each setting's value in each run."""
@@ -18,7 +20,7 @@ def settings(runs: Sequence[Run]) -> dict[str, list[str]]:
 
 
 def commands(runs: Sequence[Run], options: Options, suffix: str) -> list[str]:
-    """A built-in task knows its command exactly; of a user's script, the command line that started it."""
+    """Those that trained the runs, then the one that writes this report."""
     lines, names = (
         [],
         [f"./{run.path.name}" if run.path.name.startswith("-") else run.path.name for run in runs],
@@ -26,10 +28,8 @@ def commands(runs: Sequence[Run], options: Options, suffix: str) -> list[str]:
     if len(set(names)) < len(runs):
         names = [str(run.path) for run in runs]
     for run, name in zip(runs, names, strict=True):
-        task = str(run.header.config.get("command", ""))
-        lines.append(
-            f"{task} -o {shlex.quote(name)}" if task.startswith("netviz record") else run.header.command
-        )
+        command = run.header.command or UNKNOWN
+        lines.append(f"{command} -o {shlex.quote(name)}" if command.startswith("netviz record") else command)
     words = ["netviz", "report", *names, "-o", f"report{suffix}"]
     for field in fields(options):
         value, flag = getattr(options, field.name), field.name.replace("_", "-")
@@ -38,7 +38,7 @@ def commands(runs: Sequence[Run], options: Options, suffix: str) -> list[str]:
         if isinstance(value, tuple):
             value = ("x" if flag == "size" else ",").join(map(str, value)) or "none"
         words += [f"--no-{flag}"] if value is False else [f"--{flag}", _text(value)]
-    return [*dict.fromkeys(filter(None, lines)), shlex.join(words)]
+    return [*dict.fromkeys(lines), shlex.join(words)]
 
 
 def _settings(run: Run) -> dict[str, Any]:
@@ -58,7 +58,9 @@ def _settings(run: Run) -> dict[str, Any]:
 
 
 def _call(optimizer: dict[str, Any]) -> str:
-    arguments = ", ".join(f"{name}={value}" for name, value in optimizer.items() if name != "name")
+    """Without the many switches that are off."""
+    given = {name: value for name, value in optimizer.items() if value is not None and value is not False}
+    arguments = ", ".join(f"{name}={value}" for name, value in given.items() if name != "name")
     return f"{optimizer.get('name', '')}({arguments})"
 
 

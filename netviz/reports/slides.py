@@ -8,6 +8,9 @@ from typing import Any
 from pptx import Presentation
 from pptx.dml.color import RGBColor
 from pptx.enum.text import MSO_ANCHOR, MSO_AUTO_SIZE
+from pptx.opc.constants import RELATIONSHIP_TYPE
+from pptx.oxml import parse_xml
+from pptx.oxml.ns import nsdecls
 from pptx.util import Emu, Pt
 
 from netviz.drawing.canvas import one_line
@@ -35,34 +38,9 @@ class Slides:
     def __init__(self, title: str, theme: Theme) -> None:
         self._theme = theme
         deck: Any = Presentation()
-        self._deck, master = deck, deck.slide_master
-        # The library's template is 4:3. Restyling its master makes slides that the user adds match.
-        stretch = SLIDE.width * PIXEL / deck.slide_width
-        placed = [
-            (s, s.left, s.top, s.width, s.height)
-            for page in (master, *deck.slide_layouts)
-            for s in page.shapes
-        ]
-        for shape, left, top, width, height in placed:
-            shape.left, shape.top, shape.width, shape.height = (
-                int(left * stretch),
-                top,
-                int(width * stretch),
-                height,
-            )
-        deck.slide_width, deck.slide_height = _emus(SLIDE)[2:]
-        deck.element.sldSz.attrib.pop("type", None)
-        _fill(master.background.fill, theme.background)
-        if is_dark(theme):
-            master.element.xpath("p:clrMap")[0].attrib.update(
-                {"bg1": "dk1", "tx1": "lt1", "bg2": "dk2", "tx2": "lt2"}
-            )
-        heading = deck.slide_layouts[TITLE_ONLY].placeholders[0]
-        heading.left, heading.top, heading.width, heading.height = _emus(TITLE)
-        heading.text_frame.margin_left = 0
-        master.element.xpath("p:txStyles/p:titleStyle/a:lvl1pPr")[0].set("algn", "l")
-        master.element.xpath("p:txStyles/p:titleStyle//a:defRPr")[0].attrib.update({"sz": "2600", "b": "1"})
-
+        self._deck = deck
+        _restyle(deck, theme)
+        _list_notes_master(deck)
         properties = deck.core_properties
         properties.title, properties.comments, properties.last_modified_by = one_line(title)[:255], "", ""
         properties.created = properties.modified = datetime.now(UTC)
@@ -113,6 +91,41 @@ class Slides:
         file = BytesIO()
         self._deck.save(file)
         return file.getvalue()
+
+
+def _restyle(deck: Any, theme: Theme) -> None:
+    """The library's template is 4:3 and white. Changing its master makes the user's own slides match too."""
+    master = deck.slide_master
+    stretch = SLIDE.width * PIXEL / deck.slide_width
+    placed = [
+        (s, s.left, s.top, s.width, s.height) for page in (master, *deck.slide_layouts) for s in page.shapes
+    ]
+    for shape, left, top, width, height in placed:
+        shape.left, shape.top, shape.width, shape.height = (
+            int(left * stretch),
+            top,
+            int(width * stretch),
+            height,
+        )
+    deck.slide_width, deck.slide_height = _emus(SLIDE)[2:]
+    deck.element.sldSz.attrib.pop("type", None)
+    _fill(master.background.fill, theme.background)
+    if is_dark(theme):
+        master.element.xpath("p:clrMap")[0].attrib.update(
+            {"bg1": "dk1", "tx1": "lt1", "bg2": "dk2", "tx2": "lt2"}
+        )
+    heading = deck.slide_layouts[TITLE_ONLY].placeholders[0]
+    heading.left, heading.top, heading.width, heading.height = _emus(TITLE)
+    heading.text_frame.margin_left = 0
+    master.element.xpath("p:txStyles/p:titleStyle/a:lvl1pPr")[0].set("algn", "l")
+    master.element.xpath("p:txStyles/p:titleStyle//a:defRPr")[0].attrib.update({"sz": "2600", "b": "1"})
+
+
+def _list_notes_master(deck: Any) -> None:
+    """PowerPoint lists it in the presentation, and python-pptx does not."""
+    link = deck.part.relate_to(deck.part.notes_master_part, RELATIONSHIP_TYPE.NOTES_MASTER)
+    listing = f'<p:notesMasterIdLst {nsdecls("p", "r")}><p:notesMasterId r:id="{link}"/></p:notesMasterIdLst>'
+    deck.element.sldMasterIdLst.addnext(parse_xml(listing))
 
 
 def _write(frame: Any, lines: Sequence[Line], gap: float) -> None:

@@ -76,7 +76,7 @@ def caveats(found: Sequence[Summary]) -> list[str]:
 
 def _headline(run: Run, end: Verdict) -> str:
     if end.diverged:
-        return "Training diverged: its loss or its weights are no longer finite."
+        return "Training diverged: its weights are no longer numbers."
     if run.probe and end.scores:
         results = " and ".join(_result(run.probe, split, score) for split, score in end.scores.items())
         text = f"RMS error {results}" if run.probe.info.kind == "values" else f"{results} right"
@@ -124,7 +124,9 @@ def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], Cell]:
             measure = f"{'whole ' * bool(score.parts)}{info.noun} right"
             cells[measure[0].upper() + measure[1:], split] = _share(score.answers)
         if score.error is not None:
-            cells["RMS error", split] = Cell(figure(score.error), f"over {score.rows:,}")
+            cells["RMS error", split] = Cell(
+                figure(score.error), f"on {score.rows:,} example{'s' * (score.rows > 1)}"
+            )
     return cells
 
 

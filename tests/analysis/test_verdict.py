@@ -65,8 +65,8 @@ def test_without_a_probe_the_last_logged_values_stand(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("weight", "loss", "diverged"), [(np.nan, 1, True), (1, np.inf, True), (1, 1, False)]
+    ("weight", "loss", "diverged"), [(np.nan, 1, True), (1, np.nan, False), (1, 1, False)]
 )
-def test_divergence_is_judged_at_the_end(tmp_path, weight, loss, diverged):
+def test_divergence_is_judged_by_the_last_weights(tmp_path, weight, loss, diverged):
     metrics = {"loss": ([0, 10], [np.nan, loss])}
     assert verdict(dense(tmp_path / "run.npz", [[[[1]], [[weight]]]], metrics=metrics)).diverged == diverged

@@ -1,0 +1,185 @@
+"""The HTML report, in a real browser."""
+
+import base64
+import shutil
+
+import imageio.v3 as iio
+import numpy as np
+import pytest
+
+from netviz.reporting import report
+from netviz.runfile.header import Node, ProbeInfo
+from tests.runs import build, probe_tables
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+QUICK = {"size": "640x360", "fps": 10, "duration": 2}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("Chromium is not on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture(scope="module")
+def visit(browser):
+    """Opens a file offline, and fails the tests if it errs or asks for anything else."""
+    complaints, context = [], browser.new_context(offline=True, viewport={"width": 1200, "height": 900})
+
+    def opened(path, fragment=""):
+        page = context.new_page()
+        page.on("pageerror", complaints.append)
+        page.on("console", complaints.append)
+        page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or complaints.append(r))
+        page.goto(path.as_uri() + fragment)
+        settle(page)
+        return page
+
+    yield opened
+    context.close()
+    assert not complaints
+
+
+@pytest.fixture(scope="module")
+def files(learner, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    return report(learner, [folder / "run.html", folder / "run.mp4"], **QUICK).paths
+
+
+@pytest.fixture(scope="module")
+def page(visit, files):
+    """Shared, as each new one takes a second."""
+    return visit(files[0])
+
+
+def settle(page):
+    expect(page.locator("video")).to_have_js_property("readyState", 4)
+    expect(page.locator("video")).to_have_js_property("seeking", False)
+
+
+def step(page):
+    return int(page.inner_text("#step").split()[1])
+
+
+def test_keys_and_buttons_step_through_the_film_with_the_curves(page, learner):
+    page.keyboard.press("Home")
+    seen = [step(page)]
+    while seen[-1] < 100:
+        assert (
+            page.locator("data").first.inner_text() == f"{learner.metrics['loss'].values[seen[-1] // 10]:.4f}"
+        )
+        page.keyboard.press("ArrowRight")
+        seen.append(step(page))
+        assert seen[-1] > seen[-2]
+    assert seen[0] == 0
+    page.keyboard.press("ArrowLeft")
+    page.click("#back")
+    assert step(page) == seen[-3]
+    page.click("#forward")
+    assert step(page) == seen[-2]
+    page.keyboard.press("End")
+    assert step(page) == 100
+
+
+def test_the_video_shows_the_frame_that_the_scrubber_names(page, files):
+    frames = iio.imread(files[1], plugin="pyav").astype(int)
+    grab = """video => {
+        const canvas = Object.assign(document.createElement("canvas"), {width: 640, height: 360});
+        canvas.getContext("2d").drawImage(video, 0, 0);
+        return canvas.toDataURL().split(",")[1];
+    }"""
+    for frame in (11, 3):
+        page.fill("#scrub", str(frame))
+        settle(page)
+        shown = iio.imread(base64.b64decode(page.locator("video").evaluate(grab)))[..., :3]
+        assert np.abs(frames - shown).mean(axis=(1, 2, 3)).argmin() == frame
+
+
+def test_it_plays_to_the_end_and_pauses(page):
+    page.keyboard.press("End")
+    page.click("#play")
+    expect(page.locator("#play")).to_have_attribute("aria-label", "Pause")
+    page.click("video")
+    expect(page.locator("video")).to_have_js_property("paused", True)
+    page.fill("#scrub", "14")
+    assert step(page) < 100
+    page.keyboard.press("Space")
+    expect(page.locator("video")).to_have_js_property("ended", True)
+    assert step(page) == 100
+
+
+def test_dragging_along_a_chart_scrubs(page):
+    box = page.locator(".plot.live").first.bounding_box()
+    page.mouse.move(box["x"] + 0.7 * box["width"], box["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.3 * box["width"], box["y"] + 20)
+    page.mouse.up()
+    assert step(page) == 30
+    assert page.locator(".cursor").first.bounding_box()["x"] == pytest.approx(
+        box["x"] + 0.3 * box["width"], abs=2
+    )
+
+
+def test_a_milestone_is_a_link_into_the_film(page, visit, files):
+    page.keyboard.press("End")
+    page.click("#milestones a >> text=step 80")
+    assert step(page) == 80
+    assert step(visit(files[0], "#step-80")) == 80
+
+
+def test_the_verdict_and_the_examples_still_wrong(page):
+    rows = [" ".join(row.split()) for row in page.locator("#verdict tr").all_inner_texts()]
+    assert rows[0] == "Training Held-out"
+    assert rows[2:] == [
+        "Bits right 100.0% 1,275 of 1,275 80.0% 4 of 5",
+        "Whole sums right 100.0% 255 of 255 0.0% 0 of 1",
+    ]
+    assert " ".join(page.inner_text(".cards").split()) == "no. 255 held-out 28 instead of 30"
+    assert page.locator("#layers article").count() == 2
+
+
+def test_a_phone_needs_no_sideways_scrolling_and_paper_is_white(visit, files):
+    page = visit(files[0])
+    assert step(page) == 100
+    page.set_viewport_size({"width": 340, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+    expect(page.locator(".stage img")).to_have_js_property("naturalWidth", 720)
+    page.emulate_media(media="print")
+    expect(page.locator("html")).to_have_css("background-color", "rgb(255, 255, 255)")
+    expect(page.locator("#controls")).to_be_hidden()
+
+
+def test_names_stay_text(visit, tmp_path, markup):
+    nodes = [Node("input", "input", 3), Node(markup, "dense", 2, {"weight": "w"})]
+    info = ProbeInfo("classes", output_names=(markup, "other"), example_names=(markup,), noun=markup)
+    runs = [
+        build(
+            tmp_path / f"run{n}.npz",
+            {"w": np.ones((2, 2, 3))},
+            nodes,
+            [],
+            metrics={markup: ([0, 10], [1, 2])},
+            tables=probe_tables([0, 10], np.zeros((1, 3)), [0], [[[1, 0]], [[0, 1]]]),
+            probe=info,
+            config={markup: f"{markup}{n}"},
+            command=markup,
+        )
+        for n in range(2)
+    ]
+    page = visit(report(runs, tmp_path / "run.html", title=markup, **QUICK | {"duration": 0.2}).paths[0])
+    assert page.title() == page.inner_text("h1") == markup
+    for place in (
+        "#film figcaption",
+        "#verdict",
+        "#milestones",
+        ".cards",
+        "#layers h3",
+        "#settings th",
+        "pre",
+    ):
+        assert markup in " ".join(page.locator(place).all_inner_texts())
+    assert page.locator("#x, [onclick]").count() == 0

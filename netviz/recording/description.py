@@ -79,7 +79,7 @@ def _pairs(scaling: Sequence[Sequence[float]] | None) -> tuple[tuple[float, floa
 def plane_points(
     stored: Array | None, inputs: Any, outputs: torch.Size, affordable: int
 ) -> tuple[tuple[float, ...] | None, Tensor | None]:
-    """The span of one or two real inputs with a margin, and a grid over it: (n, 1) or (n second, n first, 2)."""
+    """The span of one or two inputs with a margin, and a grid over it: (n, 1) or (n second, n first, 2)."""
     if stored is None or stored.dtype.kind != "f" or stored.ndim > 2 or not np.isfinite(stored).all():
         return None, None
     columns = stored.reshape(len(stored), -1).astype(float)

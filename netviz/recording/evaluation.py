@@ -90,7 +90,7 @@ class Evaluator:
         check_description(info, len(examples), self.constants.get("probe/inputs"), table.shape[1])
 
     def gap(self, batch: int) -> int:
-        """The fewest steps between evaluations. A forward pass costs about half as much as a training step."""
+        """The fewest steps between evaluations. A forward pass costs about half a training step."""
         return 0 if self._cheap else ceil((self._rows / (2 * batch) + 0.5) / SHARE)
 
     def evaluate(self, step: int) -> Callable[[], Record]:

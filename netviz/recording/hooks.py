@@ -31,7 +31,7 @@ def _is_wrapper(optimizer: object) -> bool:
 
 
 class Hooks:
-    """Calls `before` when the gradients are ready, with whether the weights are untouched, and then `after`."""
+    """Calls `before` once the gradients are ready, saying if the weights are untouched, and then `after`."""
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class Hooks:
 
 
 def _overflowed(optimizer: Optimizer) -> bool:
-    """A fused optimizer is called even when its GradScaler skips the step. On a GPU, asking would mean waiting."""
+    """A fused optimizer is called even if its GradScaler skips the step. On a GPU, asking means waiting."""
     found = getattr(optimizer, "found_inf", None)
     return found is not None and found.is_cpu and bool(found)
 

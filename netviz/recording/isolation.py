@@ -48,7 +48,7 @@ def undisturbed(*models: nn.Module, autocast: torch.dtype | None = None) -> Iter
 
 
 def _lend(module: nn.Module, stack: ExitStack) -> None:
-    """Give the module copies of its state to work on. Its own `train` is not called: it may change weights."""
+    """Give the module copies of its state to work on. Its `train` is not called: that may change weights."""
     if isinstance(module, torch.jit.ScriptModule):
         stack.callback(setattr, module, "training", module.training)
         module.training = False

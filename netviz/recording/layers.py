@@ -74,7 +74,7 @@ def describe(
             units = main.weight.shape[1] * groups if transposed else main.weight.shape[0]
             biases = [weight for weight in weights if weight is not main.weight]
             if rank > 1 and all(bias.shape == (units,) for bias in biases):
-                roles = {"weight": main.weight.name} | {"bias": bias.name for bias in biases}
+                roles = {"weight": main.weight.name} | ({"bias": biases[0].name} if biases else {})
                 name = layer_name(main.weight, caller[0])
                 return Reading(
                     Node(name, kind, units, roles, transposed=transposed, groups=groups), axis, axis

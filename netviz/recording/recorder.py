@@ -73,6 +73,8 @@ class Recorder:
         self.path = Path(path).expanduser()
         self.moved_to: Path | None = None
         """Where the run that was at `path` has gone."""
+        self.steps = int(start_step)
+        """The steps completed so far."""
         self._recording: Recording | None = None
         self._failed = self._warn_of_late_calls = False
         if not process.is_first_rank():
@@ -110,13 +112,17 @@ class Recorder:
         """Count one update of the weights. With an optimizer given, its steps are counted without this."""
         self._guarded(self._manual_step)
 
+    def snapshot(self) -> None:
+        """Take a snapshot of the step just completed, whether or not one is due."""
+        self._guarded(self._last_step)
+
     def close(self, *, interrupted: bool = False) -> None:
         """Take the last snapshot and finish the file. This also happens after `with`, and at exit."""
         recording = self._recording
         if recording is None:
             return
         try:
-            self._guarded(self._last_step)
+            self.snapshot()
         finally:
             self._recording, self._warn_of_late_calls = None, True
             _open.remove(self)
@@ -131,7 +137,7 @@ class Recorder:
         self.close(interrupted=kind is not None and not (isinstance(error, SystemExit) and not error.code))
 
     def __repr__(self) -> str:
-        return f"<Recorder {str(self.path)!r}, {f'at step {self._recording.step:,}' if self._recording else 'closed'}>"
+        return f"<Recorder {str(self.path)!r} at step {self.steps:,}{'' if self._recording else ', closed'}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A recorder kept on a model, a trainer or a data set is None in their copies and checkpoints."""
@@ -157,6 +163,7 @@ class Recorder:
         self._stepped.clear()
         self._thread = threading.current_thread()
         recording.complete_step()
+        self.steps = recording.step
 
     def _manual_step(self, recording: Recording) -> None:
         recording.note_gradients(None, first=True, untouched=False)
@@ -214,9 +221,7 @@ def _check(wishes: Wishes, every: object, start_step: object, steps_per_epoch: o
     if wishes.loss_fn is not None and (not callable(wishes.loss_fn) or isinstance(wishes.loss_fn, type)):
         raise NetvizError("loss_fn must be a function of outputs and targets, such as nn.CrossEntropyLoss().")
     if wishes.probe is not None and not isinstance(wishes.model, nn.Module):
-        raise NetvizError(
-            "A probe needs a model to run. Wrap the tensors in a torch.nn.Module, or leave it out."
-        )
+        raise NetvizError("A probe needs a model to run. Wrap the tensors in a torch.nn.Module.")
 
 
 _open: list[Recorder] = []

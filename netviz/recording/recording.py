@@ -168,9 +168,7 @@ class Recording:
         self.scribe.add(lambda: Record(collect(), mode=mode), subject.stage.snapshot_bytes)
         if self._every and not self._warned and self.scribe.journal.size > LARGE_FILE:
             self._warned = True
-            warn(
-                f"{self._claim.given} has passed 1 GB. Raise every={self._every}, or leave it out for a smaller file."
-            )
+            warn(f"{self._claim.given} has passed 1 GB. For a smaller file, raise `every` or leave it out.")
 
     def _evaluate(self, subject: Subject) -> None:
         assert subject.evaluator
@@ -194,7 +192,8 @@ class Recording:
                 self._snapshot(subject, "append")
             elif gradients:
                 warn(
-                    f"The weights changed after step {self.step:,}, so {self._claim.given} ends a little earlier. Close the recorder before loading other weights."
+                    f"The weights changed after step {self.step:,}, so {self._claim.given} ends a little "
+                    "earlier. Close the recorder before loading other weights."
                 )
         if subject.evaluator and untouched and self._evaluated < self.step:
             self._evaluate(subject)

@@ -31,7 +31,7 @@ class Wishes:
 
 class Subject:
     def __init__(self, wishes: Wishes, calls: list[Call], evaluator: Evaluator | None = None) -> None:
-        """An evaluator from an earlier look at the model is kept. It lends its examples if no call was heard."""
+        """An evaluator from an earlier look is kept. Its examples are traced if no call was heard."""
         self.wishes, self.evaluator = wishes, evaluator
         self._weights = find_weights(wishes.model)
         self._parameters = [tensor for tensor in parameters(wishes.model) if not is_lazy(tensor)]
@@ -92,7 +92,7 @@ class Subject:
         return self._owned[key]
 
     def versions(self) -> list[int]:
-        """Torch counts each tensor's changes in place, so this tells for free whether any weight was touched."""
+        """Torch counts each tensor's changes in place, so this tells cheaply if a weight was touched."""
         return [tensor._version for tensor in self._parameters]
 
     def fingerprint(self) -> list[tuple[torch.dtype, complex]]:

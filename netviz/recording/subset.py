@@ -30,7 +30,7 @@ def _size(infos: tuple[ParameterInfo, ...]) -> int:
 
 
 def _spread(size: int, count: int) -> list[int]:
-    """It depends on nothing but its arguments, so a layer keeps the units that the next one keeps as inputs."""
+    """It depends on its arguments alone, so a layer keeps the units that the next one keeps as inputs."""
     return [n * size // count for n in range(count)] if count < size else list(range(size))
 
 

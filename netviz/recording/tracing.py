@@ -134,7 +134,7 @@ class Tracer(TorchFunctionMode):
             activates = name in operations.ACTIVATIONS
             return first.activated(operations.activation(name, args, kwargs)) if activates else first
         if all(_same_units(first, flow) for flow in flows[1:]):
-            # An activation written out by hand, such as x·sigmoid(x), goes by its module's name if it has one.
+            # An activation written by hand, such as x·sigmoid(x), goes by its module's name if it can.
             module = type(self._caller()[1]).__name__.lower()
             known = next((known for known in ("gelu", "silu", "mish") if known in module), "custom")
             return Flow(dict.fromkeys(first.sources, (known, ())), first.labels)

@@ -1,0 +1,82 @@
+"""Recording under Lightning: `Trainer(callbacks=[netviz.LightningCallback()])`."""
+
+import os
+import sys
+from collections.abc import Mapping
+from math import ceil, isfinite
+from typing import TYPE_CHECKING, Any
+
+from netviz.recording.recorder import Recorder
+
+# Lightning comes under two names, and a trainer takes only the callbacks of its own.
+if TYPE_CHECKING or "lightning.pytorch" in sys.modules or "pytorch_lightning" not in sys.modules:
+    from lightning.pytorch import Callback, LightningModule, Trainer
+else:
+    from pytorch_lightning import Callback, LightningModule, Trainer
+
+TRAINING_LOSSES = {"loss", "train_loss", "train/loss"}
+
+
+class LightningCallback(Callback):
+    """Records each `fit`, with all that the module logs. The keywords are those of `Recorder`."""
+
+    def __init__(self, path: str | os.PathLike[str] = "run.npz", **options: Any) -> None:
+        self._path, self._options = path, options
+        self._recorder: Recorder | None = None
+        self._steps: int | None = None
+        self._logged: dict[str, object] = {}
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        batches = trainer.num_training_batches / trainer.accumulate_grad_batches
+        known = {
+            "config": dict(pl_module.hparams),
+            "start_step": trainer.global_step and (self._steps or trainer.global_step),
+            "steps_per_epoch": ceil(batches) if isfinite(batches) and batches else None,
+        }
+        self._logged = dict(trainer.callback_metrics)
+        self._recorder = Recorder(pl_module, trainer.optimizers, self._path, **known | self._options)
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
+        self._log_news(trainer)
+        loss = outputs.get("loss") if isinstance(outputs, Mapping) else outputs
+        if self._recorder and loss is not None and not TRAINING_LOSSES & self._logged.keys():
+            self._recorder.log(loss=loss * trainer.accumulate_grad_batches)  # Lightning has divided it
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._log_news(trainer)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._log_news(trainer)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._log_news(trainer)
+        self._close(interrupted=False)
+
+    def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        self._close(interrupted=True)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Lightning's own count runs faster than the recorder's where there are several optimizers."""
+        return {"steps": self._recorder.steps if self._recorder else self._steps}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._steps = state_dict["steps"]
+
+    def _log_news(self, trainer: Trainer) -> None:
+        """Lightning keeps each metric's last value. All ranks ask for them, as that may be a reduction."""
+        if self._recorder:
+            metrics = dict(trainer.callback_metrics)
+            news = {name: value for name, value in metrics.items() if self._logged.get(name) is not value}
+            self._logged = dict(metrics)
+            # A metric logged both by step and by epoch comes as name, name_step and name_epoch.
+            twice = {name for name in metrics if f"{name}_step" in metrics}
+            kept = {name: value for name, value in news.items() if name not in twice and value.numel() == 1}
+            self._recorder.log(
+                {name.removesuffix("_step") if name[:-5] in twice else name: v for name, v in kept.items()}
+            )
+
+    def _close(self, interrupted: bool) -> None:
+        if self._recorder:
+            self._steps = self._recorder.steps
+            self._recorder.close(interrupted=interrupted)
+            self._recorder = None

@@ -78,38 +78,38 @@ def _best_held_out(loss: Chart) -> Iterator[Milestone]:
 
 
 def _answers(run: Run, probe: ProbeRecord) -> Iterator[Milestone]:
-    groups, steps = splits(probe), probe.steps
-    if not groups:
-        return
-    bits = probe.outputs.row_shape[-1] if probe.info.kind == "bits" else 1
-    members = np.array(list(groups.values()), np.float32)
-
-    def failures(outputs: Array) -> Array:
-        """(evaluations, splits, bits): whether any row is wrong. A product is far quicker than any()."""
-        counts = members @ wrong_parts(probe, outputs).astype(np.float32)
-        return np.asarray((counts if bits > 1 else counts.sum(axis=2, keepdims=True)) > 0)
-
-    wrong = np.concatenate([failures(block) for block in probe.outputs.blocks()])
-    for number, (split, rows) in enumerate(groups.items()):
+    """Whole answers for each split, and single bits for the first."""
+    for number, (split, rows) in enumerate(splits(probe).items()):
         examples = f"{'sampled ' * bool(probe.info.population)}{split} {probe.info.noun}"
-        at, whole = steps, wrong[:, number].max(axis=1)
         # A long run keeps the accuracy of every evaluation, but the outputs of only some.
         accuracy = run.metrics.get("accuracy" if split == TRAINING else "val_accuracy")
         if accuracy and accuracy.source == "probe":
-            at, whole = accuracy.steps, accuracy.values < 1
-        text, solved = f"all {rows.sum():,} {examples} right", _right_from(whole)
-        if solved < len(at):
-            yield _lasting(at, solved, text)
-        elif not whole.all():
-            first = int(whole.argmin())
-            detail = f"Some are wrong again at step {at[first + whole[first:].argmax()]:,}."
-            yield Milestone(int(at[first]), f"{text}, for a while", "accuracy", detail)
-        if number == 0 and bits > 1:
-            starts = np.array([_right_from(bit) for bit in wrong[:, 0].T])
-            sooner = steps.searchsorted(at[solved]) if solved < len(at) else len(steps)
-            for start in np.unique(starts[starts < sooner])[: None if bits <= MOST_BITS else 1]:
-                named = _bit_names(probe, np.flatnonzero(starts == start))
-                yield _lasting(steps, start, f"{named} right in all {examples}")
+            steps, wrong = accuracy.steps, accuracy.values < 1
+        else:
+            steps, wrong = probe.steps, _failures(probe, rows).max(axis=1)
+        text, solved = f"all {rows.sum():,} {examples} right", _right_from(wrong)
+        if solved < len(steps):
+            yield _lasting(steps, solved, text)
+        elif not wrong.all():
+            first = int(wrong.argmin())
+            detail = f"Some are wrong again at step {steps[first + wrong[first:].argmax()]:,}."
+            yield Milestone(int(steps[first]), f"{text}, for a while", "accuracy", detail)
+        if number == 0 and probe.info.kind == "bits" and probe.outputs.row_shape[-1] > 1:
+            until = steps[solved] if solved < len(steps) else np.inf
+            yield from (event for event in _bits(probe, rows, examples) if event.step < until)
+
+
+def _bits(probe: ProbeRecord, rows: Array, examples: str) -> Iterator[Milestone]:
+    starts = np.array([_right_from(bit) for bit in _failures(probe, rows).T])
+    for start in sorted(set(starts[starts < len(probe.steps)]))[: None if len(starts) <= MOST_BITS else 1]:
+        named = _bit_names(probe, np.flatnonzero(starts == start))
+        yield _lasting(probe.steps, start, f"{named} right in all {examples}")
+
+
+def _failures(probe: ProbeRecord, rows: Array) -> Array:
+    """(evaluations, parts): whether it is wrong in any of `rows`. A product is far quicker than any()."""
+    counted = rows.astype(np.float32)
+    return np.concatenate([counted @ wrong_parts(probe, block) > 0 for block in probe.outputs.blocks()])
 
 
 def _right_from(wrong: Array) -> int:

@@ -7,10 +7,13 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, charts
 from netviz.maths.scoring import IGNORED, NO_ANSWER, answers, parts_right
+from netviz.runfile.header import ProbeInfo
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.runfile.table import Array
 
 TRAINING, HELD_OUT = "training", "held-out"
+MOST_PARTS = 8
+"""Of a longer answer, only its first wrong part is spelt out, or the one furthest off."""
 
 
 @dataclass(frozen=True)
@@ -115,23 +118,27 @@ def mistakes(probe: ProbeRecord, most: int) -> list[Mistake]:
     """The first examples that are wrong at the end; for real values, those furthest off."""
     if probe.targets is None:
         return []
-    info, outputs = probe.info, probe.outputs[-1]
-    if info.kind == "values":
-        misses = np.nan_to_num(np.abs(_errors(probe)).max(axis=1), nan=np.inf)
-        rows = np.argsort(-misses, kind="stable")[: np.count_nonzero(misses)]
+    if probe.info.kind == "values":
+        misses = np.nan_to_num(np.abs(_errors(probe)), nan=np.inf)
     else:
-        rows = np.flatnonzero(wrong_parts(probe, outputs).any(axis=1))
-    given = answers(info.kind, outputs, info.threshold)
-    return [
-        Mistake(
-            row,
-            _name(probe, row),
-            HELD_OUT if probe.held_out[row] else TRAINING,
-            _spelt(probe, probe.targets[row]),
-            _spelt(probe, given[row]),
-        )
-        for row in rows[:most].tolist()
-    ]
+        misses = wrong_parts(probe, probe.outputs[-1]).astype(float)
+    worst = misses.max(axis=1)
+    rows = np.argsort(-worst, kind="stable")[: min(most, np.count_nonzero(worst))]
+    return [_mistake(probe, row, int(misses[row].argmax())) for row in rows.tolist()]
+
+
+def _mistake(probe: ProbeRecord, row: int, worst_part: int) -> Mistake:
+    assert probe.targets is not None
+    info, name = probe.info, _name(probe, row)
+    pair = np.array([probe.targets[row], answers(info.kind, probe.outputs[-1][row], info.threshold)])
+    if info.kind == "values":
+        pair = _unscaled(pair, info.target_scaling)
+    if pair[0].size > MOST_PARTS and not info.operands:
+        names = None if info.kind == "labels" else info.output_names  # which would name the classes
+        name += f", {names[worst_part]}" if names else f", output {worst_part}"
+        pair = pair[:, [worst_part]]
+    split = HELD_OUT if probe.held_out[row] else TRAINING
+    return Mistake(row, name, split, _spelt(info, pair[0]), _spelt(info, pair[1]))
 
 
 def _score(probe: ProbeRecord, rows: Array) -> Score:
@@ -169,19 +176,14 @@ def _name(probe: ProbeRecord, row: int) -> str:
     return f"no. {row} ({', '.join(f'{value:z.3g}' for value in inputs.round(5))})"
 
 
-def _spelt(probe: ProbeRecord, answer: Array, most: int = 12) -> str:
-    """An answer as a person would give it: a sum, a class's name, or its first few values."""
-    info = probe.info
+def _spelt(info: ProbeInfo, answer: Array) -> str:
+    """An answer as a person would give it: a sum, a class's name, or its values."""
     if info.kind == "values":
-        words = [
-            f"{value:.4g}".replace("nan", "NaN") for value in _unscaled(answer, info.target_scaling)[:most]
-        ]
-    elif np.any(answer == NO_ANSWER):
+        return ", ".join(f"{value:z.4g}" for value in answer).replace("nan", "NaN")
+    if np.any(answer == NO_ANSWER):
         return "NaN"
-    elif info.kind == "classes":
+    if info.kind == "classes":
         return info.output_names[int(answer)] if info.output_names else str(answer)
-    elif info.kind == "bits" and info.operands:
+    if info.kind == "bits" and info.operands:
         return str(sum(int(bit) << place for place, bit in enumerate(answer)))
-    else:
-        words = ["–" if part == IGNORED else f"{part:.0f}" for part in answer[:most]]
-    return ", ".join(words) + ", …" * (len(answer) > most)
+    return ", ".join("–" if part == IGNORED else f"{part:.0f}" for part in answer)

@@ -90,6 +90,8 @@ def _headline(run: Run, end: Verdict) -> str:
 
 
 def _result(probe: ProbeRecord, split: str, score: Score) -> str:
+    if probe.info.kind == "labels" and score.parts:  # a whole sequence is hardly ever right
+        return f"{score.parts.right:,} of {score.parts.total:,} {split} labels"
     examples = f"{score.rows:,} {split} {probe.info.noun if score.rows > 1 or score.answers else 'example'}"
     if score.answers is None:
         return f"{figure(score.error or 0)} on {examples}"

@@ -53,6 +53,11 @@ def test_ignored_labels_do_not_count(tmp_path):
     assert (score.answers, score.parts) == (Count(1, 2), Count(2, 3))
 
 
+def test_a_long_answer_is_shown_where_it_goes_wrong(tmp_path):
+    run = probed(tmp_path, [[7] * 30], [[7] * 20 + [3] * 10], ProbeInfo("labels"))
+    assert mistakes(run.probe, 9) == [Mistake(0, "no. 0 (0), output 20", "training", "7", "3")]
+
+
 def test_without_a_probe_the_last_logged_values_stand(tmp_path):
     metrics = {"train/loss": ([0, 9], [2, 1]), "val/loss": ([5], [3]), "val_acc": ([5], [80])}
     end = verdict(drifting(tmp_path / "run.npz", metrics=metrics))

@@ -7,27 +7,38 @@ from netviz.errors import NetvizError
 
 if TYPE_CHECKING:
     from netviz.api import figure, render
+    from netviz.explaining import explain
+    from netviz.recording.huggingface import TrainerCallback as TrainerCallback
+    from netviz.recording.lightning import LightningCallback as LightningCallback
     from netviz.recording.probe import Probe
     from netviz.recording.recorder import Recorder
+    from netviz.reporting import report
     from netviz.runfile.loading import load
     from netviz.runfile.run import Run
 
 __version__ = "0.1.0"
-__all__ = ["NetvizError", "Probe", "Recorder", "Run", "figure", "load", "render"]
+__all__ = ["NetvizError", "Probe", "Recorder", "Run", "explain", "figure", "load", "render", "report"]
 
 # Imported on first use, so that recording never loads matplotlib and rendering never loads torch.
 _HOMES = {
     "Probe": "netviz.recording.probe",
     "Recorder": "netviz.recording.recorder",
     "Run": "netviz.runfile.run",
+    "explain": "netviz.explaining",
+    "figure": "netviz.api",
     "load": "netviz.runfile.loading",
+    "render": "netviz.api",
+    "report": "netviz.reporting",
+    # Not in __all__, because each needs an optional library.
+    "LightningCallback": "netviz.recording.lightning",
+    "TrainerCallback": "netviz.recording.huggingface",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'netviz' has no attribute {name!r}")
-    return getattr(import_module(_HOMES.get(name, "netviz.api")), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -10,9 +10,9 @@ from netviz.drawing.canvas import own_settings
 from netviz.drawing.training import TrainingScene
 from netviz.errors import NetvizError
 from netviz.film.result import Result
-from netviz.film.targets import FILMS, FOLDER, PathLike, targets
+from netviz.film.targets import FILMS, PathLike, targets
 from netviz.film.writing import write
-from netviz.options import parse_options
+from netviz.options import FOLDER, parse_options
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
 

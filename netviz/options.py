@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Literal
 
 from netviz.errors import NetvizError
@@ -24,6 +25,7 @@ CHOICES = {
     "edges": ("weights", "change", "gradients"),
     "nodes": ("biases", "activations"),
 }
+FOLDER = Path("outputs")
 PANELS = ("loss", "accuracy", "answers")
 MIN_SIDE, MAX_SIDE, MAX_ASPECT = 160, 4096, 2.5
 MAX_FRAMES = 100_000

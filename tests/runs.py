@@ -45,7 +45,9 @@ def dense(path, weights, biases=None, *, activation="relu", shape=None, **rest):
         own = {"weight": weight} | ({"bias": biases[n]} if biases else {})
         tensors |= {f"{name}.{role}": tensor for role, tensor in own.items()}
         roles = {role: f"{name}.{role}" for role in own}
-        nodes.append(Node(name, "dense", np.shape(weight)[1], roles, activation, output=n == len(weights) - 1))
+        nodes.append(
+            Node(name, "dense", np.shape(weight)[1], roles, activation, output=n == len(weights) - 1)
+        )
     return build(path, tensors, nodes, [Edge(n, n + 1) for n in range(len(weights))], **rest)
 
 

@@ -12,7 +12,9 @@ from netviz.runfile.table import Array
 
 _SPLITS = "train|training|val|valid|validation|eval|test"
 _NAME = re.compile(rf"(?:({_SPLITS})[_/ .-])?(.*?)(?:[_/ .-]({_SPLITS}))?", re.IGNORECASE | re.DOTALL)
-_ALIASES = {"acc": "accuracy", "bit_accuracy": "accuracy"}
+_PARTS = {"bit_accuracy": "bits", "label_accuracy": "labels"}
+"""Accuracies of the parts of an answer, and what the parts are called."""
+_ALIASES = dict.fromkeys(["acc", *_PARTS], "accuracy")
 
 
 @dataclass(frozen=True)
@@ -86,20 +88,21 @@ def _chart(name: str, runs: Sequence[Run]) -> Chart:
 def _curves(name: str, run: Run) -> list[tuple[str, Curve]]:
     probe = run.probe
     members = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == name}
-    if probe and probe.outputs.row_shape[-1] == 1:  # a single bit is the whole answer
+    parts = {key: word for key in members for part, word in _PARTS.items() if part in key}
+    if probe and probe.outputs.row_shape[-1] == 1:  # a single part is the whole answer
         members = {
-            key: metric for key, metric in members.items() if "bit_" not in key or metric.source == "log"
+            key: metric for key, metric in members.items() if key not in parts or metric.source == "log"
         }
-    whole = (probe.info.noun if probe else "answers") if any("bit_" in key for key in members) else ""
+    whole = (probe.info.noun if probe else "answers") if parts.keys() & members and name == "accuracy" else ""
     found = []
     for key, metric in members.items():
-        split, bits = _parse(key)[1], "bit_" in key and name == "accuracy"
+        split, bits = _parse(key)[1], key in parts and name == "accuracy"
         if metric.source == "probe":
             split = "held-out" if split else "train"
         values = metric.values
         if "accuracy" in name.lower() and 1 < np.fmax.reduce(values) <= 100:
             values = values / 100
-        label = "bits" if bits else whole if name == "accuracy" else ""
+        label = parts[key] if bits else whole
         smooth = smoothed(Metric(metric.steps, values)) if metric.source == "log" else None
         found.append((split, Curve(label, metric.steps, values, smooth, split not in ("", "train"), bits)))
     return sorted(found, key=lambda pair: (pair[1].held_out, not pair[1].bits))
@@ -117,10 +120,13 @@ def smoothed(metric: Metric) -> Array | None:
         jitter = np.median(np.abs(np.diff(rises)))
         if turns < 0.25 or jitter <= 0.02 * np.median(np.abs(values)):
             return None
-        # The window opens slowly, as the early fall is steep, and stays symmetric at the end.
-        position = np.arange(len(values))
-        reach = np.minimum(np.minimum(position // 3, position[::-1]), max(3, len(values) // 50))
-        sums = np.concatenate([[0], np.cumsum(values)])
+        # The window opens slowly, as the early fall is steep. Only at the very end does it lean back.
+        position, widest = np.arange(len(values)), max(4, len(values) // 50)
+        ahead = np.minimum(np.minimum(position // 3, position[::-1]), widest)
+        behind = np.maximum(ahead, np.minimum(position // 3, widest // 2))
+        # A running sum would lose every digit after one huge value, so those are capped first.
+        cap = 1e6 * np.median(np.abs(values)) or np.inf
+        sums = np.concatenate([[0], np.cumsum(values.clip(-cap, cap))])
         result = np.full(len(finite), np.nan)
-        result[finite] = (sums[position + reach + 1] - sums[position - reach]) / (2 * reach + 1)
+        result[finite] = (sums[position + ahead + 1] - sums[position - behind]) / (ahead + behind + 1)
     return result

@@ -48,7 +48,8 @@ def diagram(header: Header, room: int, patterns: Sequence[str] | None = None, st
     columns = [column[:stack] for column in columns]
 
     shown = {n for column in columns for n in column}
-    drawn, total = len(shown.intersection(layers)), len(used) + header.omitted_layers
+    counted = [n for n in used if nodes[n].parameters]
+    drawn, total = len(shown.intersection(counted)), len(counted) + header.omitted_layers
     unused = len(set(layers) - set(used) - shown)
     notes = [
         f"{drawn} of {total} layers shown" + (", none of the norm layers" if folded else "")

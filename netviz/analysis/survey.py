@@ -38,9 +38,11 @@ class Survey:
         if quantity == "change":
             values = values - values[0]
         ordered = np.sort(np.abs(values), axis=1)
-        return np.asarray(ordered[:, round(0.98 * (index.size - 1))] if index.size else [0])
+        sizes: Array = ordered[:, round(0.98 * (index.size - 1))] if index.size else np.zeros(1)
+        return sizes
 
     @cached_property
     def _gradients(self) -> Array:
         rows = [self._tables["gradients"][snapshot] for snapshot in self._snapshots]
-        return np.nan_to_num(np.stack(rows), copy=False, posinf=0, neginf=0)
+        gradients: Array = np.nan_to_num(np.stack(rows), copy=False, posinf=0, neginf=0)
+        return gradients

@@ -33,12 +33,17 @@ class Block:
         return self.matrix is None and self.layer is not None and self.layer.kind != "input"
 
     @property
+    def in_part(self) -> bool:
+        return 0 < len(self.units) < self.total
+
+    @property
     def biases(self) -> Array | None:
         """The positions of the shown units' biases."""
-        bias = self.layer.parameters.get("bias") if self.layer and self.matrix else None
-        if bias is None or bias.info.stored_size != len(self.matrix.units):  # type: ignore[union-attr]
+        if not (self.layer and self.matrix and (bias := self.layer.parameters.get("bias"))):
             return None
-        return np.asarray(positions(bias).ravel()[self.matrix.rows(self.units)])  # type: ignore[union-attr]
+        # A single number may serve all the units.
+        stored = np.resize(positions(bias), len(self.matrix.units))
+        return np.asarray(stored[self.matrix.rows(self.units)])
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Lines:
     index: Array
     """Per line, the position of its weight in a snapshot."""
     pooled: bool
-    """Several weights join each pair of units, and the line shows the one that ends up largest."""
+    """Several weights join each pair of units, and the line shows the one that changed most."""
 
 
 class Wiring:
@@ -90,6 +95,10 @@ class Wiring:
         for source, _, edge in joins:
             if source.matrix is None and not len(source.units):
                 source.units = self._read_units(source, joins, room[edge.source])
+        for n, block in self.blocks.items():
+            if not (block.is_box or len(block.units)):  # an input that no lines leave
+                units = np.arange(min(max(1, block.total), max(WHOLE, max_units or 0)))
+                block.units = self._most(units, np.zeros(len(units)), max(1, block.total), room[n])
         count = sum(len(source.units) * len(target.units) for source, target, _ in joins)
         if count > MAX_LINES:
             raise NetvizError(f"That is {count:,} lines and the limit is {MAX_LINES:,}. Lower --max-units.")
@@ -129,7 +138,8 @@ class Wiring:
         ends, columns = np.nonzero(np.isin(owners, source.units, kind="table"))
         starts, index = np.searchsorted(source.units, owners[ends, columns]), index[ends, columns]
         pairs = np.repeat(starts * len(target.units) + ends, index.shape[1])
-        order = np.lexsort((-np.abs(self._survey.last[index.ravel()]), pairs))
+        sizes = (-np.abs(values[index.ravel()]) for values in (self._survey.last, self._survey.change))
+        order = np.lexsort((*sizes, pairs))
         pairs, largest = np.unique(pairs[order], return_index=True)
         starts, ends = np.divmod(pairs, len(target.units))
         return Lines(source, target, starts, ends, index.ravel()[order[largest]], len(pairs) < index.size)

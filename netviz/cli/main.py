@@ -5,10 +5,13 @@ from typing import Any
 import click
 
 from netviz import __version__
+from netviz.cli.demo import demo
+from netviz.cli.explain import explain
 from netviz.cli.gradcheck import gradcheck
 from netviz.cli.info import info
 from netviz.cli.record import record
 from netviz.cli.render import render
+from netviz.cli.report import report
 from netviz.errors import NetvizError
 
 
@@ -32,5 +35,5 @@ def main() -> None:
     """
 
 
-for command in (record, render, gradcheck, info):
+for command in (demo, record, render, explain, gradcheck, report, info):
     main.add_command(command)

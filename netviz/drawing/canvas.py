@@ -1,5 +1,6 @@
 """A Figure to draw on in the pixels of a 1280×720 slide, whatever its real size."""
 
+import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from math import sqrt
@@ -83,7 +84,7 @@ class Canvas:
     ) -> Text:
         """One line, as typed, centred on the height `y` and cut to `width`. A changing text takes its
         fonts from the first `text`."""
-        text = _one_line(text) if width is None else self.fit([text], width, size, bold=bold)
+        text = one_line(text) if width is None else self.fit([text], width, size, bold=bold)
         artist = (Label if changing else Text)(
             x,
             y + 0.36 * size,
@@ -97,14 +98,14 @@ class Canvas:
         return self.add(artist, changing=changing)
 
     def measure(self, text: str, size: float = SMALL, *, bold: bool = False, mono: bool = False) -> float:
-        text = _one_line(text)
+        text = one_line(text)
         properties = font(text, size, bold=bold, mono=mono)
         return float(self._ruler.get_text_width_height_descent(text, properties, False)[0]) / self.zoom
 
     def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
         """The first wording that fits, or else the last one cut short with an ellipsis."""
         text = ""
-        for text in map(_one_line, wordings):
+        for text in map(one_line, wordings):
             if (needed := self.measure(text[:400], size, bold=bold)) <= width:
                 return text
         text = text[: int(min(len(text), 400) * width / needed) + 2]
@@ -140,6 +141,6 @@ class Canvas:
         return self.add(patch, changing=changing)
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """Line breaks would overlap other text, and control characters are illegal in SVG."""
-    return text.translate(dict.fromkeys([*range(32), *range(127, 160), *range(0xD800, 0xE000)], " "))
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)

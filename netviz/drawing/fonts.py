@@ -14,7 +14,7 @@ def font(text: str, size: float, *, bold: bool = False, mono: bool = False) -> F
     if not text.isascii():
         families += dict.fromkeys(filter(None, map(_family_with, text)))
     # The generic name is for SVG viewers that lack DejaVu.
-    return FontProperties([*families, "sans-serif"], size=size, weight="bold" if bold else "normal")
+    return FontProperties(family=[*families, "sans-serif"], size=size, weight="bold" if bold else "normal")
 
 
 @cache

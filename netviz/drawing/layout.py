@@ -8,7 +8,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.header import HEIGHT
 from netviz.errors import NetvizError
 
-SIDE = 400
+SIDE = 420
 LEAST_PANEL = 116
 
 
@@ -28,8 +28,8 @@ def lay_out(page: Rect, shares: Sequence[float], *, beneath: bool = False) -> La
         return Layout(header, body, [])
     if page.width > 1.2 * page.height and not beneath:
         width = min(SIDE, 0.38 * body.width)
-        side = body.inset(left=body.width - width, top=-2)
-        side = side.inset(bottom=max(0, side.height - 330 * sum(shares)))
+        side = body.inset(left=body.width - width, top=4)
+        side = side.inset(bottom=max(0, side.height - 440 * sum(shares)))
         networks, panels = body.inset(right=width + 44), side.rows(shares, 14)
     else:
         across = min(len(shares), max(1, int(body.width // 290)))

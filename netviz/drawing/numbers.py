@@ -9,7 +9,7 @@ def figure(value: float) -> str:
         return "NaN" if isnan(value) else "∞" if value > 0 else "−∞"
     size = abs(value)
     style = ".4f" if 0.001 <= size < 10 or size == 0 else ".2f" if 10 <= size < 1e4 else ".2e"
-    return _tidy(format(value, style))
+    return tidy(format(value, style))
 
 
 def percent(share: float) -> str:
@@ -23,8 +23,8 @@ def tick(value: float) -> str:
     """A round number, as short as it can be."""
     for suffix, scale in (("", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if abs(value) >= max(scale, 1e4):
-            return _tidy(f"{value / scale:.6g}{suffix}" if suffix else f"{value:.3g}")
-    return _tidy(
+            return tidy(f"{value / scale:.6g}{suffix}" if suffix else f"{value:.3g}")
+    return tidy(
         f"{value + 0.0:.6g}" if abs(value) >= 1e-3 or value == 0 else f"{value:.1e}".replace(".0e", "e")
     )
 
@@ -37,5 +37,5 @@ def round_up(value: float) -> float:
     )
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")

@@ -45,7 +45,7 @@ DARK = Theme(
     text="#eef0f4",
     negative="#f23be6",
     positive="#2be65a",
-    series=("#ffc857", "#6cb4ff", "#ff8472", "#5fe0d0", "#c3a6ff", "#c8dc6e"),
+    series=("#ffc857", "#6cb4ff", "#8af0cf", "#ff8472", "#c3a6ff", "#c8dc6e"),
 )
 LIGHT = Theme(
     background="#ffffff",
@@ -54,7 +54,7 @@ LIGHT = Theme(
     text="#1a1d26",
     negative="#c613bd",
     positive="#12a63b",
-    series=("#b85c00", "#2563eb", "#c81e4b", "#0b7f78", "#7c3aed", "#667a00"),
+    series=("#b85c00", "#2563eb", "#00846b", "#c81e4b", "#7c3aed", "#667a00"),
 )
 # Orange and blue stay apart under protanopia and deuteranopia, and mix to grey.
 COLORBLIND = {DARK: ("#ff9420", "#2f9bff"), LIGHT: ("#e56b00", "#0b72d9")}
@@ -93,7 +93,7 @@ def _on(theme: Theme, background: str) -> Theme:
 def rgba(colour: str | Array) -> Array:
     """A colour as four bytes."""
     if isinstance(colour, str):
-        return np.rint(np.array([*to_rgb(colour), 1]) * 255).astype(np.uint8)
+        return np.array([round(255 * channel) for channel in (*to_rgb(colour), 1)], np.uint8)
     return colour
 
 

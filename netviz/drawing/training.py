@@ -60,7 +60,11 @@ class TrainingScene:
 
         shown = [chart for chart in charts(runs, options.metrics) if _panel_name(chart) in options.panels]
         answers = probe_panel(runs[0]) if "answers" in options.panels and len(self._views) == 1 else None
-        shares = [*[1.0] * len(shown), *([answers.share] if answers else [])]
+        # More than two figures take extra rows.
+        shares = [
+            *(1.35 if len(chart.curves) > 2 else 1 for chart in shown),
+            *([answers.share] if answers else []),
+        ]
         layout = lay_out(canvas.rect, shares, beneath=len(moments) > 1)
         self.networks = self._add_networks(layout.networks, options)
 
@@ -121,14 +125,13 @@ class TrainingScene:
 
         def cells(note_count: int) -> list[Rect]:
             found = grid(
-                rect.inset(bottom=BAR + 8 + ROW * note_count), len(views), in_a_row=views[0].step is not None
+                rect.inset(bottom=BAR + 16 + ROW * note_count), len(views), in_a_row=views[0].step is not None
             )
             return [cell.inset(top=CELL_HEADING if len(views) > 1 else 6) for cell in found]
 
         cell = cells(1)[0]
         plans = [
-            Plan(canvas, (cell.width, cell.height), *pair, options)
-            for pair in zip(self._runs, surveys, strict=True)
+            Plan((cell.width, cell.height), *pair, options) for pair in zip(self._runs, surveys, strict=True)
         ]
         limits = choose_limits([(plan.wiring, plan.survey) for plan in plans], options)
         notes = note_rows(canvas, rect.width, plans, options)
@@ -144,7 +147,7 @@ class TrainingScene:
                 canvas.text(
                     cell.x, cell.top - 16, text, NORMAL, colour, "center", bold=True, width=cell.width
                 )
-            networks.append(NetworkPanel(canvas, cell, plans[view.number], limits, options))
+            networks.append(NetworkPanel(canvas, cell, plans[view.number], limits))
         return networks
 
     def _when(self, view: View) -> str:

@@ -8,10 +8,9 @@ import av
 import numpy as np
 
 from netviz.film.palette import Palette
+from netviz.film.quality import tolerance
 from netviz.runfile.table import Array
 
-TOLERANCE = 14
-"""A pixel may lag its true colour by this much of 255 in any channel, except in the last frame."""
 SHORTEST = 2
 """Browsers stretch any shorter delay, in centiseconds, to ten."""
 
@@ -28,7 +27,7 @@ class Gif:
         self._argb = np.roll(palette.colours, 1, axis=1)
 
         colours = palette.colours[:, :3].astype(int)
-        self._visible = np.abs(colours[:, None] - colours).max(axis=2) > TOLERANCE * (1 + coarseness)
+        self._visible = np.abs(colours[:, None] - colours).max(axis=2) > tolerance(coarseness)
         self._visible[:, Palette.BACKGROUND] = True  # leave no ghosts
         self._visible[Palette.CLEAR] = True
         self._true = np.zeros(size[0] * size[1], "<u4")

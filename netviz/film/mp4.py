@@ -8,10 +8,9 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from netviz.film.quality import PRESET, X264, crf
 from netviz.runfile.table import Array
 
-QUALITY = 20
-PRESET = "veryfast"
 _BT709 = _LIMITED_RANGE = 1
 
 
@@ -19,7 +18,7 @@ class Mp4:
     def __init__(self, path: Path, size: tuple[int, int], fps: float, coarseness: int = 0) -> None:
         # An absolute path, because ffmpeg reads a name with a colon as a protocol.
         self._container = av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"})
-        options = {"preset": PRESET, "crf": str(QUALITY + 5 * coarseness), "profile": "high"}
+        options = {"preset": PRESET, "crf": str(crf(coarseness)), "profile": "high", "x264-params": X264}
         self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         assert isinstance(self._stream, av.VideoStream)
         codec = self._stream.codec_context

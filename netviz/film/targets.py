@@ -10,7 +10,6 @@ from netviz.errors import NetvizError
 from netviz.runfile.journal import journal_path
 
 FILMS, STILLS = (".mp4", ".gif"), (".png", ".svg", ".pdf")
-FOLDER = Path("outputs")
 _NUMBER = re.compile(r"%(0[1-9])?d")
 
 PathLike = str | os.PathLike[str]
@@ -37,16 +36,23 @@ class Target:
         if not self.numbered:
             return [self.path]
         before, digits, after = _NUMBER.split(self.path.name, maxsplit=1)
-        return [self.path.with_name(f"{before}{n:{digits or ''}d}{after}") for n in range(frames)]
+        *files, beyond = (
+            self.path.with_name(f"{before}{n:{digits or ''}d}{after}") for n in range(frames + 1)
+        )
+        if os.path.exists(beyond):
+            raise NetvizError(
+                f"{beyond} is left from a longer film. Remove those frames, or use a new folder."
+            )
+        return files
 
 
 def targets(
     paths: Iterable[PathLike], inputs: Sequence[Path], formats: Sequence[str] = FILMS + STILLS
 ) -> list[Target]:
     found = {os.path.realpath(path): Target(path) for path in (Path(path).expanduser() for path in paths)}
-    sources = [file for path in inputs for file in (path, journal_path(path)) if os.path.exists(file)]  # noqa: PTH110
+    sources = [file for path in inputs for file in (path, journal_path(path)) if os.path.exists(file)]
     for target in found.values():
-        if os.path.exists(target.path) and any(map(target.path.samefile, sources)):  # noqa: PTH110
+        if os.path.exists(target.path) and any(map(target.path.samefile, sources)):
             raise NetvizError(
                 f"{target.path} is an input, and writing it would destroy the run. Choose another name."
             )

@@ -46,7 +46,7 @@ class Sprite(Artist):
         stamp(renderer, self._picture[:, : max(0, edge - left)], left, top)
 
     def _draw_parts(self, renderer: RendererBase, edge: float) -> None:
-        window = Bbox.from_extents(self.rect.left, self.rect.bottom, edge, self.rect.top)
+        window = Bbox.from_extents(self.rect.left, self.rect.top, edge, self.rect.bottom)
         for part in self.parts:
             part.set(figure=self.figure, clip_box=TransformedBbox(window, self.get_transform()))
             part.draw(renderer)

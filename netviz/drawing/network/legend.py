@@ -13,7 +13,7 @@ from netviz.drawing.scale import PLAIN_LIMIT
 from netviz.drawing.theme import mix
 from netviz.options import Options
 
-BAR, ROW = 44, 19
+BAR, ROW = 46, 20
 """The heights of the colour bar with its numbers, and of a row of notes."""
 
 _MEANINGS = {
@@ -38,11 +38,13 @@ def note_rows(canvas: Canvas, width: float, plans: Sequence[Plan], options: Opti
 def _notes(plan: Plan, options: Options) -> list[str]:
     wiring, start = plan.wiring, f"since step {plan.run.steps[0]:,}"
     blocks = list(wiring.blocks.values())
+    boxes = any(block.is_box and block.layer and block.layer.parameters for block in blocks)
     notes = {
-        "the units that changed most": any(0 < len(block.units) < block.total for block in blocks),
-        f"maps = change {start}": plan.maps or any(block.is_box for block in blocks),
+        "units shown = most changed": any(block.in_part for block in blocks),
+        f"maps = change {start}": plan.maps or boxes,
+        "boxes sample large tensors": boxes,
         f"change = {start}": options.edges == "change",
-        "line = the largest weight between two units": any(lines.pooled for lines in wiring.lines),
+        "of several weights, a line shows the most changed": any(lines.pooled for lines in wiring.lines),
         "ring = no bias": options.nodes == "biases" and any(b.matrix and b.biases is None for b in blocks),
         "⊕ = added": any(edge.kind == "skip" for edge in wiring.arrows),
     }
@@ -53,11 +55,13 @@ def draw_legend(
     canvas: Canvas, rect: Rect, notes: list[str], limit: float | None, has_nan: bool, options: Options
 ) -> None:
     for row, note in enumerate(notes):
-        canvas.text(rect.left, rect.top + (row + 0.4) * ROW, note, width=rect.width)
+        canvas.text(rect.left, rect.top + (row + 0.25) * ROW, note, width=rect.width)
     rect = rect.inset(top=rect.height - BAR)
     line, dot = _MEANINGS[options.edges]
     second = (
-        f"dot = {dot}, square = input" if options.nodes == "biases" else "tile = activation over the inputs"
+        f"dot = {dot}, square = input"
+        if options.nodes == "biases"
+        else "tile = activation (amber low, blue high)"
     )
     keys = [f"line = {line} (thicker = larger)", second]
     size = NORMAL if canvas.measure(keys[0], NORMAL) < 0.45 * rect.width else SMALL

@@ -73,7 +73,7 @@ class HeatMap:
         self, canvas: Canvas, cells: Cells, index: Array, survey: Survey, playhead: Playhead
     ) -> None:
         self._cells, self._index, self._playhead = canvas.add(cells, changing=True), index, playhead
-        self._heat = heat(canvas.theme)
+        self._heat, self.shape = heat(canvas.theme), index.shape[:2]
         self.limit = limit_for(1.5 * float(survey.sizes(index[index >= 0], "change").max()))
         self._blank = np.nonzero(index[..., 0] < 0)
         self._background = cells.colours[0, 0].copy()
@@ -86,18 +86,14 @@ class HeatMap:
         self._cells.colours[self._blank] = self._background
 
 
-def matrix_map(
-    canvas: Canvas, rect: Rect, index: Array, survey: Survey, playhead: Playhead
-) -> tuple[HeatMap, Array]:
+def matrix_map(canvas: Canvas, rect: Rect, index: Array, survey: Survey, playhead: Playhead) -> HeatMap:
     """Too large a matrix gives evenly spaced rows and columns; averaging them would cancel out."""
     rows, columns = (
         spread(count, count if count <= room else max(1, int(room / 2)))
         for count, room in zip(index.shape, (rect.height, rect.width), strict=True)
     )
     index = index[rows[:, None], columns, None]
-    return HeatMap(
-        canvas, Cells(rect, index.shape[:2], canvas.theme.background), index, survey, playhead
-    ), index
+    return HeatMap(canvas, Cells(rect, index.shape[:2], canvas.theme.background), index, survey, playhead)
 
 
 def draw_strip(
@@ -107,15 +103,15 @@ def draw_strip(
     spare = max(0, rect.width - WIDEST * sum(shares) * 0.85 - GAP * (len(maps) - 1))
     drawn = []
     for item, cell in zip(maps, rect.inset(spare / 2, 0, spare / 2).columns(shares, GAP), strict=True):
-        area = cell.inset(top=6, bottom=42)
+        area = cell.inset(top=14, bottom=36)
         if item.what:
             heat_map = _tile_map(canvas, area, item.index, survey, playhead)
             count, channels, rows, columns = item.index.shape
             size = f"{count} {item.what}, {rows} × {columns}"
             sizes = [f"{size}, mean of {channels} channels", f"{size}, mean"] if channels > 1 else [size]
         else:
-            heat_map, index = matrix_map(canvas, area, item.index, survey, playhead)
-            whole, part = (" × ".join(f"{n:,}" for n in shape) for shape in (item.whole, index.shape[:2]))
+            heat_map = matrix_map(canvas, area, item.index, survey, playhead)
+            whole, part = (" × ".join(f"{n:,}" for n in shape) for shape in (item.whole, heat_map.shape))
             sizes = (
                 [f"all {whole}"] if part == whole else [f"{part} of {whole}", f"part of {whole}", "in part"]
             )
@@ -147,4 +143,7 @@ def short_name(canvas: Canvas, name: str, width: float) -> str:
     if name.isdigit() or not name:
         name = f"layer {name}".strip()
     parts = name.split(".")
-    return canvas.fit([name, *("…" + ".".join(parts[n:]) for n in range(1, len(parts)))], width)
+    tails = [".".join(parts[n:]) for n in range(1, len(parts))]
+    if not any(not tail.isdigit() and canvas.measure(f"…{tail}") <= width for tail in tails):
+        tails = [name[-n:] for n in range(min(len(name) - 1, 40), 0, -1)]  # a bare number would say nothing
+    return canvas.fit([name, *(f"…{tail}" for tail in tails)], width)

@@ -17,6 +17,8 @@ from netviz.drawing.panels.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.theme import Theme
 from netviz.runfile.table import Array
 
+SPARSE = 16
+"""So few points are each marked, or the line between them would pass for a measurement."""
 BLOW_UP = 100
 """Values this many times the early ones are off the scale, and marked so."""
 
@@ -46,7 +48,9 @@ class ChartPanel:
         self._curves = [curve for curve in chart.curves if runs == 1 or not curve.bits]
         self._format = percent if chart.shares else figure
         self._unit = span.steps_per_epoch or 1
-        colours = _colours(theme, chart) if runs == 1 else [theme.series[curve.run] for curve in self._curves]
+        colours = (
+            curve_colours(theme, chart) if runs == 1 else [theme.series[curve.run] for curve in self._curves]
+        )
         if runs > 1:
             self._curves = [replace(c, label=c.label.rpartition(" ")[0] or c.label) for c in self._curves]
             if len({curve.held_out for curve in self._curves}) == 1:
@@ -54,7 +58,7 @@ class ChartPanel:
 
         widest = [max((self._text(c, n) for n in spread(len(c.values), 50)), key=len) for c in self._curves]
         self._readouts, body = heading(canvas, rect, chart.title, list(zip(widest, colours, strict=True)))
-        up = Axis(0, 1, percent=True) if chart.shares else _value_axis(self._curves, chart.name)
+        up = Axis(0, 1, percent=True) if chart.shares else value_axis(self._curves, chart.name)
         across = Axis(
             span.first / self._unit, max(span.last, span.first + 1) / self._unit, whole=self._unit == 1
         )
@@ -62,8 +66,11 @@ class ChartPanel:
         plot.draw(canvas)
         canvas.text(rect.left, plot.rect.bottom + 15, "epoch" if span.steps_per_epoch else "step")
         if any(curve.smooth is not None for curve in self._curves):
-            height = plot.rect.bottom - 12 if chart.shares else plot.rect.top + 4
-            canvas.text(plot.rect.right, height, "smoothed", align="right")
+            # In the lower corner that the curves keep away from.
+            if np.nanmean([np.diff(ys[np.isfinite(ys)]).sum() for _, ys in self.paths()]) > 0:
+                canvas.text(plot.rect.left + 2, plot.rect.bottom - 11, "smoothed")
+            else:
+                canvas.text(plot.rect.right, plot.rect.bottom - 11, "smoothed", align="right")
 
         reached: list[Artist] = []
         for curve, colour in zip(self._curves, colours, strict=True):
@@ -105,13 +112,15 @@ class ChartPanel:
         plot, tint = self._plot, canvas.theme.tint
         xs, ys = self._x(curve.steps), plot.y(np.where(np.isfinite(curve.values), curve.values, np.nan))
         parts: list[Artist] = []
-        line = raw = _thinned(xs, ys)
+        line = raw = thinned(xs, ys)
         if curve.smooth is not None:
             parts.append(canvas.line(*raw, tint(colour, 0.35), 1))
-            line = _thinned(xs, plot.y(curve.smooth))
+            line = thinned(xs, plot.y(curve.smooth))
         style = {"dashes": (2.5, 1.5)} if dashed else {}
         canvas.line(*line, tint(colour, 0.22), 2, **style)  # type: ignore[arg-type]
         parts.append(canvas.line(*line, colour, 2.6, solid_joinstyle="round", **style))  # type: ignore[arg-type]
+        if len(xs) <= SPARSE:
+            parts.append(canvas.marks(xs, ys, colour, 6))
         for faults, marker in ((curve.values > plot.up.high, "^"), (~np.isfinite(curve.values), "X")):
             if faults.any():
                 parts.append(canvas.marks([xs[faults.argmax()]], [plot.rect.top], colour, 11, marker))
@@ -122,7 +131,7 @@ def _line(curve: Curve) -> Array:
     return curve.values if curve.smooth is None else curve.smooth
 
 
-def _colours(theme: Theme, chart: Chart) -> list[str]:
+def curve_colours(theme: Theme, chart: Chart) -> list[str]:
     own = theme.accuracy if "accuracy" in chart.name.lower() else theme.loss
     whole, bits = [own, *theme.series[2:]], [theme.muted, theme.series[4]]
     seen = {False: 0, True: 0}
@@ -134,7 +143,7 @@ def _colours(theme: Theme, chart: Chart) -> list[str]:
     return colours
 
 
-def _value_axis(curves: Sequence[Curve], name: str) -> Axis:
+def value_axis(curves: Sequence[Curve], name: str) -> Axis:
     finite = [curve.values[np.isfinite(curve.values)] for curve in curves]
     values = np.concatenate(finite)
     early = max((float(np.abs(part[:2]).max()) for part in finite if len(part)), default=0)
@@ -146,7 +155,7 @@ def _value_axis(curves: Sequence[Curve], name: str) -> Axis:
     return Axis.around(values)
 
 
-def _thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:
+def thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:
     """The same picture from fewer points: the lowest and highest in each narrow column."""
     if len(xs) <= 2 * columns:
         return xs, ys

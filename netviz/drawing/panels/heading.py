@@ -7,7 +7,7 @@ from matplotlib.text import Text
 from netviz.drawing.canvas import HEADING, NORMAL, Canvas
 from netviz.drawing.geometry import Rect
 
-ROW, SPACE = 22, 16
+ROW, SPACE = 22, 13
 
 
 def heading(

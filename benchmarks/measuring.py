@@ -1,0 +1,40 @@
+"""Time and peak memory of whole processes, on Linux or macOS."""
+
+import compileall
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+
+HERE = Path(__file__).parent
+NETVIZ = [sys.executable, "-m", "netviz"]
+
+# A child starts from its parent's peak memory, so a small process in between does the measuring.
+_WATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def measure(commands, repeats, output=None):
+    """name → the medians of (seconds, MB of the largest process, MB of output)."""
+    compileall.compile_dir(HERE.parent / "netviz", quiet=1)  # as pip does on installing
+    found = {name: [] for name in commands}
+    for _ in range(repeats):
+        for name, command in commands.items():
+            watch = [sys.executable, "-c", _WATCH, *map(os.fspath, command)]
+            seconds, memory = map(float, subprocess.check_output(watch).split())
+            memory *= 1e-6 if sys.platform == "darwin" else 1024e-6
+            found[name].append((seconds, memory, Path(output).stat().st_size / 1e6 if output else 0))
+    return {name: [median(column) for column in zip(*rows, strict=True)] for name, rows in found.items()}
+
+
+def report(title, results, ratios=False):
+    print(title)
+    first = next(iter(results.values()))[0]
+    for name, (seconds, memory, size) in results.items():
+        extra = f"{size:7.2f} MB file {seconds / first:5.1f}×" if ratios else ""
+        print(f"  {name:44}{seconds:7.2f} s {memory:6.0f} MB {extra}", flush=True)

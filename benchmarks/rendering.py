@@ -1,0 +1,39 @@
+"""netviz beside the baselines: whole processes, 300 frames at 1280×720, taking turns.
+
+python benchmarks/rendering.py [REPEATS]
+"""
+
+import sys
+from tempfile import TemporaryDirectory
+
+from measuring import HERE, NETVIZ, measure, report
+from trainings import mlp
+
+BASELINES = {
+    "blit": "blitting piped to ffmpeg",
+    "blit-plain": "blitting, default palettegen",
+    "funcanimation": "FuncAnimation.save",
+}
+
+
+def compare(title, run, output, methods, repeats, max_units=()):
+    flags = ["--max-units", *max_units] if max_units else []
+    commands = {"netviz": [*NETVIZ, "render", run, "-o", output, *flags]} | {
+        BASELINES[method]: [sys.executable, HERE / "baseline.py", method, run, output, *max_units]
+        for method in methods
+    }
+    report(title, measure(commands, repeats, output), ratios=True)
+
+
+def main(repeats=3):
+    with TemporaryDirectory() as folder:
+        adder, wide, mp4, gif = (f"{folder}/{name}" for name in ("adder.npz", "wide.npz", "a.mp4", "a.gif"))
+        measure({"record": [*NETVIZ, "record", "--task", "adder", "-o", adder]}, 1)
+        mlp(wide, (64, 32, 32, 10))
+        compare("Adder, MP4", adder, mp4, ["blit", "funcanimation"], repeats)
+        compare("Adder, GIF", adder, gif, list(BASELINES), repeats)
+        compare("64-32-32-10, --max-units 64, MP4", wide, mp4, ["blit"], repeats, ["64"])
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,42 @@
+"""The one form for every layer that is not units joined by lines: a box with a map of each tensor."""
+
+import numpy as np
+
+from netviz.analysis.matrix import positions
+from netviz.analysis.playhead import Playhead
+from netviz.analysis.survey import Survey
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.network.maps import HeatMap, matrix_map
+from netviz.drawing.network.places import BOX
+from netviz.drawing.network.plan import LINE
+from netviz.drawing.numbers import tick
+from netviz.runfile.run import Layer
+
+LEAST_HEIGHT = 84
+
+
+def draw_box(canvas: Canvas, cell: Rect, layer: Layer, survey: Survey, playhead: Playhead) -> list[HeatMap]:
+    rect = Rect(cell.x - BOX, cell.top, cell.x + BOX, cell.bottom)
+    canvas.box(rect, outline=canvas.theme.tint(canvas.theme.muted, 0.6))
+    tensors = {role: parameter for role, parameter in layer.parameters.items() if parameter.info.stored_size}
+    if not tensors:
+        for line, word in enumerate(("no", "weights")):
+            canvas.text(rect.x, rect.y + (line - 0.5) * LINE, word, align="center")
+        return []
+
+    matrices = [role for role in tensors if len(tensors[role].info.shape) > 1] or list(tensors)
+    roles = matrices[: max(1, int(rect.height // LEAST_HEIGHT))]
+    inside, maps = rect.inset(8, 4, 8, 2), []
+    if len(roles) < len(matrices):
+        canvas.text(rect.x, rect.bottom - 11, f"+{len(matrices) - len(roles)} more", align="center")
+        inside = inside.inset(bottom=LINE)
+    for role, row in zip(roles, inside.rows([1] * len(roles)), strict=True):
+        if len(matrices) > 1:
+            name = role.replace("weight", "").strip("_.") or role
+            canvas.text(row.x, row.top + 8, name, align="center", width=rect.width - 8)
+        index = np.atleast_1d(positions(tensors[role]))
+        area = row.inset(top=LINE + 1 if len(matrices) > 1 else 4, bottom=LINE + 2)
+        maps.append(matrix_map(canvas, area, index.reshape(len(index), -1), survey, playhead))
+        canvas.text(row.x, row.bottom - 10, f"±{tick(maps[-1].limit)}", align="center")
+    return maps

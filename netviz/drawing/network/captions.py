@@ -1,0 +1,50 @@
+"""The words around a network: each layer's caption and the names of inputs and outputs."""
+
+import numpy as np
+
+from netviz.analysis.wiring import Block
+from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.network.limits import Limits
+from netviz.drawing.network.maps import short_name
+from netviz.drawing.network.places import Place
+from netviz.drawing.network.plan import LINE, Plan
+from netviz.drawing.numbers import tick
+
+
+def caption(block: Block, limits: Limits) -> list[str]:
+    """What goes under a layer's name."""
+    assert block.layer
+    kind = "" if block.layer.kind in ("dense", "input") and not block.is_box else block.layer.kind
+    if block.matrix and block.matrix.kernel:
+        kind += " " + "×".join(map(str, block.matrix.kernel))
+    count = f"{len(block.units)} of {block.total:,}" if block.in_part else ""
+    limit = f"±{tick(limits.by_block[block])}" if block.matrix and limits.shared is None else ""
+    return [line for line in (kind, count, limit) if line]
+
+
+def draw_captions(
+    canvas: Canvas, rect: Rect, plan: Plan, places: dict[Block, Place], captions: dict[Block, list[str]]
+) -> None:
+    size = SMALL if any(captions.values()) or len(plan.columns) > 4 else NORMAL
+    for column in plan.columns:
+        for block in column:
+            assert block.layer
+            cell = places[block].cell
+            name = short_name(canvas, block.layer.name, cell.width * SMALL / size)
+            among_lines = block is not column[-1]  # so it has to be drawn after them
+            for row, text in enumerate([name, *captions[block]]):
+                y = cell.bottom + 14 + row * LINE
+                canvas.text(cell.x, y, text, size, align="center", width=cell.width + 2, changing=among_lines)
+            _draw_names(canvas, rect, plan.names(block), places[block], block.layer.kind == "input")
+
+
+def _draw_names(canvas: Canvas, rect: Rect, names: list[str], place: Place, on_the_left: bool) -> None:
+    pitch = min(np.diff(place.ys), default=np.inf)
+    if not names or pitch < SMALL:
+        return
+    size = SMALL if pitch < 19 else HEADING if pitch > 40 and max(map(len, names)) < 4 else NORMAL
+    x = place.x + (place.radius + 8) * (-1 if on_the_left else 1)
+    room = 16 + (x - rect.left if on_the_left else rect.right - x)
+    for y, name in zip(place.ys, names, strict=True):
+        canvas.text(x, y, name, size, canvas.theme.text, "right" if on_the_left else "left", width=room)

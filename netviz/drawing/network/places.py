@@ -1,0 +1,104 @@
+"""Where the layers and units of a network go. Positions never move."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from netviz.analysis.wiring import Block
+from netviz.drawing.canvas import NORMAL, Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.network.plan import LINE, Plan
+from netviz.runfile.table import Array
+
+BOX = 38
+"""Half the width of a layer that is drawn as a box."""
+ARCS = 34
+"""The height kept free above the columns for arcs."""
+PORT = 4
+"""The radius of the small squares at a box's outputs and at a layer's own inputs."""
+
+
+@dataclass(frozen=True)
+class Place:
+    x: float
+    ys: Array
+    radius: float
+    cell: Rect
+    """The room for the units, as wide as the caption beneath may be."""
+    ellipsis: float | None
+    """The height of the mark for omitted units."""
+
+    @property
+    def circles(self) -> Array:
+        """(units, 3): x, y and radius."""
+        return np.column_stack(np.broadcast_arrays(self.x, self.ys, self.radius))
+
+
+def place(
+    canvas: Canvas, rect: Rect, plan: Plan, caption_lines: int
+) -> tuple[dict[Block, Place], list[float]]:
+    """Each block's place, and the middle of each column."""
+    if any(map(plan.is_arc, plan.wiring.arrows)):
+        rect = rect.inset(top=ARCS)
+    xs = _middles(canvas, rect, plan)
+    filled = [(x, column) for x, column in zip(xs, plan.columns, strict=True) if column]
+    cells = {}
+    for x, column in filled:
+        apart = min((abs(x - other) for other, _ in filled if other != x), default=rect.width)
+        half = min(apart / 2 - 3, x - rect.left + 22, rect.right - x + 22)
+        for block, row in zip(column, rect.rows([1] * len(column), 8), strict=True):
+            cells[block] = Rect(x - half, row.top, x + half, row.bottom - caption_lines * LINE - 6)
+
+    # Tiles hold a picture, so they take more of the room than dots do.
+    fill, largest = (0.45, 40.0) if plan.options.nodes == "activations" else (0.33, 28)
+    largest = min(largest, min(np.diff([x for x, _ in filled]), default=rect.width) / 7)
+    fitting = {block: fill * cell.height / _slots(block) for block, cell in cells.items()}
+    radius = max(1, min(largest, *fitting.values())) if cells else 1
+    places = {}
+    for block, cell in cells.items():
+        if block.is_box:
+            places[block] = _spaced(block, cell.x + BOX, cell, min(radius, PORT))
+        else:
+            places[block] = _spaced(block, cell.x, cell, max(radius, min(8, fitting[block])))
+    for number, (x, column) in enumerate(zip(xs, plan.columns, strict=True)):
+        before = xs[number - 1] if number else rect.left - 24
+        inlet_x = before + (0.42 * (x - before) + 16 if number and plan.columns[number - 1] else 32)
+        for block in column:
+            if block.inlet:
+                places[block.inlet] = _spaced(block.inlet, inlet_x, cells[block], min(radius, PORT))
+    return places, xs
+
+
+def _middles(canvas: Canvas, rect: Rect, plan: Plan) -> list[float]:
+    def margin(column: list[Block]) -> float:
+        names = [canvas.measure(name, NORMAL) for block in column for name in plan.names(block)]
+        return max(44, min(max(names, default=0), rect.width / 6) + 40) if column else 12
+
+    def gap(before: list[Block], column: list[Block]) -> float:
+        if any(block.inlet for block in column):
+            return 1.35 if before else 0.9
+        if not (before and column):
+            return 0.45
+        # Lines need width; beside a box they start further out.
+        return 1.2 if any(block.is_box for block in before) and any(b.matrix for b in column) else 1
+
+    columns = plan.columns
+    first = 0.7 if columns and any(block.inlet for block in columns[0]) else 0
+    gaps = np.cumsum([first, *(gap(*pair) for pair in pairwise(columns))])
+    if not gaps[-1]:
+        return [rect.x] * len(columns)
+    left, right = rect.left + (0 if first else margin(columns[0])), rect.right - margin(columns[-1])
+    return list(left + gaps / gaps[-1] * (right - left))
+
+
+def _slots(block: Block) -> int:
+    return max(1, len(block.units) + block.in_part)
+
+
+def _spaced(block: Block, x: float, cell: Rect, radius: float) -> Place:
+    slots, count = _slots(block), len(block.units)
+    pitch = min(cell.height / slots, max(8 * radius, cell.height / (slots + 1.5)))
+    ys = cell.y + (np.arange(slots) - (slots - 1) / 2) * pitch
+    ellipsis = max(ys[-1], ys[count - 1] + radius + 8) if block.in_part else None
+    return Place(x, ys[:count], radius, cell, ellipsis)

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from netviz import NetvizError
+from netviz.analysis.curves import charts, smoothed
+from netviz.runfile.run import Metric
+from tests.runs import adder, drifting
+
+
+def logged(tmp_path, **metrics):
+    series = {name: (np.linspace(0, 100, len(values)), values) for name, values in metrics.items()}
+    return drifting(tmp_path / "run.npz", metrics=series)
+
+
+@pytest.mark.parametrize("train", ["loss", "train/loss", "train_loss", "Loss/train"])
+@pytest.mark.parametrize("other", ["val_loss", "val/loss", "test_loss", "eval_loss"])
+def test_losses_pair_up_whatever_their_cadence(tmp_path, train, other):
+    (chart,) = charts([logged(tmp_path, **{other: [3, 2], train: [3, 2, 1, 0.5]})])
+    assert chart.title == "Loss"
+    assert [(c.label, len(c.steps), c.held_out) for c in chart.curves] == [
+        ("train", 4, False),
+        (other[:-5], 2, True),
+    ]
+
+
+def test_accuracy_from_0_to_100_is_read_as_percent(tmp_path):
+    (chart,) = charts([logged(tmp_path, acc=[10, 50, 97.5])])
+    assert chart.shares
+    assert list(chart.curves[0].values) == [0.1, 0.5, 0.975]
+
+
+def test_the_probe_says_whose_accuracy_it_is_and_keeps_bits_apart(tmp_path):
+    _, chart = charts([adder(tmp_path / "run.npz", np.ones((2, 16, 16), bool))])
+    assert chart.title == "Training accuracy"
+    assert [curve.label for curve in chart.curves] == ["bits", "sums"]
+
+
+def test_metrics_can_be_picked_and_a_wrong_name_lists_them(tmp_path):
+    run = logged(tmp_path, loss=[1, 2], lr=[3, 4], val_f1=[0, 1])
+    assert [chart.title for chart in charts([run], ["val_f1", "lr"])] == ["val f1", "lr"]
+    with pytest.raises(NetvizError, match=r"'f2'.*loss, lr, val_f1"):
+        charts([run], ["f2"])
+
+
+def test_without_loss_or_accuracy_other_metrics_are_shown(tmp_path):
+    assert [chart.name for chart in charts([logged(tmp_path, reward=[1, 2])])] == ["reward"]
+
+
+def test_smoothing_removes_noise_without_lag():
+    steps = np.arange(2000)
+    truth = np.where(steps < 1000, 2.0, 1.0)
+    smooth = smoothed(Metric(steps, truth + np.random.default_rng(0).normal(0, 0.1, 2000)))
+    assert abs(np.argmax(smooth < 1.5) - 1000) <= 3
+    assert smooth[200:900].std() < 0.02
+
+
+def test_a_smooth_curve_is_left_alone():
+    assert smoothed(Metric(np.arange(500), np.exp(-np.arange(500) / 50))) is None
+
+
+def test_one_huge_value_does_not_spoil_the_smoothing_after_it():
+    values = 1 + np.random.default_rng(0).normal(0, 0.1, 1000)
+    values[100] = 1e30
+    assert smoothed(Metric(np.arange(1000), values))[200:990] == pytest.approx(1, abs=0.15)

@@ -88,7 +88,7 @@ def dense_layers(run: Run) -> list[Layer]:
     layers = [run.nodes[position] for position in used if header.nodes[position].kind != "input"]
     for layer in layers:
         if layer.kind != "dense" or "weight" not in layer.parameters:
-            raise _refusal(run, f"{layer.name!r} is a {layer.kind} layer, and only dense ones are supported")
+            raise _refusal(run, f"{layer.name!r} ({layer.kind}) is not a dense layer")
         if any(parameter.info.kept for parameter in layer.parameters.values()):
             raise _refusal(run, f"{layer.name!r} was too large to store whole, and is stored in part")
         if layer.activation not in ACTIVATIONS:

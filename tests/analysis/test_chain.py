@@ -62,7 +62,10 @@ def test_layers_declared_out_of_order_and_an_earlier_step(tmp_path):
         (lambda: Wired(lambda first, x: first(x / 255)), "differ from the model's"),
         (lambda: Wired(lambda first, x: first(x).relu() + x), "not one chain"),
         (lambda: Wired(lambda first, x: first(first(x).tanh())), "same weights"),
-        (lambda: nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.Linear(4, 2)), "'1' is a norm layer"),
+        (
+            lambda: nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.Linear(4, 2)),
+            r"'1' \(norm\) is not a dense",
+        ),
         (lambda: nn.Sequential(nn.Linear(4, 700), nn.Linear(700, 700), nn.Linear(700, 2)), "stored in part"),
     ],
 )

@@ -28,17 +28,17 @@ def answer(stage: Stage) -> Beat:
         if values is not None and (title == "target" or info.kind != "values" or info.target_scaling):
             table[title] = [number(value, 4) for value in values[units.shown]]
     _table(page, [names[unit] for unit in units.shown], table, units.partial)
-    page.stage()
+    page.reveal()
 
     page.y += 20
     page.heading(_question(story) + _in_words(info, given), 40, theme.accuracy)
-    page.stage(ARRIVAL / 2)
+    page.reveal(ARRIVAL / 2)
     if wanted is not None:
         page.heading(_verdict(info, given, wanted), 26)
     if isinstance(story.learning, str):
         page.y += 8
         page.note(f"No backward pass, because {story.learning}.")
-    page.stage(SETTLED - 0.1)
+    page.reveal(SETTLED - 0.1)
     fills = stage.activations()
     return Beat(page, View(stage.depth, fills, fills, stage.weights))
 

@@ -76,7 +76,7 @@ def _loss(stage: Stage, learning: Learning) -> Beat:
     page.y += 12
     page.row("o =", story.values[-1].a, units, theme.accuracy)
     page.row("t =", story.example.target, units)
-    page.stage()
+    page.reveal()
     page.y += 18
     page.heading("The error term δ = ∂E/∂z")
     page.formula(f"∂E/∂o = {loss.derivative}")
@@ -84,10 +84,10 @@ def _loss(stage: Stage, learning: Learning) -> Beat:
         page.formula((f"δ^{{{layer}}}", theme.loss), f" = ∂E/∂o × {_slope_name(stage, layer)}")
     page.note(_slope_rule(stage, layer))
     page.y += 12
-    page.stage(ARRIVAL / 2)
+    page.reveal(ARRIVAL / 2)
     page.row("∂E/∂o =", learning.gradients[-1].a, units)
     _through_activation(page, stage, learning, layer)
-    page.stage(ARRIVAL - 0.03, SETTLED)
+    page.reveal(ARRIVAL - 0.03, SETTLED)
     return Beat(
         page, View(layer, stage.activations(), _fills(stage, learning, layer), stage.weights), deltas=True
     )
@@ -105,10 +105,10 @@ def _hidden(stage: Stage, learning: Learning, layer: int) -> Beat:
     page.y += 10
     page.row(f"δ^{{{after}}} =", there.delta, downstream, amber)
     page.matrix("W^{T} =", dense.W.T, downstream, units, stage.limit, "ji")
-    page.stage()
+    page.reveal()
     page.row("sum =", here.a, units)
     _through_activation(page, stage, learning, layer)
-    page.stage(ARRIVAL - 0.03, SETTLED)
+    page.reveal(ARRIVAL - 0.03, SETTLED)
 
     i = int(units.shown[np.abs(here.delta[0, units.shown]).argmax()])
     terms = [
@@ -116,7 +116,7 @@ def _hidden(stage: Stage, learning: Learning, layer: int) -> Beat:
         for j in downstream.shown
     ]
     page.worked_sum(f"sum_{{{i + 1}}}", terms, downstream.total, here.a[0, i])
-    page.stage(SETTLED + 0.05)
+    page.reveal(SETTLED + 0.05)
     fills = _fills(stage, learning, after), _fills(stage, learning, layer)
     view = View(after, *fills, stage.weights, [after], pulses=(dense.W * there.delta, amber), backward=True)
     return Beat(page, view, deltas=True)
@@ -147,7 +147,7 @@ def _chain_rule(stage: Stage, learning: Learning) -> Beat:
         end = Formula(canvas, ["  ×  " if place else "  =  "], 24).write(end, y)
         end = fraction(canvas, end, y, over, under, colour)
     page.y += 134
-    page.stage()
+    page.reveal()
     lines = [
         Formula(canvas, [(f"{over}/{under} = {number(value)}", colour)])
         for over, under, value, colour, _ in links
@@ -157,18 +157,18 @@ def _chain_rule(stage: Stage, learning: Learning) -> Beat:
         line.write(left, page.y + 18)
         page.text(beside, page.y + 18, link[-1], NORMAL, width=page.rect.right - beside)
         page.y += 46
-        page.stage(0.2 * (place + 1))
+        page.reveal(0.2 * (place + 1))
     page.y += 16
     product = [piece for *_, value, colour, _ in links for piece in (" × ", (factor(value), colour))][1:]
     page.formula(f"∂E/∂{w} = ", *product, f" = {number(gradients.W[i, j])}", size=26)
     page.y += 16
-    page.stage(SETTLED - 0.08)
+    page.reveal(SETTLED - 0.08)
     page.note("So a weight's gradient is its source's activation times its target's δ:")
     page.y += 4
     x_piece, delta_piece = (x, theme.accuracy), (f"δ{index}", theme.loss)
     numbers = (factor(values.X[0, i]), theme.accuracy), " × ", (factor(gradients.delta[0, j]), theme.loss)
     page.formula(x_piece, " × ", delta_piece, " = ", *numbers, f" = {number(gradients.W[i, j])}")
-    page.stage(SETTLED + 0.05)
+    page.reveal(SETTLED + 0.05)
 
     onward = [(layer + 1, j, k) for k in stage.units(layer + 1).shown] if layer < stage.depth else []
     fills = _fills(stage, learning, layer)

@@ -11,7 +11,7 @@ from matplotlib.transforms import IdentityTransform
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas
 from netviz.drawing.explain.digits import cells
-from netviz.drawing.explain.page import Units
+from netviz.drawing.explain.page import Units, among
 from netviz.drawing.geometry import Rect
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.theme import contrast
@@ -158,7 +158,7 @@ class Diagram:
         return list(zip(faces, [colour] * len(faces), cells(values), inks, strict=True))
 
     def _among(self, layer: int, matrix: Array) -> Array:
-        return np.ravel(matrix[np.ix_(self.columns[layer - 1].units.shown, self.columns[layer].units.shown)])
+        return among(matrix, self.columns[layer - 1].units, self.columns[layer].units).ravel()
 
     def _at(self, c: int, unit: int) -> Array:
         return np.asarray(self._points[c][self.columns[c].units.shown.searchsorted(unit)])

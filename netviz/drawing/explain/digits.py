@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from netviz.drawing.numbers import _tidy as tidy
-from netviz.drawing.numbers import figure
+from netviz.drawing.numbers import figure, tidy
 from netviz.maths.scoring import Array
 
 

@@ -35,10 +35,10 @@ def _layer(stage: Stage, layer: int) -> Beat:
     page.matrix(f"{W} =", dense.W, inputs, neurons, stage.limit, "ij")
     if dense.b is not None:
         page.row(f"{b} =", dense.b, neurons)
-    page.stage()
+    page.reveal()
     page.row(f"{z} =", values.z, neurons)
     page.row(f"{a} =", values.a, neurons, blue)
-    page.stage(ARRIVAL - 0.03, SETTLED)
+    page.reveal(ARRIVAL - 0.03, SETTLED)
     j = int(neurons.shown[np.abs(values.a[0, neurons.shown]).argmax()])
     index = f"^{{{layer}}}_{{{j + 1}}}"
     terms = [
@@ -47,7 +47,7 @@ def _layer(stage: Stage, layer: int) -> Beat:
     ]
     added = None if dense.b is None else (f"b{index}", dense.b[j])
     page.worked_sum(f"z{index}", terms, inputs.total, values.z[0, j], added)
-    page.stage(SETTLED + 0.05)
+    page.reveal(SETTLED + 0.05)
 
     fills = stage.activations()
     before, after = ([*fills[:known], *[None] * (len(fills) - known)] for known in (layer, layer + 1))

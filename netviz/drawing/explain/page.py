@@ -1,4 +1,4 @@
-"""A page of formulas and matrices, written from the top down and uncovered in stages."""
+"""A page of formulas and matrices, written from the top down and uncovered bit by bit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,7 +41,11 @@ class Units:
         return len(self.shown) + self.partial
 
 
-class _Stage(Sprite):
+def among(matrix: Array, rows: Units, columns: Units) -> Array:
+    return np.asarray(matrix[np.ix_(rows.shown, columns.shown)])
+
+
+class _Patch(Sprite):
     def draw(self, renderer: RendererBase) -> None:
         if self.get_visible():
             if self._picture is None:  # hundreds of numbers are quick only from cached digits
@@ -53,7 +57,7 @@ class _Stage(Sprite):
 
 
 class Page:
-    """Each method writes at the height `y` and moves it down. `stage` ends what appears together."""
+    """Each method writes at the height `y` and moves it down. `reveal` ends what appears together."""
 
     def __init__(self, canvas: Canvas, rect: Rect, slots: int = 1) -> None:
         self.canvas, self.rect, self.theme = canvas, rect, canvas.theme
@@ -63,22 +67,22 @@ class Page:
         self.air = 0.42 * self.pitch
         self.size = float(np.clip(min(self.cell / 4.3, self.pitch / 1.6), SMALL, 19))
         self.left = rect.left + GUTTER
-        self._stages: list[tuple[Sprite, float, float]] = []
+        self._patches: list[tuple[Sprite, float, float]] = []
         self._first, self._top = len(canvas.figure.artists), self.y
 
-    def stage(self, start: float = 0, stop: float = 0) -> None:
-        """What was written since the last stage is uncovered from the left between these times."""
+    def reveal(self, start: float = 0, stop: float = 0) -> None:
+        """What was written since the last call is uncovered from the left between these times."""
         canvas = self.canvas
         parts = canvas.figure.artists[self._first :]
         taken = set(parts)
         canvas.changing[:] = [artist for artist in canvas.changing if artist not in taken]
         area = Rect(self.rect.left - 4, self._top - 6, self.rect.right + 8, self.y + 6)
-        self._stages.append((canvas.add(_Stage(parts, area), changing=True), start, stop))
+        self._patches.append((canvas.add(_Patch(parts, area), changing=True), start, stop))
         self._first, self._top = len(canvas.figure.artists), self.y
 
     def show(self, progress: float | None) -> None:
         """From 0 to 1, or None to hide the page."""
-        for sprite, start, stop in self._stages:
+        for sprite, start, stop in self._patches:
             sprite.set_visible(progress is not None and progress >= start)
             share = 1 if progress is None or progress >= stop else (progress - start) / (stop - start or 1)
             sprite.edge = sprite.rect.left + share * sprite.rect.width
@@ -144,7 +148,7 @@ class Page:
         self, name: str, values: Array, rows: Units, columns: Units, limit: float, letters: str
     ) -> None:
         """With rows and columns numbered by two `letters`, and cells tinted like the diagram's lines."""
-        values = values[np.ix_(rows.shown, columns.shown)]
+        values = among(values, rows, columns)
         self.text(self.left - 9, self.y + 8, letters[0], SMALL, align="right")
         for place, unit in enumerate(columns.shown):
             label = f"{letters[1]} = {unit + 1}" if place == 0 else str(unit + 1)

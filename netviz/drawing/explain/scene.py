@@ -11,7 +11,7 @@ from netviz.drawing.explain.backward import backward_act
 from netviz.drawing.explain.diagram import DOT, NARROWEST_GAP, Diagram
 from netviz.drawing.explain.formula import Formula
 from netviz.drawing.explain.forward import forward_act
-from netviz.drawing.explain.page import GUTTER, NARROWEST_CELL, Page
+from netviz.drawing.explain.page import GUTTER, NARROWEST_CELL, Page, among
 from netviz.drawing.explain.stage import Beat, Script, Stage, choose_columns
 from netviz.drawing.explain.update import update
 from netviz.drawing.geometry import Rect
@@ -98,7 +98,11 @@ def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -
     else:
         height = max(490, 340 + 24 * slots)
         network, page = rect.rows([rect.height - 20 - height, height], 20)
-    largest = max(float(np.abs(layer.W).max()) for layer in story.chain.layers)
+    in_sight = [
+        among(layer.W, before.units, after.units).ravel()
+        for layer, before, after in zip(story.chain.layers, columns, columns[1:], strict=False)
+    ]
+    largest = float(np.quantile(np.abs(np.concatenate(in_sight)), 0.95))
     automatic = PLAIN_LIMIT if 2 <= largest <= 10 * PLAIN_LIMIT else limit_for(largest)
     limit = automatic if options.color_limit == "auto" else options.color_limit
     return Stage(canvas, page, story, columns, limit), network
@@ -131,7 +135,7 @@ def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
         x -= width + 26
     page.text(rect.right, rect.top + 53, f"page {number + 1} of {len(acts)}", NORMAL, align="right")
     page.y = rect.bottom
-    page.stage()
+    page.reveal()
     return page
 
 
@@ -144,5 +148,5 @@ def _legend(canvas: Canvas, rect: Rect, beat: Beat, stage: Stage) -> Page:
     bar = Rect(max(rect.left + 250, rect.right - 330), rect.top + 4, rect.right - 30, rect.top + 17)
     colour_bar(canvas, bar, beat.limit or stage.limit)
     page.y = rect.bottom
-    page.stage()
+    page.reveal()
     return page

@@ -7,7 +7,7 @@ from netviz.drawing.canvas import NORMAL
 from netviz.drawing.explain.backward import chosen_weight
 from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, View
 from netviz.drawing.explain.digits import digits_apart, factor, number
-from netviz.drawing.explain.page import Page
+from netviz.drawing.explain.page import Page, among
 from netviz.drawing.explain.stage import Beat, Stage, weight_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
@@ -28,7 +28,7 @@ def update(stage: Stage, learning: Learning) -> Beat:
         page.y += 6
         page.note(f"An illustration: {learning.caveat}.", theme.loss)
     page.y += 32
-    page.stage()
+    page.reveal()
 
     layer, i, j = chosen_weight(stage, learning)
     old, new = layers[layer - 1].W[i, j], learning.layers[layer - 1].W[i, j]
@@ -37,23 +37,24 @@ def update(stage: Stage, learning: Learning) -> Beat:
         step = f"{number(old, digits)} − {number(learning.lr)} × {factor(gradient)} = {number(new, digits)}"
         page.formula(f"{weight_name(layer, i, j)} ← {step}", size=26)
         page.y += 36
-    page.stage(ARRIVAL / 2)
+    page.reveal(ARRIVAL / 2)
     page.heading("The loss on this example")
     page.y += 6
     _bar(page, learning, "before", learning.before)
-    page.stage(ARRIVAL / 2)
+    page.reveal(ARRIVAL / 2)
     _bar(page, learning, "after", learning.after)
-    page.stage(ARRIVAL, SETTLED)
+    page.reveal(ARRIVAL, SETTLED)
     if not learning.after < learning.before:
         page.note(
             "The loss does not change."
             if learning.after == learning.before
             else "The step was too long, and overshot."
         )
-        page.stage(SETTLED)
+        page.reveal(SETTLED)
 
     changes = [moved.W - dense.W for dense, moved in zip(layers, learning.layers, strict=True)]
-    limit = limit_for(max(np.abs(change).max() for change in changes) * 0.7)
+    in_sight = [among(change, stage.units(c), stage.units(c + 1)) for c, change in enumerate(changes)]
+    limit = limit_for(0.7 * max(np.abs(change).max() for change in in_sight))
     fills = stage.activations(), stage.activations(learning.values)
     view = View(
         layer, *fills, [change / limit for change in changes], range(1, stage.depth + 1), growing=True

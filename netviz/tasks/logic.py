@@ -12,8 +12,13 @@ from netviz.tasks.task import Task, numbered
 # and weight decay keeps them from saturating again.
 BOLD = Recipe("adam", 0.2, steps=1500, cycles=6, betas=(0.95, 0.99), weight_decay=1e-3, anneal=True)
 
-# The longest carries are rare among wider numbers, so these need spare units and a gentler decay.
-WIDE_ADDERS = {
+# Hidden units and recipe by bits. The longest carries are rare among wider numbers, so those need spare
+# units and a gentler decay.
+ADDERS = {
+    1: (2, BOLD),
+    2: (4, BOLD),
+    3: (6, replace(BOLD, nearly=0.98)),
+    4: (8, replace(BOLD, nearly=0.98)),
     5: (16, replace(BOLD, weight_decay=1e-4)),
     6: (16, replace(BOLD, weight_decay=2e-5)),
 }
@@ -45,7 +50,7 @@ def xor() -> Task:
 
 def adder(bits: int) -> Task:
     a, b = np.divmod(np.arange(4**bits), 2**bits)
-    hidden, recipe = WIDE_ADDERS.get(bits, (2 * bits, BOLD))
+    hidden, recipe = ADDERS[bits]
     return Task(
         f"Learning {bits}-bit addition",
         np.hstack([binary(a, bits), binary(b, bits)]),

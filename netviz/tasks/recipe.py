@@ -22,6 +22,8 @@ class Recipe:
     weight_decay: float = 0.0
     anneal: bool = False
     """Rate and decay fall to 0 over the last third of a cycle."""
+    nearly: float = 1.0
+    """Where decay holds back the last answers: how near the first cycle gets before its last third."""
     exact: bool = False
     """Take every step, solved or not."""
 
@@ -41,24 +43,24 @@ class Recipe:
     def most_steps(self) -> int:
         return self.steps * self.cycles
 
-    def schedule(self, solved: Callable[[], bool]) -> Iterator[float]:
+    def schedule(self, nearness: Callable[[], float]) -> Iterator[float]:
         """For each step, the share of the full rate and decay to use.
 
         A cycle runs at the full rate until the task is solved, then settles for half as long again.
-        So a run ends on a result that has lasted, without a long flat tail.
+        So a run ends on a result that has lasted, without a long flat tail. `nearness` is 1 when solved.
         """
         longest_search = self.steps - self.steps // 3
-        for _ in range(self.cycles):
+        for cycle in range(self.cycles):
             search = 0
             while search < longest_search:
                 steps = min(CHECK_EVERY, longest_search - search)
                 yield from repeat(1.0, steps)
                 search += steps
-                if not self.exact and solved():
+                if not self.exact and nearness() >= (1 if cycle else self.nearly):
                     break
-            settle = min(search // 2, self.steps - search)
+            settle = min((longest_search if self.nearly < 1 else search) // 2, self.steps - search)
             yield from (1 - step / settle if self.anneal else 1.0 for step in range(settle))
-            if solved():
+            if nearness() >= 1:
                 return
 
 

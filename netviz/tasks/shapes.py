@@ -41,7 +41,7 @@ def moons() -> Task:
 def spiral() -> Task:
     along = (0.02 + ALONG) ** 0.65
     points = _polar(2 * along, 3 * np.pi * along + np.pi * SIDE) + _noise(0.04)
-    return _two_sides("Learning a spiral", points, "arm", (8, 8))
+    return _two_sides("Learning a spiral", points, "arm A", (8, 8))
 
 
 def blobs() -> Task:

@@ -56,7 +56,7 @@ class Training:
 
         batches, steps = self._batches(), repeated(step, self.device)
         with threads_for(self.batch_size * sum(parameter.numel() for parameter in parameters)):
-            for value in task.recipe.schedule(self.solved):
+            for value in task.recipe.schedule(self._nearness):
                 if self.batch_size < len(self.rows):
                     batch = next(batches)
                     torch.index_select(self.inputs, 0, batch, out=inputs)
@@ -90,4 +90,7 @@ class Training:
         return Score(len(outputs), 1 - squared / (float(targets.var()) or 1.0), spread * squared**0.5)
 
     def solved(self) -> bool:
-        return self.score().share >= (self.task.goal or 1.0)
+        return self._nearness() >= 1
+
+    def _nearness(self) -> float:
+        return self.score().share / (self.task.goal or 1.0)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -73,14 +75,15 @@ def test_a_perceptron_steps_by_a_tenth_of_its_gradient(task, outputs):
 @pytest.mark.parametrize("steps", [1, 2, 49, 100, 1001])
 def test_steps_given_are_all_taken(steps):
     recipe = Recipe("adam", 0.1, steps=30, cycles=3, anneal=True).given(RecordOptions(steps=steps))
-    assert len(list(recipe.schedule(lambda: True))) == steps
+    assert len(list(recipe.schedule(lambda: 1))) == steps
 
 
 def test_training_settles_once_solved_and_carries_on_if_not():
     recipe = Recipe("adam", 0.1, steps=300, cycles=2, anneal=True)
-    shares = list(recipe.schedule(lambda: True))
+    shares = list(recipe.schedule(lambda: 1))
     assert shares[:51] == [1] * 51 and len(shares) == 75 and 0 < shares[-1] < 0.05
-    assert len(list(recipe.schedule(lambda: False))) == 600
+    assert len(list(recipe.schedule(lambda: 0.5))) == 600
+    assert len(list(replace(recipe, nearly=0.5).schedule(lambda: 0.5))) == 150 + 300
 
 
 def test_the_seed_decides_the_run():

@@ -50,7 +50,7 @@ def labels(runs: Sequence[Run]) -> list[str]:
     return [f"{run.path.stem} ({number})" for number, run in enumerate(runs, 1)]
 
 
-_MAIN = ("task", "shape", "activation", "optimizer", "lr", "batch_size", "seed")
+_MAIN = ("task", "shape", "activation", "optimizer", "lr", "holdout", "batch_size", "seed")
 
 
 def _settings(run: Run) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """The title across the top of a picture."""
 
+import re
 from collections.abc import Sequence
 
 from netviz.analysis.comparison import widths
-from netviz.drawing.canvas import HEADING, TITLE, Canvas
+from netviz.drawing.canvas import TITLE, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.runfile.run import Run
 
-HEIGHT = 76
+HEIGHT, SUBTITLE = 76, 17
 _SPELLINGS = {"relu": "ReLU", "leaky_relu": "leaky ReLU", "gelu": "GELU", "silu": "SiLU", "elu": "ELU"}
 
 
@@ -19,7 +20,15 @@ def draw_header(
     sizes = (TITLE, 26, 22)
     size = next((s for s in sizes if canvas.measure(title[:200], s, bold=True) <= width), sizes[-1])
     canvas.text(rect.left, rect.top + 18, title, size, canvas.theme.text, bold=True, width=width)
-    canvas.text(rect.left, rect.top + 53, subtitle, HEADING - 1, width=rect.width - taken[1])
+    canvas.text(
+        rect.left, rect.top + 53, clauses(canvas, subtitle, rect.width - taken[1], SUBTITLE), SUBTITLE
+    )
+
+
+def clauses(canvas: Canvas, text: str, width: float, size: float, *, bold: bool = False) -> str:
+    """As many whole clauses as fit, so that no number is cut in two."""
+    ends = [match.start() for match in re.finditer("[,;] ", text)]
+    return canvas.fit([text, *(text[:end] for end in reversed(ends))], width, size, bold=bold)
 
 
 def default_title(runs: Sequence[Run]) -> str:

@@ -23,7 +23,8 @@ class Layout:
 def lay_out(page: Rect, shares: Sequence[float], *, beneath: bool = False) -> Layout:
     """Panels of these relative heights go to the right on a wide page, and otherwise beneath."""
     page = page.inset(44, 20, 44, 14)
-    header, body = page.inset(bottom=page.height - HEIGHT), page.inset(top=HEIGHT)
+    top = HEIGHT + 24 * (page.width < 900)  # a narrow page gives captions a line of their own
+    header, body = page.inset(bottom=page.height - top), page.inset(top=top)
     if not shares:
         return Layout(header, body, [])
     if page.width > 1.2 * page.height and not beneath:

@@ -57,9 +57,9 @@ class Pen:
         """Width peaks at `reach` limits. The more `lines` share a space, the more the weak ones fade."""
         crowd = float(np.clip(np.log10(lines) - 1, 0, 2))
         faintest, thinnest = 0.5 / (1 + 2.2 * crowd), min(widest / 2, 1.4 - 0.3 * crowd)
-        opacities = faintest + (1 - faintest) * np.minimum(_SIZES * (2.2 - 0.55 * crowd), 1) ** (
-            1 + crowd / 3
-        )
+        opacities = faintest + (1 - faintest) * np.minimum(
+            _SIZES / min(reach, 1) * (2.2 - 0.55 * crowd), 1
+        ) ** (1 + crowd / 3)
         widths = thinnest + (widest - thinnest) * np.minimum(_SIZES / reach, 1)
         opacities[NAN:] = 0.35
         return cls(colours(theme), opacities, widths)

@@ -36,7 +36,7 @@ def test_the_grid_agrees_with_the_curve_cell_by_cell(tmp_path):
 
 def test_held_out_cells_are_marked_and_counted_apart(tmp_path):
     scene = scene_of(adder(tmp_path / "r.npz", RIGHT, held_out=np.arange(256) < 16))
-    assert {"train 240 of 240", "held out 16 of 16"} <= set(words(scene.canvas.figure))
+    assert {"train 240 of 240", "held-out 16 of 16"} <= set(words(scene.canvas.figure))
     colours = cells_of(scene, (16, 16)).colours
     assert (colours[-1] != colours[0]).any(axis=1).all()
 

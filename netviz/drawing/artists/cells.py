@@ -47,7 +47,7 @@ class Cells(Artist):
         )
         corners = np.stack(np.broadcast_arrays(xs, ys), axis=-1).reshape(-1, 4, 2)
         cells = PolyCollection(corners, facecolors=self.colours.reshape(-1, 4) / 255, linewidths=0)  # type: ignore[arg-type]
-        cells.set(transform=self.get_transform(), figure=self.figure, antialiased=False, snap=False)
+        cells.set(transform=self.get_transform(), figure=self.figure, snap=False)
         cells.draw(renderer)
 
     def _owners(self, renderer: RendererAgg, axis: int) -> tuple[slice, Array]:

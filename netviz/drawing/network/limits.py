@@ -37,8 +37,10 @@ def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -
                 sizes[block] = _typical(survey.sizes(_drawn(wiring, block), options.edges), options.edges)
     largest = max(sizes.values(), default=0)
 
-    # Plain sigmoid(value) has contrast once weights pass about 2, and is a sigmoid network's own scale.
-    sigmoid = all(block.layer and block.layer.activation == "sigmoid" for block in sizes)
+    # Plain sigmoid(value) has contrast once weights pass about 2, as stacked sigmoid layers must to learn.
+    sigmoid = len(sizes) > len(networks) and all(
+        block.layer and block.layer.activation == "sigmoid" for block in sizes
+    )
     plain = {"weights": 0.25 if sigmoid else 2, "change": 2, "gradients": np.inf}[options.edges]
 
     def automatic(size: float) -> float:
@@ -56,7 +58,7 @@ def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -
     elif len(networks) > 1:  # the same layer of each run has the same scale
         names = {block: block.layer and block.layer.name for block in own}
         own = {block: max(v for other, v in own.items() if names[other] == names[block]) for block in own}
-    reach = float(np.clip(max((sizes[block] / own[block] for block in own), default=1) * 1.2, 1, REACH))
+    reach = float(np.clip(max((sizes[block] / own[block] for block in own), default=1) * 1.2, 0.5, REACH))
     return Limits(own, next(iter(own.values())) if len(set(own.values())) == 1 else None, reach)
 
 

@@ -51,7 +51,7 @@ def place(
             cells[block] = Rect(x - half, row.top, x + half, row.bottom - caption_lines * LINE - 6)
 
     # Tiles hold a picture, so they take more of the room than dots do.
-    fill, largest = (0.45, 40.0) if plan.options.nodes == "activations" else (0.33, 28)
+    fill, largest = (0.44, 40.0) if plan.options.nodes == "activations" else (0.33, 28)
     largest = min(largest, min(np.diff([x for x, _ in filled]), default=rect.width) / 7)
     fitting = {block: fill * cell.height / _slots(block) for block, cell in cells.items()}
     radius = max(1, min(largest, *fitting.values())) if cells else 1

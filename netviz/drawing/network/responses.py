@@ -45,7 +45,7 @@ class Responses:
             sizes = np.nan_to_num([np.abs(sample[depth]).max() for sample in samples], posinf=0)
             self._ranges.append(_RANGES.get(name or "", (0, limit_for(float(np.median(sizes))))))
 
-        theme, shares = canvas.theme, np.arange(1, SHADES + 1) / SHADES
+        theme, shares = canvas.theme, np.arange(1, SHADES + 1) / SHADES * 0.8
         low, high = (mix(theme.faint, canvas.ink(ink), shares) for ink in theme.series[:2])
         self._shades = np.concatenate([low[::-1], [rgba(theme.faint)], high, [rgba(theme.text)]])
         self._tiles: list[tuple[int, Array, list[Cells]]] = []

@@ -20,6 +20,7 @@ class BitBars(ProbePanel):
         canvas, names = self.canvas, self.output_names()
         rect = rect.inset(bottom=20)
         self._bits = spread(len(names), int(rect.height // 16))
+        rect = rect.inset(bottom=max(0, rect.height - 44 * len(names)))
         margin = min(max(canvas.measure(names[bit]) for bit in self._bits), rect.width / 3)
         rect = rect.inset(left=margin + 8, right=16)
         self._length = max(2, int(rect.width))
@@ -64,7 +65,8 @@ class AnswerGrid(BitBars):
         if (cell := side * canvas.zoom // max(shape)) >= 2:  # whole pixels, or the cells look uneven
             side = cell * max(shape) / canvas.zoom
         gap = max(1, round(canvas.zoom)) / canvas.zoom if cell >= 4 else 0
-        area = Rect(rect.left + 26, rect.top, rect.left + 26 + side - gap, rect.top + side - gap)
+        left, top = (round(edge * canvas.zoom) / canvas.zoom for edge in (rect.left + 26, rect.top))
+        area = Rect(left, top, left + side - gap, top + side - gap)
         self._grid = canvas.add(Cells(area, shape, theme.background, gap), changing=True)
         inks = np.stack([rgba(ink) for ink in self.inks])[self.probe.held_out.astype(int)]
         marked = self.probe.held_out[:, None] & self.split

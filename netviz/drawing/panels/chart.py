@@ -47,7 +47,7 @@ class ChartPanel:
         theme = canvas.theme
         self._curves = [curve for curve in chart.curves if runs == 1 or not curve.bits]
         self._format = percent if chart.shares else figure
-        self._unit = span.steps_per_epoch or 1
+        self._unit, self._last = span.steps_per_epoch or 1, span.last
         colours = (
             curve_colours(theme, chart) if runs == 1 else [theme.series[curve.run] for curve in self._curves]
         )
@@ -84,7 +84,8 @@ class ChartPanel:
         self._heads = [canvas.marks([], [], colour, 10, changing=True) for colour in colours]
 
     def show(self, t: float) -> None:
-        self._reached.edge = float(self._x(t)) + 4
+        # The marks are wider than the curves, so at the end the edge moves on to uncover them.
+        self._reached.edge = float(self._x(t)) + (1 if t < self._last else 8)
         for curve, readout, head in zip(self._curves, self._readouts, self._heads, strict=True):
             point = latest(curve.steps, t)
             readout.set_text(self._text(curve, point))

@@ -25,4 +25,6 @@ def probe_panel(run: Run) -> type[ProbePanel] | None:
         return TruthTable
     if inputs and len(probe.info.operands) == 2:
         return AnswerGrid
-    return Boundary if dimensions == 2 and outputs == 1 else BitBars
+    if outputs == 1:
+        return Boundary if dimensions == 2 else Confusion
+    return BitBars

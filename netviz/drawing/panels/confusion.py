@@ -22,9 +22,9 @@ class Confusion(ProbePanel):
         return "Held-out classes" if self.split else self.which("classes")
 
     def build(self, rect: Rect) -> None:
-        canvas, theme, names = self.canvas, self.canvas.theme, self.output_names()
-        self._rows = np.flatnonzero((self.probe.held_out | (not self.split)) & (self.targets >= 0))
-        self._truth = self.targets[self._rows].astype(int)
+        canvas, theme, names = self.canvas, self.canvas.theme, self.class_names()
+        self._rows = np.flatnonzero(self.probe.held_out | (not self.split))
+        self._truth = self.targets[self._rows].astype(int).ravel()
         totals = np.bincount(self._truth, minlength=len(names))
         shown = np.sort(np.argsort(-totals, kind="stable")[:MOST])
         count = len(shown)
@@ -41,7 +41,7 @@ class Confusion(ProbePanel):
         width, height = area.width / count, area.height / count
         for n in range(0, count, int(np.ceil(13 / height))):
             canvas.text(area.left - 7, ys[n], names[shown[n]], align="right", width=margin - 6)
-        skip = int(np.ceil(min(margin, 50) / width))
+        skip = int(np.ceil(min(margin - 2, 50) / width))
         for n in range(0, count, skip):
             canvas.text(xs[n], area.bottom + 12, names[shown[n]], align="center", width=width * skip - 4)
         part = f", {count} of {len(names):,} classes" if count < len(names) else ""
@@ -55,7 +55,8 @@ class Confusion(ProbePanel):
     def paint(self, evaluation: int, outputs: Array) -> None:
         theme, count = self.canvas.theme, len(self._totals)
         counts = np.zeros((count + 1, count + 1), int)
-        np.add.at(counts, (self._slot[self._truth], self._slot[answers("classes", outputs[self._rows])]), 1)
+        chosen = answers(self.info.kind, outputs[self._rows], self.info.threshold).ravel()
+        np.add.at(counts, (self._slot[self._truth], self._slot[chosen]), 1)
         counts = counts[:-1, :-1]
         shares = np.sqrt(counts / self._totals)  # the root keeps a few mistakes visible
         self._cells.colours = mix(theme.tint(theme.faint, 0.7), self.inks[1], shares)

@@ -58,9 +58,7 @@ class Boundary(_Examples):
         assert self.probe.plane
         canvas, theme = self.canvas, self.canvas.theme
         inputs, (across, up) = self.span()
-        classes = self.output_names()
-        if self.info.kind == "bits":
-            classes = (f"not {classes[0]}", classes[0]) if self.info.output_names else ("0", "1")
+        classes = self.class_names()
         area = rect.inset(left=GUTTER - 10, right=96, bottom=FOOT)
         area = area.inset(right=max(0, area.width - 1.3 * area.height))
         plot = Plot(area, Axis(*across), Axis(*up))

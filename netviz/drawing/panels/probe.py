@@ -33,7 +33,7 @@ class ProbePanel(ABC):
         ]
         """The colours of training and of held-out rows."""
         self._groups = (
-            {"train {}": ~held_out, "held out {}": held_out} if self.split else {"{} right": held_out | True}
+            {"train {}": ~held_out, "held-out {}": held_out} if self.split else {"{} right": held_out | True}
         )
         if self.info.kind == "values":
             self._groups = {}
@@ -85,6 +85,13 @@ class ProbePanel(ABC):
 
     def output_names(self) -> tuple[str, ...]:
         return self.info.output_names or tuple(map(str, range(self.probe.outputs.row_shape[-1])))
+
+    def class_names(self) -> tuple[str, ...]:
+        """A single bit tells two classes apart."""
+        if self.info.kind == "classes":
+            return self.output_names()
+        names = self.info.output_names
+        return (f"not {names[0]}", names[0]) if names else ("0", "1")
 
     def _counts(self, right: Array) -> list[str]:
         return [

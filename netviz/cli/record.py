@@ -69,6 +69,7 @@ def record(output: Path, overwrite: bool, **settings: Any) -> None:
     options = RecordOptions(**settings)
     from netviz.tasks.record import record_task
 
+    output = output.expanduser()
     finished = record_task(options, output, overwrite=overwrite, say=click.echo)
     click.echo(f"Wrote {output} ({file_size(output.stat().st_size)})")
     if not finished:

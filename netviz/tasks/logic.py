@@ -11,6 +11,7 @@ from netviz.tasks.task import Task, numbered
 # Plain SGD and plain Adam nearly always stall here with saturated units. A bold rate shakes them loose,
 # and weight decay keeps them from saturating again.
 BOLD = Recipe("adam", 0.2, steps=1500, cycles=6, betas=(0.95, 0.99), weight_decay=1e-3, anneal=True)
+GENTLE = replace(BOLD, lr=0.1, weight_decay=2e-4)
 
 # Hidden units and recipe by bits. The longest carries are rare among wider numbers, so those need spare
 # units and a gentler decay.
@@ -64,6 +65,7 @@ def adder(bits: int) -> Task:
         loss="sse",
         start=(0, 1),
         recipe=recipe,
+        gentler=replace(GENTLE, weight_decay=min(GENTLE.weight_decay, recipe.weight_decay)),
         labels={
             "example_names": [f"{i}+{j}" for i, j in zip(a, b, strict=True)],
             "operands": {"a": bits, "b": bits},

@@ -8,9 +8,16 @@ from netviz.tasks.training import Training
 
 def closing_line(training: Training, steps: int) -> str:
     """Such as "256 of 256 training sums right after 1,500 steps."."""
+    after = f"after {steps:,} step{'s' * (steps != 1)}"
+    if _diverged(training):
+        return f"Training diverged: {after}, the outputs are no longer numbers."
     splits = [False, True] if training.held_out.any() else [False]
     results = " and ".join(_result(training, held_out) for held_out in splits)
-    return f"{results[0].upper()}{results[1:]} after {steps:,} step{'s' * (steps != 1)}."
+    return f"{results[0].upper()}{results[1:]} {after}."
+
+
+def _diverged(training: Training) -> bool:
+    return not np.isfinite(training.outputs()).all()
 
 
 def _result(training: Training, held_out: bool) -> str:
@@ -27,8 +34,8 @@ def _result(training: Training, held_out: bool) -> str:
 def advice(training: Training, options: RecordOptions) -> str | None:
     """What to try next, if the run failed."""
     task = training.task
-    if not np.isfinite(training.outputs()).all():
-        return "Training diverged: the outputs are no longer numbers. Try a lower --lr or another --seed."
+    if _diverged(training):
+        return "Try a lower --lr or another --seed."
     remedies = f"Try {'more --steps, ' * (options.steps is not None)}another --seed or a wider --hidden"
     if options.optimizer or options.lr is not None:
         remedies += ", or leave out --optimizer and --lr"

@@ -12,6 +12,7 @@ from netviz.errors import NetvizError
 from netviz.progress import progress
 from netviz.recording.probe import Probe
 from netviz.recording.recorder import Recorder
+from netviz.runfile.journal import journal_path
 from netviz.tasks.catalogue import prepare
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.outcome import advice, closing_line
@@ -29,6 +30,7 @@ def record_task(
     for note in task.notes:
         say(note)
     steps = 0
+    finished = False
     try:
         with (
             Recorder(
@@ -49,15 +51,16 @@ def record_task(
                 steps += 1
                 if interrupted.is_set():
                     raise KeyboardInterrupt
+        finished = True
     except KeyboardInterrupt:
         if not steps:
             raise
-        say(f"Interrupted. {closing_line(training, steps)}")
-        return False
-    say(closing_line(training, steps))
-    if remedy := advice(training, options):
+    say(("" if finished else "Interrupted. ") + closing_line(training, steps))
+    if finished and (remedy := advice(training, options)):
         say(remedy)
-    return True
+    if journal_path(recorder.path).exists() or not recorder.path.exists():  # the recorder has warned why
+        raise NetvizError(f"Could not finish writing {path}.")
+    return finished
 
 
 def _probe(training: Training) -> Probe:

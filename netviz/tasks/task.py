@@ -32,6 +32,8 @@ class Task:
     """Parameters start uniform in this range; None for one that suits each layer's size."""
     bias: Literal["learnt", "none", "frozen"] = "learnt"
     recipe: Recipe = GENERAL
+    gentler: Recipe | None = None
+    """For a deeper network or another activation, if `recipe` and `start` suit only the task's own."""
     batch_size: int | None = None
     goal: float | None = 1.0
     """The share of answers right, or of the variance explained, that solves it; None if unknown."""
@@ -42,16 +44,16 @@ class Task:
 
     def given(self, options: RecordOptions) -> "Task":
         """This task with the user's settings in place of its own."""
-        task = self
-        if options.activation not in (None, self.activation):
-            task = replace(task, activation=options.activation)
-            if self.start == (0, 1) and self.recipe.anneal:  # that start and its bold rate suit only sigmoids
-                task = replace(task, start=None, recipe=replace(GENERAL, steps=self.recipe.steps))
+        hidden = self.hidden if options.hidden is None else options.hidden
+        activation = options.activation or self.activation
+        gentler = self.gentler if len(hidden) > len(self.hidden) or activation != self.activation else None
         return replace(
-            task,
-            hidden=self.hidden if options.hidden is None else options.hidden,
+            self,
+            hidden=hidden,
+            activation=activation,
+            start=None if gentler and activation != self.activation else self.start,
             batch_size=options.batch_size or self.batch_size,
-            recipe=task.recipe.given(options),
+            recipe=(gentler or self.recipe).given(options),
         )
 
 

@@ -71,7 +71,8 @@ class Training:
         while True:
             if len(waiting) < self.batch_size:
                 shuffled = torch.from_numpy(random.permutation(self.rows))
-                waiting = torch.cat([waiting, shuffled.to(self.device, non_blocking=True)])
+                # Only CUDA promises to have read the array by the time such a copy returns.
+                waiting = torch.cat([waiting, shuffled.to(self.device, non_blocking=waiting.is_cuda)])
             yield waiting[: self.batch_size]
             waiting = waiting[self.batch_size :]
 

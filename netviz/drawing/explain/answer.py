@@ -106,11 +106,16 @@ def _in_words(info: ProbeInfo, answer: Array) -> str:
         return names[answer.argmax()] if names else f"class {answer.argmax()}"
     if info.operands:
         return _whole_number(answer)
-    text = ", ".join(number(value, 4) for value in answer[:20])
+    if len(answer) > (8 if info.kind == "bits" else 2):
+        return f"{len(answer):,} {info.kind}"
+    text = ", ".join(number(value, 4) for value in answer)
     return f"{names[0]} = {text}" if names and len(names) == 1 else text
 
 
 def _verdict(info: ProbeInfo, given: Array, wanted: Array) -> str:
     if info.kind == "values":
         return f"Off by {'at most ' * (len(given) > 1)}{number(np.abs(given - wanted).max())}"
-    return "✓ Right" if (given == wanted).all() else f"✗ Wrong: it should be {_in_words(info, wanted)}"
+    wrong = int((given != wanted).sum())
+    if wrong and info.kind == "bits" and not info.operands and len(given) > 1:
+        return f"✗ Wrong in {wrong:,} of {len(given):,} bits"
+    return f"✗ Wrong: it should be {_in_words(info, wanted)}" if wrong else "✓ Right"

@@ -28,9 +28,9 @@ class Replacement(Written):
 def report(runs: Runs, output: Outputs = None, **options: Any) -> Result:
     """Write an HTML report or a PowerPoint deck of a run, or of up to four compared.
 
-    The extension of each `output` picks its format: .html or .pptx, and .mp4 or .gif for the report's film
-    as a file of its own, from the same pass. The default is outputs/NAME.html. An existing deck is moved
-    aside. Keywords mirror the flags of `netviz report`.
+    The extension of each `output` picks its format: .html or .pptx. Beside an .html, a .mp4 or .gif
+    keeps its film, from the same pass. The default is outputs/NAME.html. An existing deck is moved aside.
+    Keywords mirror the flags of `netviz report`.
     """
     chosen, loaded = parse_options(**options), load_runs(runs)
     if chosen.max_file_size is not None:
@@ -39,21 +39,23 @@ def report(runs: Runs, output: Outputs = None, **options: Any) -> Result:
         )
     wanted = targets(output_paths(output, loaded, [PAGE]), [run.path for run in loaded], (PAGE, DECK, *FILMS))
     films = [target for target in wanted if target.suffix in FILMS]
+    suffixes = {target.suffix for target in wanted}
+    if films and PAGE not in suffixes:
+        raise NetvizError(f"{films[0].path} comes only with an .html report. For a film alone, use render.")
     with ExitStack() as stack:
         drafts = {target: stack.enter_context(whole(target.path)) for target in wanted if target not in films}
-        suffixes = {target.suffix for target in wanted}
         contents: dict[str, bytes] = {}
         written: dict[Path, Written] = {}
         # Imported here, so that neither format waits for the other's library.
+        if PAGE in suffixes:
+            from netviz.reports.page import page
+
+            contents[PAGE], filmed = page(loaded, chosen, films)
+            written = {item.path: item for item in filmed}
         if DECK in suffixes:
             from netviz.reports.deck import deck
 
             contents[DECK] = deck(loaded, chosen)
-        if suffixes - {DECK}:
-            from netviz.reports.page import page
-
-            contents[PAGE], filmed = page(loaded, chosen, films)
-            written |= {item.path: item for item in filmed}
         for target, draft in drafts.items():
             with writing(target.path):
                 size = draft.write_bytes(contents[target.suffix])

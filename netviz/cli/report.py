@@ -14,7 +14,7 @@ from netviz.cli.look import checked, look_flags
     "--output",
     multiple=True,
     metavar="FILE",
-    help="A .html page or a .pptx deck; also a .mp4 or .gif, to keep the film. Repeatable. "
+    help="A .html page or a .pptx deck; beside a page, a .mp4 or .gif keeps its film. Repeatable. "
     "An existing deck is moved aside.  [default: outputs/NAME.html]",
 )
 @look_flags(without=("max_file_size",))

@@ -81,7 +81,7 @@ def _weights(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot:
     mean, std, low, high = pooled(weights or list(layer.parameters.values()))
     extremes = np.concatenate([low, high])
     up = Axis.around(extremes[np.abs(extremes) <= BLOW_UP * np.nanmax([1, -low[0], high[0]])])
-    colour = theme.series[3]
+    colour = theme.series[2]
     traces = [
         Trace(band(across, up, run.steps, low, high, COLUMNS), colour, "band"),
         Trace(band(across, up, run.steps, mean - std, mean + std, COLUMNS), colour, "band"),

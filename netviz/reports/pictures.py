@@ -52,22 +52,20 @@ def film(runs: Sequence[Run], options: Options, suffix: str, others: Sequence[Ta
 
 def stages(runs: Sequence[Run], options: Options) -> list[Stage]:
     """Early against late on one scale: in one picture for one run, and in a picture a moment for several."""
-    clock = Clock(runs)
-    at = options.at or (clock.first, "last")
-    if clock.first == clock.last:
+    if all(len(run.steps) == 1 for run in runs):
         return []
-    options = replace(options, title="", panels=())
+    at = options.at if options.at and options.at != ("last",) else (Clock(runs).first,)
+    at = at if len(at) > 1 else (*at, "last")
+    found = []
     with own_settings():
-        if len(runs) == 1:
-            scene = TrainingScene(runs, replace(options, at=at))
+        for moments in [at] if len(runs) == 1 else [(step,) for step in at]:
+            scene = TrainingScene(runs, replace(options, title="", panels=(), at=moments))
             scene.show(scene.end)
-            return [Stage(_png(scene.canvas), "The network early and late in training, on one colour scale")]
-        found = []
-        for step in at:
-            scene = TrainingScene(runs, replace(options, at=(step,)))
-            scene.show(scene.end)
-            found.append(Stage(_png(scene.canvas), f"The networks at step {scene.end:,}"))
-        return found
+            caption = (
+                "The network early and late" if len(runs) == 1 else f"The networks at step {scene.end:,}"
+            )
+            found.append(Stage(_png(scene.canvas), caption))
+    return found
 
 
 def curves(

@@ -54,18 +54,21 @@ class Slides:
             frame.paragraphs[0].runs[0].font.size = Pt(max(12, 1300 // len(title)))
         self._slide.notes_slide.notes_text_frame.text = "\n".join(map(one_line, notes))
 
-    def picture(self, data: bytes, aspect: float, alt: str) -> None:
+    def picture(self, data: bytes, alt: str) -> None:
         """A 16:9 picture fills the slide behind the title, for which it has left room."""
-        rect = SLIDE if abs(aspect - SLIDE.width / SLIDE.height) < 0.01 else BODY.fit(aspect)
         shapes = self._slide.shapes
-        picture = shapes.add_picture(BytesIO(data), *_emus(rect))
+        picture = shapes.add_picture(BytesIO(data), 0, 0)
+        aspect = picture.image.size[0] / picture.image.size[1]
+        _place(picture, SLIDE if abs(aspect - SLIDE.width / SLIDE.height) < 0.01 else BODY.fit(aspect))
         _describe(picture, alt)
         shapes.title.element.addprevious(picture.element)
 
-    def text(self, rect: Rect, lines: Sequence[Line], gap: float = 6) -> None:
+    def text(self, rect: Rect, lines: Sequence[Line]) -> None:
+        if not lines:
+            return
         frame = self._slide.shapes.add_textbox(*_emus(rect)).text_frame
         frame.word_wrap, frame.margin_left, frame.auto_size = True, 0, MSO_AUTO_SIZE.TEXT_TO_FIT_SHAPE
-        _write(frame, lines, gap)
+        _write(frame, lines, gap=6)
 
     def table(self, rect: Rect, table: Table, alt: str) -> None:
         theme, roomy = self._theme, rect.height / (len(table.rows) + 1) >= 64
@@ -83,7 +86,7 @@ class Slides:
             for column, lines in enumerate(row):
                 cell = shape.table.cell(number, column)
                 cell.vertical_anchor, cell.margin_top, cell.margin_bottom = MSO_ANCHOR.MIDDLE, 0, 0
-                _write(cell.text_frame, lines or [("", small, theme.muted)], 0)
+                _write(cell.text_frame, lines or [("", small, theme.muted)], gap=0)
                 if number % 2:
                     _fill(cell.fill, theme.tint(theme.faint, 0.55))
 
@@ -115,7 +118,7 @@ def _restyle(deck: Any, theme: Theme) -> None:
             {"bg1": "dk1", "tx1": "lt1", "bg2": "dk2", "tx2": "lt2"}
         )
     heading = deck.slide_layouts[TITLE_ONLY].placeholders[0]
-    heading.left, heading.top, heading.width, heading.height = _emus(TITLE)
+    _place(heading, TITLE)
     heading.text_frame.margin_left = 0
     master.element.xpath("p:txStyles/p:titleStyle/a:lvl1pPr")[0].set("algn", "l")
     master.element.xpath("p:txStyles/p:titleStyle//a:defRPr")[0].attrib.update({"sz": "2600", "b": "1"})
@@ -144,6 +147,10 @@ def _fill(fill: Any, colour: str) -> None:
 
 def _describe(shape: Any, alt: str) -> None:
     shape.element.xpath(".//p:cNvPr")[0].set("descr", one_line(alt))
+
+
+def _place(shape: Any, rect: Rect) -> None:
+    shape.left, shape.top, shape.width, shape.height = _emus(rect)
 
 
 def _emus(rect: Rect) -> list[Emu]:

@@ -40,6 +40,7 @@ def test_page_and_films_come_from_one_pass(report, monkeypatch):
         (["run.npz", "-o", "talk.key"], 1, ".html, .pptx"),
         (["run.npz", "-o", "run.npz/talk.pptx"], 1, "Cannot write"),
         (["run.npz", "-o", "a.html", "-o", "a.mp4", "--at", "5000"], 1, "outside the run"),
+        (["run.npz", "-o", "a.gif"], 1, "use render"),
         (["run.npz"] * 5 + ["-o", "a.html"], 1, "up to 4 runs"),
         (["run.npz", "--theme", "pink"], 2, "dark or light"),
     ],

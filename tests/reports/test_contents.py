@@ -2,10 +2,12 @@
 
 import re
 import shlex
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from netviz.api import render
 from netviz.drawing.panels.plot import Axis
 from netviz.options import parse_options
 from netviz.reporting import report
@@ -13,7 +15,7 @@ from netviz.reports.layers import gradient_norm, pooled
 from netviz.reports.plots import line
 from netviz.reports.provenance import commands
 from netviz.reports.summary import caveats, summaries, verdict_table
-from netviz.runfile.header import Node, ParameterInfo, ProbeInfo
+from netviz.runfile.header import Edge, Node, ParameterInfo, ProbeInfo
 from tests.runs import build, dense, drifting, probe_tables
 
 
@@ -101,3 +103,19 @@ def test_the_commands_survive_a_shell(tmp_path):
         *("my run.npz", "-o", "report.html", "--size", "1024x768", "--title", "it's $5"),
         *("--panels", "none", "--no-captions", "--at", "0,last"),
     ]
+
+
+def test_names_stay_text_in_an_svg(tmp_path):
+    title, layer, metric, label = "<script>$1 & $2", "<b>_l", "<i>&m", "<c&"
+    nodes = [Node("input", "input", 3), Node(layer, "dense", 2, {"weight": "w"})]
+    run = build(
+        tmp_path / "run.npz",
+        {"w": np.ones((2, 2, 3))},
+        nodes,
+        [Edge(0, 1)],
+        metrics={metric: ([0, 10], [1, 2])},
+        tables=probe_tables([0], np.zeros((1, 3)), [0], [[[1, 0]]]),
+        probe=ProbeInfo("classes", output_names=(label, "other")),
+    )
+    picture = ElementTree.parse(render(run, tmp_path / "run.svg", title=title).paths[0])
+    assert {title, layer, metric, label} <= {text.text for text in picture.findall(".//{*}text")}

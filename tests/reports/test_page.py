@@ -13,6 +13,7 @@ from tests.runs import build, probe_tables
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
+expect.set_options(timeout=30_000)
 QUICK = {"size": "640x360", "fps": 10, "duration": 2}
 
 

@@ -10,7 +10,7 @@ from netviz.drawing.canvas import NORMAL
 from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, Fill, View
 from netviz.drawing.explain.digits import factor, number
 from netviz.drawing.explain.formula import Formula, Piece, fraction
-from netviz.drawing.explain.page import Page
+from netviz.drawing.explain.page import Page, among
 from netviz.drawing.explain.stage import Beat, Script, Stage, source_unit, weight_name
 
 
@@ -24,13 +24,11 @@ def backward_act(stage: Stage, learning: Learning) -> Iterator[Script]:
 def chosen_weight(stage: Stage, learning: Learning) -> tuple[int, int, int]:
     """(layer, input, neuron) of the steepest weight in sight, in the first layer that learns anything."""
     found = []
-    for layer, (dense, gradients) in enumerate(
-        zip(stage.story.chain.layers, learning.gradients, strict=True), 1
-    ):
-        rows, columns = stage.units(layer - 1).shown, stage.units(layer).shown
-        sizes = np.abs(gradients.W[np.ix_(rows, columns)])
+    for layer, dense in enumerate(stage.story.chain.layers, 1):
+        rows, columns = stage.units(layer - 1), stage.units(layer)
+        sizes = np.abs(among(learning.gradients[layer - 1].W, rows, columns))
         i, j = np.unravel_index(sizes.argmax(), sizes.shape)
-        found.append(("W" in dense.frozen, not sizes.any(), layer, int(rows[i]), int(columns[j])))
+        found.append(("W" in dense.frozen, not sizes.any(), layer, int(rows.shown[i]), int(columns.shown[j])))
     return min(found)[2:]
 
 
@@ -40,9 +38,9 @@ def _fills(stage: Stage, learning: Learning, reached: int) -> list[Fill]:
     return stage.activations()[:reached] + deltas[reached - 1 :]
 
 
-def _slope_name(stage: Stage, layer: int, index: str = "") -> str:
+def _slope_name(stage: Stage, layer: int) -> str:
     symbol = stage.story.chain.layers[layer - 1].activation.symbol
-    return f"{symbol if symbol in ('σ', 'tanh') else 'f'}′(z^{{{layer}}}{index})"
+    return f"{symbol if symbol in ('σ', 'tanh') else 'f'}′(z^{{{layer}}})"
 
 
 def _slope_rule(stage: Stage, layer: int) -> str:
@@ -70,7 +68,7 @@ def _loss(stage: Stage, learning: Learning) -> Beat:
     units = stage.units(layer)
     assert story.example.target is not None
     page = stage.page(f"The loss: {loss.title}", units)
-    page.formula(loss.formula, " = ", (number(learning.before), theme.loss), size=22)
+    page.formula(loss.formula, " = ", (number(learning.before), theme.loss))
     count = f" The number of outputs is n = {units.total:,}." if "/ n" in loss.formula else ""
     page.note(f"o is an output and t its target.{count}")
     page.y += 12
@@ -124,11 +122,8 @@ def _hidden(stage: Stage, learning: Learning, layer: int) -> Beat:
 
 def _chain_rule(stage: Stage, learning: Learning) -> Beat:
     layer, i, j = chosen_weight(stage, learning)
-    theme, values, gradients = (
-        stage.canvas.theme,
-        stage.story.values[layer - 1],
-        learning.gradients[layer - 1],
-    )
+    theme, values = stage.canvas.theme, stage.story.values[layer - 1]
+    gradients = learning.gradients[layer - 1]
     slope = stage.story.chain.layers[layer - 1].activation.slope
     index, w, x = f"^{{{layer}}}_{{{j + 1}}}", weight_name(layer, i, j), source_unit(layer, i)
     links = [("∂E", f"∂z{index}", gradients.delta[0, j], theme.loss, "the neuron's δ")]

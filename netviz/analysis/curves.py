@@ -118,7 +118,7 @@ def smoothed(metric: Metric) -> Array | None:
         rises = np.diff(values)
         turns = np.mean(np.sign(rises[1:]) * np.sign(rises[:-1]) < 0)
         jitter = np.median(np.abs(np.diff(rises)))
-        if turns < 0.25 or jitter <= 0.02 * np.median(np.abs(values)):
+        if turns < 0.25 or jitter <= 0.02 * min(np.median(np.abs(values)), np.ptp(values)):
             return None
         # The window opens slowly, as the early fall is steep. Only at the very end does it lean back.
         position, widest = np.arange(len(values)), max(4, len(values) // 50)

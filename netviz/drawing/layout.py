@@ -44,9 +44,7 @@ def lay_out(page: Rect, shares: Sequence[float], *, beneath: bool = False) -> La
             cell for column, n in zip(columns, stacks, strict=True) for cell in column.rows([1] * n, 12)
         ]
     if min(panel.height for panel in panels) < LEAST_PANEL:
-        raise NetvizError(
-            f"{len(shares)} panels do not fit this shape. Choose fewer with --metrics or --panels."
-        )
+        raise NetvizError(f"{len(shares)} panels do not fit this shape. Choose fewer with --metrics.")
     return Layout(header, networks, panels)
 
 

@@ -1,5 +1,6 @@
 """Numbers as they are written in a picture."""
 
+import re
 from math import floor, isfinite, isnan, log10
 
 
@@ -20,13 +21,14 @@ def percent(share: float) -> str:
 
 
 def tick(value: float) -> str:
-    """A round number, as short as it can be."""
-    for suffix, scale in (("", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if abs(value) >= max(scale, 1e4):
-            return tidy(f"{value / scale:.6g}{suffix}" if suffix else f"{value:.3g}")
-    return tidy(
-        f"{value + 0.0:.6g}" if abs(value) >= 1e-3 or value == 0 else f"{value:.1e}".replace(".0e", "e")
+    """A round number, as short as it can be without losing a digit."""
+    size = abs(value)
+    if size >= 1e12 or 0 < size < 1e-3:
+        return tidy(re.sub(r"\.?0*e", "e", f"{value:.6e}"))
+    suffix, scale = (
+        ("G", 1e9) if size >= 1e9 else ("M", 1e6) if size >= 1e6 else ("k", 1e3) if size >= 1e4 else ("", 1)
     )
+    return tidy(f"{value / scale + 0.0:.10g}{suffix}")
 
 
 def round_up(value: float) -> float:

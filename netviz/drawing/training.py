@@ -39,7 +39,8 @@ class TrainingScene:
             )
 
         shown = [chart for chart in charts(runs, options.metrics) if _panel_name(chart) in options.panels]
-        answers = probe_panel(runs[0]) if "answers" in options.panels and networks == 1 else None
+        room_for_answers = "answers" in options.panels and networks == 1 and len(shown) <= 2
+        answers = probe_panel(runs[0]) if room_for_answers else None
         # More than two figures take extra rows.
         shares = [1.35 if len(chart.curves) > 2 else 1 for chart in shown] + (
             [answers.share] if answers else []

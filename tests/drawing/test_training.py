@@ -8,7 +8,7 @@ from matplotlib import font_manager
 import netviz
 from netviz import NetvizError
 from netviz.drawing.artists.cells import Cells
-from netviz.drawing.numbers import percent
+from netviz.drawing.numbers import percent, tick
 from netviz.drawing.theme import DARK, choose_theme, contrast
 from netviz.options import Options
 from netviz.runfile.header import ProbeInfo
@@ -65,6 +65,11 @@ def test_a_noisy_curve_is_smoothed_but_its_number_is_raw(tmp_path):
     scene = scene_of(drifting(tmp_path / "r.npz", metrics={"loss": (np.arange(101), loss)}))
     scene.show(55.5)
     assert {"smoothed", "step 55", f"{loss[55]:.4f}"} <= set(words(scene.canvas.figure))
+
+
+def test_ticks_lose_no_digit():
+    found = [tick(value) for value in (0, -0.25, 1500, 12_500, 1_000_025, 1.25e-5, 1e-10, 3e20)]
+    assert found == ["0", "−0.25", "1500", "12.5k", "1.000025M", "1.25e−5", "1e−10", "3e20"]
 
 
 def test_percentages_never_round_to_perfect():

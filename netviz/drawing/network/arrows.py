@@ -4,7 +4,7 @@ import numpy as np
 
 from netviz.analysis.wiring import Block
 from netviz.drawing.canvas import Canvas
-from netviz.drawing.network.places import ARCS, BOX, Place
+from netviz.drawing.network.places import ARCS, Place
 from netviz.drawing.network.plan import Plan
 
 WIDTH = 1.6
@@ -20,11 +20,8 @@ def draw_arrows(canvas: Canvas, plan: Plan, places: dict[Block, Place]) -> None:
             rise = ARCS * min(1.1, 0.6 + 0.15 * plan.length(edge))
             _arc(canvas, leaves, lands, min(start.cell.top, end.cell.top) - rise, edge.kind == "skip")
         else:
-            tip = (
-                places[target.inlet].x - 4
-                if target.inlet
-                else end.cell.x - max(BOX * target.is_box, end.radius)
-            )
+            first = places[target.inlet or target]
+            tip = end.box.left if target.is_box else first.x - first.radius
             _arrow(canvas, (start.x + start.radius + 6, start.cell.y), (tip - 8, end.cell.y))
 
 

@@ -8,7 +8,6 @@ from netviz.analysis.survey import Survey
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.maps import HeatMap, matrix_map
-from netviz.drawing.network.places import BOX
 from netviz.drawing.network.plan import LINE
 from netviz.drawing.numbers import tick
 from netviz.runfile.run import Layer
@@ -16,8 +15,7 @@ from netviz.runfile.run import Layer
 LEAST_HEIGHT = 84
 
 
-def draw_box(canvas: Canvas, cell: Rect, layer: Layer, survey: Survey, playhead: Playhead) -> list[HeatMap]:
-    rect = Rect(cell.x - BOX, cell.top, cell.x + BOX, cell.bottom)
+def draw_box(canvas: Canvas, rect: Rect, layer: Layer, survey: Survey, playhead: Playhead) -> list[HeatMap]:
     canvas.box(rect, outline=canvas.theme.tint(canvas.theme.muted, 0.6))
     tensors = {role: parameter for role, parameter in layer.parameters.items() if parameter.info.stored_size}
     if not tensors:

@@ -38,11 +38,11 @@ def note_rows(canvas: Canvas, width: float, plans: Sequence[Plan], options: Opti
 def _notes(plan: Plan, options: Options) -> list[str]:
     wiring, start = plan.wiring, f"since step {plan.run.steps[0]:,}"
     blocks = list(wiring.blocks.values())
-    boxes = any(block.is_box and block.layer and block.layer.parameters for block in blocks)
+    boxed = [p for block in blocks if block.is_box and block.layer for p in block.layer.parameters.values()]
     notes = {
         "units shown = most changed": any(block.in_part for block in blocks),
-        f"maps = change {start}": plan.maps or boxes,
-        "boxes sample large tensors": boxes,
+        f"maps = change {start}": plan.maps or boxed,
+        "large maps may be sampled": any(max(p.info.shape, default=0) > 50 for p in boxed),
         f"change = {start}": options.edges == "change",
         "of several weights, a line shows the most changed": any(lines.pooled for lines in wiring.lines),
         "ring = no bias": options.nodes == "biases" and any(b.matrix and b.biases is None for b in blocks),

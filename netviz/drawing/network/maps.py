@@ -141,7 +141,7 @@ def _tile_map(canvas: Canvas, rect: Rect, tiles: Array, survey: Survey, playhead
 def short_name(canvas: Canvas, name: str, width: float) -> str:
     """A layer's name, losing its front first, as the end says the most."""
     if name.isdigit() or not name:
-        name = f"layer {name}".strip()
+        name = f"layer {name}" if name else "model"
     parts = name.split(".")
     tails = [".".join(parts[n:]) for n in range(1, len(parts))]
     if not any(not tail.isdigit() and canvas.measure(f"…{tail}") <= width for tail in tails):

@@ -46,7 +46,7 @@ class NetworkPanel:
 
         for block in captions:
             if block.layer and block.is_box:
-                self._parts += draw_box(canvas, places[block].cell, block.layer, plan.survey, self._playhead)
+                self._parts += draw_box(canvas, places[block].box, block.layer, plan.survey, self._playhead)
             if responses:
                 responses.add(block, places[block])
         self._parts += [responses] if responses else []

@@ -11,8 +11,6 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.network.plan import LINE, Plan
 from netviz.runfile.table import Array
 
-BOX = 38
-"""Half the width of a layer that is drawn as a box."""
 ARCS = 34
 """The height kept free above the columns for arcs."""
 PORT = 4
@@ -28,6 +26,11 @@ class Place:
     """The room for the units, as wide as the caption beneath may be."""
     ellipsis: float | None
     """The height of the mark for omitted units."""
+
+    @property
+    def box(self) -> Rect:
+        """For a layer that is drawn as a box, whose outputs stand on its right side."""
+        return Rect(2 * self.cell.x - self.x, self.cell.top, self.x, self.cell.bottom)
 
     @property
     def circles(self) -> Array:
@@ -58,7 +61,7 @@ def place(
     places = {}
     for block, cell in cells.items():
         if block.is_box:
-            places[block] = _spaced(block, cell.x + BOX, cell, min(radius, PORT))
+            places[block] = _spaced(block, cell.x + _half_box(rect, plan), cell, min(radius, PORT))
         else:
             places[block] = _spaced(block, cell.x, cell, max(radius, min(8, fitting[block])))
     for number, (x, column) in enumerate(zip(xs, plan.columns, strict=True)):
@@ -66,12 +69,20 @@ def place(
         inlet_x = before + (0.42 * (x - before) + 16 if number and plan.columns[number - 1] else 32)
         for block in column:
             if block.inlet:
-                places[block.inlet] = _spaced(block.inlet, inlet_x, cells[block], min(radius, PORT))
+                places[block.inlet] = _spaced(
+                    block.inlet, inlet_x, cells[block], min(radius, max(PORT, radius / 2.5))
+                )
     return places, xs
+
+
+def _half_box(rect: Rect, plan: Plan) -> float:
+    return float(np.clip(0.3 * rect.width / len(plan.columns), 38, 120))
 
 
 def _middles(canvas: Canvas, rect: Rect, plan: Plan) -> list[float]:
     def margin(column: list[Block]) -> float:
+        if any(block.is_box for block in column):
+            return _half_box(rect, plan) + 6
         names = [canvas.measure(name, NORMAL) for block in column for name in plan.names(block)]
         return max(44, min(max(names, default=0), rect.width / 6) + 40) if column else 12
 
@@ -79,7 +90,7 @@ def _middles(canvas: Canvas, rect: Rect, plan: Plan) -> list[float]:
         if any(block.inlet for block in column):
             return 1.35 if before else 0.9
         if not (before and column):
-            return 0.45
+            return 0.7 if any(block.is_box for block in before + column) else 0.45
         # Lines need width; beside a box they start further out.
         return 1.2 if any(block.is_box for block in before) and any(b.matrix for b in column) else 1
 

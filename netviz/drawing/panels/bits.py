@@ -14,7 +14,7 @@ from netviz.runfile.table import Array
 
 class BitBars(ProbePanel):
     def title(self) -> str:
-        return self.which("bits")
+        return self.which(self.info.noun)
 
     def build(self, rect: Rect) -> None:
         canvas, names = self.canvas, self.output_names()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -66,11 +67,7 @@ class ChartPanel:
         plot.draw(canvas)
         canvas.text(rect.left, plot.rect.bottom + 15, "epoch" if span.steps_per_epoch else "step")
         if any(curve.smooth is not None for curve in self._curves):
-            # In the lower corner that the curves keep away from.
-            if np.nanmean([np.diff(ys[np.isfinite(ys)]).sum() for _, ys in self.paths()]) > 0:
-                canvas.text(plot.rect.left + 2, plot.rect.bottom - 11, "smoothed")
-            else:
-                canvas.text(plot.rect.right, plot.rect.bottom - 11, "smoothed", align="right")
+            self._note(canvas, "smoothed")
 
         reached: list[Artist] = []
         for curve, colour in zip(self._curves, colours, strict=True):
@@ -107,6 +104,18 @@ class ChartPanel:
 
     def _text(self, curve: Curve, point: int) -> str:
         return f"{curve.label} {self._format(float(curve.values[point])) if point >= 0 else '–'}".strip()
+
+    def _note(self, canvas: Canvas, text: str) -> None:
+        """Write in the corner that the curves cross least."""
+        rect, half = self._plot.rect, canvas.measure(text) / 2 + 3
+
+        def crossings(corner: tuple[float, float]) -> int:
+            xs = np.linspace(corner[0] - half, corner[0] + half, 30)
+            heights = [np.interp(xs, self._x(steps), ys) for steps, ys in self.paths()]
+            return int((np.abs(np.array(heights) - corner[1]) < 16).sum())
+
+        corners = product((rect.right - half, rect.left + half), (rect.top + 10, rect.bottom - 11))
+        canvas.text(*min(corners, key=crossings), text, align="center")
 
     def _trace(self, canvas: Canvas, curve: Curve, colour: str, dashed: bool) -> list[Artist]:
         """Draw the faint curve, and return what covers it as the film goes on."""

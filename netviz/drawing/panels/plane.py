@@ -45,7 +45,7 @@ class _Examples(ProbePanel):
 
     def key(self) -> list[tuple[str, str | None]]:
         some = [(f"{POINTS} of {len(self.targets):,}", None)] if len(self.targets) > POINTS else []
-        return [*([("○ held out", None)] if self.split else []), *some]
+        return [*([("○ held-out", None)] if self.split else []), *some]
 
 
 class Boundary(_Examples):
@@ -163,7 +163,7 @@ class Predictions(ProbePanel):
         self._marks = []
         right = rect.right
         for rows, ink, name in reversed(
-            list(zip((~held_out, held_out), self.inks, ("● train", "● held out"), strict=True))
+            list(zip((~held_out, held_out), self.inks, ("● train", "● held-out"), strict=True))
         ):
             if rows.any():
                 canvas.text(right, rect.top + 2, name, colour=ink, align="right")

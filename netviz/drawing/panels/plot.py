@@ -28,7 +28,10 @@ class Axis:
     def around(cls, values: Array, margin: float = 0.05) -> "Axis":
         finite = values[np.isfinite(values)]
         low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
-        pad = (high - low) * margin if high - low > 1e-9 * abs(high) else abs(high) / 2 or 1
+        # Any closer, and the ticks would need more digits than there is room for.
+        pad = (
+            max((high - low) * margin, 1e-3 * abs(high) - (high - low)) if high > low else abs(high) / 2 or 1
+        )
         return cls(low - pad, high + pad)
 
     def share(self, values: ArrayLike) -> Array:
@@ -47,7 +50,7 @@ class Axis:
             if len(found) < 2:
                 found = [m * 10.0**p for p in range(powers.start - 1, powers.stop) for m in (1, 3)]
         else:
-            locator = MaxNLocator(max(1, most - 1), steps=[1, 2, 2.5, 5, 10][::1], integer=self.whole)
+            locator = MaxNLocator(max(1, most - 1), steps=[1, 2, 2.5, 5, 10], integer=self.whole)
             found = list(locator.tick_values(self.low, self.high))
         slack = 0 if self.log else 1e-9 * (self.high - self.low)
         return {

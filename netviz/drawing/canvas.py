@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from io import BytesIO
 from math import sqrt
 from typing import Any, Literal, TypeVar
 
@@ -34,6 +35,14 @@ def own_settings() -> AbstractContextManager[None]:
     return matplotlib.rc_context(settings | {"svg.fonttype": "none", "pdf.fonttype": 42})
 
 
+class Picture(Figure):
+    def _repr_mimebundle_(self, **_: object) -> dict[str, bytes]:
+        """A notebook shows a plain Figure only if pyplot is in use and it has Axes."""
+        with own_settings():
+            self.savefig(file := BytesIO(), format="png")
+        return {"image/png": file.getvalue()}
+
+
 class Canvas:
     """Other shapes than 16:9 have the same area. One unit is one point of the Figure."""
 
@@ -44,7 +53,7 @@ class Canvas:
         dpi = 72 * self.zoom
         # The crumb keeps rounding from losing a row of pixels.
         inches = ((size[0] + 1e-9) / dpi, (size[1] + 1e-9) / dpi)
-        self.figure = Figure(inches, dpi=dpi, facecolor=theme.background)
+        self.figure = Picture(inches, dpi=dpi, facecolor=theme.background)
         FigureCanvasAgg(self.figure)
         flip = Affine2D().scale(1 / self.rect.width, -1 / self.rect.height).translate(0, 1)
         self.transform = flip + self.figure.transFigure

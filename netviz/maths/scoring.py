@@ -12,7 +12,7 @@ IGNORED = -100  # torch's default ignore_index
 
 
 def answers(kind: str, outputs: Array, threshold: float = 0.5) -> Array:
-    """(..., rows, outputs) → the bits or labels in that shape, or (..., rows) classes. NaN answers nothing."""
+    """(..., rows, outputs) → bits or labels in that shape, or (..., rows) classes. NaN answers nothing."""
     if kind == "bits":
         return np.where(np.isnan(outputs), NO_ANSWER, outputs > threshold)
     if kind == "classes":
@@ -21,7 +21,7 @@ def answers(kind: str, outputs: Array, threshold: float = 0.5) -> Array:
 
 
 def parts_right(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> Array:
-    """(..., rows, parts) bool: each bit or label of an answer; a class is one part. An ignored label is right."""
+    """(..., rows, parts) bool: each bit or label of an answer, or its class. An ignored label is right."""
     right: Array = (answers(kind, outputs, threshold) == targets) | (targets == IGNORED)
     return right[..., None] if kind == "classes" else right
 

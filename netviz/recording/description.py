@@ -1,10 +1,9 @@
-"""What the run file says about a probe, and the plane that one or two inputs span."""
+"""What the run file says about a probe."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from netviz.errors import NetvizError
@@ -13,10 +12,6 @@ from netviz.recording.probe import Kind, Probe
 from netviz.runfile.header import Operand, ProbeInfo
 from netviz.runfile.table import Array
 from netviz.runfile.validation import validate_description
-
-PLANE_SIDES = {1: 200, 2: 64}
-PLANE_OUTPUTS = 16
-MARGIN = 0.1
 
 
 def describe(probe: Probe, examples: Examples, kind: Kind) -> ProbeInfo:
@@ -74,21 +69,3 @@ def _pairs(scaling: Sequence[Sequence[float]] | None) -> tuple[tuple[float, floa
             "A probe's scaling needs a finite centre and a spread other than 0 for each column."
         )
     return pairs
-
-
-def plane_points(
-    stored: Array | None, inputs: Any, outputs: torch.Size, affordable: int
-) -> tuple[tuple[float, ...] | None, Tensor | None]:
-    """The span of one or two inputs with a margin, and a grid over it: (n, 1) or (n second, n first, 2)."""
-    if stored is None or stored.dtype.kind != "f" or stored.ndim > 2 or not np.isfinite(stored).all():
-        return None, None
-    columns = stored.reshape(len(stored), -1).astype(float)
-    count = columns.shape[1]
-    if count not in PLANE_SIDES or outputs.numel() > PLANE_OUTPUTS:
-        return None, None
-    side = PLANE_SIDES[count] if PLANE_SIDES[count] ** count <= affordable else PLANE_SIDES[count] // 2
-    low, high = columns.min(axis=0), columns.max(axis=0)
-    margin = np.where(high > low, MARGIN * (high - low), np.maximum(1, np.abs(low)))
-    span = np.stack([low - margin, high + margin], axis=1)
-    grid = np.stack(np.meshgrid(*(np.linspace(*ends, side) for ends in span)), axis=-1)
-    return tuple(span.ravel().tolist()), torch.from_numpy(grid).to(inputs.dtype).to(inputs.device)

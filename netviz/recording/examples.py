@@ -1,6 +1,7 @@
 """Taking a fixed sample of a probe's examples, without touching the loader or the random state."""
 
 import copy
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -151,7 +152,12 @@ def _tensors(value: Any) -> Any:
         return {key: _tensors(item) for key, item in value.items()}
     if isinstance(value, tuple) and all(hasattr(item, "shape") for item in value):
         return tuple(map(_tensors, value))
-    return value.detach() if torch.is_tensor(value) else torch.from_numpy(np.array(value))
+    try:
+        return value.detach() if torch.is_tensor(value) else torch.from_numpy(np.array(value))
+    except (TypeError, ValueError):
+        raise NetvizError(
+            f"The probe needs arrays of numbers, a Dataset or a DataLoader, not {reprlib.repr(value)}."
+        ) from None
 
 
 def _rows(batch: Any) -> int:

@@ -41,7 +41,7 @@ class Flow:
         if labels is None or len(self.sources) == 1:
             return Flow(self.sources, labels)
         left = compact(labels)
-        present = set((left >> UNIT_BITS).unique().tolist())
+        present = set(torch.unique(left >> UNIT_BITS).tolist())
         hidden = bool((left == MIXED).any())
         return Flow({node: a for node, a in self.sources.items() if hidden or node in present}, labels)
 

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 
 from netviz.errors import NetvizError
 from netviz.recording.tensors import capturing
 
 
-def find_optimizers(given: object) -> list[Optimizer]:
+def find_optimizers(given: Any) -> list[Optimizer]:
     """The real optimizers inside Accelerate's and Lightning's wrappers."""
     found: list[Optimizer] = []
     for optimizer in [] if given is None else given if isinstance(given, list | tuple) else [given]:
@@ -41,7 +42,7 @@ class Hooks:
     ) -> None:
         self._before, self._after = before, after
         self._depth = 0
-        self._announced = False
+        self._announced = self._counted = False
         self._handles = [
             optimizer.register_step_pre_hook(self._enter),
             optimizer.register_step_post_hook(self._leave),
@@ -51,21 +52,27 @@ class Hooks:
         for handle in self._handles:
             handle.remove()
 
+    def has_counted(self) -> bool:
+        """Whether a step was counted since this was last asked. One captured in a CUDA graph is not."""
+        counted, self._counted = self._counted, False
+        return counted
+
     def _enter(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if torch.compiler.is_compiling():
-            return torch.compiler.disable(self._enter)(optimizer, args, kwargs)  # type: ignore[no-untyped-call]
+        if is_dynamo_compiling():
+            return _uncompiled(self._enter)(optimizer, args, kwargs)
         # A subclass that calls super().step() comes here twice. So does a step after one that raised.
-        self._depth = self._depth + 1 if self._depth and _is_nested(optimizer) else 1
-        if self._depth > 1 or capturing():
+        if self._depth and _is_nested(optimizer):
+            self._depth += 1
             return None
-        self._announced = False
-        if callable(kwargs.get("closure")):
+        self._depth, self._announced = 1, False
+        if kwargs and callable(kwargs.get("closure")):
             return args, kwargs | {"closure": self._announcing(optimizer, kwargs["closure"])}
         if len(args) > 1 and callable(args[1]):
             return (args[0], self._announcing(optimizer, args[1]), *args[2:]), kwargs
         # A fused optimizer under a GradScaler unscales the gradients only as it updates.
-        if not hasattr(optimizer, "found_inf"):
-            self._announce(optimizer, untouched=True)
+        if "found_inf" not in optimizer.__dict__ and not capturing():
+            self._announced = True
+            self._before(optimizer, True)
         return None
 
     def _announcing(self, optimizer: Optimizer, closure: Callable[..., Any]) -> Callable[..., Any]:
@@ -73,24 +80,31 @@ class Hooks:
 
         def announcing(*args: Any, **kwargs: Any) -> Any:
             loss = closure(*args, **kwargs)
-            self._announce(optimizer, untouched=True)
+            if not self._announced and not capturing():
+                self._announced = True
+                self._before(optimizer, True)
             return loss
 
         return announcing
 
-    def _announce(self, optimizer: Optimizer, untouched: bool) -> None:
-        if not self._announced:
-            self._announced = True
-            self._before(optimizer, untouched)
-
     def _leave(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if torch.compiler.is_compiling():
-            torch.compiler.disable(self._leave)(optimizer, args, kwargs)  # type: ignore[no-untyped-call]
+        if is_dynamo_compiling():
+            _uncompiled(self._leave)(optimizer, args, kwargs)
             return
-        self._depth = max(0, self._depth - 1)
-        if not self._depth and not capturing() and not _overflowed(optimizer):
-            self._announce(optimizer, untouched=False)
-            self._after(optimizer)
+        self._depth -= 1
+        if self._depth:
+            return
+        if not self._announced:
+            if capturing() or _overflowed(optimizer):
+                self._counted = not capturing()
+                return
+            self._before(optimizer, False)
+        self._counted = True
+        self._after(optimizer)
+
+
+def _uncompiled(hook: Callable[..., Any]) -> Any:
+    return torch.compiler.disable(hook)  # type: ignore[no-untyped-call]
 
 
 def _overflowed(optimizer: Optimizer) -> bool:

@@ -41,7 +41,7 @@ def undisturbed(*models: nn.Module, autocast: torch.dtype | None = None) -> Iter
                 # Weights cast without gradients must not land in the cache that training reads.
                 stack.enter_context(torch.autocast(kind, autocast, bool(autocast), cache_enabled=False))
         if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))  # type: ignore[no-untyped-call]
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
         for module in modules:
             _lend(module, stack)
         yield

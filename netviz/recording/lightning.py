@@ -25,10 +25,11 @@ class LightningCallback(Callback):
         self._recorder: Recorder | None = None
         self._steps: int | None = None
         self._logged: dict[str, object] = {}
+        self._by_batch: set[str] = set()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         batches = trainer.num_training_batches / trainer.accumulate_grad_batches
-        known = {
+        known: dict[str, Any] = {
             "config": dict(pl_module.hparams),
             "start_step": trainer.global_step and (self._steps or trainer.global_step),
             "steps_per_epoch": ceil(batches) if isfinite(batches) and batches else None,
@@ -37,7 +38,7 @@ class LightningCallback(Callback):
         self._recorder = Recorder(pl_module, trainer.optimizers, self._path, **known | self._options)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
-        self._log_news(trainer)
+        self._log_news(trainer, after_batch=True)
         loss = outputs.get("loss") if isinstance(outputs, Mapping) else outputs
         if self._recorder and loss is not None and not TRAINING_LOSSES & self._logged.keys():
             self._recorder.log(loss=loss * trainer.accumulate_grad_batches)  # Lightning has divided it
@@ -62,12 +63,16 @@ class LightningCallback(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._steps = state_dict["steps"]
 
-    def _log_news(self, trainer: Trainer) -> None:
+    def _log_news(self, trainer: Trainer, after_batch: bool = False) -> None:
         """Lightning keeps each metric's last value. All ranks ask for them, as that may be a reduction."""
         if self._recorder:
             metrics = dict(trainer.callback_metrics)
             news = {name: value for name, value in metrics.items() if self._logged.get(name) is not value}
             self._logged = dict(metrics)
+            if after_batch:
+                self._by_batch |= news.keys()
+            else:  # between epochs, the last batch's values come once more as copies
+                news = {name: value for name, value in news.items() if name not in self._by_batch}
             # A metric logged both by step and by epoch comes as name, name_step and name_epoch.
             twice = {name for name in metrics if f"{name}_step" in metrics}
             kept = {name: value for name, value in news.items() if name not in twice and value.numel() == 1}

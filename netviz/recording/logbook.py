@@ -1,6 +1,7 @@
 """Logged values on their way to the journal."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 from threading import Lock
 from time import monotonic
 from typing import Any
@@ -72,14 +73,15 @@ class Logbook:
 
     def _tick(self) -> None:
         """On the scribe's thread, which touches a device only if the loop has stalled, and never Apple's."""
-        stalled = self._devices == {"cuda"} and monotonic() - self._oldest > STALLED
-        if stalled or not self._devices:
-            self.send()
+        self.send(from_devices=self._devices == {"cuda"} and monotonic() - self._oldest > STALLED)
 
-    def send(self) -> None:
+    def send(self, from_devices: bool = True) -> None:
         with self._lock:
-            self._devices = set()
+            if from_devices:
+                self._devices = set()
             points = self._points[:]
+            if not from_devices:
+                points = list(takewhile(lambda point: not isinstance(point[2], Tensor), points))
             del self._points[: len(points)]
             if points:
                 self._scribe.add(_entry(list(self._names), points))

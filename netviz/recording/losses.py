@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from netviz.maths.losses import LOSSES
+from netviz.recording.tensors import widened
 
 LossFunction = Callable[[Any, Any], Any]
 
@@ -27,6 +28,19 @@ def name_loss(loss_fn: LossFunction, outputs: Tensor | None = None, targets: Any
         if any(_agrees(loss_fn, name, *trial) for trial in trials):
             return name
     return f"custom {own}" if own in LOSSES else "custom" if own == "<lambda>" else own
+
+
+def fitted_targets(loss_fn: LossFunction | None, targets: Any, outputs: Tensor) -> Any:
+    """Torch's own losses get targets in the form that they want. Any other gets them as they were given."""
+    if not isinstance(targets, Tensor):
+        return targets
+    if not getattr(loss_fn, "__module__", "").startswith("torch."):
+        return widened(targets)
+    if targets[0].numel() == outputs[0].numel():
+        return targets.reshape(-1, *outputs.shape[1:]).to(
+            outputs.dtype if outputs.is_floating_point() else None
+        )
+    return targets.long().flatten() if targets[0].numel() == 1 else targets
 
 
 def _agrees(loss_fn: LossFunction, name: str, like: Tensor, targets: Tensor) -> bool:

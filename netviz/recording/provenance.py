@@ -45,7 +45,7 @@ def _settings(config: Any) -> Mapping[Any, Any]:
     if dataclasses.is_dataclass(config):
         return {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
     if hasattr(config, "__dict__"):
-        return vars(config)
+        return dict(vars(config))
     raise NetvizError(f"config must be a dict, a dataclass or parsed arguments, not {type(config).__name__}.")
 
 

@@ -25,9 +25,8 @@ ON_VALUES = ("mse", "sse", "l1", "MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss
 
 
 def main_output(outputs: Any) -> Tensor:
-    """The tensor that is scored: the logits of a dict that has them, and otherwise the first."""
-    tensor = outputs.get("logits") if isinstance(outputs, Mapping) else None
-    tensor = next(tensors_in(outputs), None) if tensor is None else tensor
+    """Of several heads, the first is scored."""
+    tensor = next(tensors_in(outputs), None)
     if tensor is None:
         raise NetvizError(f"The probe needs a model that returns tensors, not {type(outputs).__name__}.")
     return tensor
@@ -80,9 +79,7 @@ def read(
             raise NetvizError("The probe's kind is bits, but its targets are not all 0 or 1.")
         return Reading(kind or ("bits" if binary and size <= MOST_BITS else "values"), flat)
 
-    if kind in (None, "classes", "labels") and np.array_equal(
-        flat, flat.astype(np.int64) if np.isfinite(flat).all() else None
-    ):
+    if kind in (None, "classes", "labels") and np.isfinite(flat).all() and (flat % 1 == 0).all():
         labels = flat.astype(np.int64)
         if flat.shape[1] == 1 and max(shape, default=1) == size:
             return _classes(size, labels[:, 0], kind)

@@ -2,9 +2,9 @@
 
 import atexit
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -68,21 +68,21 @@ class Recorder:
         steps_per_epoch: float | None = None,
     ) -> None:
         wishes = Wishes(checked(model), probe, loss_fn, split_patterns(layers or ()))
-        self._optimizers = find_optimizers(optimizer)
+        optimizers = find_optimizers(optimizer)
         _check(wishes, every, start_step, steps_per_epoch)
         self.path = Path(path).expanduser()
         self.moved_to: Path | None = None
         """Where the run that was at `path` has gone."""
-        self.steps = int(start_step)
-        """The steps completed so far."""
+        self._steps = int(start_step)
+        self._hooks: list[Hooks] = []
         self._recording: Recording | None = None
         self._failed = self._warn_of_late_calls = False
         if not process.is_first_rank():
             return
 
-        self._cell, self._thread = process.notebook_cell(), threading.current_thread()
+        self._cell = process.notebook_cell()
         _close_abandoned(self.path)
-        header = first_header(title, config, self._optimizers, steps_per_epoch)
+        header = first_header(title, config, optimizers, steps_per_epoch)
         self._claim = Claim(self.path)
         try:
             self._recording = Recording(
@@ -92,12 +92,16 @@ class Recorder:
             self._claim.release()
             raise
         self.moved_to = self._recording.moved_to
-        if self.moved_to:
-            print(f"Moved the earlier {self.path} to {self.moved_to}.", file=sys.stderr)
-        self._stepped: set[Optimizer] = set()
-        self._updating = False
-        self._hooks = [Hooks(each, self._before_update, self._after_update) for each in self._optimizers]
+        before, after = (
+            partial(self._guarded, part) for part in (Recording.before_update, Recording.after_update)
+        )
+        self._hooks = [Hooks(each, before, after) for each in optimizers]
         _open.append(self)
+
+    @property
+    def steps(self) -> int:
+        """The steps completed so far."""
+        return self._recording.step if self._recording else self._steps
 
     def log(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> None:
         """Note numbers or one-element tensors under any names, at the count of steps completed so far."""
@@ -105,16 +109,25 @@ class Recorder:
             raise NetvizError(
                 "Logged values need names: write rec.log(loss=loss) or rec.log({'loss': loss})."
             )
-        if recording := self._working():
+        recording = self._recording
+        if recording is None or self._failed or recording.scribe.error:
+            self._stand_by()
+            return
+        try:
             recording.logbook.add(recording.step, {**values, **named} if values else named)
+        except RuntimeError as error:  # the device's, where a value that cannot be logged is the user's
+            self._fail(error)
 
     def step(self) -> None:
-        """Count one update of the weights. With an optimizer given, its steps are counted without this."""
-        self._guarded(self._manual_step)
+        """Count one update of the weights. A step of a given optimizer is counted without this, and once."""
+        if self._hooks and [hooks for hooks in self._hooks if hooks.has_counted()]:
+            return
+        self._guarded(Recording.before_update, None, False)
+        self._guarded(Recording.after_update, None)
 
     def snapshot(self) -> None:
         """Take a snapshot of the step just completed, whether or not one is due."""
-        self._guarded(self._last_step)
+        self._guarded(Recording.take_last)
 
     def close(self, *, interrupted: bool = False) -> None:
         """Take the last snapshot and finish the file. This also happens after `with`, and at exit."""
@@ -124,7 +137,7 @@ class Recorder:
         try:
             self.snapshot()
         finally:
-            self._recording, self._warn_of_late_calls = None, True
+            self._recording, self._steps, self._warn_of_late_calls = None, recording.step, True
             _open.remove(self)
             for hooks in self._hooks:
                 hooks.remove()
@@ -143,52 +156,23 @@ class Recorder:
         """A recorder kept on a model, a trainer or a data set is None in their copies and checkpoints."""
         return type(None), ()
 
-    def _before_update(self, optimizer: Optimizer, untouched: bool) -> None:
-        self._guarded(self._note_gradients, optimizer, untouched)
+    def _guarded(self, action: Callable[..., None], *args: Any) -> None:
+        """Whatever goes wrong in here must not end the training."""
+        recording = self._recording
+        if recording is None or self._failed or recording.scribe.error:
+            self._stand_by()
+            return
+        try:
+            action(recording, *args)
+        except Exception as error:
+            self._fail(error)
 
-    def _after_update(self, optimizer: Optimizer) -> None:
-        self._updating = False
-        self._stepped.add(optimizer)
-        if len(self._stepped) == len(self._optimizers):
-            self._guarded(self._complete_step)
-
-    def _note_gradients(self, recording: Recording, optimizer: Optimizer, untouched: bool) -> None:
-        # With several optimizers a step ends when all have moved, or when one is about to move again.
-        if optimizer in self._stepped:
-            self._complete_step(recording)
-        self._updating = True
-        recording.note_gradients(optimizer, first=not self._stepped, untouched=untouched)
-
-    def _complete_step(self, recording: Recording) -> None:
-        self._stepped.clear()
-        self._thread = threading.current_thread()
-        recording.complete_step()
-        self.steps = recording.step
-
-    def _manual_step(self, recording: Recording) -> None:
-        recording.note_gradients(None, first=True, untouched=False)
-        self._complete_step(recording)
-
-    def _last_step(self, recording: Recording) -> None:
-        if self._stepped and not self._updating:
-            self._complete_step(recording)
-        recording.take_last(gradients=not self._updating)
-
-    def _working(self) -> Recording | None:
+    def _stand_by(self) -> None:
+        if self._recording and self._recording.scribe.error:
+            self._fail(self._recording.scribe.error)
         if self._warn_of_late_calls:
             self._warn_of_late_calls = False
             warn(f"The recorder of {self.path} is closed, and records nothing more.")
-        if self._recording and self._recording.scribe.error:
-            self._fail(self._recording.scribe.error)
-        return None if self._failed else self._recording
-
-    def _guarded(self, action: Callable[..., None], *args: Any) -> None:
-        """Whatever goes wrong in here must not end the training."""
-        if recording := self._working():
-            try:
-                action(recording, *args)
-            except Exception as error:
-                self._fail(error)
 
     def _fail(self, error: Exception) -> None:
         if not self._failed:
@@ -215,7 +199,7 @@ def _check(wishes: Wishes, every: object, start_step: object, steps_per_epoch: o
         ("steps_per_epoch", steps_per_epoch, Real, 1e-9),
     ):
         given = value is not None or name == "start_step"
-        if given and not (isinstance(value, kind) and least <= float(value) < MAX_STEP):  # type: ignore[arg-type]
+        if given and not (isinstance(value, kind) and least <= float(value) < MAX_STEP):
             wanted = f"a whole number from {least} up" if kind is Integral else "a number above 0"
             raise NetvizError(f"{name} must be {wanted}, not {value!r}.")
     if wishes.loss_fn is not None and (not callable(wishes.loss_fn) or isinstance(wishes.loss_fn, type)):
@@ -228,9 +212,10 @@ _open: list[Recorder] = []
 
 
 def _close_abandoned(path: Path) -> None:
-    """A notebook cell that is run again takes over from its earlier self, unless that trains on in a thread."""
+    """A notebook cell takes over from an earlier one's recorder, unless that trains on in a thread."""
     for recorder in _open[:]:
-        idle = recorder._thread is threading.current_thread() or not recorder._thread.is_alive()
+        thread = recorder._recording and recorder._recording.thread
+        idle = thread is threading.current_thread() or thread not in threading.enumerate()
         if (
             recorder._claim.path == Path(os.path.realpath(path))
             and recorder._cell != process.notebook_cell()

@@ -1,5 +1,7 @@
 """One recording from its first snapshot to its finished file."""
 
+import sys
+import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from time import monotonic
@@ -44,8 +46,13 @@ class Recording:
     ) -> None:
         self.step = step
         self._wishes, self._claim, self._every = wishes, claim, every
-        self._started = self._warned = False
+        self._optimizers = len(header.optimizers)
+        self._moved: list[Optimizer | None] = []
+        self._updating = self._warned = False
+        self.thread = threading.current_thread()
+        """The one that trains."""
         self._subject: Subject | None = None
+        self._begun: Subject | None = None
         self._first: Record | None = None
         self._first_marks: Record | None = None
         self._continued: Run | None = None
@@ -56,6 +63,8 @@ class Recording:
             self._look([])
 
         self.moved_to = claim.clear(overwrite and not step)
+        if self.moved_to and not overwrite:
+            print(f"Moved the earlier {claim.given} to {self.moved_to}.", file=sys.stderr)
         if self.moved_to and step and self._subject:
             self._continued = history.continued_run(self.moved_to, step, self._subject.shapes)
         if self._continued:
@@ -73,7 +82,8 @@ class Recording:
 
     def _look(self, calls: list[Call]) -> None:
         """Take the first snapshot, and evaluate the probe unless the weights are as they were last time."""
-        subject = self._subject = Subject(self._wishes, calls, self._subject and self._subject.evaluator)
+        evaluator = self._subject.evaluator if self._subject and self._wishes.probe is not None else None
+        subject = self._subject = Subject(self._wishes, calls, evaluator)
         if self._continued:
             subject.store(
                 self._continued.header.parameters, self._continued.tables["values"].dtype.itemsize == 8
@@ -100,18 +110,18 @@ class Recording:
 
     def _start(self, untouched: bool) -> Subject:
         """Write the first snapshot for good. `untouched` says that no update has happened yet."""
-        self._started = True
         calls = self._listener.stop() if self._listener else []
         self._batch = calls[0].rows if calls else USUAL_BATCH
         if untouched or not self._subject:
             try:
                 self._look(calls)
-            except NetvizError as error:  # only now could the probe of a lazy model be tried
+            except NetvizError as error:  # a lazy model's probe is first tried now
                 warn(f"netviz goes on without the probe. {error}")
                 self._wishes = replace(self._wishes, probe=None)
                 self._look(calls)
         else:
             self._subject.retrace(calls)
+            self._subject.stage.follow()
         subject, first, marks = self._subject, self._first, self._first_marks
         assert subject and first
         known = untouched or self.scribe.header.parameters
@@ -127,6 +137,7 @@ class Recording:
         self._first = self._first_marks = self._continued = None
         self._stored = self._evaluated = self.step
         self._plan(subject, monotonic())
+        self._begun = subject
         return subject
 
     def _write(self, record: Record) -> None:
@@ -136,33 +147,56 @@ class Recording:
         for tables in rows:
             self._write(Record(tables))
 
-    def note_gradients(self, optimizer: Optimizer | None, first: bool, untouched: bool = True) -> None:
-        """An optimizer is about to use its gradients. It may be the `first` of several in this step."""
-        subject = self._subject if self._started and self._subject else self._start(untouched)
-        if first:
-            subject.stage.clear()
-        subject.stage.note_gradients(subject.owned(optimizer), now=self.step + 1 == self._due)
+    def before_update(self, optimizer: Optimizer | None, untouched: bool) -> None:
+        """With several optimizers, a step ends when all have moved or when one is about to move again."""
+        if optimizer in self._moved:
+            self._complete_step()
+        stage = (self._begun or self._start(untouched)).stage
+        due = self.step + 1 == self._due
+        if not self._moved:
+            stage.clear()
+            if due:
+                stage.follow()
+        self._updating = True
+        if due:
+            stage.copy_gradients(optimizer)
+        else:
+            stage.hold_gradients(optimizer)
 
-    def complete_step(self) -> None:
-        subject, now = self._subject, monotonic()
+    def after_update(self, optimizer: Optimizer | None) -> None:
+        self._updating = False
+        self._moved.append(optimizer)
+        if optimizer is None or len(self._moved) == self._optimizers:
+            self._complete_step()
+
+    def _complete_step(self) -> None:
+        subject, now = self._begun, monotonic()
         assert subject
+        self._moved.clear()
         self.step += 1
         due = self.step == self._due
-        if due or subject.stage.small or now > self._stale:
-            subject.stage.copy_values(self.step)
+        if subject.stage.small:
+            subject.stage.copy_small(self.step)
         self._versions = subject.versions()
         if due or now > self._stale:
             self._snapshot(subject, "append" if due else "provisional")
             self._plan(subject, now)
-        if due and subject.evaluator and self.step - self._evaluated >= subject.evaluator.gap(self._batch):
-            self._evaluate(subject)
+            if (
+                due
+                and subject.evaluator
+                and self.step - self._evaluated >= subject.evaluator.gap(self._batch)
+            ):
+                self._evaluate(subject)
 
     def _plan(self, subject: Subject, began: float) -> None:
         gap = self._every or default_gap(self.step - self._origin, subject.stage.snapshot_bytes)
+        self.thread = threading.current_thread()
         self._due = (self.step // gap + 1) * gap
         self._stale = began + max(FRESH, (monotonic() - began) / PROVISIONAL_SHARE)
 
     def _snapshot(self, subject: Subject, mode: Mode) -> None:
+        if subject.stage.step != self.step:
+            subject.stage.copy_values(self.step)
         collect = subject.stage.snapshot(self.step)
         self._stored = self.step if mode == "append" else self._stored
         self.scribe.add(lambda: Record(collect(), mode=mode), subject.stage.snapshot_bytes)
@@ -179,22 +213,21 @@ class Recording:
             subject.evaluator = None
             warn(f"netviz goes on without the probe, which failed at step {self.step:,}: {error}")
 
-    def take_last(self, gradients: bool) -> None:
+    def take_last(self) -> None:
         """Snapshot and evaluate the last step, as far as what it left is still there."""
-        subject = self._subject if self._started and self._subject else self._start(untouched=True)
+        subject = self._begun or self._start(untouched=True)
+        if self._updating:  # an update was cut short, and the gradients are its own
+            subject.stage.clear()
+        elif self._moved:
+            self._complete_step()
         untouched = subject.versions() == self._versions
-        if self._stored < self.step:
-            if not gradients:
-                subject.stage.clear()
-            if subject.stage.step != self.step and untouched:
-                subject.stage.copy_values(self.step)
-            if subject.stage.step == self.step:
-                self._snapshot(subject, "append")
-            elif gradients:
-                warn(
-                    f"The weights changed after step {self.step:,}, so {self._claim.given} ends a little "
-                    "earlier. Close the recorder before loading other weights."
-                )
+        if self._stored < self.step and (untouched or subject.stage.step == self.step):
+            self._snapshot(subject, "append")
+        elif self._stored < self.step and not self._updating:
+            warn(
+                f"The weights changed after step {self.step:,}, so {self._claim.given} ends a little "
+                "earlier. Close the recorder before loading other weights."
+            )
         if subject.evaluator and untouched and self._evaluated < self.step:
             self._evaluate(subject)
 
@@ -212,7 +245,7 @@ class Recording:
         """The journal is removed only once the run stands whole in its place."""
         source = Source(self._claim.journal.open("rb"), str(self._claim.journal))
         try:
-            header, tables = read_journal(source)
+            header, tables = read_journal(source, check=False)
             if "steps" in tables:
                 save(
                     self._claim.path, replace(header, state=state), tables if self._every else thinned(tables)

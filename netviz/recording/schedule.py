@@ -48,4 +48,4 @@ def thinned(tables: Mapping[str, Table]) -> dict[str, Table]:
 
 
 def _evenly(steps: Array, count: int) -> Array:
-    return steps[np.linspace(0, len(steps) - 1, min(count, len(steps))).round().astype(int)]
+    return steps.take(np.linspace(0, len(steps) - 1, min(count, len(steps))).round().astype(np.intp))

@@ -35,6 +35,13 @@ Entry = Callable[[], Record]
 """Called on the scribe's thread, where it may wait for a device or do arithmetic."""
 
 
+def _is_joinable(record: Record) -> bool:
+    """Small additions are written as one record. Joining large ones would only copy them."""
+    return record.mode == "append" and (
+        "values" not in record.tables or record.tables["values"].nbytes < 1 << 16
+    )
+
+
 class Scribe:
     """Ctrl-C only ever lands in the main thread, so it cannot tear a record that is written here."""
 
@@ -96,9 +103,9 @@ class Scribe:
         waiting = [self._queue.popleft() for _ in range(len(self._queue))]
         made = (entry() for entry in waiting if not isinstance(entry, Event))
         records = (record for first in made for record in (first, first.then) if record)
-        for mode, group in groupby(records, key=lambda record: record.mode):
-            for batch in [list(group)] if mode == "append" else ([record] for record in group):
-                self._write(mode, batch)
+        for joinable, group in groupby(records, key=_is_joinable):
+            for batch in [list(group)] if joinable else ([record] for record in group):
+                self._write(batch[0].mode, batch)
         self._bytes_done = added
         for entry in waiting:
             if isinstance(entry, Event):

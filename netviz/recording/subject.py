@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
-from torch.optim import Optimizer
 
 from netviz.recording.calls import Call
 from netviz.recording.evaluation import Evaluator
@@ -46,9 +45,8 @@ class Subject:
 
     def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:
         by_name = {weight.name: weight for weight in self._weights}
-        self.infos, self.double = infos, double
+        self.infos = infos
         self.stage = Stage([by_name[info.name] for info in infos], infos, double)
-        self._owned: dict[tuple[int, int], list[int]] = {}
 
     def _trace(self, calls: list[Call]) -> Network:
         if self.evaluator and not calls:
@@ -80,16 +78,6 @@ class Subject:
             return self.evaluator.loss if self.evaluator else None
         with undisturbed(*[loss_fn] if isinstance(loss_fn, nn.Module) else []):
             return name_loss(loss_fn)
-
-    def owned(self, optimizer: Optimizer | None) -> list[int]:
-        """The positions of the stored weights that an optimizer moves."""
-        groups = optimizer.param_groups if optimizer else []
-        key = (id(optimizer), sum(len(group["params"]) for group in groups))
-        if key not in self._owned:
-            moved = {id(tensor) for group in groups for tensor in group["params"]}
-            weights = enumerate(self.stage.weights)
-            self._owned[key] = [n for n, weight in weights if not optimizer or id(weight.source()) in moved]
-        return self._owned[key]
 
     def versions(self) -> list[int]:
         """Torch counts each tensor's changes in place, so this tells cheaply if a weight was touched."""

@@ -36,8 +36,8 @@ class Tracer(TorchFunctionMode):
         self.looped = False
         self._names = {id(module): name for name, module in reversed(list(named_modules(model)))}
         self._model = model
-        self._flows: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
-        self._uses: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self._flows: Any = WeakIdKeyDictionary()
+        self._uses: Any = WeakIdKeyDictionary()
         self._weights = weights
         self._computed = [weight for weight in weights if weight.attribute in vars(weight.module)]
         self._layers: dict[object, int] = {}

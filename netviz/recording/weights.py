@@ -69,6 +69,10 @@ class Weight:
         tensor = self.tensors.get(self.attribute)
         return as_real(self._computed() if tensor is None else tensor)
 
+    def is_plain(self) -> bool:
+        tensor = self.tensors.get(self.attribute)
+        return tensor is not None and not tensor.is_complex() and not tensor.is_sparse
+
     def source(self) -> Tensor | None:
         """The tensor that holds its gradient. Of computed weights, only a pruned one has such a thing."""
         tensor: Tensor | None = self.tensors.get(self.attribute)
@@ -103,7 +107,7 @@ def find_weights(model: Model) -> list[Weight]:
     found: dict[object, Weight] = {}
     for weight in _weights(model):
         tensor = weight.tensors.get(weight.attribute)
-        if not is_lazy(tensor) and all(weight.shape):
+        if (tensor is None or not is_lazy(tensor)) and all(weight.shape):
             identity = (id(weight.module), weight.attribute) if tensor is None else id(tensor)
             found.setdefault(identity, weight).aliases[weight.name] = weight.module
     return list(found.values())

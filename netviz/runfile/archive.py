@@ -20,6 +20,8 @@ from netviz.runfile.table import Array, Source, Table
 
 # The end of a zip member's local header: the lengths of its name and of its extra field.
 LOCAL_HEADER = struct.Struct("<26xHH")
+DESCRIPTOR = 24
+"""The most bytes that a zip may put between one member and the next."""
 
 
 def save(path: Path | str, header: Header, tables: Mapping[str, Table | Array]) -> None:
@@ -38,6 +40,7 @@ def read_archive(source: Source) -> tuple[Header, dict[str, Table]]:
     with ZipFile(source.file) as archive:
         if "header.npy" not in archive.namelist():
             raise NetvizError("it is not a netviz run (it has no netviz header)")
+        _check_directory(source, archive)
         if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
             return read_archive(Source(_unpacked(archive), source.name))
         # The header goes first: a foreign or newer file may hold arrays that this version cannot read.
@@ -46,9 +49,24 @@ def read_archive(source: Source) -> tuple[Header, dict[str, Table]]:
         return header, {name: _table(source, member) for name, member in members.items() if name != "header"}
 
 
+def _check_directory(source: Source, archive: ZipFile) -> None:
+    """No checksum covers a zip's directory, and damage there would make a table vanish in silence."""
+    members = sorted(archive.infolist(), key=lambda member: member.header_offset)
+    ends = [0, *(_start(source, member) + member.compress_size for member in members)]
+    starts = [*(member.header_offset for member in members), archive.start_dir]
+    if any(not 0 <= start - end <= DESCRIPTOR for start, end in zip(starts, ends, strict=True)):
+        raise ValueError("its directory does not match its contents")
+    for member in members:
+        archive.open(member).close()  # compares the name with the member's own
+
+
+def _start(source: Source, member: ZipInfo) -> int:
+    lengths: tuple[int, int] = LOCAL_HEADER.unpack(source.read(member.header_offset, LOCAL_HEADER.size))
+    return member.header_offset + LOCAL_HEADER.size + sum(lengths)
+
+
 def _table(source: Source, member: ZipInfo) -> Table:
-    lengths = LOCAL_HEADER.unpack(source.read(member.header_offset, LOCAL_HEADER.size))
-    start = member.header_offset + LOCAL_HEADER.size + sum(lengths)
+    start = _start(source, member)
     source.file.seek(start)
     wide = npy.read_magic(source.file) != (1, 0)
     read_layout = npy.read_array_header_2_0 if wide else npy.read_array_header_1_0

@@ -23,6 +23,7 @@ class Claim:
                 raise NetvizError(f"Cannot write {path}: it is a folder or a device. Name a file.")
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.journal.exists()  # fails now if the name is too long
+            _lock_path(self.path).touch()  # filelock would take a refusal for another holder
             self._lock = FileLock(_lock_path(self.path), thread_local=False)
             try:
                 self._lock.acquire(blocking=False)
@@ -36,7 +37,8 @@ class Claim:
         with writing(self.given):
             if overwrite:
                 self.path.unlink(missing_ok=True)
-            if overwrite or not (self.path.exists() or self.journal.exists()):
+                self.journal.unlink(missing_ok=True)
+            if not (self.path.exists() or self.journal.exists()):
                 return None
             aside = next(path for path in numbered(self.path) if not any(map(os.path.lexists, _files(path))))
             for old, new in ((self.path, aside), (self.journal, journal_path(aside))):

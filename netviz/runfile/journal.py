@@ -68,14 +68,14 @@ class Journal:
             rest = rest[self._file.write(rest) :]
 
 
-def read_journal(source: Source) -> tuple[Header, dict[str, Table]]:
-    """Everything up to the first record that is not whole."""
+def read_journal(source: Source, check: bool = True) -> tuple[Header, dict[str, Table]]:
+    """Everything up to the first record that is not whole. Who has just written it need not `check` it."""
     tables: dict[str, Table] = {}
     provisional = []
     for mode, parts, offset, size in _frames(source):
         if mode == "provisional":
             provisional.append((parts, offset, source.read(offset, size + WORD.size)))
-        elif WORD.pack(source.checksum(offset, size)) == source.read(offset + size, WORD.size):
+        elif not check or WORD.pack(source.checksum(offset, size)) == source.read(offset + size, WORD.size):
             for name in parts:
                 if mode == "restart" or name == "header":
                     tables.pop(name, None)

@@ -62,14 +62,20 @@ def _graph(header: Header) -> None:
     shapes = {info.name: info.shape for info in header.parameters}
     _require(any(node.parameters for node in header.nodes), "it has no layer")
     for node in header.nodes:
-        _node(node, shapes)
+        validate_node(node, shapes)
     for edge in header.edges:
         forward = 0 <= edge.source < edge.target < len(header.nodes)
         placed = 0 < edge.span <= MAX_AXIS and 0 <= (edge.offset or 0) <= MAX_AXIS
         _require(forward and placed, "a connection does not join a layer to a later one")
+        source, target = header.nodes[edge.source], header.nodes[edge.target]
+        if edge.kind == "feeds" and edge.offset is not None and target.kind in ("dense", "conv"):
+            weight = shapes[target.parameters["weight"]]
+            inputs = weight[0] if target.transposed else weight[1] * target.groups
+            fits = edge.offset + (source.units or 0) * edge.span <= inputs
+            _require(fits, f"layer {target.name!r} has fewer inputs than are connected to it")
 
 
-def _node(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> None:
+def validate_node(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> None:
     layer = f"layer {node.name!r}"
     _require(all(name in shapes for name in node.parameters.values()), f"{layer} lacks a parameter")
     sizes = (node.groups, 1 if node.units is None else node.units, *(node.shape or ()))

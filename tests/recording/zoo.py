@@ -1,5 +1,7 @@
 """Well-known models, and a short training loop for any of them."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -8,9 +10,7 @@ import netviz
 
 
 def mlp(*sizes, activation=nn.ReLU):
-    layers = [
-        part for a, b in zip(sizes, sizes[1:], strict=False) for part in (nn.Linear(a, b), activation())
-    ]
+    layers = [part for a, b in pairwise(sizes) for part in (nn.Linear(a, b), activation())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -1,0 +1,44 @@
+"""How many of a probe's examples are used, and how often. Counted, not timed, so that runs repeat."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import torch
+
+from netviz.recording.examples import Examples
+from netviz.recording.tensors import tensors_in
+
+MOST_ROWS = 4096
+CHEAP, CHEAP_IF_ASKED = 5e6, 1e8
+"""Multiplications up to which every snapshot is evaluated; the second for an explicit Probe taken whole."""
+SHARE = 0.05
+"""The part of the training time that a costlier probe may take."""
+HELD_BYTES, OUTPUT_BYTES = 64e6, 256e3
+FEWEST_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Budget:
+    rows: int
+    affordable: int
+    """The rows that are cheap enough to evaluate at every snapshot."""
+
+    def gap(self, rows: int, batch: int) -> int:
+        """The fewest steps between evaluations. A forward pass costs about half a training step."""
+        return 0 if self.rows <= self.affordable else ceil((rows / (2 * batch) + 0.5) / SHARE)
+
+
+def plan(few: Examples, outputs: torch.Size, work: int, asked: int | None, explicit: bool) -> Budget:
+    """`few` shows what examples are like, `outputs` is the shape of one's output and `work` its cost."""
+    whole = asked or few.population or MOST_ROWS
+    affordable = int((CHEAP_IF_ASKED if explicit else CHEAP) // work)
+    if whole <= min(affordable, MOST_ROWS):
+        rows = whole
+    else:
+        affordable = int(CHEAP // work)
+        rows = 1024 if affordable >= 1024 else 512 if work < 5e5 else 256 if work < 1e9 else 32
+    held = sum(tensor[0].nbytes for tensor in tensors_in((few.inputs, few.targets)))
+    target = next(tensors_in(few.targets), None)
+    stored = 4 * (outputs.numel() if target is None else target[0].numel())
+    fitting = max(FEWEST_ROWS, int(min(HELD_BYTES / held, OUTPUT_BYTES / stored)))
+    return Budget(min(asked or min(rows, fitting), few.population or whole), affordable)

@@ -11,10 +11,10 @@ from netviz.recording.tensors import tensors_in
 MOST_ROWS = 4096
 CHEAP, CHEAP_IF_ASKED = 5e6, 1e8
 """Multiplications up to which every snapshot is evaluated; the second for an explicit Probe taken whole."""
-SHARE = 0.05
+SHARE = 0.04
 """The part of the training time that a costlier probe may take."""
 HELD_BYTES, OUTPUT_BYTES = 64e6, 256e3
-FEWEST_ROWS = 8
+FEWEST_ROWS, FIRST_GAP = 8, 5
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,13 @@ class Budget:
     affordable: int
     """The rows that are cheap enough to evaluate at every snapshot."""
 
-    def gap(self, rows: int, batch: int) -> int:
-        """The fewest steps between evaluations. A forward pass costs about half a training step."""
-        return 0 if self.rows <= self.affordable else ceil((rows / (2 * batch) + 0.5) / SHARE)
+    def gap(self, rows: int, batch: int, done: int) -> int:
+        """The fewest steps after an evaluation that came `done` steps into the run.
+
+        A forward pass costs about half a training step. The first gaps double, as learning is quickest then.
+        """
+        steady = ceil((rows / (2 * batch) + 0.5) / SHARE)
+        return 0 if self.rows <= self.affordable else min(steady, max(FIRST_GAP, done))
 
 
 def plan(few: Examples, outputs: torch.Size, work: int, asked: int | None, explicit: bool) -> Budget:
@@ -36,7 +40,7 @@ def plan(few: Examples, outputs: torch.Size, work: int, asked: int | None, expli
         rows = whole
     else:
         affordable = int(CHEAP // work)
-        rows = 1024 if affordable >= 1024 else 512 if work < 5e5 else 256 if work < 1e9 else 32
+        rows = max(min(affordable, 1024), 256 if work < 1e9 else 32)
     held = sum(tensor[0].nbytes for tensor in tensors_in((few.inputs, few.targets)))
     target = next(tensors_in(few.targets), None)
     stored = 4 * (outputs.numel() if target is None else target[0].numel())

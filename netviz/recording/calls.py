@@ -5,9 +5,11 @@ So until the first step, the slot that `Module.__call__` consults for `Module.co
 class instead. It passes every call through unchanged.
 """
 
+import copy
 import inspect
 import sys
 import weakref
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +21,8 @@ from netviz.recording.weights import is_compiled, unwrap
 
 REPLAYED_VALUES = 1 << 16
 """A batch with more values than this is first replayed with fewer rows."""
+TOKEN_VALUES = 256
+"""What a whole number counts for: an embedding makes many values of it."""
 
 
 @dataclass
@@ -39,7 +43,10 @@ class Call:
 
     def shortened(self) -> "Call":
         """The same call with only the first rows of a large batch."""
-        values = sum(tensor.numel() for tensor in tensors_in((self.args, self.kwargs)))
+        inputs = tensors_in((self.args, self.kwargs))
+        values = sum(
+            tensor.numel() * (1 if tensor.is_floating_point() else TOKEN_VALUES) for tensor in inputs
+        )
         rows = max(2, self.rows * REPLAYED_VALUES // max(values, 1))
         args, kwargs = map_tensors(
             lambda t: t[:rows] if t.shape[:1] == (self.rows,) else t, (self.args, self.kwargs)
@@ -75,8 +82,11 @@ class Listener:
         tensors = list(tensors_in((args, kwargs)))
         kind = tensors[0].device.type if tensors else "cpu"
         autocast = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
-        # Copies, since the model or the loop may overwrite its inputs.
-        args, kwargs = map_tensors(lambda tensor: tensor.detach().clone(), (args, kwargs))
+        # Copies: the loop may overwrite its inputs, and a replay may change them, as it does a cache.
+        known: dict[int, Any] = {
+            id(part): part for part in (*self._model.modules(), *self._model.parameters())
+        }
+        args, kwargs = copy.deepcopy((args, kwargs), known | {id(t): t.detach().clone() for t in tensors})
         call = self._calls[id(module)] = Call(module, args, kwargs, autocast, training)
         if module is not self._model:
             made = {
@@ -98,9 +108,9 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         return module._call_impl(*args, **kwargs)  # type: ignore[no-untyped-call]
     inner = unwrap(module)
     hearing = [listener for listener in _listeners if id(inner) in listener._members and not listener._inside]
-    calls = (
-        [listener._hear(inner, args, kwargs) for listener in hearing] if hearing and _is_real(args) else []
-    )
+    calls = []
+    with suppress(Exception):  # inputs that cannot be copied go unheard, and the run says so
+        calls = [listener._hear(inner, args, kwargs) for listener in hearing if _is_real(args)]
     for listener in hearing:
         listener._inside = True
     if is_compiled(module):

@@ -49,8 +49,9 @@ class Evaluator:
         probe = as_probe(given)
         sampler = Sampler(probe)
         few = sampler.take(2)
-        runner = self._runner = Runner(model, weights[0], few.inputs)
-        shape = runner.sample.shape[1:]
+        runner = self._runner = Runner(model, weights[0])
+        sample = runner.fit(few.inputs)
+        shape = sample.shape[1:]
         self.network = find_network(model, weights, [runner.call(runner.prepared(few.inputs))])
         activation = next((node.activation for node in self.network.nodes if node.output), None)
         work = self.network.work or sum(prod(weight.shape) for weight in weights)
@@ -59,9 +60,9 @@ class Evaluator:
 
         examples = sampler.take(self._budget.rows)
         inputs = runner.prepared(examples.inputs)
-        targets = fitted_targets(loss_fn, runner.moved(examples.targets), runner.sample)
+        targets = fitted_targets(loss_fn, runner.moved(examples.targets), sample)
         with undisturbed(*self._modules):
-            self.loss = name_loss(loss_fn, runner.sample, targets) if loss_fn else None
+            self.loss = name_loss(loss_fn, sample, targets) if loss_fn else None
         self._reading = read(probe.kind, shape, (inputs, examples.targets), self.loss, activation)
         held_out = held_out_rows(probe, examples)
         groups = {
@@ -85,7 +86,7 @@ class Evaluator:
         info = replace(
             describe(probe, examples, self._reading.kind), plane=self._plane.span if self._plane else None
         )
-        row = fetch(self._reading.table(runner.sample))()[0]
+        row = fetch(self._reading.table(sample))()[0]
         check_description(info, len(examples), stored, len(row))
         threshold = (
             known_threshold(self.loss, activation) if probe.threshold is None else float(probe.threshold)
@@ -94,8 +95,8 @@ class Evaluator:
         self._rows = len(examples) + (0 if self._plane is None else len(self._plane.points))
         self._dtype, self.evaluation_bytes = row.dtype, self._rows * row.nbytes
 
-    def gap(self, batch: int) -> int:
-        return self._budget.gap(self._rows, batch)
+    def gap(self, batch: int, done: int) -> int:
+        return self._budget.gap(self._rows, batch, done)
 
     def evaluate(self, step: int) -> Callable[[], Record]:
         """Do the model's part now. The result finishes the record once the device has delivered."""

@@ -1,7 +1,9 @@
 """Running a model aside, so that its training goes on exactly as it would have."""
 
+import copy
 import random
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -10,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
+
+TORCH_STATE = frozenset(vars(nn.Module()))
 
 
 @contextmanager
@@ -55,7 +59,7 @@ def _lend(module: nn.Module, stack: ExitStack) -> None:
         return
     state = vars(module)
     stack.callback(_restore, state, dict(state))
-    state.update({key: _copy(value) for key, value in state.items() if isinstance(value, Tensor | list)})
+    state.update({key: _copy(value) for key, value in state.items() if key not in TORCH_STATE})
     state["training"] = False
     state["_buffers"] = {key: _copy(buffer) for key, buffer in module._buffers.items()}
     if getattr(module, "max_norm", None) is not None:  # an embedding that rescales the rows it looks up
@@ -63,9 +67,11 @@ def _lend(module: nn.Module, stack: ExitStack) -> None:
 
 
 def _copy(value: Any) -> Any:
-    if isinstance(value, list):
-        return value.copy()
-    return value if value is None or is_lazy(value) else value.clone()
+    if isinstance(value, Tensor):
+        return value if is_lazy(value) else value.clone()
+    if isinstance(value, torch.Generator | np.random.Generator | np.random.RandomState | random.Random):
+        return copy.deepcopy(value)
+    return copy.copy(value) if type(value) in (list, dict, set, deque) else value
 
 
 def _restore(state: dict[str, Any], saved: dict[str, Any]) -> None:

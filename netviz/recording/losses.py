@@ -13,13 +13,13 @@ from netviz.recording.tensors import widened
 
 LossFunction = Callable[[Any, Any], Any]
 
-TRIAL_ROWS = 64
+TRIAL_ROWS, TRIAL_OUTPUTS, TRIAL_VALUES = 64, 1024, 8192
 
 
 def name_loss(loss_fn: LossFunction, outputs: Tensor | None = None, targets: Any = None) -> str:
     """A key of LOSSES only if the function is exactly that loss, on outputs and targets shaped like these."""
     own: str = getattr(loss_fn, "__name__", type(loss_fn).__name__)
-    if outputs is None or targets is None:
+    if outputs is None or targets is None or outputs[0].numel() > TRIAL_OUTPUTS:
         floats = torch.linspace(0, 1, 6).reshape(2, 3).float()
         trials = [(floats, floats), (floats, torch.tensor([2, 0]))]
     else:
@@ -46,7 +46,7 @@ def fitted_targets(loss_fn: LossFunction | None, targets: Any, outputs: Tensor) 
 def _agrees(loss_fn: LossFunction, name: str, like: Tensor, targets: Tensor) -> bool:
     """On small errors and large ones: a loss such as Huber's agrees with another on some."""
     generator = np.random.default_rng(0)
-    rows = max(TRIAL_ROWS, len(targets))
+    rows = max(TRIAL_ROWS, min(len(targets), TRIAL_VALUES // like[0].numel()))
     targets = targets[torch.arange(rows) % len(targets)]
     expected = targets.cpu().double().numpy().reshape(rows, -1)
     with suppress(Exception):  # a loss raises on outputs that are not of its kind

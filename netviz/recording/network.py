@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from netviz.errors import NetvizError
+from netviz.recording import bare
 from netviz.recording.calls import Call
 from netviz.recording.flow import Flow
 from netviz.recording.isolation import undisturbed
@@ -18,6 +20,10 @@ from netviz.recording.weights import Model, Weight, join
 from netviz.runfile.header import Edge, Node
 from netviz.runfile.limits import MAX_NODES
 from netviz.runfile.patterns import matches
+from netviz.runfile.validation import validate_node
+
+Evidence = list[Call] | Tensor
+"""A module's calls, or a loss that was computed from bare tensors."""
 
 
 @dataclass(frozen=True)
@@ -56,16 +62,51 @@ def _is_chosen(node: Node, patterns: Sequence[str]) -> bool:
     return any(matches(name, patterns) or matches(node.name, patterns) for name in inside)
 
 
-def find_network(model: Model, weights: list[Weight], calls: list[Call]) -> Network:
-    if not isinstance(model, nn.Module):
-        return Network(tuple(declared(weights)), untraced="bare tensors have no forward pass")
+def find_network(model: Model, weights: list[Weight], evidence: Evidence) -> Network:
+    if isinstance(model, nn.Module) and isinstance(evidence, list):
+        network = _of_module(model, weights, evidence)
+    else:
+        network = _of_tensors(weights, evidence if isinstance(evidence, Tensor) else None)
+    shapes = {weight.name: weight.shape for weight in weights}
+    return replace(network, nodes=tuple(_sound(node, shapes) for node in network.nodes))
+
+
+def _of_tensors(weights: list[Weight], loss: Tensor | None) -> Network:
+    nodes: list[Node] = []
+    edges: list[Edge] = []
+    with suppress(RecursionError):
+        nodes, edges = (nodes, edges) if loss is None else bare.from_loss(weights, loss)
+    rest = bare.by_names(_unseen(weights, nodes))
+    reason = "some tensors' use could not be followed" if nodes else "no loss tensor was logged to trace"
+    return Network((*nodes, *rest), tuple(edges), reason if rest else None)
+
+
+def _of_module(model: nn.Module, weights: list[Weight], calls: list[Call]) -> Network:
     reason = "no forward pass was seen"
     for shorten in (True, False) if calls else ():
         try:
-            return _traced(model, weights, calls, shorten)
+            network = _traced(model, weights, calls, shorten)
         except Exception as error:  # the model's own code runs here, and may raise anything
             reason = f"replaying the forward pass failed with {type(error).__name__}"
+        else:
+            if len(network.nodes) <= MAX_NODES:
+                return network
+            reason = "the forward pass is too long"
     return Network(tuple(declared(weights)), untraced=reason)
+
+
+def _unseen(weights: list[Weight], nodes: list[Node]) -> list[Weight]:
+    seen = {name for node in nodes for name in node.parameters.values()}
+    return [weight for weight in weights if weight.name not in seen]
+
+
+def _sound(node: Node, shapes: dict[str, tuple[int, ...]]) -> Node:
+    """A layer whose weights are not shaped as its class promises, such as a packed one, is just a box."""
+    try:
+        validate_node(node, shapes)
+    except ValueError:
+        return Node(node.name, "weights", parameters=node.parameters, used=node.used, output=node.output)
+    return node
 
 
 def _traced(model: nn.Module, weights: list[Weight], calls: list[Call], shorten: bool) -> Network:
@@ -89,10 +130,7 @@ def _traced(model: nn.Module, weights: list[Weight], calls: list[Call], shorten:
             tracer.graph.vertices[source].results.append(activation)
 
     nodes, edges = tracer.graph.finish()
-    if len(nodes) > MAX_NODES:
-        raise OverflowError
-    seen = {name for node in nodes for name in node.parameters.values()}
-    unseen = [weight for weight in weights if weight.name not in seen]
+    unseen = _unseen(weights, nodes)
     hidden = {weight.name for weight in unseen if _is_at_work(weight)}
     rest = [replace(node, used=bool(hidden & {*node.parameters.values()})) for node in declared(unseen)]
     reason = _gaps(nodes, edges, bool(hidden), tracer.looped)

@@ -113,8 +113,11 @@ class Recorder:
         if recording is None or self._failed or recording.scribe.error:
             self._stand_by()
             return
+        named = {**values, **named} if values else named
+        if not recording.wired:
+            self._guarded(Recording.learn_wiring, named)
         try:
-            recording.logbook.add(recording.step, {**values, **named} if values else named)
+            recording.logbook.add(recording.step, named)
         except RuntimeError as error:  # the device's, where a value that cannot be logged is the user's
             self._fail(error)
 

@@ -2,12 +2,12 @@
 
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from time import monotonic
-from typing import Literal
+from typing import Any, Literal
 
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 
@@ -59,6 +59,8 @@ class Recording:
         self._fingerprint: object = None
         self._stored = self._evaluated = -1
         self._batch = USUAL_BATCH
+        self.wired = isinstance(wishes.model, nn.Module)
+        self._heard: Tensor | None = None
         if not any(map(is_lazy, parameters(wishes.model))):
             self._look([])
 
@@ -124,6 +126,8 @@ class Recording:
             self._subject.stage.follow()
         subject, first, marks = self._subject, self._first, self._first_marks
         assert subject and first
+        if self._heard is not None:
+            subject.retrace(self._heard)
         known = untouched or self.scribe.header.parameters
         self._write(Record(first.tables if known else {}, changes=subject.header_fields()))
         if subject.evaluator and marks:
@@ -134,7 +138,7 @@ class Recording:
             if known:
                 self._write(marks)
         self._origin = int(self._continued.steps[0]) if self._continued else self.step
-        self._first = self._first_marks = self._continued = None
+        self._first = self._first_marks = self._continued = self._heard = None
         self._stored = self._evaluated = self.step
         self._plan(subject, monotonic())
         self._begun = subject
@@ -181,10 +185,11 @@ class Recording:
         if due or now > self._stale:
             self._snapshot(subject, "append" if due else "provisional")
             self._plan(subject, now)
+            done = self._evaluated - self._origin
             if (
                 due
                 and subject.evaluator
-                and self.step - self._evaluated >= subject.evaluator.gap(self._batch)
+                and self.step >= self._evaluated + subject.evaluator.gap(self._batch, done)
             ):
                 self._evaluate(subject)
 
@@ -212,6 +217,16 @@ class Recording:
         except Exception as error:
             subject.evaluator = None
             warn(f"netviz goes on without the probe, which failed at step {self.step:,}: {error}")
+
+    def learn_wiring(self, logged: Mapping[str, Any]) -> None:
+        """Bare tensors are connected as the first logged value with an autograd graph says."""
+        loss = next((value for value in logged.values() if getattr(value, "grad_fn", None)), None)
+        if loss is not None and self._begun:
+            self.wired = True
+            self._begun.retrace(loss)
+            self._write(Record(changes=self._begun.header_fields()))
+        elif loss is not None:
+            self.wired, self._heard = True, loss
 
     def take_last(self) -> None:
         """Snapshot and evaluate the last step, as far as what it left is still there."""

@@ -14,21 +14,23 @@ from netviz.recording.weights import Weight
 
 
 class Runner:
-    def __init__(self, model: nn.Module, weight: Weight, inputs: Any) -> None:
-        """Try `inputs` as they are, then as loops often pass them: a dict whole, or images flattened."""
+    def __init__(self, model: nn.Module, weight: Weight) -> None:
         self._model, self._weight = model, weight
+        self._keywords, self._flatten = True, False
+
+    def fit(self, inputs: Any) -> Tensor:
+        """Try `inputs` as they are, then as loops often pass them: a dict whole, or images flattened."""
         errors = []
         for self._keywords, self._flatten in ((True, False), (False, False), (True, True)):
             try:
-                with undisturbed(model):
-                    self.sample = main_output(self._forward(self.prepared(inputs)))
-                    """What the model makes of `inputs`."""
+                with undisturbed(self._model):
+                    outputs = main_output(self._forward(self.prepared(inputs)))
             except Exception as error:
                 errors.append(error)
                 continue
-            if self.sample.shape[:1] == (_rows(inputs),):
-                return
-            errors.append(ValueError(f"{_rows(inputs)} examples give the shape {tuple(self.sample.shape)}"))
+            if outputs.shape[:1] == (_rows(inputs),):
+                return outputs
+            errors.append(ValueError(f"{_rows(inputs)} examples give the shape {tuple(outputs.shape)}"))
         raise NetvizError(f"The model cannot take the probe's inputs: {errors[0]}") from errors[0]
 
     def prepared(self, inputs: Any) -> Any:

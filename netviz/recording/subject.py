@@ -7,15 +7,17 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
+from netviz.errors import NetvizError
 from netviz.recording.calls import Call
 from netviz.recording.evaluation import Evaluator
 from netviz.recording.isolation import undisturbed
 from netviz.recording.losses import LossFunction, name_loss
-from netviz.recording.network import Network, find_network
+from netviz.recording.network import Evidence, Network, find_network
 from netviz.recording.snapshots import Stage
 from netviz.recording.subset import choose
 from netviz.recording.weights import Model, find_weights, parameters
 from netviz.runfile.header import ParameterInfo
+from netviz.runfile.limits import MAX_NODES
 
 
 @dataclass(frozen=True)
@@ -48,16 +50,19 @@ class Subject:
         self.infos = infos
         self.stage = Stage([by_name[info.name] for info in infos], infos, double)
 
-    def _trace(self, calls: list[Call]) -> Network:
-        if self.evaluator and not calls:
+    def _trace(self, evidence: Evidence) -> Network:
+        if self.evaluator and not evidence:
             network = self.evaluator.network
         else:
-            network = find_network(self.wishes.model, self._weights, calls)
-        return network.only(self.wishes.layers) if self.wishes.layers else network
+            network = find_network(self.wishes.model, self._weights, evidence)
+        network = network.only(self.wishes.layers) if self.wishes.layers else network
+        if len(network.nodes) > MAX_NODES:
+            raise NetvizError(f"A run holds {MAX_NODES:,} layers at most. Choose among them with layers=.")
+        return network
 
-    def retrace(self, calls: list[Call]) -> None:
+    def retrace(self, evidence: Evidence) -> None:
         """Learn the network without changing what is stored."""
-        network = self._trace(calls)
+        network = self._trace(evidence)
         if all(name in self.shapes for node in network.nodes for name in node.parameters.values()):
             self.network = network
 

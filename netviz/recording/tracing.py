@@ -181,10 +181,11 @@ class Tracer(TorchFunctionMode):
             values = sum(torch.Size(use.weight.shape).numel() for use in uses)
             self.work += result.numel() * values // (node.units or values)
 
+        reads = reading.reads if len(flows) == 1 else None
         key = (node.name, *node.parameters.values())
         self._repeats[key] += 1
         if self._repeats[key] <= (1 if node.kind == "recurrent" else MAX_USES):
-            links = [link for flow in flows for link in self.graph.read(flow, reading.reads)]
+            links = [link for flow in flows for link in self.graph.read(flow, reads)]
             self._layers[key] = self.graph.add(node, links)
         else:
             self.looped |= node.kind != "recurrent"

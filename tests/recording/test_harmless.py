@@ -3,7 +3,9 @@
 import copy
 import io
 import random
+import threading
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from torch.nn.utils import parametrizations, prune
 from torch.utils.data import DataLoader, Dataset, SubsetRandomSampler
 
 import netviz
-from tests.recording.zoo import Net, any_loss, connections, mlp, train
+from tests.recording.zoo import Net, any_loss, connections, mlp, record, train
 
 
 class Noisy(Dataset):
@@ -31,12 +33,13 @@ class Stateful(nn.Module):
         super().__init__()
         self.register_buffer("calls", torch.zeros(()))
         self.total, self.history, self.last = torch.zeros(()), [], 0.0
+        self.generator = torch.Generator().manual_seed(0)
 
     def forward(self, x):
         self.calls += 1
         self.total += 1
         self.history.append(1)
-        self.last += random.random()
+        self.last += random.random() + torch.rand(1, generator=self.generator).item()
         return x.add_(torch.randn_like(x) + 0.01 * (self.calls + self.total + len(self.history) + self.last))
 
     def train(self, mode=True):
@@ -94,6 +97,20 @@ def test_weights_buffers_modes_and_random_state_are_bit_identical(path, make, au
     run = netviz.load(path)
     assert run.header.untraced is None
     assert len(run.probe.steps) == 5
+
+
+def test_an_object_passed_to_the_model_is_not_changed_by_the_replay(path):
+    model, cache = (
+        Net(lambda net, x, cache: cache.seen.append(1) or net.a(x), a=mlp(4, 2)),
+        SimpleNamespace(seen=[]),
+    )
+    assert record(path, model, torch.randn(5, 4), cache, steps=2).header.untraced is None
+    assert cache.seen == [1, 1]
+
+
+def test_inputs_that_cannot_be_copied_only_leave_the_layers_unconnected(path):
+    run = record(path, Net(lambda net, x, lock: net.a(x), a=mlp(4, 2)), torch.randn(5, 4), threading.Lock())
+    assert (run.steps[-1], run.header.untraced) == (2, "no forward pass was seen")
 
 
 def pickled(thing):

@@ -163,9 +163,13 @@ def test_a_costly_probe_is_a_stated_sample_evaluated_seldom_and_in_chunks(path):
     model = Net(lambda net, x: seen.append(len(x) * (not net.training)) or net.a(x), a=mlp(4, 20_000, 3))
     optimizer, x = torch.optim.SGD(model.parameters(), 1e-4), torch.randn(10_000, 4)
     with netviz.Recorder(model, optimizer, path, every=10, probe=Probe(x, example_names=range(10_000))):
-        train(model, optimizer, 25, x[:32])
+        train(model, optimizer, 45, x[:32])
     probe = netviz.load(path).probe
-    assert (probe.info.population, probe.steps.tolist(), len(probe.held_out)) == (10_000, [0, 25], 512)
+    assert (probe.info.population, probe.steps.tolist(), len(probe.held_out)) == (
+        10_000,
+        [0, 10, 20, 40, 45],
+        256,
+    )
     assert 0 < max(seen) < 64
     assert np.array_equal(probe.inputs.read(), x[[int(name) for name in probe.info.example_names]])
 

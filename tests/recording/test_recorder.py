@@ -62,6 +62,23 @@ def test_bare_tensors_and_steps_by_hand(path):
     assert run.header.untraced
 
 
+def test_a_step_announced_by_both_the_optimizer_and_the_user_counts_once(path):
+    model = mlp(4, 2)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with netviz.Recorder(model, optimizer, path) as rec:
+        for _ in range(3):
+            train(model, optimizer, 1, X)
+            rec.step()
+    assert netviz.load(path).steps.tolist() == [0, 1, 2, 3]
+
+
+def test_a_layer_with_packed_weights_still_gives_a_readable_run(path):
+    model = nn.Linear(4, 2)
+    model.weight = nn.Parameter(torch.zeros(4, 1, dtype=torch.uint8), requires_grad=False)
+    netviz.Recorder(model, path=path).close()
+    assert netviz.load(path).layers[0].kind == "weights"
+
+
 def test_weights_set_after_the_recorder_was_made_are_step_0(path):
     model = nn.Linear(4, 1)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)

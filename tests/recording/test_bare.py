@@ -1,0 +1,63 @@
+"""A network written from scratch, as a dict of tensors."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+import netviz
+from tests.recording.zoo import connections
+
+X = torch.randn(6, 4, generator=torch.Generator().manual_seed(1))
+
+
+def trained(path, shapes, forward, log=lambda loss: loss, log_first=False):
+    p = {name: torch.randn(shape, requires_grad=True) for name, shape in shapes.items()}
+    with netviz.Recorder(p, path=path) as rec:
+        for _ in range(2):
+            loss = ((forward(p) - 1) ** 2).mean() + sum(tensor.square().sum() for tensor in p.values())
+            rec.log(loss=log(loss) if log_first else None)
+            loss.backward()
+            for tensor in p.values():
+                tensor.data -= 0.01 * tensor.grad
+            rec.step()
+            rec.log(loss=log(loss))
+    return p, netviz.load(path)
+
+
+@pytest.mark.parametrize("log_first", [False, True])
+def test_the_logged_loss_tells_the_wiring(path, log_first):
+    def forward(p):
+        hidden = F.linear(torch.tanh(X @ p["A"] + p["c"]), p["B"], p["d"])
+        return (1 / (1 + torch.exp(-hidden)) @ p["C"].T).sigmoid()
+
+    p, run = trained(
+        path, {"C": (2, 4), "d": (4,), "B": (4, 4), "A": (4, 4), "c": (4,)}, forward, log_first=log_first
+    )
+    assert [(layer.name, layer.kind, layer.activation) for layer in run.layers] == [
+        ("A", "dense", "tanh"),
+        ("B", "dense", "custom"),
+        ("C", "dense", "sigmoid"),
+    ]
+    assert (connections(run), run.header.untraced) == ({"input > A", "A > B", "B > C"}, None)
+    for layer, weight in zip(run.layers, (p["A"].T, p["B"], p["C"]), strict=True):
+        assert np.array_equal(layer.weight[-1], weight.detach())
+    assert np.array_equal(run.layers[0].bias[-1], p["c"].detach())
+
+
+def test_mixed_units_and_unknown_uses_are_not_drawn_as_lines(path):
+    _, run = trained(
+        path, {"A": (4, 3), "gain": (3,), "B": (3, 2)}, lambda p: (X @ p["A"] * p["gain"]).flip(1) @ p["B"]
+    )
+    assert connections(run) == {"input > A", "A > B ?"}
+    assert (run.layers[-1].name, run.header.untraced) == ("gain", "some tensors' use could not be followed")
+
+
+def test_with_only_numbers_logged_names_and_shapes_tell_what_they_can(path):
+    shapes = {"W1": (4, 3), "b1": (3,), "W2": (3, 3), "b2": (3,), "fc.weight": (3, 3), "fc.bias": (3,)}
+    _, run = trained(path, shapes, lambda p: X @ p["W1"], log=torch.Tensor.item)
+    assert [(layer.name, layer.kind) for layer in run.layers] == [
+        *(("W1", "dense"), ("W2", "weights")),
+        *(("b2", "weights"), ("fc", "dense")),
+    ]
+    assert (run.layers[0].weight.shape, run.header.edges) == ((3, 3, 4), ())

@@ -11,6 +11,7 @@ from itertools import islice
 import torch
 
 from netviz.tasks.catalogue import prepare
+from netviz.tasks.devices import threads_for
 from netviz.tasks.options import RecordOptions
 
 SIZES = [
@@ -26,11 +27,13 @@ SECONDS = 0.3
 
 def eager_steps(training):
     optimizer = torch.optim.Adam(training.model.parameters(), lr=1e-3, weight_decay=1e-3)
-    while True:
-        optimizer.zero_grad()
-        training.loss_fn(training.model(training.inputs), training.targets).backward()
-        optimizer.step()
-        yield
+    work = len(training.inputs) * sum(parameter.numel() for parameter in training.model.parameters())
+    with threads_for(work):  # the same threads, since too many would only slow this loop down
+        while True:
+            optimizer.zero_grad()
+            training.loss_fn(training.model(training.inputs), training.targets).backward()
+            optimizer.step()
+            yield
 
 
 def seconds(steps, count, device):

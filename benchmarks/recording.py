@@ -104,7 +104,7 @@ WAYS = {
 
 
 def seconds(case, way, device):
-    """Wall time, and the processor time of all threads."""
+    """Wall time in all, wall time until the last step, and the processor time of all threads."""
     torch.manual_seed(0)
     model, x, y, loss_fn, batch, steps = case()
     model, x, y = model.to(device), x.to(device), y.to(device)
@@ -120,8 +120,9 @@ def seconds(case, way, device):
                 loss.backward()
                 optimizer.step()
                 after_step(step + 1, loss)
-        loss.item()  # waits for the device
-        return time.perf_counter() - wall, time.process_time() - processor
+            loss.item()  # waits for the device
+            loop = time.perf_counter() - wall
+        return time.perf_counter() - wall, loop, time.process_time() - processor
 
 
 def main():
@@ -141,14 +142,13 @@ def main():
             {name: seconds(cases[title], way, given.device) for name, way in ways.items()}
             for _ in range(given.rounds)
         ]
-        print(f"\n{title:26}{'seconds':>9}{'overhead':>10}{'processor':>11}")
+        print(f"\n{title:26}{'seconds':>9}{'overhead':>10}{'before closing':>16}{'processor':>11}")
         for name in ways:
-            wall, processor = (
-                median(r[name][n] / r["training alone"][n] - 1 for r in rounds) for n in (0, 1)
+            wall, loop, processor = (
+                median(r[name][n] / r["training alone"][n] - 1 for r in rounds) for n in range(3)
             )
-            print(
-                f"{name:26}{median(r[name][0] for r in rounds):9.2f}{wall:10.1%}{processor:11.1%}", flush=True
-            )
+            total = median(r[name][0] for r in rounds)
+            print(f"{name:26}{total:9.2f}{wall:10.1%}{loop:16.1%}{processor:11.1%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -42,8 +42,13 @@ class Call:
         return len(first) if first is not None and first.ndim > 1 else 1
 
     def shortened(self) -> "Call":
-        """The same call with only the first rows of a large batch."""
-        inputs = tensors_in((self.args, self.kwargs))
+        """The same call with only the first rows of a large batch.
+
+        An index past the rows that are left would be fatal on a GPU, so there only images and such are cut.
+        """
+        inputs = list(tensors_in((self.args, self.kwargs)))
+        if not all(tensor.is_cpu or (tensor.is_floating_point() and tensor.ndim > 2) for tensor in inputs):
+            return self
         values = sum(
             tensor.numel() * (1 if tensor.is_floating_point() else TOKEN_VALUES) for tensor in inputs
         )

@@ -69,9 +69,10 @@ class Hooks:
             return args, kwargs | {"closure": self._announcing(optimizer, kwargs["closure"])}
         if len(args) > 1 and callable(args[1]):
             return (args[0], self._announcing(optimizer, args[1]), *args[2:]), kwargs
-        # A fused optimizer under a GradScaler unscales the gradients only as it updates.
-        if "found_inf" not in optimizer.__dict__ and not capturing():
-            self._announced = True
+        # A fused optimizer under a GradScaler unscales the gradients as it updates, so they are taken again.
+        scaled = "found_inf" in optimizer.__dict__
+        if not capturing() and not (scaled and _overflowed(optimizer)):
+            self._announced = not scaled
             self._before(optimizer, True)
         return None
 

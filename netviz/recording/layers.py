@@ -38,7 +38,7 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Layout:
     """A layer, and the axes of its input and output along which their units lie."""
 
     node: Node
@@ -53,7 +53,7 @@ def describe(
     uses: Mapping[int, list[Use]],
     result: Tensor,
     caller: tuple[str, nn.Module],
-) -> Reading:
+) -> Layout:
     """`uses` holds the weights behind each argument, by the argument's id, in the arguments' order."""
     kind = next((kind for kind, pattern in KINDS.items() if re.fullmatch(pattern, operation)), None)
     all_uses = [use for group in uses.values() for use in group]
@@ -64,37 +64,37 @@ def describe(
 
     if kind in ("dense", "conv"):
         rank = len(main.weight.shape)
-        layout = (
+        matrix = (
             _dense(operation, args, uses, main, result)
             if kind == "dense"
             else _conv(operation, args, kwargs, main)
         )
-        if layout and simple:
-            transposed, groups, axis = layout
+        if matrix and simple:
+            transposed, groups, axis = matrix
             units = main.weight.shape[1] * groups if transposed else main.weight.shape[0]
             biases = [weight for weight in weights if weight is not main.weight]
             if rank > 1 and all(bias.shape == (units,) for bias in biases):
                 roles = {"weight": main.weight.name} | ({"bias": biases[0].name} if biases else {})
                 name = layer_name(main.weight, caller[0])
-                return Reading(
+                return Layout(
                     Node(name, kind, units, roles, transposed=transposed, groups=groups), axis, axis
                 )
-        return Reading(replace(node, kind="weights"))
+        return Layout(replace(node, kind="weights"))
     if kind == "norm":
         last = operation in ("layer_norm", "rms_norm")
         if len(main.weight.shape) > 1:
-            return Reading(node)
+            return Layout(node)
         node = replace(
             node, parameters=dict(zip(("weight", "bias"), (w.name for w in weights), strict=False))
         )
         return _along(node, result, -1 if last else 1)
     if kind:
         return replace(_along(node, result, -1), reads=None)
-    return Reading(node)
+    return Layout(node)
 
 
-def _along(node: Node, result: Tensor, axis: int) -> Reading:
-    return Reading(replace(node, units=result.shape[axis]), axis, axis)
+def _along(node: Node, result: Tensor, axis: int) -> Layout:
+    return Layout(replace(node, units=result.shape[axis]), axis, axis)
 
 
 def _dense(

@@ -20,10 +20,11 @@ def name_loss(loss_fn: LossFunction, outputs: Tensor | None = None, targets: Any
     """A key of LOSSES only if the function is exactly that loss, on outputs and targets shaped like these."""
     own: str = getattr(loss_fn, "__name__", type(loss_fn).__name__)
     if outputs is None or targets is None or outputs[0].numel() > TRIAL_OUTPUTS:
-        floats = torch.linspace(0, 1, 6).reshape(2, 3).float()
-        trials = [(floats, floats), (floats, torch.tensor([2, 0]))]
+        floats = torch.linspace(0, 1, 6, device="cpu").reshape(2, 3).float()
+        trials = [(floats, floats), (floats, torch.tensor([2, 0], device="cpu"))]
     else:
-        trials = [(outputs, targets)] if torch.is_tensor(targets) else []
+        # On the CPU: outputs that are not of a loss's kind raise there, and are fatal on a GPU.
+        trials = [(outputs.cpu(), targets.cpu())] if torch.is_tensor(targets) else []
     for name in sorted(LOSSES, key=lambda name: name != own):
         if any(_agrees(loss_fn, name, *trial) for trial in trials):
             return name
@@ -47,8 +48,8 @@ def _agrees(loss_fn: LossFunction, name: str, like: Tensor, targets: Tensor) -> 
     """On small errors and large ones: a loss such as Huber's agrees with another on some."""
     generator = np.random.default_rng(0)
     rows = max(TRIAL_ROWS, min(len(targets), TRIAL_VALUES // like[0].numel()))
-    targets = targets[torch.arange(rows) % len(targets)]
-    expected = targets.cpu().double().numpy().reshape(rows, -1)
+    targets = targets[torch.arange(rows, device="cpu") % len(targets)]
+    expected = targets.double().numpy().reshape(rows, -1)
     with suppress(Exception):  # a loss raises on outputs that are not of its kind
         for scale in (0.5, 5, 50):
             draws = generator.normal(0, scale, (rows, *like.shape[1:]))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -87,9 +88,11 @@ def moved(
 
 
 def reshaped(flow: Flow, result: Tensor) -> Flow:
-    if flow.labels is None or not flow.labels.numel() == result.numel() <= MAX_LABELS:
-        return flow.mixed()
-    return Flow(flow.sources, flow.labels.reshape(result.shape))
+    if flow.labels is not None:
+        with suppress(RuntimeError):  # a view costs nothing, but is not always possible
+            reshape = flow.labels.reshape if result.numel() <= MAX_LABELS else flow.labels.view
+            return Flow(flow.sources, reshape(result.shape))
+    return flow.mixed()
 
 
 def resampled(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], flow: Flow, result: Tensor) -> Flow:

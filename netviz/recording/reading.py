@@ -10,7 +10,7 @@ from torch import Tensor
 
 from netviz.errors import NetvizError
 from netviz.maths.activations import sigmoid
-from netviz.maths.scoring import IGNORED
+from netviz.maths.scoring import IGNORED, NO_ANSWER
 from netviz.recording.probe import Kind
 from netviz.recording.tensors import fetch, tensors_in
 from netviz.runfile.table import Array
@@ -44,9 +44,8 @@ class Reading:
     def table(self, outputs: Tensor) -> Tensor:
         """(rows, outputs), as stored."""
         if self.class_axis is not None:
-            outputs = torch.where(
-                outputs.amax(self.class_axis).isnan(), -1, outputs.argmax(self.class_axis)
-            ).int()
+            best, chosen = outputs.max(self.class_axis)
+            outputs = torch.where(best.isnan(), NO_ANSWER, chosen).int()
         outputs = outputs.reshape(len(outputs), -1)
         return outputs[:, :-1] if self.shifted else outputs.int() if outputs.dtype == torch.bool else outputs
 
@@ -60,11 +59,9 @@ def read(
     if given is None:
         scores = loss in ON_CLASSES or activation in ("softmax", "log_softmax")
         bits = size <= MOST_BITS and (loss in ON_LOGITS or activation == "sigmoid")
-        return (
-            _classes(size, None, kind)
-            if (kind or scores) in (True, "classes")
-            else Reading(kind or ("bits" if bits else "values"), None)
-        )
+        if kind == "classes" or (kind is None and scores):
+            return _classes(size, None, kind)
+        return Reading(kind or ("bits" if bits else "values"), None)
 
     targets = fetch(main_output(given))()
     flat = targets.reshape(len(targets), -1)
@@ -85,6 +82,7 @@ def read(
             return _classes(size, labels[:, 0], kind)
         for axis, rest in ((-1, shape[:-1]), (1, shape[1:])):
             if tuple(rest) == targets.shape[1:]:
+                _check_classes(shape[min(axis, 0)], labels)
                 shifted = _is_own_input(inputs, labels)
                 return Reading("labels", labels[:, 1:] if shifted else labels, axis, shifted)
     raise NetvizError(
@@ -94,17 +92,20 @@ def read(
 
 
 def _classes(count: int, targets: Array | None, kind: Kind | None) -> Reading:
-    ignored = False
     if targets is not None:
-        ignored = bool((targets == IGNORED).any())
-        wrong = targets[(targets != IGNORED) & ((targets < 0) | (targets >= count))]
-        if len(wrong):
-            raise NetvizError(
-                f"The probe has the class {wrong[0]}, but the model's classes are 0 to {count - 1}."
-            )
+        _check_classes(count, targets)
+    ignored = targets is not None and IGNORED in targets
     if ignored or kind == "labels" or (count > MOST_CLASSES and kind is None):
         return Reading("labels", None if targets is None else targets[:, None], class_axis=1)
     return Reading("classes", targets)
+
+
+def _check_classes(count: int, targets: Array) -> None:
+    wrong = targets[(targets != IGNORED) & ((targets < 0) | (targets >= count))]
+    if len(wrong):
+        raise NetvizError(
+            f"The probe has the class {wrong[0]}, but the model's classes are 0 to {count - 1}."
+        )
 
 
 def _is_own_input(inputs: Any, labels: Array) -> bool:

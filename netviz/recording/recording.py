@@ -2,160 +2,83 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 from typing import Any, Literal
 
-from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
+from torch import nn
 from torch.optim import Optimizer
 
-from netviz.errors import NetvizError
 from netviz.files import writing
-from netviz.recording import history
-from netviz.recording.calls import Call, Listener
 from netviz.recording.logbook import Logbook
+from netviz.recording.opening import Opening
 from netviz.recording.schedule import default_gap, thinned
 from netviz.recording.scribe import Record, Scribe
 from netviz.recording.subject import Subject, Wishes
 from netviz.recording.warning import warn
-from netviz.recording.weights import parameters
 from netviz.runfile.archive import save
 from netviz.runfile.claim import Claim
 from netviz.runfile.header import Header
 from netviz.runfile.journal import Journal, Mode, journal_path, read_journal
-from netviz.runfile.run import Run
-from netviz.runfile.table import Array, Source
+from netviz.runfile.table import Source
 
 FRESH = 1.0
 """Seconds after which a provisional snapshot is taken, if none was due."""
 PROVISIONAL_SHARE = 0.03
 """For a large model they are rarer: they take at most this part of the time."""
 LARGE_FILE = 1_000_000_000
-USUAL_BATCH = 32
 
 
 class Recording:
-    """The model is looked at twice: at once, so that mistakes show early and there is something on disk,
-    and just before the first update, by when its inputs were heard and its lazy layers have a shape.
-    """
-
     def __init__(
         self, wishes: Wishes, claim: Claim, header: Header, every: int | None, step: int, overwrite: bool
     ) -> None:
-        self.step = step
-        self._wishes, self._claim, self._every = wishes, claim, every
+        self.step = self._stored = self._evaluated = step
+        self.thread = threading.current_thread()
+        """The one that trains."""
+        self.wired = isinstance(wishes.model, nn.Module)
+        """False while bare tensors wait for a loss that shows how they are connected."""
+        self._claim, self._every = claim, every
         self._optimizers = len(header.optimizers)
         self._moved: list[Optimizer | None] = []
         self._updating = self._warned = False
-        self.thread = threading.current_thread()
-        """The one that trains."""
         self._subject: Subject | None = None
-        self._begun: Subject | None = None
-        self._first: Record | None = None
-        self._first_marks: Record | None = None
-        self._continued: Run | None = None
-        self._fingerprint: object = None
-        self._stored = self._evaluated = -1
-        self._batch = USUAL_BATCH
-        self.wired = isinstance(wishes.model, nn.Module)
-        self._heard: Tensor | None = None
-        if not any(map(is_lazy, parameters(wishes.model))):
-            self._look([])
+        self._opening = Opening(wishes, step)
 
-        self.moved_to = claim.clear(overwrite and not step)
-        if self.moved_to and not overwrite:
+        # A run that is resumed is read before it is overwritten.
+        moved_to = claim.clear(overwrite and not step)
+        self.moved_to = None if overwrite else moved_to
+        if self.moved_to:
             print(f"Moved the earlier {claim.given} to {self.moved_to}.", file=sys.stderr)
-        if self.moved_to and step and self._subject:
-            self._continued = history.continued_run(self.moved_to, step, self._subject.shapes)
-        if self._continued:
-            header = replace(header, metrics=self._continued.header.metrics)
-            self._look([])
+        metrics = self._opening.resume(moved_to) if moved_to and step else ()
         with writing(claim.given):
-            self.scribe = Scribe(Journal(claim.journal), header)
-            self._open()
-        if overwrite and self.moved_to:
-            self.moved_to.unlink(missing_ok=True)
-            journal_path(self.moved_to).unlink(missing_ok=True)
-            self.moved_to = None
+            self.scribe = Scribe(Journal(claim.journal), replace(header, metrics=metrics))
+            self._opening.write_provisionally(self.scribe)
+            self.scribe.flush()
+            if self.scribe.error:
+                claim.journal.unlink()
+                raise self.scribe.error
+        if overwrite and moved_to:
+            with suppress(PermissionError):  # Windows removes no file that is still being read
+                moved_to.unlink(missing_ok=True)
+                journal_path(moved_to).unlink(missing_ok=True)
         self.logbook = Logbook(self.scribe)
-        self._listener = Listener(wishes.model) if isinstance(wishes.model, nn.Module) else None
-
-    def _look(self, calls: list[Call]) -> None:
-        """Take the first snapshot, and evaluate the probe unless the weights are as they were last time."""
-        evaluator = self._subject.evaluator if self._subject and self._wishes.probe is not None else None
-        subject = self._subject = Subject(self._wishes, calls, evaluator)
-        if self._continued:
-            subject.store(
-                self._continued.header.parameters, self._continued.tables["values"].dtype.itemsize == 8
-            )
-        subject.stage.copy_values(self.step)
-        self._first = Record(subject.stage.snapshot(self.step)(), changes=subject.header_fields())
-        self._versions = subject.versions()
-        if subject.evaluator and (fingerprint := subject.fingerprint()) != self._fingerprint:
-            if self._continued and self._continued.probe:
-                subject.evaluator.marks.settle(self._continued.probe.info.threshold)
-            self._first_marks, self._fingerprint = subject.evaluator.evaluate(self.step)(), fingerprint
-
-    def _open(self) -> None:
-        if first := self._first:
-            self._write(Record(changes=first.changes))
-            if self._continued:
-                self._copy(history.snapshots_before(self._continued, self.step))
-                self._copy(history.metrics_until(self._continued, self.step))
-            self._write(Record(first.tables, mode="provisional"))
-        self.scribe.flush()
-        if self.scribe.error:
-            self._claim.journal.unlink()
-            raise self.scribe.error
+        self._opening.listen()
 
     def _start(self, untouched: bool) -> Subject:
-        """Write the first snapshot for good. `untouched` says that no update has happened yet."""
-        calls = self._listener.stop() if self._listener else []
-        self._batch = calls[0].rows if calls else USUAL_BATCH
-        if untouched or not self._subject:
-            try:
-                self._look(calls)
-            except NetvizError as error:  # a lazy model's probe is first tried now
-                warn(f"netviz goes on without the probe. {error}")
-                self._wishes = replace(self._wishes, probe=None)
-                self._look(calls)
-        else:
-            self._subject.retrace(calls)
-            self._subject.stage.follow()
-        subject, first, marks = self._subject, self._first, self._first_marks
-        assert subject and first
-        if self._heard is not None:
-            subject.retrace(self._heard)
-        known = untouched or self.scribe.header.parameters
-        self._write(Record(first.tables if known else {}, changes=subject.header_fields()))
-        if subject.evaluator and marks:
-            constants = subject.evaluator.constants
-            if self._continued and history.has_probe(self._continued, constants | marks.tables):
-                self._copy(history.evaluations_before(self._continued, self.step))
-            self._write(Record(constants, changes={"probe": subject.evaluator.marks.info}))
-            if known:
-                self._write(marks)
-        self._origin = int(self._continued.steps[0]) if self._continued else self.step
-        self._first = self._first_marks = self._continued = self._heard = None
-        self._stored = self._evaluated = self.step
+        subject = self._opening.write_for_good(self.scribe, untouched)
+        self._versions = subject.versions()
         self._plan(subject, monotonic())
-        self._begun = subject
+        self._subject = subject
         return subject
-
-    def _write(self, record: Record) -> None:
-        self.scribe.add(lambda: record, sum(table.nbytes for table in record.tables.values()))
-
-    def _copy(self, rows: Iterable[dict[str, Array]]) -> None:
-        for tables in rows:
-            self._write(Record(tables))
 
     def before_update(self, optimizer: Optimizer | None, untouched: bool) -> None:
         """With several optimizers, a step ends when all have moved or when one is about to move again."""
         if optimizer in self._moved:
             self._complete_step()
-        stage = (self._begun or self._start(untouched)).stage
+        stage = (self._subject or self._start(untouched)).stage
         due = self.step + 1 == self._due
         if not self._moved:
             stage.clear()
@@ -174,7 +97,7 @@ class Recording:
             self._complete_step()
 
     def _complete_step(self) -> None:
-        subject, now = self._begun, monotonic()
+        subject, now = self._subject, monotonic()
         assert subject
         self._moved.clear()
         self.step += 1
@@ -185,16 +108,13 @@ class Recording:
         if due or now > self._stale:
             self._snapshot(subject, "append" if due else "provisional")
             self._plan(subject, now)
-            done = self._evaluated - self._origin
-            if (
-                due
-                and subject.evaluator
-                and self.step >= self._evaluated + subject.evaluator.gap(self._batch, done)
-            ):
+        if due and subject.evaluator:
+            gap = subject.evaluator.gap(self._opening.batch, self._evaluated - self._opening.origin)
+            if self.step >= self._evaluated + gap:
                 self._evaluate(subject)
 
     def _plan(self, subject: Subject, began: float) -> None:
-        gap = self._every or default_gap(self.step - self._origin, subject.stage.snapshot_bytes)
+        gap = self._every or default_gap(self.step - self._opening.origin, subject.stage.snapshot_bytes)
         self.thread = threading.current_thread()
         self._due = (self.step // gap + 1) * gap
         self._stale = began + max(FRESH, (monotonic() - began) / PROVISIONAL_SHARE)
@@ -221,16 +141,16 @@ class Recording:
     def learn_wiring(self, logged: Mapping[str, Any]) -> None:
         """Bare tensors are connected as the first logged value with an autograd graph says."""
         loss = next((value for value in logged.values() if getattr(value, "grad_fn", None)), None)
-        if loss is not None and self._begun:
+        if loss is not None and self._subject:
             self.wired = True
-            self._begun.retrace(loss)
-            self._write(Record(changes=self._begun.header_fields()))
+            self._subject.retrace(loss)
+            self.scribe.write(Record(changes=self._subject.header_fields()))
         elif loss is not None:
-            self.wired, self._heard = True, loss
+            self.wired, self._opening.loss = True, loss
 
     def take_last(self) -> None:
         """Snapshot and evaluate the last step, as far as what it left is still there."""
-        subject = self._begun or self._start(untouched=True)
+        subject = self._subject or self._start(untouched=True)
         if self._updating:  # an update was cut short, and the gradients are its own
             subject.stage.clear()
         elif self._moved:
@@ -248,12 +168,11 @@ class Recording:
 
     def stop(self, state: Literal["finished", "interrupted"]) -> None:
         """Write what is waiting, and close the journal."""
-        if self._listener:
-            self._listener.stop()
+        self._opening.stop_listening()
         try:
             self.logbook.send()
         finally:
-            self._write(Record(changes={"state": state}))
+            self.scribe.write(Record(changes={"state": state}))
             self.scribe.stop()
 
     def archive(self, state: Literal["finished", "interrupted"]) -> None:
@@ -262,9 +181,8 @@ class Recording:
         try:
             header, tables = read_journal(source, check=False)
             if "steps" in tables:
-                save(
-                    self._claim.path, replace(header, state=state), tables if self._every else thinned(tables)
-                )
+                kept = tables if self._every else thinned(tables)
+                save(self._claim.path, replace(header, state=state), kept)
         finally:
             source.close()
         self._claim.journal.unlink()

@@ -1,9 +1,8 @@
 """The thread that writes the journal, so that the training loop waits for neither the disk nor the device."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from threading import Event, Thread
 from typing import Any
 
@@ -15,6 +14,7 @@ from netviz.runfile.table import Array
 
 TICK = 0.25
 """Seconds between writes, unless much is waiting."""
+JOINED_BYTES = 1 << 16
 PROMPT_BYTES = 1 << 20
 WAITING_BYTES = 1 << 25
 
@@ -30,16 +30,27 @@ class Record:
     then: "Record | None" = None
     """A record of another mode that follows this one."""
 
+    @property
+    def size(self) -> int:
+        return sum(table.nbytes for table in self.tables.values())
+
 
 Entry = Callable[[], Record]
 """Called on the scribe's thread, where it may wait for a device or do arithmetic."""
 
 
-def _is_joinable(record: Record) -> bool:
-    """Small additions are written as one record. Joining large ones would only copy them."""
-    return record.mode == "append" and (
-        "values" not in record.tables or record.tables["values"].nbytes < 1 << 16
-    )
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """Small additions are written as one record, which is quicker to write and to read."""
+    batch: list[Record] = []
+    size = 0
+    for record in records:
+        if batch and (size + record.size > JOINED_BYTES or {record.mode, batch[0].mode} != {"append"}):
+            yield batch
+            batch, size = [], 0
+        batch.append(record)
+        size += record.size
+    if batch:
+        yield batch
 
 
 class Scribe:
@@ -58,6 +69,9 @@ class Scribe:
         self._stopping = False
         self._thread = Thread(target=self._work, name="netviz journal", daemon=True)
         self._thread.start()
+
+    def write(self, record: Record) -> None:
+        self.add(lambda: record, record.size)
 
     def add(self, entry: Entry, size: int = 0) -> None:
         self._queue.append(entry)
@@ -103,9 +117,8 @@ class Scribe:
         waiting = [self._queue.popleft() for _ in range(len(self._queue))]
         made = (entry() for entry in waiting if not isinstance(entry, Event))
         records = (record for first in made for record in (first, first.then) if record)
-        for joinable, group in groupby(records, key=_is_joinable):
-            for batch in [list(group)] if joinable else ([record] for record in group):
-                self._write(batch[0].mode, batch)
+        for batch in _batches(records):
+            self._write(batch[0].mode, batch)
         self._bytes_done = added
         for entry in waiting:
             if isinstance(entry, Event):

@@ -16,7 +16,7 @@ from netviz.recording import operations
 from netviz.recording.calls import Call
 from netviz.recording.flow import Flow, compact, elements_of, merged, units_of
 from netviz.recording.graph import Graph
-from netviz.recording.layers import Reading, Use, describe
+from netviz.recording.layers import Layout, Use, describe
 from netviz.recording.tensors import map_tensors, named_tensors, tensors_in
 from netviz.recording.weights import Weight, named_modules
 from netviz.runfile.header import Node
@@ -98,9 +98,9 @@ class Tracer(TorchFunctionMode):
         uses = {id(tensor): found for tensor in arguments if (found := self._uses_of(tensor))}
         result = results[0]
         if uses and (flows or _applies_weights(name, arguments, uses)):
-            reading = describe(name, args, kwargs, uses, result, self._caller())
+            layout = describe(name, args, kwargs, uses, result, self._caller())
             return self._layer(
-                name, reading, flows, [use for group in uses.values() for use in group], results
+                name, layout, flows, [use for group in uses.values() for use in group], results
             )
         if uses:
             for tensor in results:
@@ -152,36 +152,30 @@ class Tracer(TorchFunctionMode):
         if lead is None or lead.labels is None:
             return Flow({self.graph.add(Node("+", "sum"), self.graph.read(merged(flows), None)): None})
         units = vertices[min(lead.sources)].node.units
-        axis = next(
-            (
-                n
-                for n in range(lead.labels.ndim)
-                if self.graph.read(lead, n)[0].offset == 0 and lead.labels.shape[n] == units
-            ),
-            None,
-        )
+        axes = [n for n, size in enumerate(lead.labels.shape) if size == units]
+        axis = next((n for n in axes if self.graph.read(lead, n)[0].offset == 0), None)
         links = [link for flow in flows for link in self.graph.read(flow, axis)]
         if axis is None:
             return Flow({self.graph.add(Node("+", "sum"), links): None})
         return units_of(self.graph.add(Node("+", "sum", units), links), lead.labels.shape, axis)
 
     def _layer(
-        self, name: str, reading: Reading, flows: list[Flow], uses: list[Use], results: list[Tensor]
+        self, name: str, layout: Layout, flows: list[Flow], uses: list[Use], results: list[Tensor]
     ) -> list[Flow]:
-        node, result = reading.node, results[0]
+        node, result = layout.node, results[0]
         if name in operations.ELEMENTWISE and name != "batch_norm" and len(flows) == len(uses) == 1:
             if name == "add" and self._absorb_bias(flows[0], uses[0], node):
                 return flows
             axis = _varying_axis(uses[0], result, flows[0])
             if axis is not None:
-                node, reading = replace(node, units=result.shape[axis]), Reading(node, axis, axis)
+                node, layout = replace(node, units=result.shape[axis]), Layout(node, axis, axis)
         if node.kind == "norm" and "weight" not in node.parameters:
             node = replace(node, parameters={"weight": uses[0].weight.name}) if len(uses) == 1 else node
         if node.kind != "embedding":
             values = sum(torch.Size(use.weight.shape).numel() for use in uses)
             self.work += result.numel() * values // (node.units or values)
 
-        reads = reading.reads if len(flows) == 1 else None
+        reads = layout.reads if len(flows) == 1 else None
         key = (node.name, *node.parameters.values())
         self._repeats[key] += 1
         if self._repeats[key] <= (1 if node.kind == "recurrent" else MAX_USES):
@@ -191,10 +185,10 @@ class Tracer(TorchFunctionMode):
             self.looped |= node.kind != "recurrent"
         position = self._layers[key]
         return [
-            units_of(position, tensor.shape, reading.writes)
-            if reading.writes is not None
+            units_of(position, tensor.shape, layout.writes)
+            if layout.writes is not None
             and tensor.ndim
-            and tensor.shape[reading.writes] == node.units
+            and tensor.shape[layout.writes] == node.units
             and (tensor is result or node.kind == "recurrent")
             else Flow({position: None})
             for tensor in results

@@ -6,6 +6,6 @@ import warnings
 
 def warn(message: str) -> None:
     try:
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn_explicit(message, RuntimeWarning, "netviz", 0)  # no line of code is at fault
     except RuntimeWarning:  # the user has turned warnings into errors
         print(message, file=sys.stderr)

@@ -78,6 +78,11 @@ def test_autocast_with_a_scaler(path, fused):
     assert "conv2 > fc1 0:144" in connections(run)
 
 
+def test_naming_the_loss_trips_no_assertion_on_the_device(path):
+    model, x = nn.Sequential(nn.Linear(4, 2), nn.Sigmoid()).cuda(), torch.randn(8, 4, device="cuda")
+    assert zoo.record(path, model, x, probe=(x, x[:, :2] > 0), loss_fn=nn.BCELoss()).header.loss == "bce"
+
+
 def test_a_model_that_moves_to_the_device_and_back(path):
     model, x = mlp(4, 300, 300, 2), torch.randn(5, 4)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)

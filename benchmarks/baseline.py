@@ -13,21 +13,22 @@ import sys
 import matplotlib
 import numpy as np
 from imageio_ffmpeg import get_ffmpeg_exe
-from matplotlib.collections import LineCollection, PolyCollection, QuadMesh
+from matplotlib.collections import LineCollection, PathCollection, PolyCollection, QuadMesh
 from matplotlib.image import BboxImage
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox, TransformedBbox
 
 from netviz.drawing.artists.cells import Cells
+from netviz.drawing.artists.shapes import Shapes
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.training import TrainingScene
 from netviz.film.pacing import frame_times
-from netviz.film.quality import CRF, PRESET, X264
+from netviz.film.quality import PRESET, x264
 from netviz.options import parse_options
 from netviz.runfile.loading import load
 
 MP4 = (
-    f"-preset {PRESET} -crf {CRF} -x264-params {X264} "
+    f"-preset {PRESET} -x264-params {x264()} "
     "-vf scale=out_color_matrix=bt709 -pix_fmt yuv420p -movflags +faststart"
 )
 # The quickest settings for one palette. PLAIN_GIF is what most recipes give.
@@ -46,6 +47,11 @@ def stock_lines(strokes):
         lines.set_linewidth(pen.widths[strokes.levels[order]])
 
     return lines, update
+
+
+def stock_shapes(shapes):
+    dots = PathCollection(shapes.paths, linewidths=0)
+    return dots, lambda: dots.set_facecolor(shapes.colours / 255)
 
 
 def stock_cells(cells):
@@ -80,7 +86,7 @@ def stock_scene(run, options):
     canvas, updates = scene.canvas, []
     for artist in canvas.changing[:]:
         canvas.changing.remove(artist)
-        swap = {Strokes: stock_lines, Cells: stock_cells}.get(type(artist))
+        swap = {Strokes: stock_lines, Shapes: stock_shapes, Cells: stock_cells}.get(type(artist))
         stock, update = swap(artist) if swap else (artist, None)
         artist.remove()
         transform = stock.get_transform()

@@ -56,7 +56,7 @@ class Pen:
     def make(cls, theme: Theme, widest: float, *, reach: float = 1, lines: int = 1) -> "Pen":
         """Width peaks at `reach` limits. The more `lines` share a space, the more the weak ones fade."""
         crowd = float(np.clip(np.log10(lines) - 1, 0, 2))
-        faintest, thinnest = 0.5 / (1 + 2.2 * crowd), min(widest / 2, 1.4 - 0.3 * crowd)
+        faintest, thinnest = 0.55 / (1 + 1.3 * crowd**1.7), min(widest / 2, 1.4 - 0.3 * crowd)
         opacities = faintest + (1 - faintest) * np.minimum(
             _SIZES / min(reach, 1) * (2.2 - 0.55 * crowd), 1
         ) ** (1 + crowd / 3)

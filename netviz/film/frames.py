@@ -4,10 +4,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Protocol, cast
+from itertools import cycle
+from typing import Protocol
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.backends.backend_agg import RendererAgg
 
 from netviz.drawing.artists.pixels import screen
 from netviz.drawing.scene import Scene
@@ -46,24 +47,20 @@ def film(scene: Scene, times: Array, encoders: Sequence[Encoder]) -> None:
 
 
 def frames(scene: Scene, times: Array) -> Iterator[Array]:
-    """(height, width) RGBA words at each time, in AHEAD buffers that take turns."""
+    """(height, width) RGBA words at each time, drawn in AHEAD buffers that take turns."""
     canvas = scene.canvas
-    agg = cast(FigureCanvasAgg, canvas.figure.canvas)
+    renderers = [RendererAgg(*canvas.size, canvas.figure.dpi) for _ in range(AHEAD)]
     try:
         for artist in canvas.changing:
             artist.set_animated(True)
-        agg.draw()
-        renderer = agg.get_renderer()
-        pixels = screen(renderer)
-        background = pixels.copy()
-        buffers = np.empty((AHEAD, *pixels.shape), pixels.dtype)
-        for number, t in enumerate(times.tolist()):
+        canvas.figure.draw(renderers[0])
+        background = screen(renderers[0]).copy()
+        for t, renderer in zip(times.tolist(), cycle(renderers)):
             scene.show(t)
-            pixels[:] = background
+            screen(renderer)[:] = background
             for artist in canvas.changing:
                 artist.draw(renderer)
-            buffers[number % AHEAD] = pixels
-            yield buffers[number % AHEAD]
+            yield screen(renderer)
     finally:
         for artist in canvas.changing:
             artist.set_animated(False)

@@ -8,7 +8,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from netviz.film.quality import PRESET, X264, crf
+from netviz.film.quality import PRESET, x264
 from netviz.runfile.table import Array
 
 _BT709 = _LIMITED_RANGE = 1
@@ -18,12 +18,13 @@ class Mp4:
     def __init__(self, path: Path, size: tuple[int, int], fps: float, coarseness: int = 0) -> None:
         # An absolute path, because ffmpeg reads a name with a colon as a protocol.
         self._container = av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"})
-        options = {"preset": PRESET, "crf": str(crf(coarseness)), "profile": "high", "x264-params": X264}
+        options = {"preset": PRESET, "profile": "high", "x264-params": x264(coarseness)}
         self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         assert isinstance(self._stream, av.VideoStream)
         codec = self._stream.codec_context
         codec.width, codec.height = (side + side % 2 for side in size)
-        codec.pix_fmt, codec.thread_type = "yuv420p", "FRAME"
+        codec.pix_fmt = "yuv420p"
+        codec.thread_type, codec.thread_count = "FRAME", 2  # more would only wait for frames, holding memory
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = _LIMITED_RANGE
         self._converter = VideoReformatter()

@@ -1,15 +1,14 @@
 """How much each encoder may lose. A size budget raises `coarseness` from 0."""
 
-PRESET = "superfast"
-X264 = "mbtree=1:rc-lookahead=10:bframes=0:weightp=0:scenecut=0:keyint=100"
-"""Nothing in the picture travels, so searching for motion is wasted, while looking ahead halves the file."""
-CRF = 20
+PRESET = "ultrafast"
+QUANTIZER = 22
 TOLERANCE = 14
 
 
-def crf(coarseness: int) -> int:
-    """x264's constant rate factor."""
-    return CRF + 5 * coarseness
+def x264(coarseness: int = 0) -> str:
+    """Nothing in the picture travels, so the preset's search for motion is enough. The tools that make
+    still detail small are turned back on, and a key frame every 100 keeps scrubbing quick."""
+    return f"qp={QUANTIZER + 5 * coarseness}:cabac=1:8x8dct=1:deblock=0,0:keyint=100"
 
 
 def tolerance(coarseness: int) -> int:

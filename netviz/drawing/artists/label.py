@@ -21,20 +21,20 @@ class Label(Text):
     """Joins cached pictures of single digits and of the runs between them. Digits are never kerned,
     so the words keep all their kerning."""
 
-    _drawn: tuple[object, Array, float] | None = None
+    _drawn: tuple[object, Array, int, int] | None = None
 
     def draw(self, renderer: RendererBase) -> None:
         if not filming(renderer, self):
             return super().draw(renderer)
         if not (self.get_visible() and self.get_text()):
             return None
-        state = (self.get_text(), self.get_color(), self.get_alpha())
+        state = (self.get_text(), self.get_color(), self.get_alpha(), self.get_position())
         if self._drawn is None or self._drawn[0] != state:
-            self._drawn = (state, *self._compose(renderer.dpi))
-        _, image, width = self._drawn
-        x, y = on_screen(self, renderer, [self.get_position()])[0]
-        x -= width * {"left": 0, "center": 0.5, "right": 1}[self.get_horizontalalignment()]
-        return stamp(renderer, image, round(x) - _PAD, round(y) - _baseline(len(image)))
+            image, width = self._compose(renderer.dpi)
+            x, y = on_screen(self, renderer, [state[-1]])[0]
+            x -= width * {"left": 0, "center": 0.5, "right": 1}[self.get_horizontalalignment()]
+            self._drawn = (state, image, round(x) - _PAD, round(y) - _baseline(len(image)))
+        return stamp(renderer, *self._drawn[1:])
 
     def _compose(self, dpi: float) -> tuple[Array, float]:
         font = self.get_fontproperties()
@@ -47,10 +47,8 @@ class Label(Text):
             np.maximum(place, picture, out=place)
             x += advance
         *colour, opacity = to_rgba(self.get_color(), self.get_alpha())
-        image = np.empty((*cover.shape, 4), np.uint8)
-        image[..., :3] = np.rint(np.multiply(colour, 255))
-        image[..., 3] = cover * opacity
-        return image, width
+        shades = np.rint(np.column_stack([np.tile(colour, (256, 1)) * 255, np.arange(256) * opacity]))
+        return shades.astype(np.uint8).take(cover, axis=0), width
 
 
 def _baseline(height: int) -> int:

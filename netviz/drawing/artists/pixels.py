@@ -18,6 +18,11 @@ def screen(renderer: RendererAgg) -> Array:
     return words(np.asarray(renderer.buffer_rgba()))
 
 
+def blank(renderer: RendererAgg) -> RendererAgg:
+    """A clear screen of the same size."""
+    return RendererAgg(renderer.width, renderer.height, renderer.dpi)
+
+
 def on_screen(artist: Artist, renderer: RendererAgg, points: ArrayLike) -> Array:
     """(n, 2) canvas points as pixels from the top left."""
     placed: Array = artist.get_transform().transform(points) * [1, -1] + [0, int(renderer.height)]

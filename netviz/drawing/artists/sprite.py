@@ -9,7 +9,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.transforms import Bbox, TransformedBbox
 
 from netviz.drawing.artists import filming
-from netviz.drawing.artists.pixels import on_screen, screen, stamp
+from netviz.drawing.artists.pixels import blank, on_screen, stamp
 from netviz.drawing.geometry import Rect
 from netviz.runfile.table import Array
 
@@ -20,7 +20,7 @@ class Sprite(Artist):
     def __init__(self, parts: Sequence[Artist], rect: Rect) -> None:
         super().__init__()
         self.parts, self.rect, self.edge = parts, rect, rect.right
-        self._picture: Array | None = None
+        self._drawn: tuple[Array, int, int] | None = None
         for part in parts:
             part.remove()
 
@@ -30,20 +30,19 @@ class Sprite(Artist):
     def draw(self, renderer: RendererBase) -> None:
         if not self.get_visible():
             return
-        rect = self.rect
         if not filming(renderer, self):
             self._draw_parts(renderer, self.edge)
             return
-        corners = on_screen(
-            self, renderer, [(rect.left, rect.top), (rect.right, rect.bottom), (self.edge, 0)]
-        )
-        (left, top), (right, bottom), (edge, _) = np.rint(corners).astype(int).clip(0).tolist()
-        if self._picture is None:
-            height, width = screen(renderer).shape
-            blank = RendererAgg(width, height, renderer.dpi)
-            self._draw_parts(blank, rect.right)
-            self._picture = np.asarray(blank.buffer_rgba())[top:bottom, left:right].copy()
-        stamp(renderer, self._picture[:, : max(0, edge - left)], left, top)
+        picture, left, top = self._drawn = self._drawn or self._draw_once(renderer)
+        uncovered = round((self.edge - self.rect.left) / self.rect.width * picture.shape[1])
+        stamp(renderer, picture[:, : max(0, uncovered)], left, top)
+
+    def _draw_once(self, renderer: RendererAgg) -> tuple[Array, int, int]:
+        rect = self.rect
+        corners = on_screen(self, renderer, [(rect.left, rect.top), (rect.right, rect.bottom)])
+        (left, top), (right, bottom) = np.rint(corners).astype(int).clip(0).tolist()
+        self._draw_parts(alone := blank(renderer), rect.right)
+        return np.asarray(alone.buffer_rgba())[top:bottom, left:right].copy(), left, top
 
     def _draw_parts(self, renderer: RendererBase, edge: float) -> None:
         window = Bbox.from_extents(self.rect.left, self.rect.top, edge, self.rect.bottom)

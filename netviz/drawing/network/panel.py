@@ -4,6 +4,7 @@ import numpy as np
 
 from netviz.analysis.playhead import Playhead
 from netviz.analysis.wiring import Block
+from netviz.drawing.artists.shapes import Shapes
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
@@ -15,7 +16,7 @@ from netviz.drawing.network.maps import STRIP, draw_strip
 from netviz.drawing.network.places import Place, place
 from netviz.drawing.network.plan import Plan
 from netviz.drawing.network.responses import Responses
-from netviz.drawing.network.units import DOT, RING, SQUARE, Units, segments
+from netviz.drawing.network.units import DOT, RING, SQUARE, segments, sides
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.scene import Panel
 from netviz.runfile.table import Array
@@ -58,18 +59,22 @@ class NetworkPanel:
         found = levels(self._playhead.at(t, self._index, self._plan.options.edges), self._limits)
         lines = len(self.strokes.segments)
         self.strokes.levels = found[:lines]
-        self._units.paint(self._biased, self.strokes.pen.colours[found[lines:]])
+        self._units.colours[self._biased] = self.strokes.pen.colours[found[lines:]]
         for part in self._parts:
             part.show(t)
 
     def _add_lines(self, places: dict[Block, Place], reach: float) -> Colouring:
         groups, theme = self._plan.wiring.lines, self._canvas.theme
-        ends = [
-            segments(places[g.source].circles[g.starts], places[g.target].circles[g.ends]) for g in groups
-        ]
+        join = sides if self._plan.options.nodes == "activations" else segments
+        ends = [join(places[g.source].circles[g.starts], places[g.target].circles[g.ends]) for g in groups]
         radius = min((places[group.target].radius for group in groups), default=1)
         crowd = max((len(group.index) for group in groups), default=1) * (19 / radius) ** 0.5
-        pen = Pen.make(theme, float(np.clip(radius * 0.36, 1.5, 10)), reach=reach, lines=max(1, int(crowd)))
+        pen = Pen.make(
+            theme,
+            float(np.clip(radius * (0.36 if join is segments else 0.22), 1.5, 10)),
+            reach=reach,
+            lines=max(1, int(crowd)),
+        )
         strokes = Strokes(np.concatenate([np.zeros((0, 2, 2)), *ends]), pen, theme.background)
         self.strokes = self._canvas.add(strokes, changing=True)
         return [(group.index, group.target) for group in groups]
@@ -83,7 +88,9 @@ class NetworkPanel:
         ]
         self._biased = np.flatnonzero([shape is DOT for shape in shapes])
         circles = np.concatenate([np.zeros((0, 3)), *(where.circles for where in places.values())])
-        self._units = Units(self._canvas, shapes, circles)
+        theme = self._canvas.theme
+        units = Shapes(shapes, circles, theme.tint(theme.muted, 0.75), theme.background)
+        self._units = self._canvas.add(units, changing=True)
         dots = [(p.x, p.ellipsis + dy) for p in places.values() if p.ellipsis for dy in (-4.5, 0, 4.5)]
         if dots:
             xs, ys = np.transpose(dots)

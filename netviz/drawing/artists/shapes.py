@@ -1,0 +1,60 @@
+"""Small filled shapes that change colour and never move."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.collections import PathCollection
+from matplotlib.path import Path
+
+from netviz.drawing.artists import filming
+from netviz.drawing.artists.pixels import blank, on_screen, screen, words
+from netviz.drawing.theme import mix, rgba
+from netviz.runfile.table import Array
+
+_COVERS = 16
+
+
+class Shapes(Artist):
+    """Outlines around the origin, placed at (x, y, radius) circles. Set `colours` to (shapes, 4) bytes."""
+
+    def __init__(self, outlines: Sequence[Path], circles: Array, colour: str, background: str) -> None:
+        super().__init__()
+        self.circles, self.background = circles, rgba(background)
+        self.colours: Array = np.tile(rgba(colour), (len(circles), 1))
+        self.paths = [
+            Path(np.asarray(outline.vertices) * radius + (x, y), outline.codes)
+            for outline, (x, y, radius) in zip(outlines, circles, strict=True)
+        ]
+        self._lookup: tuple[Array, Array] | None = None
+
+    def draw(self, renderer: RendererBase) -> None:
+        if not (self.get_visible() and self.paths):
+            return
+        if not filming(renderer, self):
+            self._draw_paths(renderer)
+            return
+        pixels, shades = self._lookup = self._lookup or self._measure(renderer)
+        table = words(mix(self.background, self.colours[:, None], np.linspace(0, 1, _COVERS)))
+        screen(renderer).ravel()[pixels] = table.take(shades)
+
+    def _draw_paths(self, renderer: RendererBase) -> None:
+        shapes = PathCollection(self.paths, facecolors=self.colours / 255, linewidths=0)
+        shapes.set(transform=self.get_transform(), figure=self.figure)
+        shapes.draw(renderer)
+
+    def _measure(self, renderer: RendererAgg) -> tuple[Array, Array]:
+        """The pixels covered, and for each which shape covers it and how much."""
+        self._draw_paths(alone := blank(renderer))
+        cover = np.rint((screen(alone) >> 24).astype(np.uint8) * np.float32((_COVERS - 1) / 255)).astype(
+            np.uint8
+        )
+        owners = np.zeros(cover.shape, np.uint16)
+        for number, (x, y, radius) in enumerate(self.circles):
+            corners = on_screen(self, renderer, [(x - radius, y - radius), (x + radius, y + radius)])
+            (left, top), (right, bottom) = np.add(corners, [[-1], [2]]).clip(0).astype(int)
+            owners[top:bottom, left:right] = number
+        pixels = np.flatnonzero(cover)
+        return pixels, owners.take(pixels).astype(np.intp) * _COVERS + cover.take(pixels)

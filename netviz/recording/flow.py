@@ -16,6 +16,7 @@ MAX_LABELS = 1 << 23
 """Past this many elements, labels that would have to be written out count as mixed."""
 
 Activation = tuple[str, tuple[tuple[str, float | str], ...]]
+CUSTOM: Activation = ("custom", ())
 Placement = tuple[int | None, int]
 """Offset and span, as in an Edge."""
 
@@ -31,9 +32,10 @@ class Flow:
         return Flow(self.sources)
 
     def activated(self, activation: Activation) -> "Flow":
-        custom: Activation = ("custom", ())
+        if self.labels is None:  # what follows a mixing, as softmax follows q·k, is not the source's own
+            return self
         return replace(
-            self, sources={node: custom if old else activation for node, old in self.sources.items()}
+            self, sources={node: CUSTOM if old else activation for node, old in self.sources.items()}
         )
 
     def relabelled(self, labels: Tensor | None) -> "Flow":
@@ -52,7 +54,10 @@ class Flow:
 
 
 def merged(flows: list[Flow]) -> Flow:
-    return Flow({node: activation for flow in flows for node, activation in flow.sources.items()})
+    """A source that arrives by several ways keeps the plainest: x / sqrt(mean(x²)) has no activation."""
+    ways = [way for flow in flows for way in flow.sources.items()]
+    plainest = dict(sorted(ways, key=lambda way: (way[1] is None, way[1] != CUSTOM)))
+    return Flow({node: plainest[node] for node, _ in ways})
 
 
 def units_of(node: int, shape: torch.Size, axis: int) -> Flow:

@@ -199,6 +199,14 @@ def test_an_activation_that_some_readers_bypass_is_not_claimed(path):
     assert record(path, Net(forward, a=square(), b=square(), c=square()), X).layers[0].activation is None
 
 
+@pytest.mark.parametrize(
+    "between", [lambda h: h * h.pow(2).mean(1, keepdim=True).rsqrt(), lambda h: (h @ h.T).softmax(1)[:, :4]]
+)
+def test_a_function_of_mixed_units_is_not_the_layer_s_activation(path, between):
+    run = record(path, Net(lambda net, x: net.b(between(net.a(x))), a=square(), b=square()), X)
+    assert run.layers[0].activation is None
+
+
 def test_a_way_through_numpy_is_left_unconnected(path):
     model = Net(lambda net, x: net.b(torch.from_numpy(net.a(x).detach().numpy())), a=square(), b=square())
     run = record(path, model, X)

@@ -39,7 +39,7 @@ def scores(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) ->
     counted = (targets != IGNORED).reshape(right.shape)
     if not counted.any():
         return {}
-    found = {"accuracy": float(right.all(axis=-1)[counted.any(axis=-1)].mean())}
+    found = {"accuracy": float(right[counted.any(axis=-1)].all(axis=-1).mean())}
     if kind == "bits" or right.shape[-1] > 1:
         found["bit_accuracy" if kind == "bits" else "label_accuracy"] = float(right[counted].mean())
     return found

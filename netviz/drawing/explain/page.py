@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.backend_bases import RendererBase
 
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
@@ -46,14 +45,11 @@ def among(matrix: Array, rows: Units, columns: Units) -> Array:
 
 
 class _Patch(Sprite):
-    def draw(self, renderer: RendererBase) -> None:
-        if self.get_visible():
-            if self._picture is None:  # hundreds of numbers are quick only from cached digits
-                for part in self.parts:
-                    part.set_animated(self.get_animated())
-            super().draw(renderer)
-            if not self.get_animated():
-                self._picture = None
+    def set_animated(self, b: bool) -> None:
+        """The parts take their fast paths too: hundreds of numbers are quick only from cached digits."""
+        super().set_animated(b)
+        for part in self.parts:
+            part.set_animated(b)
 
 
 class Page:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 
 from netviz.errors import NetvizError
@@ -44,8 +43,8 @@ class Hooks:
         self._depth = 0
         self._announced = self._counted = False
         self._handles = [
-            optimizer.register_step_pre_hook(self._enter),
-            optimizer.register_step_post_hook(self._leave),
+            optimizer.register_step_pre_hook(_uncompiled(self._enter)),
+            optimizer.register_step_post_hook(_uncompiled(self._leave)),
         ]
 
     def remove(self) -> None:
@@ -58,8 +57,6 @@ class Hooks:
         return counted
 
     def _enter(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if is_dynamo_compiling():
-            return _uncompiled(self._enter)(optimizer, args, kwargs)
         # A subclass that calls super().step() comes here twice. So does a step after one that raised.
         if self._depth and _is_nested(optimizer):
             self._depth += 1
@@ -89,9 +86,6 @@ class Hooks:
         return announcing
 
     def _leave(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if is_dynamo_compiling():
-            _uncompiled(self._leave)(optimizer, args, kwargs)
-            return
         self._depth -= 1
         if self._depth:
             return
@@ -105,6 +99,7 @@ class Hooks:
 
 
 def _uncompiled(hook: Callable[..., Any]) -> Any:
+    """Inside a compiled step, torch would compile the recorder too."""
     return torch.compiler.disable(hook)  # type: ignore[no-untyped-call]
 
 

@@ -33,8 +33,8 @@ def visit(browser):
 
     def opened(path, fragment=""):
         page = context.new_page()
-        page.on("pageerror", complaints.append)
-        page.on("console", complaints.append)
+        for event in ("pageerror", "console"):
+            page.on(event, lambda message: complaints.append(message))
         page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or complaints.append(r))
         page.goto(path.as_uri() + fragment)
         settle(page)

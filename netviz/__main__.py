@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import signal
+import sys
 
 from netviz.cli.main import main
 
@@ -11,6 +13,8 @@ def run() -> None:
     # load and again at exit, is a noticeable part of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Being told to stop cleans up as Ctrl-C does, so no draft is left behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     main(prog_name="netviz")
 
 

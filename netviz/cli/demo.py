@@ -9,7 +9,7 @@ from netviz.options import FOLDER
 
 @click.command()
 def demo() -> None:
-    """Train the 4-bit adder, then write its run, films and report into outputs/.
+    """Train the adder and write its films and report into outputs/.
 
     \b
     Example:

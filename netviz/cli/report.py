@@ -19,7 +19,7 @@ from netviz.cli.look import checked, look_flags
 )
 @look_flags(without=("max_file_size",))
 def report(runs: tuple[str, ...], output: tuple[str, ...], **options: Any) -> None:
-    """Write an offline HTML report or a PowerPoint deck, of a run or of up to four compared.
+    """Write an offline HTML report or a PowerPoint deck.
 
     \b
     Examples:

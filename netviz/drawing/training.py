@@ -39,6 +39,8 @@ class TrainingScene:
             )
 
         shown = [chart for chart in charts(runs, options.metrics) if _panel_name(chart) in options.panels]
+        if networks > MAX_RUNS:  # two rows of networks fill the page
+            shown = []
         room_for_answers = "answers" in options.panels and networks == 1 and len(shown) <= 2
         answers = probe_panel(runs[0]) if room_for_answers else None
         # More than two figures take extra rows.

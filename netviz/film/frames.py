@@ -1,10 +1,11 @@
 """The one frame loop."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import cycle
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -12,11 +13,14 @@ from matplotlib.backends.backend_agg import RendererAgg
 
 from netviz.drawing.artists.pixels import screen
 from netviz.drawing.scene import Scene
+from netviz.files import writing
 from netviz.progress import progress
 from netviz.runfile.table import Array
 
 AHEAD = 3
 """Frames that drawing may run ahead of encoding. Memory does not grow with the film."""
+
+Jobs = dict[Path, Future[None]]
 
 
 class Encoder(Protocol):
@@ -29,21 +33,23 @@ class Encoder(Protocol):
         """Let go of the file, finished or not."""
 
 
-def film(scene: Scene, times: Array, encoders: Sequence[Encoder]) -> None:
-    """Draw each frame once and feed it to all encoders, each on a thread of its own."""
+def film(scene: Scene, times: Array, encoders: Mapping[Path, Encoder]) -> None:
+    """Draw each frame once and feed it to the encoder of each file, on a thread of its own."""
     moments, counts = np.unique(times, return_counts=True)
     with ExitStack() as stack:
-        workers = [(stack.enter_context(ThreadPoolExecutor(1)), encoder) for encoder in encoders]
-        waiting: deque[list[Future[None]]] = deque()
+        threads = {path: stack.enter_context(ThreadPoolExecutor(1)) for path in encoders}
+        waiting: deque[Jobs] = deque()
         for count, frame in zip(
             progress(counts.tolist(), "Rendering", "frame"), frames(scene, moments), strict=True
         ):
-            waiting.append([worker.submit(encoder.add, frame, count) for worker, encoder in workers])
+            waiting.append(
+                {path: threads[path].submit(encoders[path].add, frame, count) for path in encoders}
+            )
             if len(waiting) == AHEAD:
                 _wait(waiting.popleft())
         for jobs in waiting:
             _wait(jobs)
-        _wait([worker.submit(encoder.finish) for worker, encoder in workers])
+        _wait({path: threads[path].submit(encoders[path].finish) for path in encoders})
 
 
 def frames(scene: Scene, times: Array) -> Iterator[Array]:
@@ -66,6 +72,7 @@ def frames(scene: Scene, times: Array) -> Iterator[Array]:
             artist.set_animated(False)
 
 
-def _wait(jobs: list[Future[None]]) -> None:
-    for job in jobs:
-        job.result()
+def _wait(jobs: Jobs) -> None:
+    for path, job in jobs.items():
+        with writing(path):
+            job.result()

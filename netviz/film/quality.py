@@ -2,7 +2,7 @@
 
 PRESET = "ultrafast"
 QUANTIZER = 22
-TOLERANCE = 14
+TOLERANCE = 16
 
 
 def x264(coarseness: int = 0) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.scene import Scene
 from netviz.errors import NetvizError
-from netviz.files import file_size, whole
+from netviz.files import file_size, whole, writing
 from netviz.film.budget import Rung, rungs
 from netviz.film.frames import Encoder, film
 from netviz.film.pacing import frame_times
@@ -46,19 +46,20 @@ def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
 def _attempt(scene: Scene, drafts: Drafts, rung: Rung) -> None:
     for target, files in drafts.items():
         if target.is_still:
-            save_still(scene, scene.end, files[0], target.suffix)
+            with writing(target.path):
+                save_still(scene, scene.end, files[0], target.suffix)
     moving = {target: files for target, files in drafts.items() if not target.is_still}
     if not moving:
         return
     times = frame_times(scene, rung.options)
     with ExitStack() as stack:
-        encoders = []
+        encoders = {}
         for target, files in moving.items():
             if target.suffix in (".svg", ".pdf"):
                 for t, file in progress(list(zip(times, files, strict=True)), "Rendering", "frame"):
                     save_still(scene, t, file, target.suffix)
             else:
-                encoders.append(stack.enter_context(closing(_encoder(scene, target, files, rung))))
+                encoders[target.path] = stack.enter_context(closing(_encoder(scene, target, files, rung)))
         if encoders:
             film(scene, times, encoders)
 

@@ -142,7 +142,7 @@ def _is_real(args: tuple[Any, ...]) -> bool:
 def _direct_call(model: nn.Module) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
     """The arguments of `model.forward(...)`, if the loop called that instead of the model."""
     code = getattr(inspect.getattr_static(model, "forward", None), "__code__", None)
-    frame: Any = sys._getframe()
+    frame: Any = sys._getframe(1)
     while frame and not (frame.f_code is code and frame.f_locals.get("self") is model):
         frame = frame.f_back
     if frame is None:

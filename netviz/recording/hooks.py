@@ -110,7 +110,7 @@ def _overflowed(optimizer: Optimizer) -> bool:
 
 
 def _is_nested(optimizer: Optimizer) -> bool:
-    frame: Any = sys._getframe()
+    frame: Any = sys._getframe(1)
     steps = 0
     while frame:
         steps += frame.f_code.co_name == "wrapper" and frame.f_locals.get("self") is optimizer

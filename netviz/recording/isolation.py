@@ -24,7 +24,12 @@ def same_random_state(devices: Iterable[torch.device] = ()) -> Iterator[None]:
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
         stack.callback(torch.set_rng_state, torch.get_rng_state())
         for device in set(devices):
-            if device.type != "cpu":
+            if device.type == "cuda":
+                # Setting a CUDA state reseeds the dropout of cuDNN's recurrent layers, so a copy is lent.
+                generator = torch.cuda.default_generators[device.index]
+                stack.callback(generator.graphsafe_set_state, generator.graphsafe_get_state())
+                generator.graphsafe_set_state(generator.clone_state())
+            elif device.type != "cpu":
                 backend = torch.get_device_module(device)
                 stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
         yield

@@ -211,7 +211,8 @@ class Tracer(TorchFunctionMode):
 
     def _caller(self) -> tuple[str, nn.Module]:
         """The innermost module of the model that is running."""
-        frame: Any = sys._getframe()
+        # Not from this frame, which would then hold itself, and with it the locals of the training loop.
+        frame: Any = sys._getframe(1)
         while frame and id(frame.f_locals.get("self")) not in self._names:
             frame = frame.f_back
         module = frame.f_locals["self"] if frame else self._model

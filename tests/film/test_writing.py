@@ -101,7 +101,7 @@ def test_a_failure_midway_keeps_the_old_file_and_leaves_nothing(
         original(*arguments)
 
     monkeypatch.setattr(owner, method, failing)
-    with pytest.raises(raised):
+    with pytest.raises(raised, match="a.gif: No space" if raised is NetvizError else None):
         netviz.render(run, ["a.gif", "a.mp4"], **QUICK)
     assert (files(), Path("a.gif").read_text()) == (["a.gif", "run.npz"], "old")
     assert threading.active_count() <= threads

@@ -1,9 +1,11 @@
 """Training ends exactly as it would have without the recorder."""
 
 import copy
+import gc
 import io
 import random
 import threading
+import weakref
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -178,3 +180,24 @@ def test_data_parallel_lends_no_prefix(path):
     with netviz.Recorder(model, optimizer, path):
         train(model, optimizer, 1, torch.randn(5, 4))
     assert connections(netviz.load(path)) == {"x > first", "first > last"}
+
+
+def test_no_graph_of_the_loop_is_kept_alive(path):
+    """One that outlives its step holds memory, and breaks the capture of a CUDA graph."""
+    model, losses = mlp(4, 3, 2), []
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+    def step():
+        loss = any_loss(model(torch.randn(5, 4)))
+        loss.backward()
+        optimizer.step()
+        recorder.log(loss=loss)
+        losses.append(weakref.ref(loss))
+
+    with netviz.Recorder(model, optimizer, path) as recorder:
+        gc.disable()
+        try:
+            step()
+            assert losses[0]() is None
+        finally:
+            gc.enable()

@@ -11,7 +11,7 @@ from netviz.runfile.header import Edge
 from netviz.runfile.run import Run
 
 COLUMN = 116
-"""The least width of a column, which its caption needs."""
+"""The width that a column and its caption need."""
 LINE = 17
 """The height of a line of small text, and the least room that a unit gets by default."""
 
@@ -21,7 +21,9 @@ class Plan:
         self.run, self.survey, self.options = run, survey, options
         width, height = size
         stack = int(np.clip(height // 150, 1, STACK))
-        self.diagram = diagram(run.header, max(3, int(width // COLUMN)), options.layers, stack)
+        # In a small cell, short captions are better than losing the layers of a small network.
+        columns = max(int(width // COLUMN), 5 if width > 3 * COLUMN else 4)
+        self.diagram = diagram(run.header, columns, options.layers, stack)
         self.wiring = self._wire(height)
         self.maps = strip_maps(self.wiring, width) if height > 3 * STRIP else []
         if self.maps:

@@ -32,9 +32,10 @@ def measure(commands, repeats, output=None):
     return {name: [median(column) for column in zip(*rows, strict=True)] for name, rows in found.items()}
 
 
-def report(title, results, ratios=False):
+def report(title, results):
     print(title)
     first = next(iter(results.values()))[0]
     for name, (seconds, memory, size) in results.items():
-        extra = f"{size:7.2f} MB file {seconds / first:5.1f}×" if ratios else ""
-        print(f"  {name:44}{seconds:7.2f} s {memory:6.0f} MB {extra}", flush=True)
+        print(
+            f"  {name:32}{seconds:7.2f} s {seconds / first:5.1f}× {memory:6.0f} MB peak {size:6.2f} MB file"
+        )

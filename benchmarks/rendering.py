@@ -22,7 +22,9 @@ def compare(title, run, output, methods, repeats, max_units=()):
         BASELINES[method]: [sys.executable, HERE / "baseline.py", method, run, output, *max_units]
         for method in methods
     }
-    report(title, measure(commands, repeats, output), ratios=True)
+    # FuncAnimation takes about a minute, so it runs once.
+    slow = {name: commands.pop(name) for name in [BASELINES["funcanimation"]] if name in commands}
+    report(title, measure(commands, repeats, output) | measure(slow, 1, output))
 
 
 def main(repeats=3):

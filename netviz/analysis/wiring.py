@@ -41,9 +41,12 @@ class Block:
         """The positions of the shown units' biases."""
         if not (self.layer and self.matrix and (bias := self.layer.parameters.get("bias"))):
             return None
-        # A single number may serve all the units.
-        stored = np.resize(positions(bias), len(self.matrix.units))
-        return np.asarray(stored[self.matrix.rows(self.units)])
+        stored = positions(bias).ravel()
+        if len(stored) == 1:  # one number serves all the units
+            return stored.repeat(len(self.units))
+        # A bias may be stored whole where its weights are not.
+        kept = bias.indices(int(np.argmax(bias.info.shape)))
+        return stored[np.searchsorted(kept, self.units)] if np.isin(self.units, kept).all() else None
 
 
 @dataclass(frozen=True)

@@ -62,17 +62,18 @@ def test_flattened_channels_and_norm_layers(tmp_path):
 
 
 def test_a_layer_stored_in_part_keeps_its_true_unit_numbers(tmp_path):
-    nodes = [Node("x", "input", 100), layer("w", "dense", 50)]
+    nodes = [Node("x", "input", 100), Node("w", "dense", 50, {"weight": "w", "bias": "b"})]
     info = ParameterInfo("w", (50, 100), ((4, 9), (20, 70)))
     run = build(
         tmp_path / "r.npz",
-        {"w": counting(2, 2)},
+        {"w": counting(2, 2), "b": counting(50)},
         nodes,
         [Edge(0, 1)],
-        parameters=(info,),
+        parameters=(info, ParameterInfo("b", (50,))),
         tables={"statistics": np.zeros((1, 1, 5))},
     )
     assert weights_on(run, wire(run).lines[0]) == {(20, 4): 1, (70, 4): 2, (20, 9): 3, (70, 9): 4}
+    assert list(run.tables["values"][0][wire(run).blocks[1].biases]) == [5, 10]
     assert "large layers were recorded in part" in diagram(run.header, 6).notes
 
 

@@ -214,7 +214,7 @@ def test_a_way_through_numpy_is_left_unconnected(path):
     assert "could not be followed" in run.header.untraced
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:`torch.jit:FutureWarning")
 def test_torchscript_is_left_unconnected(path):
     run = record(path, torch.jit.script(mlp(4, 3, 2)), X)
     assert names(run) == ["0", "2"]

@@ -12,7 +12,7 @@ from netviz.drawing.scale import PLAIN_LIMIT, REACH
 from netviz.options import Options
 from netviz.runfile.table import Array
 
-WIDELY = 4
+WIDELY = 3
 """Layers share one scale unless their ranges differ by more than this factor."""
 
 

@@ -19,6 +19,13 @@ def writing(path: Path) -> Iterator[None]:
         raise NetvizError(f"Cannot write {path}: {reason or error.strerror or error}.") from error
 
 
+def make_way(target: Path, given: Path) -> None:
+    """Make the folder for the file `target`, which the user called `given`."""
+    if target.exists() and not target.is_file():
+        raise NetvizError(f"Cannot write {given}: it is a folder or a device. Name a file.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+
+
 @contextmanager
 def whole(path: Path) -> Iterator[Path]:
     """Yield a draft that becomes `path` on success. It is created at once, so a bad path fails early."""
@@ -26,9 +33,7 @@ def whole(path: Path) -> Iterator[Path]:
     draft = target.with_name(f".netviz-{os.urandom(6).hex()}.part")
     try:
         with writing(path):
-            if target.exists() and not target.is_file():
-                raise NetvizError(f"Cannot write {path}: it is a folder or a device. Name a file.")
-            target.parent.mkdir(parents=True, exist_ok=True)
+            make_way(target, path)
             draft.touch()
             yield draft
             draft.replace(target)

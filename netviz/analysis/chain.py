@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from netviz.analysis.playhead import nearest
 from netviz.errors import NetvizError
 from netviz.maths.activations import ACTIVATIONS, activation
 from netviz.maths.losses import LOSSES, Loss
@@ -39,7 +40,7 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
         )
     if at is not None and not 0 <= at <= run.steps[-1]:
         raise NetvizError(f"{run.path} has steps {run.steps[0]:,} to {run.steps[-1]:,}, not {at:,}.")
-    snapshot = len(run.steps) - 1 if at is None else _nearest(run.steps, at)
+    snapshot = len(run.steps) - 1 if at is None else nearest(run.steps, at)
     step = int(run.steps[snapshot])
     inputs = probe.inputs.read().reshape(len(probe.inputs), -1).astype(float)
     layers = layers_at(run, recorded, snapshot)
@@ -48,9 +49,9 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
             run, f"its weights are not numbers at step {step:,}", "Choose an earlier step with --at."
         )
     # Saturated outputs late in a run could hide a difference that the first step shows.
-    for evaluation in dict.fromkeys((_nearest(probe.steps, step), 0)):
+    for evaluation in dict.fromkeys((nearest(probe.steps, step), 0)):
         evaluated = int(probe.steps[evaluation])
-        then = layers_at(run, recorded, _nearest(run.steps, evaluated))
+        then = layers_at(run, recorded, nearest(run.steps, evaluated))
         _verify(run, then, inputs, probe.outputs[evaluation], evaluated)
     return Chain(step, [layer.name for layer in recorded], layers, probe, inputs)
 
@@ -73,10 +74,6 @@ def check_range(loss: Loss, outputs: Array) -> None:
 
 def _refusal(run: Run, reason: str, remedy: str = "`netviz render` can still draw it.") -> NetvizError:
     return NetvizError(f"Cannot recompute the network in {run.path}: {reason}.\n{remedy}")
-
-
-def _nearest(steps: Array, step: int) -> int:
-    return int(np.abs(steps - step).argmin())
 
 
 def dense_layers(run: Run) -> list[Layer]:

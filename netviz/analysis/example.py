@@ -8,6 +8,7 @@ import numpy as np
 from netviz.analysis.chain import Chain
 from netviz.errors import NetvizError
 from netviz.maths.losses import target_rows
+from netviz.maths.scaling import scaled
 from netviz.maths.scoring import Array
 
 Typed = str | float | Iterable[float]
@@ -46,7 +47,7 @@ def typed_example(chain: Chain, values: Typed, expected: Typed | None) -> Exampl
     raw = _numbers("--input", values, chain.inputs.shape[1], info.input_names)
     target = None if expected is None else _target(chain, expected)
     name = "the input " + ", ".join(f"{value:g}" for value in raw[0])
-    return Example(name, _scaled(raw, info.input_scaling), target)
+    return Example(name, scaled(raw, info.input_scaling), target)
 
 
 def _target(chain: Chain, expected: Typed) -> Array:
@@ -63,7 +64,7 @@ def _target(chain: Chain, expected: Typed) -> Array:
     target = _numbers("--expected", expected, count, info.output_names)
     if info.kind == "bits" and not np.isin(target, (0, 1)).all():
         raise NetvizError(f"--expected takes bits, each 0 or 1, not {expected!r}.")
-    return _scaled(target, info.target_scaling)
+    return scaled(target, info.target_scaling)
 
 
 def _numbers(flag: str, typed: Typed, count: int, names: tuple[str, ...] | None) -> Array:
@@ -76,11 +77,6 @@ def _numbers(flag: str, typed: Typed, count: int, names: tuple[str, ...] | None)
         wanted = "one number" if count == 1 else f"{count} numbers separated by commas"
         raise NetvizError(f"{flag} takes {wanted}{listed}, not {str(typed)[:60]!r}.")
     return numbers
-
-
-def _scaled(raw: Array, scaling: tuple[tuple[float, float], ...] | None) -> Array:
-    centre, spread = np.transpose(scaling or [(0.0, 1.0)])
-    return np.asarray((raw - centre) / spread)
 
 
 def _blank(chain: Chain) -> Array:

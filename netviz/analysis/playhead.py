@@ -14,6 +14,11 @@ def latest(steps: Array, t: float) -> int:
     return int(steps.searchsorted(int(t), side="right")) - 1
 
 
+def nearest(steps: Array, step: int) -> int:
+    """The position of the closest of `steps`."""
+    return int(np.abs(steps - step).argmin())
+
+
 def spread(count: int, most: int) -> Array:
     """At most `most` of the positions below `count`, evenly spaced from the first to the last."""
     return np.rint(np.linspace(0, count - 1, min(count, most))).astype(int)

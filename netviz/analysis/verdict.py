@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from netviz.analysis.curves import Chart, charts
+from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED, NO_ANSWER, answers, parts_right
 from netviz.runfile.header import ProbeInfo
 from netviz.runfile.run import ProbeRecord, Run
@@ -132,7 +133,7 @@ def _mistake(probe: ProbeRecord, row: int, worst_part: int) -> Mistake:
     info, name = probe.info, _name(probe, row)
     pair = np.array([probe.targets[row], answers(info.kind, probe.outputs[-1][row], info.threshold)])
     if info.kind == "values":
-        pair = _unscaled(pair, info.target_scaling)
+        pair = unscaled(pair, info.target_scaling)
     if pair[0].size > MOST_PARTS and not info.operands:
         names = None if info.kind == "labels" else info.output_names  # which would name the classes
         name += f", {names[worst_part]}" if names else f", output {worst_part}"
@@ -157,12 +158,7 @@ def _errors(probe: ProbeRecord) -> Array:
     assert probe.targets is not None
     scaling = probe.info.target_scaling
     with np.errstate(invalid="ignore"):
-        return np.asarray(_unscaled(probe.outputs[-1], scaling) - _unscaled(probe.targets, scaling))
-
-
-def _unscaled(values: Array, scaling: tuple[tuple[float, float], ...] | None) -> Array:
-    centre, spread = np.transpose(scaling or [(0.0, 1.0)])
-    return np.asarray(values * spread + centre)
+        return np.asarray(unscaled(probe.outputs[-1], scaling) - unscaled(probe.targets, scaling))
 
 
 def _name(probe: ProbeRecord, row: int) -> str:
@@ -172,7 +168,7 @@ def _name(probe: ProbeRecord, row: int) -> str:
         return info.example_names[row]
     if probe.inputs is None or prod(probe.inputs.row_shape) > 4:
         return f"no. {row}"
-    inputs = _unscaled(probe.inputs[row].ravel(), info.input_scaling)
+    inputs = unscaled(probe.inputs[row].ravel(), info.input_scaling)
     return f"no. {row} ({', '.join(f'{value:z.3g}' for value in inputs.round(5))})"
 
 

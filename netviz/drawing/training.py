@@ -6,6 +6,7 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, charts
 from netviz.analysis.milestones import milestones
+from netviz.analysis.playhead import nearest
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
 from netviz.drawing.banner import Banner
 from netviz.drawing.canvas import Canvas
@@ -82,7 +83,7 @@ class TrainingScene:
         if not first <= step <= last:
             raise NetvizError(f"--at {step} is outside the run: steps {first:,} to {last:,}.")
         steps = np.concatenate([run.steps for run in self._runs])
-        return int(steps[np.abs(steps - step).argmin()])
+        return int(steps[nearest(steps, step)])
 
 
 def _panel_name(chart: Chart) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from netviz.errors import NetvizError
-from netviz.files import numbered, writing
+from netviz.files import make_way, numbered, writing
 from netviz.runfile.journal import journal_path
 
 
@@ -19,9 +19,7 @@ class Claim:
         self.path = Path(os.path.realpath(path))  # the same file after a change of folder, and through a link
         self.journal = journal_path(self.path)
         with writing(path):
-            if self.path.exists() and not self.path.is_file():
-                raise NetvizError(f"Cannot write {path}: it is a folder or a device. Name a file.")
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_way(self.path, path)
             self.journal.exists()  # fails now if the name is too long
             _lock_path(self.path).touch()  # filelock would take a refusal for another holder
             self._lock = FileLock(_lock_path(self.path), thread_local=False)

@@ -11,6 +11,7 @@ from netviz.drawing.explain.digits import cells, number
 from netviz.drawing.explain.page import Page
 from netviz.drawing.explain.stage import Beat, Stage
 from netviz.maths.losses import target_rows
+from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import Array, answers
 from netviz.runfile.header import ProbeInfo
 
@@ -66,8 +67,7 @@ def _table(page: Page, names: list[str], table: dict[str, list[str]], partial: b
 
 
 def _unscaled(story: Explanation, values: Array) -> Array:
-    centre, spread = np.transpose(story.chain.probe.info.target_scaling or [(0.0, 1.0)])
-    return np.asarray(values[0] * spread + centre)
+    return unscaled(values[0], story.chain.probe.info.target_scaling)
 
 
 def _whole_number(bits: Array) -> str:

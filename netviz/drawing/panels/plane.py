@@ -10,17 +10,12 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.panels.probe import ProbePanel
 from netviz.drawing.theme import mix, rgba
+from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
 from netviz.runfile.table import Array
 
 POINTS = 600
 SHADES = 8
-
-
-def unscaled(values: Array, scaling: tuple[tuple[float, float], ...] | None) -> Array:
-    """(..., columns) back in the user's units."""
-    centre, width = np.transpose(scaling) if scaling else (0, 1)
-    return np.asarray(values * width + centre)
 
 
 class _Examples(ProbePanel):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from netviz.runfile.loading import load
     from netviz.runfile.run import Run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["NetvizError", "Probe", "Recorder", "Run", "explain", "figure", "load", "render", "report"]
 
 # Imported on first use, so that recording never loads matplotlib and rendering never loads torch.

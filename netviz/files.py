@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from io import FileIO
 from itertools import count
 from pathlib import Path
 
@@ -40,6 +41,15 @@ def whole(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+class Unbuffered(FileIO):
+    """A killed process loses nothing that it has put here, and a forked one has nothing to flush again."""
+
+    def put(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self.write(rest) :]
 
 
 def numbered(path: Path) -> Iterator[Path]:

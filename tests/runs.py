@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from netviz.runfile.archive import save
+from netviz.runfile.draft import save
 from netviz.runfile.header import Edge, Header, MetricInfo, Node, Operand, ParameterInfo, ProbeInfo
 from netviz.runfile.loading import load
 
@@ -13,10 +13,10 @@ from netviz.runfile.loading import load
 def build(path, tensors, nodes, edges, *, steps=None, metrics=None, tables=None, gradients=None, **header):
     """`tensors` maps names to (snapshots, ...) arrays, and `metrics` names to (steps, values)."""
     values = np.hstack([np.reshape(t, (len(t), -1)) for t in tensors.values()]).astype(np.float32)
+    gradients = np.full_like(values, np.nan) if gradients is None else np.float32(gradients)
     arrays = {
         "steps": np.arange(len(values)) * 10 if steps is None else np.asarray(steps),
-        "values": values,
-        "gradients": np.full_like(values, np.nan) if gradients is None else np.float32(gradients),
+        "snapshots": np.stack([values, gradients], axis=1),
         **(tables or {}),
     }
     infos = []

@@ -5,12 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from netviz.analysis.playhead import nearest
+from netviz.arrays import Array, nearest
 from netviz.errors import NetvizError
 from netviz.maths.activations import ACTIVATIONS, activation
 from netviz.maths.losses import LOSSES, Loss
 from netviz.maths.network import Dense, forward
-from netviz.maths.scoring import Array
 from netviz.runfile.run import Layer, Parameter, ProbeRecord, Run
 
 AGREEMENT = 5e-4  # of the largest output: loose enough for float32, and finer than any digit shown

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.runfile.run import Metric, Run
-from netviz.runfile.table import Array
 
 _SPLITS = "train|training|val|valid|validation|eval|test"
 _NAME = re.compile(rf"(?:({_SPLITS})[_/ .-])?(.*?)(?:[_/ .-]({_SPLITS}))?", re.IGNORECASE | re.DOTALL)

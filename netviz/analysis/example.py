@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.chain import Chain
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import scaled
-from netviz.maths.scoring import Array
 
 Typed = str | float | Iterable[float]
 

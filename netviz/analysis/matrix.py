@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.runfile.run import Layer, Parameter
-from netviz.runfile.table import Array
 
 
 def positions(parameter: Parameter) -> Array:

@@ -11,10 +11,10 @@ import numpy as np
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
 from netviz.analysis.curves import Chart, charts
 from netviz.analysis.verdict import TRAINING, has_nan, is_loss, splits, wrong_parts
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.network import forward
 from netviz.runfile.run import ProbeRecord, Run
-from netviz.runfile.table import Array
 
 MOST_BITS = 8
 """Of wider answers, only the first bit to come right is named."""

@@ -4,24 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from netviz.arrays import Array, latest
 from netviz.runfile.run import Run
-from netviz.runfile.table import Array
-
-
-def latest(steps: Array, t: float) -> int:
-    """The position of the last of `steps` that `t` has reached, or −1."""
-    # A whole number, or NumPy would convert all the steps to floats on every call.
-    return int(steps.searchsorted(int(t), side="right")) - 1
-
-
-def nearest(steps: Array, step: int) -> int:
-    """The position of the closest of `steps`."""
-    return int(np.abs(steps - step).argmin())
-
-
-def spread(count: int, most: int) -> Array:
-    """At most `most` of the positions below `count`, evenly spaced from the first to the last."""
-    return np.rint(np.linspace(0, count - 1, min(count, most))).astype(int)
 
 
 class Playhead:

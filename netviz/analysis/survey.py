@@ -4,9 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from netviz.analysis.playhead import spread
+from netviz.arrays import Array, spread
 from netviz.runfile.run import Run
-from netviz.runfile.table import Array
 
 MEMORY = 16_000_000
 

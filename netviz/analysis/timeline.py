@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netviz.analysis.playhead import latest, spread
+from netviz.arrays import Array, latest, spread
 from netviz.runfile.run import Run
-from netviz.runfile.table import Array
 
 ENOUGH_SNAPSHOTS = 50
 SAMPLES = 200

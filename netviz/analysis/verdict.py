@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from netviz.analysis.curves import Chart, charts
+from netviz.arrays import Array
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED, NO_ANSWER, answers, parts_right
 from netviz.runfile.header import ProbeInfo
 from netviz.runfile.run import ProbeRecord, Run
-from netviz.runfile.table import Array
 
 TRAINING, HELD_OUT = "training", "held-out"
 MOST_PARTS = 8

@@ -7,10 +7,10 @@ import numpy as np
 from netviz.analysis.diagram import Diagram
 from netviz.analysis.matrix import Matrix, matrix, positions
 from netviz.analysis.survey import Survey
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.runfile.header import Edge
 from netviz.runfile.run import Layer, Run
-from netviz.runfile.table import Array
 
 WHOLE, SHOWN = 16, 12
 """By default a layer of up to WHOLE units is shown whole, and a wider one by SHOWN of them."""

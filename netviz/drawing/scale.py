@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.drawing.theme import Theme, mix, rgba
-from netviz.runfile.table import Array
 
 PLAIN_LIMIT = 6.0
 """The colour limit at which colour is plain sigmoid(value)."""

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
+from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
-from netviz.runfile.table import Array
 
 
 class Panel(Protocol):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
+from netviz.arrays import Array
 from netviz.options import Options
-from netviz.runfile.table import Array
 
 READABLE = 4.5  # the WCAG contrast ratio for text
 

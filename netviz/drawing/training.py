@@ -6,8 +6,8 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, charts
 from netviz.analysis.milestones import milestones
-from netviz.analysis.playhead import nearest
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
+from netviz.arrays import Array, nearest
 from netviz.drawing.banner import Banner
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.layout import lay_out
@@ -19,7 +19,6 @@ from netviz.drawing.theme import choose_theme
 from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.runfile.run import Run
-from netviz.runfile.table import Array
 
 MAX_RUNS, MAX_NETWORKS = 4, 6
 

@@ -11,11 +11,11 @@ from typing import Protocol
 import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
 
+from netviz.arrays import Array
 from netviz.drawing.artists.pixels import screen
 from netviz.drawing.scene import Scene
 from netviz.files import writing
 from netviz.progress import progress
-from netviz.runfile.table import Array
 
 AHEAD = 3
 """Frames that drawing may run ahead of encoding. Memory does not grow with the film."""

@@ -7,9 +7,9 @@ from pathlib import Path
 import av
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.film.palette import Palette
 from netviz.film.quality import tolerance
-from netviz.runfile.table import Array
 
 SHORTEST = 2
 """Browsers stretch any shorter delay, in centiseconds, to ten."""

@@ -8,8 +8,8 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from netviz.arrays import Array
 from netviz.film.quality import PRESET, x264
-from netviz.runfile.table import Array
 
 _BT709 = _LIMITED_RANGE = 1
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.drawing.scene import Scene
 from netviz.options import Options
-from netviz.runfile.table import Array
 
 HOLD_SECONDS, HOLD_SHARE = 1.5, 1 / 8
 EVEN_SHARE = 0.2

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.theme import mix, rgba
-from netviz.runfile.table import Array
 
 LEGEND_STEPS = 65
 # Thinned-out line colours: (share of the positive colour, steps toward the background).

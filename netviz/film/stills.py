@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.drawing.scene import Scene
-from netviz.runfile.table import Array
 
 THREADS = 4
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netviz.errors import NetvizError
-from netviz.runfile.journal import journal_path
+from netviz.runfile.paths import files_of
 
 FILMS, STILLS = (".mp4", ".gif"), (".png", ".svg", ".pdf")
 _NUMBER = re.compile(r"%(0[1-9])?d")
@@ -50,7 +50,7 @@ def targets(
     paths: Iterable[PathLike], inputs: Sequence[Path], formats: Sequence[str] = FILMS + STILLS
 ) -> list[Target]:
     found = {os.path.realpath(path): Target(path) for path in (Path(path).expanduser() for path in paths)}
-    sources = [file for path in inputs for file in (path, journal_path(path)) if os.path.exists(file)]
+    sources = [file for path in inputs for file in files_of(path) if os.path.exists(file)]
     for target in found.values():
         if os.path.exists(target.path) and any(map(target.path.samefile, sources)):
             raise NetvizError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.maths.scoring import Array
+from netviz.arrays import Array
 
 Function = Callable[[Array], Array]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.maths.scoring import Array
+from netviz.arrays import Array
 
 H = 1e-5
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.maths.activations import log_softmax, sigmoid, softmax, softplus
-from netviz.maths.scoring import Array
 
 FLOOR = np.exp(-100)  # as in torch, a logarithm of a probability stops at −100
 

@@ -6,8 +6,8 @@ W is inputs × neurons, so W[i, j] is the weight from input i to neuron j. Each 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from netviz.arrays import Array
 from netviz.maths.activations import Activation
-from netviz.maths.scoring import Array
 
 
 @dataclass(frozen=True)

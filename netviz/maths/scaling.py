@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netviz.maths.scoring import Array
+from netviz.arrays import Array
 
 Scaling = tuple[tuple[float, float], ...] | None
 """(centre, spread) for each column, or None where nothing is scaled."""

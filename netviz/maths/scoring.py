@@ -1,11 +1,8 @@
 """Reading a model's outputs as answers, and marking them right or wrong."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from netviz.arrays import Array
 
 NO_ANSWER = -1
 IGNORED = -100  # torch's default ignore_index

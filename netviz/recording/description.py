@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.examples import Examples
-from netviz.recording.probe import Kind, Probe
-from netviz.runfile.header import Operand, ProbeInfo
-from netviz.runfile.table import Array
+from netviz.recording.probe import Probe
+from netviz.runfile.header import Kind, Operand, ProbeInfo
 from netviz.runfile.validation import validate_description
 
 

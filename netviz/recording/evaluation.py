@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.budget import plan
 from netviz.recording.description import check_description, describe, held_out_rows
@@ -24,7 +25,6 @@ from netviz.recording.runner import Runner
 from netviz.recording.scribe import Record
 from netviz.recording.tensors import fetch, map_tensors, take_rows, tensors_in
 from netviz.recording.weights import Weight
-from netviz.runfile.table import Array
 
 STORED_INPUT_BYTES = 4e6
 CHUNK_VALUES = 1 << 20

@@ -19,11 +19,11 @@ from torch.utils.data import (
     default_collate,
 )
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.isolation import same_random_state
 from netviz.recording.probe import Probe
 from netviz.recording.tensors import join_rows, take_rows, tensors_in
-from netviz.runfile.table import Array
 
 TARGET_KEYS = ("labels", "label", "targets", "target", "y")
 WHOLE_SAMPLERS = (SequentialSampler, RandomSampler, WeightedRandomSampler, DistributedSampler)

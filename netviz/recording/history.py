@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.schedule import EVALUATION_TABLES, SNAPSHOT_TABLES
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
-from netviz.runfile.table import Array
 
 
 def continued_run(path: Path, start_step: int, shapes: Mapping[str, tuple[int, ...]]) -> Run | None:
@@ -39,7 +39,8 @@ def has_probe(run: Run, tables: Mapping[str, Array]) -> bool:
 
 
 def snapshots_before(run: Run, step: int) -> Iterator[dict[str, Array]]:
-    return _rows(run, SNAPSHOT_TABLES, int(np.searchsorted(run.steps, step)))
+    for row, tables in enumerate(_rows(run, SNAPSHOT_TABLES, int(np.searchsorted(run.steps, step)))):
+        yield tables | {"snapshots": np.array([[run.tables["values"][row], run.tables["gradients"][row]]])}
 
 
 def evaluations_before(run: Run, step: int) -> Iterator[dict[str, Array]]:

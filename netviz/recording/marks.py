@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.maths.scoring import scores
 from netviz.recording.reading import fitting_threshold
 from netviz.recording.scribe import Record
 from netviz.runfile.header import MetricInfo, ProbeInfo
-from netviz.runfile.table import Array
 
 
 class Marks:

@@ -7,6 +7,7 @@ from pathlib import Path
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording import history
 from netviz.recording.calls import Call, Listener
@@ -16,7 +17,6 @@ from netviz.recording.warning import warn
 from netviz.recording.weights import parameters
 from netviz.runfile.header import MetricInfo
 from netviz.runfile.run import Run
-from netviz.runfile.table import Array
 
 USUAL_BATCH = 32
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.runfile.table import Array
+from netviz.arrays import Array
 
 SIDES = {1: 200, 2: 64}
 MOST_OUTPUTS = 16

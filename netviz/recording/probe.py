@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from netviz.errors import NetvizError
-
-Kind = Literal["bits", "classes", "values", "labels"]
+from netviz.runfile.header import Kind
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.activations import sigmoid
 from netviz.maths.scoring import IGNORED, NO_ANSWER
-from netviz.recording.probe import Kind
 from netviz.recording.tensors import fetch, tensors_in
-from netviz.runfile.table import Array
+from netviz.runfile.header import Kind
 
 MOST_BITS = 64
 MOST_CLASSES = 128

@@ -185,10 +185,7 @@ class Recorder:
 
     def _finish(self, recording: Recording, interrupted: bool) -> None:
         try:
-            recording.stop("interrupted" if interrupted or self._failed else "finished")
-            if recording.scribe.error:
-                self._fail(recording.scribe.error)
-            recording.archive("interrupted" if interrupted or self._failed else "finished")
+            recording.finish(interrupted or self._failed)
         except Exception as error:
             self._fail(error)
         finally:
@@ -220,7 +217,7 @@ def _close_abandoned(path: Path) -> None:
         thread = recorder._recording and recorder._recording.thread
         idle = thread is threading.current_thread() or thread not in threading.enumerate()
         if (
-            recorder._claim.path == Path(os.path.realpath(path))
+            recorder._claim.files.run == Path(os.path.realpath(path))
             and recorder._cell != process.notebook_cell()
             and idle
         ):

@@ -6,23 +6,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
-from typing import Any, Literal
+from typing import Any
 
 from torch import nn
 from torch.optim import Optimizer
 
 from netviz.files import writing
+from netviz.recording.closing import finish_file
 from netviz.recording.logbook import Logbook
 from netviz.recording.opening import Opening
-from netviz.recording.schedule import default_gap, thinned
+from netviz.recording.schedule import default_gap
 from netviz.recording.scribe import Record, Scribe
 from netviz.recording.subject import Subject, Wishes
 from netviz.recording.warning import warn
-from netviz.runfile.archive import save
 from netviz.runfile.claim import Claim
 from netviz.runfile.header import Header
-from netviz.runfile.journal import Journal, Mode, journal_path, read_journal
-from netviz.runfile.table import Source
+from netviz.runfile.journal import Journal, Mode
+from netviz.runfile.paths import files_of
 
 FRESH = 1.0
 """Seconds after which a provisional snapshot is taken, if none was due."""
@@ -54,16 +54,15 @@ class Recording:
             print(f"Moved the earlier {claim.given} to {self.moved_to}.", file=sys.stderr)
         metrics = self._opening.resume(moved_to) if moved_to and step else ()
         with writing(claim.given):
-            self.scribe = Scribe(Journal(claim.journal), replace(header, metrics=metrics))
+            self.scribe = Scribe(Journal(claim.files), replace(header, metrics=metrics))
             self._opening.write_provisionally(self.scribe)
             self.scribe.flush()
             if self.scribe.error:
-                claim.journal.unlink()
+                claim.files.remove()
                 raise self.scribe.error
         if overwrite and moved_to:
             with suppress(PermissionError):  # Windows removes no file that is still being read
-                moved_to.unlink(missing_ok=True)
-                journal_path(moved_to).unlink(missing_ok=True)
+                files_of(moved_to).remove()
         self.logbook = Logbook(self.scribe)
         self._opening.listen()
 
@@ -166,23 +165,15 @@ class Recording:
         if subject.evaluator and untouched and self._evaluated < self.step:
             self._evaluate(subject)
 
-    def stop(self, state: Literal["finished", "interrupted"]) -> None:
-        """Write what is waiting, and close the journal."""
+    def finish(self, interrupted: bool) -> None:
+        """Write what is waiting, and make the file from all that could be written."""
         self._opening.stop_listening()
         try:
             self.logbook.send()
         finally:
-            self.scribe.write(Record(changes={"state": state}))
+            self.scribe.write(Record(changes={"state": "interrupted" if interrupted else "finished"}))
             self.scribe.stop()
-
-    def archive(self, state: Literal["finished", "interrupted"]) -> None:
-        """The journal is removed only once the run stands whole in its place."""
-        source = Source(self._claim.journal.open("rb"), str(self._claim.journal))
-        try:
-            header, tables = read_journal(source, check=False)
-            if "steps" in tables:
-                kept = tables if self._every else thinned(tables)
-                save(self._claim.path, replace(header, state=state), kept)
-        finally:
-            source.close()
-        self._claim.journal.unlink()
+            draft = None if self.scribe.error else self.scribe.journal.draft
+            finish_file(self._claim.files, draft, thin=not self._every)
+        if self.scribe.error:
+            raise self.scribe.error

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from netviz.runfile.table import Array, Table
+from netviz.arrays import Array, spread
+from netviz.runfile.table import Table
 
 MOST_SNAPSHOTS = 500
 SNAPSHOT_BYTES = 150_000_000
 EVALUATION_BYTES = 40_000_000
-SNAPSHOT_TABLES = ("steps", "values", "gradients", "has_gradient", "statistics")
+SNAPSHOT_TABLES = ("steps", "snapshots", "has_gradient", "statistics")
 EVALUATION_TABLES = ("probe/steps", "probe/outputs", "probe/plane")
 
 
@@ -30,7 +31,7 @@ def default_gap(step: int, snapshot_bytes: int) -> int:
 def thinned(tables: Mapping[str, Table]) -> dict[str, Table]:
     """No more snapshots and evaluations than the budgets allow, with the first and the last among them."""
     steps = tables["steps"].read()
-    most = most_snapshots(tables["values"].row_bytes + tables["gradients"].row_bytes)
+    most = most_snapshots(tables["snapshots"].row_bytes)
     evaluated = tables["probe/steps"].read() if "probe/steps" in tables else steps[:0]
     evaluation_bytes = sum(tables[name].row_bytes for name in EVALUATION_TABLES if name in tables)
     most_evaluations = max(2, EVALUATION_BYTES // max(1, evaluation_bytes))
@@ -48,4 +49,4 @@ def thinned(tables: Mapping[str, Table]) -> dict[str, Table]:
 
 
 def _evenly(steps: Array, count: int) -> Array:
-    return steps.take(np.linspace(0, len(steps) - 1, min(count, len(steps))).round().astype(np.intp))
+    return steps.take(spread(len(steps), count))

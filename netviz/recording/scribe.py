@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.runfile.header import Header, MetricInfo
 from netviz.runfile.journal import Journal, Mode
-from netviz.runfile.table import Array
 
 TICK = 0.25
 """Seconds between writes, unless much is waiting."""

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from netviz.arrays import Array
 from netviz.recording.statistics import norm, summary
 from netviz.recording.tensors import fetch
 from netviz.recording.weights import Weight, as_real
 from netviz.runfile.header import STATISTICS, ParameterInfo
-from netviz.runfile.table import Array
 
 SMALL = 50_000
 """Up to this many values are copied at every step, so the last step is safe whatever happens after it."""
@@ -147,10 +147,9 @@ class Stage:
         rows, statistics = fetch(self._rows), fetch(self._statistics) if self._partial else None
 
         def collect() -> dict[str, Array]:
-            values, gradients = rows()
+            row = {"steps": np.array(step, np.int64), "snapshots": rows()}
             if not present.all():
-                gradients[np.repeat(~present, self._sizes)] = np.nan
-            row = {"steps": np.array(step, np.int64), "values": values, "gradients": gradients}
+                row["snapshots"][1, np.repeat(~present, self._sizes)] = np.nan
             if statistics:
                 row["statistics"] = statistics()
                 row["statistics"][~present[self._partial], -1] = np.nan

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from netviz.runfile.table import Array
+from netviz.arrays import Array
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:

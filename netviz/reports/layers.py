@@ -6,13 +6,13 @@ from math import prod
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.drawing.numbers import figure
 from netviz.drawing.panels.plot import Axis
 from netviz.drawing.theme import Theme
 from netviz.reports.plots import Readout, Trace, WebPlot, band, line, notes
 from netviz.runfile.patterns import matches
 from netviz.runfile.run import Layer, Parameter, Run
-from netviz.runfile.table import Array
 
 BLOW_UP = 1e3
 """Weights this many times the first ones, or than 1, are off the scale."""

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.curves import Chart
-from netviz.analysis.playhead import latest
+from netviz.arrays import Array, latest
 from netviz.drawing.numbers import figure, percent
 from netviz.drawing.panels.chart import curve_colours, thinned, value_axis
 from netviz.drawing.panels.plot import Axis
 from netviz.drawing.theme import Theme
-from netviz.runfile.table import Array
 
 SIDE = 1000
 """Of the square in which paths are drawn."""

@@ -1,39 +1,24 @@
-"""The finished run: a plain .npz whose members are written and read in blocks."""
+"""Reading a finished run: a plain .npz whose members are left in place."""
 
 import shutil
 import struct
 import tempfile
-from collections.abc import Mapping
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
-import numpy as np
 from numpy.lib import format as npy
 
 from netviz.errors import NetvizError
-from netviz.files import file_size, whole
-from netviz.runfile.header import Header, decode_header, encode_header
+from netviz.files import file_size
+from netviz.runfile.header import Header, decode_header
 from netviz.runfile.limits import MAX_UNPACKED_BYTES
-from netviz.runfile.table import Array, Source, Table
+from netviz.runfile.table import Source, Table
 
 # The end of a zip member's local header: the lengths of its name and of its extra field.
 LOCAL_HEADER = struct.Struct("<26xHH")
 DESCRIPTOR = 24
 """The most bytes that a zip may put between one member and the next."""
-
-
-def save(path: Path | str, header: Header, tables: Mapping[str, Table | Array]) -> None:
-    """Write a run, whole or not at all. The same run always gives the same bytes."""
-    members = {"header": np.frombuffer(encode_header(header), np.uint8), **tables}
-    with whole(Path(path)) as draft, ZipFile(draft, "w") as archive:
-        for name, table in members.items():
-            layout = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
-            with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                npy.write_array_header_1_0(member, layout)
-                for block in table.blocks() if isinstance(table, Table) else [table]:
-                    member.write(block.ravel().view(np.uint8).data)
 
 
 def read_archive(source: Source) -> tuple[Header, dict[str, Table]]:
@@ -73,12 +58,12 @@ def _table(source: Source, member: ZipInfo) -> Table:
     shape, fortran_order, dtype = read_layout(source.file)
     if fortran_order or not shape:
         raise ValueError(f"{member.filename} is not an array of rows")
-    table, offset = Table(source, dtype, shape[1:]), source.file.tell()
+    table, offset = Table(dtype, shape[1:]), source.file.tell()
     found = min(start + member.file_size, source.size) - offset
     if shape[0] * table.row_bytes != found:
         raise ValueError(f"{member.filename} claims the shape {shape} but holds {file_size(found)}")
-    table.extend(offset, shape[0])
-    table.verify = partial(_verify, source, start, member)
+    table.extend(source, offset, shape[0])
+    table.verify = cache(partial(_verify, source, start, member))
     return table
 
 

@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 
 from netviz.errors import NetvizError
 from netviz.files import make_way, numbered, writing
-from netviz.runfile.journal import journal_path
+from netviz.runfile.paths import files_of
 
 
 class Claim:
@@ -16,13 +16,13 @@ class Claim:
 
     def __init__(self, path: Path) -> None:
         self.given = path
-        self.path = Path(os.path.realpath(path))  # the same file after a change of folder, and through a link
-        self.journal = journal_path(self.path)
+        real = Path(os.path.realpath(path))  # the same file after a change of folder, and through a link
         with writing(path):
-            make_way(self.path, path)
-            self.journal.exists()  # fails now if the name is too long
-            _lock_path(self.path).touch()  # filelock would take a refusal for another holder
-            self._lock = FileLock(_lock_path(self.path), thread_local=False)
+            make_way(real, path)
+            self.files = files_of(real)
+            self.files.journal.exists()  # fails now if the name is too long
+            _lock_path(real).touch()  # filelock would take a refusal for another holder
+            self._lock = FileLock(_lock_path(real), thread_local=False)
             try:
                 self._lock.acquire(blocking=False)
             except Timeout:
@@ -34,19 +34,18 @@ class Claim:
         """Make room for a new run. Returns where the old one went, if there was one to keep."""
         with writing(self.given):
             if overwrite:
-                self.path.unlink(missing_ok=True)
-                self.journal.unlink(missing_ok=True)
-            if not (self.path.exists() or self.journal.exists()):
+                self.files.remove()
+            if not any(map(Path.exists, self.files)):
                 return None
-            aside = next(path for path in numbered(self.path) if not any(map(os.path.lexists, _files(path))))
-            for old, new in ((self.path, aside), (self.journal, journal_path(aside))):
+            aside = next(filter(_is_free, numbered(self.files.run)))
+            for old, new in zip(self.files, files_of(aside), strict=True):
                 with suppress(FileNotFoundError):
                     old.rename(new)
         return aside if self.given.is_symlink() else self.given.with_name(aside.name)
 
     def release(self) -> None:
         with suppress(OSError):  # Windows refuses, and filelock removes the file there itself
-            _lock_path(self.path).unlink()
+            _lock_path(self.files.run).unlink()
         self._lock.release()
 
 
@@ -54,5 +53,5 @@ def _lock_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.lock")
 
 
-def _files(path: Path) -> tuple[Path, ...]:
-    return path, journal_path(path), _lock_path(path)
+def _is_free(path: Path) -> bool:
+    return not any(map(os.path.lexists, (*files_of(path), _lock_path(path))))

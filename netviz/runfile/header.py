@@ -10,9 +10,10 @@ from netviz.errors import NetvizError
 from netviz.runfile.limits import MAX_HEADER_BYTES
 
 FORMAT = "netviz"
-VERSION = 1
+VERSION = 2
 
 STATISTICS = ("mean", "std", "min", "max", "gradient_norm")
+Kind = Literal["bits", "classes", "values", "labels"]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Operand:
 class ProbeInfo:
     """How to read the probe's arrays."""
 
-    kind: Literal["bits", "classes", "values", "labels"]
+    kind: Kind
     """Outputs are a bit each, a score per class, real values, or already the chosen classes."""
     threshold: float = 0.5
     """An output above this reads as 1: 0 where the outputs are logits."""
@@ -158,5 +159,7 @@ def decode_header(text: bytes) -> Header:
         raise NetvizError("it is not a netviz run (its header belongs to another program)")
     version = msgspec.convert(fields.get("version"), int)
     if version > VERSION:
-        raise NetvizError(f"it has format version {version} and this netviz reads {VERSION}. Upgrade netviz")
+        raise NetvizError(
+            f"it has format version {version} and this netviz reads up to {VERSION}. Upgrade netviz"
+        )
     return msgspec.convert(fields, Header)

@@ -1,21 +1,27 @@
 """The run while it is recorded: a file of checked records, each of which counts whole or not at all.
 
 A record is a frame (checksum, length of the index, index), then its arrays' bytes and their checksum.
-The index names the record's mode and each array's table, type and shape.
+The index names the record's mode and each array's table, type and shape. Snapshots that are appended
+are most of a run, so their bytes go to the draft of the finished file instead, and are written only once.
 """
 
 import struct
-import zlib
 from collections.abc import Iterator, Mapping
+from io import BytesIO
 from math import prod
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
+from netviz.arrays import Array
+from netviz.errors import NetvizError
+from netviz.files import Unbuffered
+from netviz.runfile.draft import FIRST_ROW, Draft
 from netviz.runfile.header import Header, decode_header, encode_header
-from netviz.runfile.table import Array, Source, Table
+from netviz.runfile.paths import Files
+from netviz.runfile.table import Source, Table, raw
 
 MAGIC = b"netviz journal\n\0"
 WORD = struct.Struct("<I")
@@ -23,108 +29,118 @@ WORD = struct.Struct("<I")
 Mode = Literal["append", "restart", "provisional"]
 """Add rows to the tables; replace these tables; or add one snapshot unless a later one exists."""
 Index = tuple[Mode, list[tuple[str, str, tuple[int, ...]]]]
-
-
-def journal_path(path: Path) -> Path:
-    return path.with_name(f"{path.name}.journal")
+Parts = dict[str, tuple[np.dtype[np.generic], tuple[int, ...]]]
 
 
 class Journal:
-    """Writes records. The file is unbuffered, so a killed process loses nothing that it has written."""
-
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("wb", buffering=0)
-        self.size = 0
+    def __init__(self, files: Files) -> None:
+        self.draft = Draft(files.draft)
+        self._file = Unbuffered(files.journal, "w")
+        self._end = 0
         self._slots: list[tuple[bytes, int]] = []
 
+    @property
+    def size(self) -> int:
+        return self._end + self.draft.size
+
     def write(self, mode: Mode, arrays: Mapping[str, Array], header: Header | None = None) -> None:
+        arrays = dict(arrays)
         if header is not None:
-            arrays = {"header": np.frombuffer(encode_header(header), np.uint8), **arrays}
+            arrays["header"] = np.frombuffer(encode_header(header), np.uint8)
         index = msgspec.json.encode((mode, [(name, a.dtype.str, a.shape) for name, a in arrays.items()]))
         index = WORD.pack(len(index)) + index
-        frame = WORD.pack(zlib.crc32(index)) + index
-        self._file.seek(self._place(frame) if mode == "provisional" else self.size)
-        self._put(frame if self.size else MAGIC + frame)
-        crc = 0
-        for array in arrays.values():
-            data = array.ravel().view(np.uint8).data
-            crc = zlib.crc32(data, crc)
-            self._put(data)
-        self._put(WORD.pack(crc))
-        self.size = max(self.size, self._file.tell())
+        frame = WORD.pack(crc32(index)) + index
+        crc = self.draft.add(arrays.pop("snapshots")) if mode == "append" and "snapshots" in arrays else 0
+        self._file.seek(self._place(frame) if mode == "provisional" else self._end)
+        self._file.put(frame if self._end else MAGIC + frame)
+        for data in map(raw, arrays.values()):
+            crc = crc32(data, crc)
+            self._file.put(data)
+        self._file.put(WORD.pack(crc))
+        self._end = max(self._end, self._file.tell())
 
     def close(self) -> None:
+        self.draft.close()
         self._file.close()
 
     def _place(self, frame: bytes) -> int:
         """Provisional records take turns in two slots, so that one is whole while the other is written."""
         self._slots = [slot for slot in self._slots if slot[0] == frame]
-        self._slots.append(self._slots.pop(0) if len(self._slots) == 2 else (frame, self.size))
+        self._slots.append(self._slots.pop(0) if len(self._slots) == 2 else (frame, self._end))
         return self._slots[-1][1]
 
-    def _put(self, data: bytes | memoryview) -> None:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[self._file.write(rest) :]
 
-
-def read_journal(source: Source, check: bool = True) -> tuple[Header, dict[str, Table]]:
+def read_journal(
+    journal: Source, draft: Source | None, check: bool = True
+) -> tuple[Header, dict[str, Table]]:
     """Everything up to the first record that is not whole. Who has just written it need not `check` it."""
     tables: dict[str, Table] = {}
-    provisional = []
-    for mode, parts, offset, size in _frames(source):
-        if mode == "provisional":
-            provisional.append((parts, offset, source.read(offset, size + WORD.size)))
-        elif not check or WORD.pack(source.checksum(offset, size)) == source.read(offset + size, WORD.size):
-            for name in parts:
-                if mode == "restart" or name == "header":
-                    tables.pop(name, None)
-            _extend(tables, source, parts, offset)
-        else:
+    provisional, drafted = [], FIRST_ROW
+    for mode, parts, apart, offset in _frames(journal):
+        if mode == "provisional":  # copied, as a live recorder will overwrite it
+            copy = Source(BytesIO(journal.read(offset, _size(parts) + WORD.size)), journal.name)
+            provisional += [(copy, parts)] if _is_whole(copy, 0, _size(parts)) else []
+            continue
+        crc = 0
+        if apart:
+            if draft is None:
+                raise NetvizError("its snapshots are in the .draft file of the same name, which is missing")
+            if drafted + _size(apart) > draft.size:
+                break
+            crc = draft.checksum(drafted, _size(apart)) if check else 0
+        if check and not _is_whole(journal, offset, _size(parts), crc):
             break
+        for name in parts:
+            if mode == "restart" or name == "header":
+                tables.pop(name, None)
+        _extend(tables, parts, journal, offset)
+        drafted = _extend(tables, apart, draft or journal, drafted)
     if "header" not in tables:
         raise ValueError("its journal ends before the first snapshot")
-    header = decode_header(tables.pop("header").read().tobytes())
-
-    whole = [slot for slot in provisional if WORD.pack(zlib.crc32(slot[2][:-4])) == slot[2][-4:]]
-    if whole:
-        parts, offset, data = max(whole, key=lambda slot: _step(slot[2]))
-        if not tables.get("steps") or _step(data) > tables["steps"][-1]:
-            source.pinned = (offset, data)
-            _extend(tables, source, parts, offset)
-    return header, tables
+    if provisional:
+        copy, parts = max(provisional, key=lambda slot: _step(slot[0]))
+        if not tables.get("steps") or _step(copy) > tables["steps"][-1]:
+            _extend(tables, parts, copy, 0)
+    return decode_header(tables.pop("header").read().tobytes()), tables
 
 
-Parts = dict[str, tuple[np.dtype[np.generic], tuple[int, ...]]]
-
-
-def _frames(source: Source) -> Iterator[tuple[Mode, Parts, int, int]]:
-    """Each record's mode and arrays, and the offset and size of their bytes."""
+def _frames(journal: Source) -> Iterator[tuple[Mode, Parts, Parts, int]]:
+    """Each record's mode, its arrays here and in the draft, and where the bytes of those here begin."""
     offset = len(MAGIC)
-    while offset + 2 * WORD.size <= source.size:
-        crc, length = struct.unpack("<II", source.read(offset, 2 * WORD.size))
+    while offset + 2 * WORD.size <= journal.size:
+        crc, length = struct.unpack("<II", journal.read(offset, 2 * WORD.size))
         start = offset + 2 * WORD.size + length
-        if start > source.size or source.checksum(offset + WORD.size, WORD.size + length) != crc:
+        if start > journal.size or journal.checksum(offset + WORD.size, WORD.size + length) != crc:
             return
-        mode, entries = msgspec.json.decode(source.read(start - length, length), type=Index)
+        mode, entries = msgspec.json.decode(journal.read(start - length, length), type=Index)
         if any(not shape or min(shape) < 0 for _, _, shape in entries):
             raise ValueError("a record has an impossible shape")
         parts = {name: (np.dtype(dtype), shape) for name, dtype, shape in entries}
-        size = sum(prod(shape) * dtype.itemsize for dtype, shape in parts.values())
-        offset = start + size + WORD.size
-        if offset <= source.size:
-            yield mode, parts, start, size
+        apart = {"snapshots": parts.pop("snapshots")} if mode == "append" and "snapshots" in parts else {}
+        offset = start + _size(parts) + WORD.size
+        if offset <= journal.size:
+            yield mode, parts, apart, start
 
 
-def _extend(tables: dict[str, Table], source: Source, parts: Parts, offset: int) -> None:
+def _size(parts: Parts) -> int:
+    return sum(prod(shape) * dtype.itemsize for dtype, shape in parts.values())
+
+
+def _is_whole(source: Source, offset: int, size: int, crc: int = 0) -> bool:
+    return WORD.pack(source.checksum(offset, size, crc)) == source.read(offset + size, WORD.size)
+
+
+def _extend(tables: dict[str, Table], parts: Parts, source: Source, offset: int) -> int:
+    """Returns where these arrays end."""
     for name, (dtype, shape) in parts.items():
-        table = tables.setdefault(name, Table(source, dtype, shape[1:]))
+        table = tables.setdefault(name, Table(dtype, shape[1:]))
         if (table.dtype, table.row_shape) != (dtype, shape[1:]):
             raise ValueError(f"the rows of {name} change their shape")
-        table.extend(offset, shape[0])
+        table.extend(source, offset, shape[0])
         offset += shape[0] * table.row_bytes
+    return offset
 
 
-def _step(snapshot: bytes) -> int:
+def _step(snapshot: Source) -> int:
     """A snapshot's record begins with its step."""
-    return int.from_bytes(snapshot[:8], "little")
+    return int.from_bytes(snapshot.read(0, 8), "little")

@@ -10,9 +10,10 @@ from zipfile import BadZipFile
 from netviz.errors import NetvizError
 from netviz.runfile.archive import read_archive
 from netviz.runfile.header import Header
-from netviz.runfile.journal import MAGIC, journal_path, read_journal
+from netviz.runfile.journal import MAGIC, read_journal
+from netviz.runfile.paths import files_of, run_named
 from netviz.runfile.run import Run
-from netviz.runfile.table import Source, Table, Unreadable
+from netviz.runfile.table import Source, Table, Unreadable, open_source
 from netviz.runfile.validation import validate
 
 # What zipfile, NumPy and msgspec raise on bytes that are not what they claim to be.
@@ -22,41 +23,51 @@ DAMAGE_IN_PACKING = (zlib.error, TokenError)
 
 def load(path: str | os.PathLike[str]) -> Run:
     """Open a run. While training goes on, or after it was killed, this is its journal as far as it got."""
-    path = Path(path).expanduser()
-    source = _open(path)
+    path = run_named(Path(path).expanduser())
+    sources = _open(path)
     try:
-        header, tables = _read(source)
+        header, tables = _read(*sources)
+        if "snapshots" in tables:  # version 1 stores its two sides apart
+            tables |= _sides(tables.pop("snapshots"))
         validate(header, tables)
         return Run(path, header, tables)
     except Unreadable:
         raise
     except NetvizError as error:
-        raise source.unreadable(str(error)) from None
+        raise sources[0].unreadable(str(error)) from None
     except BadZipFile as error:
-        raise source.unreadable(f"it is truncated or damaged ({error})") from None
+        raise sources[0].unreadable(f"it is truncated or damaged ({error})") from None
     except (*DAMAGE, *DAMAGE_IN_PACKING) as error:
-        raise source.unreadable(f"it is damaged ({str(error)[:200]})") from None
+        raise sources[0].unreadable(f"it is damaged ({str(error)[:200]})") from None
 
 
-def _open(path: Path) -> Source:
+def _open(path: Path) -> list[Source]:
+    """The run, or else its journal and its draft."""
     try:
         if path.exists() and not path.is_file():
             raise NetvizError(f"Cannot read {path}: it is a folder or a device. Name a run file.")
-        # The recorder may finish, and swap the journal for the run, between the first two tries.
-        for candidate in (path, journal_path(Path(os.path.realpath(path))), path):
+        _, journal, draft = files_of(Path(os.path.realpath(path)))
+        # The recorder may finish, and swap those two for the run, between the first two tries.
+        for files in ([path], [journal, draft], [path], [journal]):
             with suppress(FileNotFoundError):
-                return Source(candidate.open("rb"), str(candidate))
+                return [open_source(file) for file in files]
     except OSError as error:
         raise NetvizError(f"Cannot read {path}: {error.strerror}.") from error
     raise NetvizError(f"Cannot read {path}: there is no such file. Record a run first, or check the name.")
 
 
-def _read(source: Source) -> tuple[Header, dict[str, Table]]:
+def _read(source: Source, draft: Source | None = None) -> tuple[Header, dict[str, Table]]:
     start = source.read(0, min(len(MAGIC), source.size))
     if not start:
         raise NetvizError("the file is empty")
-    if start == MAGIC:
-        return read_journal(source)
     if start.startswith(b"PK"):
         return read_archive(source)
+    if start == MAGIC:
+        return read_journal(source, draft)
     raise NetvizError("it is not a netviz run (a run is an .npz file written by netviz.Recorder)")
+
+
+def _sides(snapshots: Table) -> dict[str, Table]:
+    if snapshots.row_shape[:1] != (2,):
+        raise ValueError(f"snapshots has the shape {snapshots.shape}")
+    return {"values": snapshots.side(0), "gradients": snapshots.side(1)}

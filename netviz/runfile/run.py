@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.runfile.header import STATISTICS, Header, Node, ParameterInfo, ProbeInfo
-from netviz.runfile.table import Array, Table
+from netviz.runfile.table import Table
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,18 @@
 
 import os
 import weakref
-import zlib
-from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from math import prod
+from pathlib import Path
 from threading import Lock
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
-
-Array = NDArray[Any]
 
 BLOCK = 1 << 20
 WIDE = 1 << 14
@@ -29,14 +27,9 @@ class Source:
         self.file, self.name = file, name
         self.size = file.seek(0, os.SEEK_END)
         self.close = weakref.finalize(self, file.close)
-        self.pinned = (0, b"")
-        """An offset, and the bytes found there, for a stretch that a live recorder may overwrite."""
         self._lock = Lock()
 
     def read(self, offset: int, size: int) -> bytes:
-        start, pinned = self.pinned
-        if start <= offset < start + len(pinned):
-            return pinned[offset - start : offset - start + size]
         with self._lock:
             self.file.seek(offset)
             data = self.file.read(size)
@@ -44,14 +37,17 @@ class Source:
             raise self.unreadable("it is cut short")
         return data
 
-    def checksum(self, offset: int, size: int) -> int:
-        crc = 0
+    def checksum(self, offset: int, size: int, crc: int = 0) -> int:
         for done in range(0, size, BLOCK):
-            crc = zlib.crc32(self.read(offset + done, min(BLOCK, size - done)), crc)
+            crc = crc32(self.read(offset + done, min(BLOCK, size - done)), crc)
         return crc
 
     def unreadable(self, reason: str) -> "Unreadable":
         return Unreadable(f"Cannot read {self.name}: {reason}.")
+
+
+def open_source(path: Path) -> Source:
+    return Source(path.open("rb"), str(path))
 
 
 class Unreadable(NetvizError):
@@ -59,20 +55,20 @@ class Unreadable(NetvizError):
 
 
 class Table:
-    """Rows of one shape, in one or more stretches of a file. Reads are copies, so memory stays flat."""
+    """Rows of one shape, in one or more stretches of files. Reads are copies, so memory stays flat."""
 
-    def __init__(self, source: Source, dtype: np.dtype[Any], row_shape: tuple[int, ...]) -> None:
+    def __init__(self, dtype: np.dtype[Any], row_shape: tuple[int, ...]) -> None:
         if dtype.kind not in "biuf" or min(row_shape, default=1) < 1:
             raise ValueError(f"expected an array of numbers, found {dtype} in rows of {row_shape}")
-        self.source, self.dtype, self.row_shape = source, dtype, row_shape
-        self.row_bytes = prod(row_shape) * dtype.itemsize
-        self.verify: Callable[[], None] | None = None
-        """Checks the bytes once, before the first of them is used."""
-        self._offsets = array("q")
-        self._starts = array("q", [0])
+        self.dtype, self.row_shape = dtype, row_shape
+        self.row_bytes = self._stride = prod(row_shape) * dtype.itemsize
+        self.verify: Callable[[], None] = lambda: None
+        """Checks the bytes before any of them is used."""
+        self._stretches: list[tuple[Source, int]] = []
+        self._starts = [0]
 
-    def extend(self, offset: int, rows: int) -> None:
-        self._offsets.append(offset)
+    def extend(self, source: Source, offset: int, rows: int) -> None:
+        self._stretches.append((source, offset))
         self._starts.append(len(self) + rows)
 
     def __len__(self) -> int:
@@ -87,16 +83,21 @@ class Table:
 
     def part(self, row: int, start: int, stop: int) -> Array:
         """Elements `start` to `stop` of one flattened row."""
-        width = self.dtype.itemsize
-        return self._read(self._offset(row) + start * width, (stop - start) * width)
+        self.verify()
+        (source, offset), width = self._place(row), self.dtype.itemsize
+        return np.frombuffer(source.read(offset + start * width, (stop - start) * width), self.dtype)
 
     def blocks(self) -> Iterator[Array]:
         """All rows in order, about a megabyte at a time."""
-        most = max(1, BLOCK // self.row_bytes)
-        for offset, start, stop in zip(self._offsets, self._starts, self._starts[1:], strict=False):
+        self.verify()
+        most, strides = max(1, BLOCK // self._stride), (self._stride, self.dtype.itemsize)
+        for (source, offset), start, stop in zip(
+            self._stretches, self._starts, self._starts[1:], strict=False
+        ):
             for first in range(0, stop - start, most):
                 rows = min(most, stop - start - first)
-                block = self._read(offset + first * self.row_bytes, rows * self.row_bytes)
+                data = source.read(offset + first * self._stride, (rows - 1) * self._stride + self.row_bytes)
+                block: Array = np.ndarray((rows, prod(self.row_shape)), self.dtype, data, strides=strides)
                 yield block.reshape(rows, *self.row_shape)
 
     def columns(self, start: int, stop: int) -> Iterator[Array]:
@@ -114,19 +115,34 @@ class Table:
 
     def select(self, rows: Iterable[int]) -> "Table":
         """A table of just these rows."""
-        chosen = Table(self.source, self.dtype, self.row_shape)
-        chosen.verify = self.verify
+        chosen = self._view(self.row_shape)
         for row in rows:
-            chosen.extend(self._offset(row), 1)
+            chosen.extend(*self._place(row), 1)
         return chosen
 
-    def _offset(self, row: int) -> int:
+    def side(self, position: int) -> "Table":
+        """A table of `rows[:, position]`."""
+        side = self._view(self.row_shape[1:])
+        side._starts = self._starts[:]
+        side._stretches = [(source, offset + position * side.row_bytes) for source, offset in self._stretches]
+        return side
+
+    def _view(self, row_shape: tuple[int, ...]) -> "Table":
+        view = Table(self.dtype, row_shape)
+        view.verify, view._stride = self.verify, self._stride
+        return view
+
+    def _place(self, row: int) -> tuple[Source, int]:
         row = range(len(self))[row]
         stretch = bisect_right(self._starts, row) - 1
-        return self._offsets[stretch] + (row - self._starts[stretch]) * self.row_bytes
+        source, offset = self._stretches[stretch]
+        return source, offset + (row - self._starts[stretch]) * self._stride
 
-    def _read(self, offset: int, size: int) -> Array:
-        if self.verify:
-            self.verify()
-            self.verify = None
-        return np.frombuffer(self.source.read(offset, size), self.dtype)
+
+def blocks(table: Table | Array) -> Iterable[Array]:
+    return table.blocks() if isinstance(table, Table) else [table]
+
+
+def raw(array: Array) -> memoryview:
+    """Its bytes in order, without a copy if they lie so already."""
+    return array.ravel().view(np.uint8).data

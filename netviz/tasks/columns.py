@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.maths.scoring import Array
 from netviz.tasks.sheet import Sheet, folded
 
 EMPTY = {"", "na", "n/a", "#n/a", "nan", "null", "?"}

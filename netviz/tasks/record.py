@@ -12,7 +12,7 @@ from netviz.errors import NetvizError
 from netviz.progress import progress
 from netviz.recording.probe import Probe
 from netviz.recording.recorder import Recorder
-from netviz.runfile.journal import journal_path
+from netviz.runfile.paths import files_of
 from netviz.tasks.catalogue import prepare
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.outcome import advice, closing_line
@@ -58,7 +58,7 @@ def record_task(
     say(("" if finished else "Interrupted. ") + closing_line(training, steps))
     if finished and (remedy := advice(training, options)):
         say(remedy)
-    if journal_path(recorder.path).exists() or not recorder.path.exists():  # the recorder has warned why
+    if files_of(recorder.path).journal.exists() or not recorder.path.exists():  # the recorder has warned why
         raise NetvizError(f"Could not finish writing {path}.")
     return finished
 

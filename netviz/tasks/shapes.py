@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from netviz.maths.scoring import Array
+from netviz.arrays import Array
 from netviz.tasks.recipe import GENERAL
 from netviz.tasks.task import Task, numbered
 

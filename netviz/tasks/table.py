@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.maths.scoring import Array
 from netviz.tasks.columns import Column, read_columns
 from netviz.tasks.recipe import GENERAL
 from netviz.tasks.sheet import read_sheet

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.maths.scoring import Array
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.recipe import GENERAL, Recipe
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.maths.scoring import Array, rows_right
+from netviz.arrays import Array
+from netviz.maths.scoring import rows_right
 from netviz.tasks.devices import repeated, threads_for
 from netviz.tasks.network import LOSSES, build_network
 from netviz.tasks.optimizers import optimizer

@@ -1,5 +1,8 @@
 """The default schedule, models stored in part, and runs that are resumed."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -96,6 +99,15 @@ def test_a_resumed_run_continues_and_its_abandoned_tail_is_kept_aside(path, widt
     assert run.metrics["val_accuracy"].steps.tolist() == run.steps.tolist()
     assert np.array_equal(run.layers[1].weight[:3], first.layers[1].weight[:3])
     assert netviz.load(path.with_name("run-1.npz")).steps[-1] == 9
+
+
+def test_a_run_of_version_1_is_resumed(path):
+    old = Path(__file__).parents[1] / "runfile" / "killed1.npz.journal"
+    shutil.copy(old, path.with_name("run.npz.journal"))
+    run, before = record(path, nn.Linear(4, 2), X, start_step=5), netviz.load(old).layers[0]
+    assert (run.header.version, run.steps.tolist()) == (2, list(range(8)))
+    assert np.array_equal(run.layers[0].weight[:5], before.weight[:5])
+    assert np.array_equal(run.layers[0].bias_gradient[1:5], before.bias_gradient[1:5])
 
 
 def test_resuming_with_another_probe_drops_only_the_old_evaluations(path):

@@ -13,8 +13,8 @@ import torch
 from torch.utils.data import DataLoader
 
 import netviz
+from netviz.files import Unbuffered
 from netviz.recording import process, recording
-from netviz.runfile.journal import Journal
 from tests.recording.zoo import mlp, record, train
 
 X = torch.randn(5, 4, generator=torch.Generator().manual_seed(1))
@@ -68,7 +68,7 @@ def test_a_stalled_and_then_killed_run_keeps_its_last_step(path):
     journal = path.with_name("run.npz.journal").read_bytes()
     assert netviz.load(path).steps.tolist() == [0, 7]
     record(path, mlp(4, 2), X)
-    assert files(path) == ["run-1.npz.journal", "run.npz"]
+    assert files(path) == ["run-1.npz.draft", "run-1.npz.journal", "run.npz"]
     assert path.with_name("run-1.npz.journal").read_bytes() == journal
     assert netviz.load(path.with_name("run-1.npz")).metrics["loss"].values.tolist() == list(range(1, 8))
 
@@ -147,20 +147,35 @@ def test_a_full_disk_warns_once_keeps_what_there_is_and_lets_training_go_on(path
     rec, step = started(path, every=1)
     step(3)
     awaited(path, lambda run: run.steps[-1] == 3)
-    put = Journal._put
+    put = Unbuffered.put
 
-    def full(journal, data):
-        put(journal, data[:5])
+    def full(file, data):
+        put(file, data[:5])
         no_space()
 
-    monkeypatch.setattr(Journal, "_put", full)
+    monkeypatch.setattr(Unbuffered, "put", full)
     monkeypatch.setattr("zipfile.ZipFile.open", no_space)
     with pytest.warns(RuntimeWarning, match="No space left on device") as caught:
         step(2)
         rec._recording.scribe.flush()
         step(5)
         rec.close()
-    assert (len(caught), files(path)) == (1, ["run.npz.journal"])
+    assert (len(caught), files(path)) == (1, ["run.npz.draft", "run.npz.journal"])
+    assert netviz.load(path).steps.tolist() == [0, 1, 2, 3]
+
+
+def test_closing_writes_no_snapshot_again_and_a_full_disk_then_loses_none(path, monkeypatch):
+    rec, step = started(path, every=1)
+    step(3)
+    draft = path.with_name("run.npz.draft").stat()
+    rec.close()
+    assert os.path.samestat(draft, path.stat())
+
+    rec, step = started(path, every=1, overwrite=True)
+    step(3)
+    monkeypatch.setattr("zipfile.ZipFile.open", no_space)
+    with pytest.warns(RuntimeWarning, match="No space left on device"):
+        rec.close()
     assert netviz.load(path).steps.tolist() == [0, 1, 2, 3]
 
 

@@ -30,8 +30,7 @@ def counting(*shape):
 
 TABLES = {
     "steps": np.array([0, 5, 7]),
-    "values": counting(3, 15),
-    "gradients": -counting(3, 15),
+    "snapshots": np.stack([counting(3, 15), -counting(3, 15)], axis=1),
     "has_gradient": np.ones((3, 3), bool),
     "statistics": counting(3, 1, 5),
     "metrics/0/steps": np.array([1, 1, 7]),

@@ -14,12 +14,10 @@ import pytest
 
 from netviz import NetvizError, load
 from netviz.runfile import archive
-from netviz.runfile.archive import save
+from netviz.runfile.draft import save
 from netviz.runfile.header import Edge, Node, ParameterInfo, encode_header
 from netviz.runfile.limits import MAX_NODES
 from tests.runfile.sample import HEADER, TABLES, contents
-
-VERSION_1 = Path(__file__).with_name("version1.npz")
 
 
 @pytest.fixture
@@ -37,8 +35,10 @@ def refusal(path):
     return message
 
 
-def test_a_version_1_file_opens():
-    run = load(VERSION_1)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_opens_whole(path, version):
+    run = load(Path(__file__).with_name(f"version{version}.npz"))
+    assert (run.header, contents(run)) == (replace(HEADER, version=version), contents(load(path)))
     assert run.steps.tolist() == [0, 5, 7]
     assert run.layers[0].weight[1].tolist() == [[15, 16], [17, 18], [19, 20]]
     assert [indices.tolist() for indices in run.layers[1].indices] == [[0, 4], [0, 1, 2]]
@@ -64,8 +64,8 @@ def test_loading_needs_no_torch(path):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows does not replace an open file")
 def test_an_open_run_outlives_its_file(path):
     run = load(path)
-    save(path, HEADER, TABLES | {"values": TABLES["values"] + 1})
-    assert np.array_equal(run.tables["values"].read(), TABLES["values"])
+    save(path, HEADER, TABLES | {"snapshots": TABLES["snapshots"] + 1})
+    assert np.array_equal(run.tables["values"].read(), TABLES["snapshots"][:, 0])
 
 
 def test_what_is_not_a_run(path):
@@ -90,14 +90,14 @@ def test_what_is_not_a_run(path):
 
 def test_a_newer_version_is_named_before_anything_else_is_read(path):
     np.savez(
-        path, header=np.frombuffer(encode_header(replace(HEADER, version=2)), np.uint8), new=np.array("text")
+        path, header=np.frombuffer(encode_header(replace(HEADER, version=3)), np.uint8), new=np.array("text")
     )
-    assert "format version 2" in refusal(path)
+    assert "format version 3" in refusal(path)
 
 
 def test_objects_are_never_unpickled(path):
     np.savez(
-        path, header=np.frombuffer(encode_header(HEADER), np.uint8), **TABLES | {"values": np.array([{}])}
+        path, header=np.frombuffer(encode_header(HEADER), np.uint8), **TABLES | {"snapshots": np.array([{}])}
     )
     assert "expected an array of numbers" in refusal(path)
 
@@ -129,6 +129,7 @@ def test_limits(path, monkeypatch):
         ({"nodes": (Node("a", "dense", 4, {"weight": "a.weight"}),), "edges": ()}, {}, "does not fit"),
         ({"edges": (Edge(2, 1),)}, {}, "to a later one"),
         ({"title": 5}, {}, "title"),
+        ({}, {"snapshots": np.ones((3, 1, 15))}, "snapshots has the shape"),
         ({}, {"steps": np.array([0, 7, 5])}, "out of order"),
         ({}, {"metrics/0/values": np.ones(2)}, "metrics/0/values should have"),
         ({}, {"probe/targets": np.array([0, 9, 1, 2])}, "not one of the classes"),

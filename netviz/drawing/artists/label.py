@@ -10,9 +10,9 @@ from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
+from netviz.arrays import Array
 from netviz.drawing.artists import filming
 from netviz.drawing.artists.pixels import on_screen, stamp
-from netviz.runfile.table import Array
 
 _PAD = 4
 

@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import RendererAgg
 from numpy.typing import ArrayLike
 
-from netviz.runfile.table import Array
+from netviz.arrays import Array
 
 
 def words(rgba: Array) -> Array:

@@ -9,10 +9,10 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import PathCollection
 from matplotlib.path import Path
 
+from netviz.arrays import Array
 from netviz.drawing.artists import filming
 from netviz.drawing.artists.pixels import blank, on_screen, screen, words
 from netviz.drawing.theme import mix, rgba
-from netviz.runfile.table import Array
 
 _COVERS = 16
 

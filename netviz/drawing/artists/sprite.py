@@ -8,10 +8,10 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.transforms import Bbox, TransformedBbox
 
+from netviz.arrays import Array
 from netviz.drawing.artists import filming
 from netviz.drawing.artists.pixels import blank, on_screen, stamp
 from netviz.drawing.geometry import Rect
-from netviz.runfile.table import Array
 
 
 class Sprite(Artist):

@@ -6,11 +6,11 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import LineCollection
 
+from netviz.arrays import Array
 from netviz.drawing.artists import filming
 from netviz.drawing.artists.pixels import on_screen, screen, words
 from netviz.drawing.scale import Pen
 from netviz.drawing.theme import mix
-from netviz.runfile.table import Array
 
 _DISTANCES = 32
 _CHUNK = 1 << 16  # pairs per look-up, to stay in the cache

@@ -5,6 +5,7 @@ from itertools import accumulate
 import numpy as np
 
 from netviz.analysis.explanation import Explanation
+from netviz.arrays import Array
 from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, View
 from netviz.drawing.explain.digits import cells, number
@@ -12,7 +13,7 @@ from netviz.drawing.explain.page import Page
 from netviz.drawing.explain.stage import Beat, Stage
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import unscaled
-from netviz.maths.scoring import Array, answers
+from netviz.maths.scoring import answers
 from netviz.runfile.header import ProbeInfo
 
 

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.collections import CircleCollection, LineCollection, PolyCollection
 from matplotlib.transforms import IdentityTransform
 
+from netviz.arrays import Array
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas
 from netviz.drawing.explain.digits import cells
@@ -15,7 +16,6 @@ from netviz.drawing.explain.page import Units, among
 from netviz.drawing.geometry import Rect
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.theme import contrast
-from netviz.maths.scoring import Array
 
 DOT, NARROWEST_GAP, CAPTIONS = 58, 66, 44
 ARRIVAL, SETTLED = 0.55, 0.9

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.drawing.numbers import figure, tidy
-from netviz.maths.scoring import Array
 
 
 def cells(values: Array) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas
@@ -13,7 +14,6 @@ from netviz.drawing.explain.formula import Formula, Piece
 from netviz.drawing.geometry import Rect
 from netviz.drawing.scale import colours, levels
 from netviz.drawing.theme import mix
-from netviz.maths.scoring import Array
 
 GUTTER, NARROWEST_CELL = 88, 60
 WORDS = 220

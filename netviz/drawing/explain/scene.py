@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 
 from netviz.analysis.explanation import Explanation
+from netviz.arrays import Array
 from netviz.drawing.canvas import HEADING, NORMAL, Canvas
 from netviz.drawing.explain.backward import backward_act
 from netviz.drawing.explain.diagram import DOT, NARROWEST_GAP, Diagram
@@ -21,7 +22,6 @@ from netviz.drawing.network.limits import limit_for
 from netviz.drawing.scale import PLAIN_LIMIT
 from netviz.drawing.theme import choose_theme
 from netviz.errors import NetvizError
-from netviz.maths.scoring import Array
 from netviz.options import Options
 
 MOST_UNITS, NARROWEST_PAGE, GAP, TABS = 10, 580, 44, 350

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.explanation import Explanation
+from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.explain.diagram import Column, Fill, View
 from netviz.drawing.explain.page import Page, Units
 from netviz.drawing.geometry import Rect
 from netviz.maths.network import Values
-from netviz.maths.scoring import Array
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 
 from netviz.analysis.survey import Survey
 from netviz.analysis.wiring import Block, Wiring
+from netviz.arrays import Array
 from netviz.drawing.numbers import round_up
 from netviz.drawing.scale import PLAIN_LIMIT, REACH
 from netviz.options import Options
-from netviz.runfile.table import Array
 
 WIDELY = 3
 """Layers share one scale unless their ranges differ by more than this factor."""

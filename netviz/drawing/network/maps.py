@@ -5,16 +5,16 @@ from math import ceil, prod
 
 import numpy as np
 
-from netviz.analysis.playhead import Playhead, spread
+from netviz.analysis.playhead import Playhead
 from netviz.analysis.survey import Survey
 from netviz.analysis.wiring import Block, Wiring
+from netviz.arrays import Array, spread
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
 from netviz.drawing.numbers import tick
 from netviz.drawing.scale import heat, levels
-from netviz.runfile.table import Array
 
 STRIP = 142
 """The height of the row of maps under a network, captions included."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from netviz.analysis.playhead import Playhead
 from netviz.analysis.wiring import Block
+from netviz.arrays import Array
 from netviz.drawing.artists.shapes import Shapes
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import Canvas
@@ -19,7 +20,6 @@ from netviz.drawing.network.responses import Responses
 from netviz.drawing.network.units import DOT, RING, SQUARE, segments, sides
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.scene import Panel
-from netviz.runfile.table import Array
 
 Colouring = list[tuple[Array, Block]]
 """Positions in a snapshot, with the layer whose scale they are on."""

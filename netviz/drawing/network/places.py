@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from netviz.analysis.wiring import Block
+from netviz.arrays import Array
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.plan import LINE, Plan
-from netviz.runfile.table import Array
 
 ARCS = 34
 """The height kept free above the columns for arcs."""

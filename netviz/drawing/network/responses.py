@@ -3,8 +3,8 @@
 import numpy as np
 
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
-from netviz.analysis.playhead import latest, spread
 from netviz.analysis.wiring import Block
+from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
@@ -15,7 +15,6 @@ from netviz.drawing.theme import mix, rgba
 from netviz.errors import NetvizError
 from netviz.maths.network import forward
 from netviz.runfile.run import Run
-from netviz.runfile.table import Array
 
 GRID = 32
 SHADES = 10

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
-from netviz.runfile.table import Array
+from netviz.arrays import Array
 
 # Inputs are square, and a neuron without a bias is hollow, so neither looks like a bias of zero.
 DOT = Path.unit_circle()

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from netviz.analysis.playhead import spread
+from netviz.arrays import Array, spread
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.probe import ProbePanel
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scoring import parts_right
-from netviz.runfile.table import Array
 
 
 class BitBars(ProbePanel):

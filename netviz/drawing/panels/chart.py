@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 
 from netviz.analysis.curves import Chart, Curve
-from netviz.analysis.playhead import latest, spread
+from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
@@ -16,7 +16,6 @@ from netviz.drawing.numbers import figure, percent
 from netviz.drawing.panels.heading import heading
 from netviz.drawing.panels.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.theme import Theme
-from netviz.runfile.table import Array
 
 SPARSE = 16
 """So few points are each marked, or the line between them would pass for a measurement."""

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from netviz.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import SMALL
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.probe import ProbePanel
 from netviz.drawing.theme import mix
 from netviz.maths.scoring import answers
-from netviz.runfile.table import Array
 
 MOST = 30
 

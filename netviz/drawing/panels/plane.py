@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.artist import Artist
 
-from netviz.analysis.playhead import spread
+from netviz.arrays import Array, spread
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.geometry import Rect
@@ -12,7 +12,6 @@ from netviz.drawing.panels.probe import ProbePanel
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
-from netviz.runfile.table import Array
 
 POINTS = 600
 SHADES = 8

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.numbers import tick
-from netviz.runfile.table import Array
 
 GUTTER, FOOT = 56, 24
 """Room for the numbers to the left of a plot and under it."""

@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from netviz.analysis.playhead import latest
+from netviz.arrays import Array, latest
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import heading
 from netviz.maths.scoring import rows_right
 from netviz.runfile.run import Run
-from netviz.runfile.table import Array
 
 
 class ProbePanel(ABC):

@@ -1,0 +1,25 @@
+"""The files that stand beside a run while it is recorded, and after its process was killed."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Files(NamedTuple):
+    run: Path
+    journal: Path
+    draft: Path
+
+    def remove(self) -> None:
+        for file in self:
+            file.unlink(missing_ok=True)
+
+
+def files_of(run: Path) -> Files:
+    return Files(run, run.with_name(f"{run.name}.journal"), run.with_name(f"{run.name}.draft"))
+
+
+def run_named(path: Path) -> Path:
+    """A killed run leaves only its journal and its draft to be seen, so either name stands for it."""
+    run = path.with_suffix("") if path.suffix in (".journal", ".draft") else path
+    return run if run != path and os.path.exists(files_of(run).journal) else path

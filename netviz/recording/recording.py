@@ -102,8 +102,9 @@ class Recording:
         self.step += 1
         due = self.step == self._due
         if subject.stage.small:
-            subject.stage.copy_small(self.step)
-        self._versions = subject.versions()
+            subject.stage.copy_values(self.step)
+        if subject.evaluator or not subject.stage.small:  # then the last step needs the model as it left it
+            self._versions = subject.versions()
         if due or now > self._stale:
             self._snapshot(subject, "append" if due else "provisional")
             self._plan(subject, now)

@@ -20,12 +20,13 @@ SMALL = 50_000
 """Up to this many values are copied at every step, so the last step is safe whatever happens after it."""
 HELD = 10_000_000
 """Up to this many gradient values are kept alive from one step to the next, in case it was the last."""
+NONE: frozenset[int] = frozenset()
 
 
 class Stage:
     """One snapshot in the making, on the model's device: a row of values and a row of gradients.
 
-    `clear`, `hold_gradients` and `copy_small` run at every step, so they do as little as they can.
+    `clear`, `hold_gradients` and a small model's `copy_values` run at every step, so they do little.
     """
 
     def __init__(self, weights: Sequence[Weight], infos: Sequence[ParameterInfo], double: bool) -> None:
@@ -38,7 +39,7 @@ class Stage:
         self.snapshot_bytes = 2 * sum(self._sizes) * self._dtype.itemsize
         self._strong = size <= HELD
         self._places = [(weight.tensors.get, weight.attribute) for weight in weights]
-        self._sources: dict[Optimizer | None, list[Tensor]] = {}
+        self._sources: dict[Optimizer | None, list[tuple[int, Tensor]]] = {}
         self._allocate(weights[0].value().device)
 
     def _allocate(self, device: torch.device) -> None:
@@ -57,7 +58,7 @@ class Stage:
             for n, info in enumerate(self._infos)
             if info.kept
         }
-        self._plain = all(weight.is_plain() for weight in self._weights)
+        self._plain = not self._partial and all(weight.is_plain() for weight in self._weights)
         self.step: int | None = None
         """Whose values are staged."""
         self.clear()
@@ -69,58 +70,41 @@ class Stage:
 
     def clear(self) -> None:
         """Forget the gradients."""
-        self._held: list[tuple[Tensor, Any, int]] = []
-        self._present: set[int] = set()
+        self._held: list[tuple[int, Any, int]] = []
+        self._present = NONE
 
     def hold_gradients(self, optimizer: Optimizer | None) -> None:
         """Remember an optimizer's gradients, in case a snapshot of this step is wanted after all."""
-        sources = self._sources.get(optimizer) or self._find_sources(optimizer)
-        self._held += [
-            (source, gradient if self._strong else weakref.ref(gradient), gradient._version)
-            for source in sources
-            if (gradient := source.grad) is not None
-        ]
+        for n, source in self._sources.get(optimizer) or self._find_sources(optimizer):
+            if (gradient := source.grad) is not None:
+                self._held.append((n, gradient if self._strong else weakref.ref(gradient), gradient._version))
 
     def copy_gradients(self, optimizer: Optimizer | None) -> None:
-        self._copy_gradients({id(source): source.grad for source in self._find_sources(optimizer)})
+        sources = self._find_sources(optimizer)
+        self._copy_gradients({n: found for n, source in sources if (found := source.grad) is not None})
 
-    def _find_sources(self, optimizer: Optimizer | None) -> list[Tensor]:
-        moved = (
-            {id(tensor) for group in optimizer.param_groups for tensor in group["params"]}
-            if optimizer
-            else None
-        )
-        sources = [
-            source for weight in self._weights if (source := weight.source()) is not None and source.is_leaf
+    def _find_sources(self, optimizer: Optimizer | None) -> list[tuple[int, Tensor]]:
+        """The positions of the weights that an optimizer moves, and the tensors that hold their gradients."""
+        moved = optimizer and {id(tensor) for group in optimizer.param_groups for tensor in group["params"]}
+        sources = self._sources[optimizer] = [
+            (n, source)
+            for n, weight in enumerate(self._weights)
+            if (source := weight.source()) is not None and (id(source) in moved if moved else source.is_leaf)
         ]
-        self._sources[optimizer] = [source for source in sources if moved is None or id(source) in moved]
-        return self._sources[optimizer]
+        return sources
 
-    def _copy_gradients(self, by_source: dict[int, Tensor | None]) -> None:
-        found = ((n, by_source.get(id(weight.source()))) for n, weight in enumerate(self._weights))
-        if gradients := {n: as_real(gradient) for n, gradient in found if gradient is not None}:
+    def _copy_gradients(self, gradients: dict[int, Tensor]) -> None:
+        if gradients:
             self._copy(self._gradients, gradients, norm, slice(-1, None))
-            self._present.update(gradients)
+            self._present = self._present.union(gradients)
 
     def copy_values(self, step: int) -> None:
-        self._copy(
-            self._values, {n: weight.value() for n, weight in enumerate(self._weights)}, summary, slice(-1)
-        )
-        self.step = step
-
-    def copy_small(self, step: int) -> None:
-        """`copy_values` without its checks, for tensors that are stored as they are."""
         tensors = [find(attribute) for find, attribute in self._places]
-        if not self._plain or id(None) in map(id, tensors):
-            self.copy_values(step)
-            return
-        tracking = torch.is_grad_enabled()
-        try:
-            torch._C._set_grad_enabled(False)  # `with torch.no_grad()` costs as much as the copy
-            torch._foreach_copy_(self._values, tensors)  # type: ignore[arg-type]
-            self.step = step
-        finally:
-            torch._C._set_grad_enabled(tracking)
+        if self._plain and id(None) not in map(id, tensors):
+            _copy_all(self._values, tensors)
+        else:
+            self._copy(self._values, dict(enumerate(map(Weight.value, self._weights))), summary, slice(-1))
+        self.step = step
 
     def _copy(
         self,
@@ -129,36 +113,53 @@ class Stage:
         measure: Callable[[Tensor], Tensor],
         columns: slice,
     ) -> None:
-        with torch.no_grad():
-            for row, n in enumerate(self._partial):
-                if n in tensors:
-                    self._statistics[row, columns] = measure(tensors[n])
-                    for axis, indices in self._indices[n]:
-                        tensors[n] = tensors[n].index_select(axis, indices.to(tensors[n].device))
-            dense = [tensor.to_dense() if tensor.is_sparse else tensor for tensor in tensors.values()]
-            torch._foreach_copy_([views[n] for n in tensors], dense)
+        """Of tensors that are stored in part, `measure` fills these `columns` of the statistics."""
+        tensors = {n: as_real(tensor) for n, tensor in tensors.items()}
+        for row, n in enumerate(self._partial):
+            if n in tensors:
+                tensor = tensors[n].detach()
+                self._statistics[row, columns] = measure(tensor)
+                for axis, indices in self._indices[n]:
+                    tensor = tensor.index_select(axis, indices.to(tensor.device))
+                tensors[n] = tensor
+        dense = [tensor.to_dense() if tensor.is_sparse else tensor for tensor in tensors.values()]
+        _copy_all([views[n] for n in tensors], dense)
 
     def snapshot(self, step: int) -> Callable[[], dict[str, Array]]:
         """What is staged, as one row of each table, to be collected once the device has delivered it."""
         if self._held:
             self._copy_gradients(dict(self._unchanged_gradients()))
             self._held = []
-        present = np.array([n in self._present for n in range(len(self._infos))])
-        rows, statistics = fetch(self._rows), fetch(self._statistics) if self._partial else None
+        found, rows = self._present, fetch(self._rows)
+        statistics = fetch(self._statistics) if self._partial else None
 
         def collect() -> dict[str, Array]:
-            row = {"steps": np.array(step, np.int64), "snapshots": rows()}
-            if not present.all():
-                row["snapshots"][1, np.repeat(~present, self._sizes)] = np.nan
+            present = [n in found for n in range(len(self._infos))]
+            tables = {
+                "steps": np.array([step], np.int64),
+                "snapshots": rows()[None],
+                "has_gradient": np.array([present]),
+            }
             if statistics:
-                row["statistics"] = statistics()
-                row["statistics"][~present[self._partial], -1] = np.nan
-            return {name: array[None] for name, array in (row | {"has_gradient": present}).items()}
+                tables["statistics"] = statistics()[None]
+                tables["statistics"][0, [not present[n] for n in self._partial], -1] = np.nan
+            if not all(present):
+                tables["snapshots"][0, 1, ~np.repeat(present, self._sizes)] = np.nan
+            return tables
 
         return collect
 
     def _unchanged_gradients(self) -> Iterable[tuple[int, Tensor]]:
-        for source, held, version in self._held:
+        for n, held, version in self._held:
             gradient = held if self._strong else held()
             if gradient is not None and gradient._version == version:
-                yield id(source), gradient
+                yield n, gradient
+
+
+def _copy_all(targets: list[Tensor], sources: list[Any]) -> None:
+    tracking = torch.is_grad_enabled()
+    try:
+        torch._C._set_grad_enabled(False)  # `with torch.no_grad()` costs as much as a small model's copy
+        torch._foreach_copy_(targets, sources)
+    finally:
+        torch._C._set_grad_enabled(tracking)

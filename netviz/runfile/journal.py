@@ -71,7 +71,7 @@ class Journal:
 
 
 def read_journal(
-    journal: Source, draft: Source | None, check: bool = True
+    journal: Source, draft: Source | None, *, check: bool = True
 ) -> tuple[Header, dict[str, Table]]:
     """Everything up to the first record that is not whole. Who has just written it need not `check` it."""
     tables: dict[str, Table] = {}

@@ -17,8 +17,8 @@ DIRECT = {
     "tasks": {"recording"},
     "analysis": {"runfile", "maths"},
     "drawing": {"analysis", "matplotlib"},
-    "film": {"drawing", "av", "imageio"},
-    "reports": {"film"},
+    "film": {"drawing", "av"},
+    "reports": {"film", "imageio"},
 }
 FRONT = {"api", "cli", "explaining", "reporting"}
 WATCHED = {*DIRECT, *FRONT, "torch", "matplotlib", "av", "imageio"}

@@ -12,7 +12,6 @@ from netviz.film.budget import Rung, rungs
 from netviz.film.frames import Encoder, film
 from netviz.film.pacing import frame_times
 from netviz.film.result import Result, Written
-from netviz.film.stills import FrameFiles, save_still
 from netviz.film.targets import FILMS, Target
 from netviz.options import Options
 from netviz.progress import progress
@@ -47,7 +46,7 @@ def _attempt(scene: Scene, drafts: Drafts, rung: Rung) -> None:
     for target, files in drafts.items():
         if target.is_still:
             with writing(target.path):
-                save_still(scene, scene.end, files[0], target.suffix)
+                _save_still(scene, scene.end, files[0], target.suffix)
     moving = {target: files for target, files in drafts.items() if not target.is_still}
     if not moving:
         return
@@ -57,22 +56,28 @@ def _attempt(scene: Scene, drafts: Drafts, rung: Rung) -> None:
         for target, files in moving.items():
             if target.suffix in (".svg", ".pdf"):
                 for t, file in progress(list(zip(times, files, strict=True)), "Rendering", "frame"):
-                    save_still(scene, t, file, target.suffix)
+                    _save_still(scene, t, file, target.suffix)
             else:
                 encoders[target.path] = stack.enter_context(closing(_encoder(scene, target, files, rung)))
         if encoders:
             film(scene, times, encoders)
 
 
+def _save_still(scene: Scene, t: float, path: Path, suffix: str) -> None:
+    scene.show(t)
+    scene.canvas.figure.savefig(path, format=suffix[1:])
+
+
 def _encoder(scene: Scene, target: Target, files: list[Path], rung: Rung) -> Encoder:
-    if target.numbered:
-        return FrameFiles(files)
     # Imported here, so that a still does not wait for PyAV.
     from netviz.film.gif import Gif
     from netviz.film.mp4 import Mp4
     from netviz.film.palette import Palette
+    from netviz.film.png import Pngs
 
     size, fps = rung.options.size, rung.options.fps
+    if target.numbered:
+        return Pngs(files)
     if target.suffix == ".mp4":
         return Mp4(files[0], size, fps, rung.coarseness)
     return Gif(files[0], size, fps, Palette(scene.canvas), rung.coarseness)

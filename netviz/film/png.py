@@ -1,0 +1,44 @@
+"""Each frame as a PNG of its own."""
+
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import av
+import numpy as np
+
+from netviz.arrays import Array
+
+THREADS = 4
+
+
+class Pngs:
+    """Compressing is slow, so threads share it."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self._paths = iter(paths)
+        self._threads = ThreadPoolExecutor(THREADS)
+        self._jobs: deque[Future[None]] = deque()
+
+    def add(self, frame: Array, count: int) -> None:
+        self._jobs.append(self._threads.submit(_save, frame.copy(), list(islice(self._paths, count))))
+        if len(self._jobs) > THREADS:
+            self._jobs.popleft().result()
+
+    def finish(self) -> None:
+        for job in self._jobs:
+            job.result()
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+
+def _save(frame: Array, paths: list[Path]) -> None:
+    codec = av.CodecContext.create("png", "w")
+    (codec.height, codec.width), codec.pix_fmt, codec.thread_count = frame.shape, "rgb24", 1
+    # Flat colours pack smaller without PNG's row filters, and Pillow spends most of its time on those.
+    codec.options = {"pred": "none", "compression_level": "2"}
+    [packet] = codec.encode(av.VideoFrame.from_numpy_buffer(frame[..., None].view(np.uint8), format="rgba"))
+    for path in paths:
+        path.write_bytes(packet)

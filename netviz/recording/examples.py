@@ -26,7 +26,6 @@ from netviz.recording.probe import Probe
 from netviz.recording.tensors import join_rows, take_rows, tensors_in
 
 TARGET_KEYS = ("labels", "label", "targets", "target", "y")
-WHOLE_SAMPLERS = (SequentialSampler, RandomSampler, WeightedRandomSampler, DistributedSampler)
 
 
 @dataclass(frozen=True)
@@ -120,8 +119,13 @@ def _is_dataset(source: Any) -> bool:
 def _indices(loader: DataLoader[Any]) -> Any:
     """The examples that a loader yields, which are fewer than its data set's if its sampler says so."""
     batches: Any = getattr(loader.batch_sampler, "batch_sampler", loader.batch_sampler)  # Accelerate's shard
-    if isinstance(getattr(batches, "sampler", None), WHOLE_SAMPLERS):
-        return range(len(loader.dataset))  # type: ignore[arg-type]
+    sampler: Any = getattr(batches, "sampler", None)
+    if isinstance(sampler, SequentialSampler | RandomSampler):
+        return range(len(sampler.data_source))
+    if isinstance(sampler, DistributedSampler):
+        return range(len(sampler.dataset))  # type: ignore[arg-type]
+    if isinstance(sampler, WeightedRandomSampler):
+        return np.flatnonzero(sampler.weights.cpu().numpy())
     return sorted(
         {int(n) for batch in copy.deepcopy(batches, {id(loader.dataset): loader.dataset}) for n in batch}
     )

@@ -68,7 +68,7 @@ class Recording:
 
     def _start(self, untouched: bool) -> Subject:
         subject = self._opening.write_for_good(self.scribe, untouched)
-        self._versions = subject.versions()
+        subject.witness.note()
         self._plan(subject, monotonic())
         self._subject = subject
         return subject
@@ -104,7 +104,7 @@ class Recording:
         if subject.stage.small:
             subject.stage.copy_values(self.step)
         if subject.evaluator or not subject.stage.small:  # then the last step needs the model as it left it
-            self._versions = subject.versions()
+            subject.witness.note()
         if due or now > self._stale:
             self._snapshot(subject, "append" if due else "provisional")
             self._plan(subject, now)
@@ -155,7 +155,7 @@ class Recording:
             subject.stage.clear()
         elif self._moved:
             self._complete_step()
-        untouched = subject.versions() == self._versions
+        untouched = subject.witness.agrees()
         if self._stored < self.step and (untouched or subject.stage.step == self.step):
             self._snapshot(subject, "append")
         elif self._stored < self.step and not self._updating:

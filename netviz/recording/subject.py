@@ -16,6 +16,7 @@ from netviz.recording.network import Evidence, Network, find_network
 from netviz.recording.snapshots import Stage
 from netviz.recording.subset import choose
 from netviz.recording.weights import Model, find_weights, parameters
+from netviz.recording.witness import Witness
 from netviz.runfile.header import ParameterInfo
 from netviz.runfile.limits import MAX_NODES
 
@@ -36,6 +37,7 @@ class Subject:
         self.wishes, self.evaluator = wishes, evaluator
         self._weights = find_weights(wishes.model)
         self._parameters = [tensor for tensor in parameters(wishes.model) if not is_lazy(tensor)]
+        self.witness = Witness(self._parameters)
         if wishes.probe is not None and evaluator is None:
             assert isinstance(wishes.model, nn.Module)
             self.evaluator = Evaluator(wishes.probe, wishes.model, self._weights, wishes.loss_fn)
@@ -84,10 +86,6 @@ class Subject:
         with undisturbed(*[loss_fn] if isinstance(loss_fn, nn.Module) else []):
             return name_loss(loss_fn)
 
-    def versions(self) -> list[int]:
-        """Torch counts each tensor's changes in place, so this tells cheaply if a weight was touched."""
-        return [tensor._version for tensor in self._parameters]
-
     def fingerprint(self) -> list[tuple[torch.dtype, complex]]:
-        """Dearer than `versions`, but it also notices writing through `.data`."""
+        """Dearer than the witness, but it notices a change in any one tensor."""
         return [(tensor.dtype, tensor.detach().sum().item()) for tensor in self._parameters]

@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler, TensorDataset
+from torch.utils import data
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import netviz
 from netviz import Probe
@@ -63,9 +64,19 @@ def test_every_form_of_examples_gives_the_same_figures(path, probe):
     assert np.array_equal(run.probe.inputs.read(), X)
 
 
-def test_a_loader_s_sampler_decides_which_examples_are_held_out(path):
-    loader = DataLoader(TensorDataset(X, CLASSES), 4, sampler=SubsetRandomSampler(range(20, 30)))
-    assert np.array_equal(record(path, mlp(4, 3), X, probe=loader).probe.inputs.read(), X[20:])
+@pytest.mark.parametrize(
+    ("sampler", "rows"),
+    [
+        (data.SubsetRandomSampler(range(20, 30)), X[20:]),
+        (data.SequentialSampler(range(10)), X[:10]),
+        (data.RandomSampler(range(10), replacement=True), X[:10]),
+        (data.WeightedRandomSampler([0] * 25 + [1] * 5, 3), X[25:]),
+        (data.DistributedSampler(X, num_replicas=2, rank=0), X),
+    ],
+)
+def test_a_loader_s_sampler_decides_which_examples_are_held_out(path, sampler, rows):
+    loader = DataLoader(TensorDataset(X, CLASSES), 4, sampler=sampler)
+    assert np.array_equal(record(path, mlp(4, 3), X, probe=loader).probe.inputs.read(), rows)
 
 
 def test_held_out_rows_are_scored_apart_and_a_logged_name_wins(path):

@@ -91,14 +91,21 @@ def test_weights_set_after_the_recorder_was_made_are_step_0(path):
     assert np.allclose(run.probe.outputs[0][:, 0], 3 * X.sum(1), atol=1e-5)
 
 
-def test_loading_other_weights_before_closing_does_not_pass_for_the_last_step(path, monkeypatch):
+def through_data(model, state):
+    """As libraries for averaged weights do it. Torch does not count this as a change."""
+    for name, tensor in model.named_parameters():
+        tensor.data.copy_(state[name])
+
+
+@pytest.mark.parametrize("restore", [nn.Module.load_state_dict, through_data])
+def test_loading_other_weights_before_closing_does_not_pass_for_the_last_step(path, monkeypatch, restore):
     def run_and_restore():
         model = mlp(4, 2)
         best, optimizer = copy.deepcopy(model.state_dict()), torch.optim.SGD(model.parameters(), 0.1)
         with netviz.Recorder(model, optimizer, path, every=2, probe=X, overwrite=True):
             train(model, optimizer, 3, X)
             last = model[0].weight.detach().clone()
-            model.load_state_dict(best)
+            restore(model, best)
         return netviz.load(path), last
 
     run, last = run_and_restore()

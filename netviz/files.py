@@ -55,11 +55,3 @@ class Unbuffered(FileIO):
 def numbered(path: Path) -> Iterator[Path]:
     """The names that `run.npz` may be moved aside to: `run-1.npz`, `run-2.npz`, ..."""
     return (path.with_stem(f"{path.stem}-{number}") for number in count(1))
-
-
-def file_size(size: float) -> str:
-    """A number of bytes as people write it, in powers of 1,000."""
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size:.0f} bytes"

@@ -1,7 +1,6 @@
 """A recorded run as a chain of dense layers that `maths` can compute with."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -80,17 +79,15 @@ def dense_layers(run: Run) -> list[Layer]:
     if header.untraced or header.omitted_layers:
         cause = header.untraced or "some layers were not recorded"
         raise _refusal(run, f"its connections are not all known ({cause})")
-    used = [position for position, node in enumerate(header.nodes) if node.used]
-    layers = [run.nodes[position] for position in used if header.nodes[position].kind != "input"]
+    layers = [layer for layer in run.nodes if layer.node.used and layer.kind != "input"]
     for layer in layers:
-        if layer.kind != "dense" or "weight" not in layer.parameters:
+        if layer.kind != "dense":
             raise _refusal(run, f"{layer.name!r} ({layer.kind}) is not a dense layer")
         if any(parameter.info.kept for parameter in layer.parameters.values()):
             raise _refusal(run, f"{layer.name!r} was too large to store whole, and is stored in part")
         if layer.activation not in ACTIVATIONS:
             raise _refusal(run, f"the activation of {layer.name!r}, {layer.activation}, is not supported")
-    links = {(edge.source, edge.target, edge.kind) for edge in header.edges}
-    if not layers or links != {(source, target, "feeds") for source, target in pairwise(used)}:
+    if not layers or not header.is_chain:
         raise _refusal(run, "it has branches or skip connections, and is not one chain of layers")
     names = [parameter.info.name for layer in layers for parameter in layer.parameters.values()]
     if len(set(names)) < len(names):

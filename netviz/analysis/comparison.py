@@ -11,20 +11,11 @@ _PROVENANCE = ("command", "title")
 
 def widths(run: Run) -> list[int] | None:
     """The units from input to output, if the network is a plain chain of dense layers."""
-    nodes = [node for node in run.header.nodes if node.used]
-    chain = [(n, n + 1, "feeds") for n in range(len(nodes) - 1)]
-    links = sorted((edge.source, edge.target, edge.kind) for edge in run.header.edges)
-    if len(nodes) < 2 or links != chain or any(node.kind != "dense" for node in nodes[1:]):
+    layers = [layer for layer in run.nodes if layer.node.used][1:]
+    if not run.header.is_chain or any(layer.kind != "dense" for layer in layers):
         return None
     shapes = [
-        run.parameters[node.parameters["weight"]].info.shape
-        for node in nodes[1:]
-        if "weight" in node.parameters
-    ]
-    if len(shapes) < len(chain) or any(len(shape) != 2 for shape in shapes):
-        return None
-    shapes = [
-        shape[::-1] if node.transposed else shape for shape, node in zip(shapes, nodes[1:], strict=True)
+        layer.parameters["weight"].info.shape[:: -1 if layer.node.transposed else 1] for layer in layers
     ]
     return [shapes[0][1], *(shape[0] for shape in shapes)]
 

@@ -1,4 +1,4 @@
-"""Which metrics share a chart, what they are called there, and their smoothing."""
+"""Which metrics share a chart, and what they are called there."""
 
 import re
 from collections.abc import Sequence
@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from netviz.analysis.smoothing import smoothed
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.runfile.run import Metric, Run
+from netviz.runfile.run import Run
 
 _SPLITS = "train|training|val|valid|validation|eval|test"
 _NAME = re.compile(rf"(?:({_SPLITS})[_/ .-])?(.*?)(?:[_/ .-]({_SPLITS}))?", re.IGNORECASE | re.DOTALL)
@@ -29,6 +30,11 @@ class Curve:
     bits: bool = False
     run: int = 0
 
+    @property
+    def line(self) -> Array:
+        """What the main line follows."""
+        return self.values if self.smooth is None else self.smooth
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -38,6 +44,10 @@ class Chart:
     curves: tuple[Curve, ...]
     shares: bool
     """All values lie between 0 and 1 and read as percentages."""
+
+    @property
+    def subject(self) -> str | None:
+        return _subject(self.name)
 
 
 def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None) -> list[Chart]:
@@ -55,8 +65,13 @@ def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None) -> list[Ch
     return [_chart(name, runs) for name in dict.fromkeys(chosen)]
 
 
+def _subject(name: str) -> str | None:
+    """Whether a metric is an accuracy or a loss, which only its name can tell."""
+    return next((word for word in ("accuracy", "loss") if word in name.lower()), None)
+
+
 def _closest(word: str, names: list[str]) -> str | None:
-    return word if word in names else next((name for name in names if word in name.lower()), None)
+    return word if word in names else next((name for name in names if _subject(name) == word), None)
 
 
 def _parse(name: str) -> tuple[str, str]:
@@ -81,8 +96,8 @@ def _chart(name: str, runs: Sequence[Run]) -> Chart:
     title = name if named else f"{splits.pop().replace('train', 'training')} {name}".strip()
     if name in ("loss", "accuracy"):
         title = title.capitalize()
-    shares = "accuracy" in name.lower() and not any(((c.values < 0) | (c.values > 1)).any() for c in curves)
-    return Chart(name, title, curves, shares)
+    outside = any(((curve.values < 0) | (curve.values > 1)).any() for curve in curves)
+    return Chart(name, title, curves, shares=_subject(name) == "accuracy" and not outside)
 
 
 def _curves(name: str, run: Run) -> list[tuple[str, Curve]]:
@@ -100,33 +115,9 @@ def _curves(name: str, run: Run) -> list[tuple[str, Curve]]:
         if metric.source == "probe":
             split = "held-out" if split else "train"
         values = metric.values
-        if "accuracy" in name.lower() and 1 < np.fmax.reduce(values) <= 100:
+        if _subject(name) == "accuracy" and 1 < np.fmax.reduce(values) <= 100:
             values = values / 100
         label = parts[key] if bits else whole
-        smooth = smoothed(Metric(metric.steps, values)) if metric.source == "log" else None
+        smooth = smoothed(values) if metric.source == "log" else None
         found.append((split, Curve(label, metric.steps, values, smooth, split not in ("", "train"), bits)))
     return sorted(found, key=lambda pair: (pair[1].held_out, not pair[1].bits))
-
-
-def smoothed(metric: Metric) -> Array | None:
-    """A centred mean, so without lag, or None if the values are smooth enough as they are."""
-    finite = np.isfinite(metric.values)
-    values = metric.values[finite]
-    if len(values) < 40:
-        return None
-    with np.errstate(over="ignore", invalid="ignore"):
-        rises = np.diff(values)
-        turns = np.mean(np.sign(rises[1:]) * np.sign(rises[:-1]) < 0)
-        jitter = np.median(np.abs(np.diff(rises)))
-        if turns < 0.25 or jitter <= 0.02 * min(np.median(np.abs(values)), np.ptp(values)):
-            return None
-        # The window opens slowly, as the early fall is steep. Only at the very end does it lean back.
-        position, widest = np.arange(len(values)), max(4, len(values) // 50)
-        ahead = np.minimum(np.minimum(position // 3, position[::-1]), widest)
-        behind = np.maximum(ahead, np.minimum(position // 3, widest // 2))
-        # A running sum would lose every digit after one huge value, so those are capped first.
-        cap = 1e6 * np.median(np.abs(values)) or np.inf
-        sums = np.concatenate([[0], np.cumsum(values.clip(-cap, cap))])
-        result = np.full(len(finite), np.nan)
-        result[finite] = (sums[position + ahead + 1] - sums[position - behind]) / (ahead + behind + 1)
-    return result

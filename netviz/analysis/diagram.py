@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from netviz.errors import NetvizError
 from netviz.runfile.header import Edge, Header
-from netviz.runfile.patterns import matches
+from netviz.runfile.patterns import matches, no_match
+from netviz.words import counted
 
 STACK = 3
 """The most parallel layers in one column."""
@@ -29,8 +29,7 @@ def diagram(header: Header, room: int, patterns: Sequence[str] | None = None, st
     used = [n for n in layers if nodes[n].used] or layers
     wanted = used if patterns is None else [n for n in layers if matches(nodes[n].name, patterns)]
     if patterns and not wanted:
-        names = ", ".join(nodes[n].name for n in layers[:12]) + (", ..." if len(layers) > 12 else "")
-        raise NetvizError(f"No layer matches {','.join(patterns)!r}. The layers are {names}.")
+        raise no_match(patterns, (nodes[n].name for n in layers))
 
     present = sorted({*used, *wanted})
     columns = _columns(header, present, wanted, edges)
@@ -48,14 +47,14 @@ def diagram(header: Header, room: int, patterns: Sequence[str] | None = None, st
     columns = [column[:stack] for column in columns]
 
     shown = {n for column in columns for n in column}
-    counted = [n for n in used if nodes[n].parameters]
-    drawn, total = len(shown.intersection(counted)), len(counted) + header.omitted_layers
+    weighted = [n for n in used if nodes[n].parameters]
+    drawn, total = len(shown.intersection(weighted)), len(weighted) + header.omitted_layers
     unused = len(set(layers) - set(used) - shown)
     notes = [
         f"{drawn} of {total} layers shown" + (", none of the norm layers" if folded else "")
         if drawn < total
         else "",
-        f"{unused} unused layer{'s' * (unused > 1)} left out" if unused else "",
+        f"{counted(unused, 'unused layer')} left out" if unused else "",
         f"connections unknown: {header.untraced}" if header.untraced else "",
         "large layers were recorded in part" if any(info.kept for info in header.parameters) else "",
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from netviz.analysis.chain import Chain
 from netviz.arrays import Array
 from netviz.errors import NetvizError
+from netviz.maths.binary import bits_of
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import scaled
 
@@ -60,7 +61,7 @@ def _target(chain: Chain, expected: Typed) -> Array:
             raise NetvizError(f"--expected must be one of {', '.join(names[:20])}, not {expected!r}.")
         return target_rows(blank, np.array([keys.index(key)]))
     if info.operands and key.isdecimal() and len(key) < 19 and int(key) < 2**count:
-        return (int(key) >> np.arange(count)[None]) % 2.0
+        return bits_of(np.array([int(key)]), count).astype(float)
     target = _numbers("--expected", expected, count, info.output_names)
     if info.kind == "bits" and not np.isin(target, (0, 1)).all():
         raise NetvizError(f"--expected takes bits, each 0 or 1, not {expected!r}.")

@@ -13,6 +13,7 @@ from netviz.maths.differences import H, central_difference
 from netviz.maths.losses import LOSSES, Loss
 from netviz.maths.network import Dense, Gradients, backward, forward
 from netviz.runfile.run import Run
+from netviz.words import counted
 
 TOLERANCE = 1e-5
 MOST_ROWS = 64
@@ -51,7 +52,7 @@ class GradientCheck:
 
     def lines(self) -> Iterator[str]:
         width = max(len("layer"), *(len(name) for name, _ in self.layers))
-        yield f"Step {self.step:,}, {self.loss.title}, {self.rows} example{'s' * (self.rows != 1)}"
+        yield f"Step {self.step:,}, {self.loss.title}, {counted(self.rows, 'example')}"
         yield f"  {'layer':{width}}  parameters  backpropagation  finite differences  worst error"
         for name, check in self.layers:
             remarks = ["ok" if check.passed else "MISMATCH"]

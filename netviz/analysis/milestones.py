@@ -10,7 +10,7 @@ import numpy as np
 
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
 from netviz.analysis.curves import Chart, charts
-from netviz.analysis.verdict import TRAINING, has_nan, is_loss, splits, wrong_parts
+from netviz.analysis.verdict import TRAINING, has_nan, splits, wrong_parts
 from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.network import forward
@@ -34,7 +34,7 @@ class Milestone:
 def milestones(run: Run) -> list[Milestone]:
     """In the order of their steps, and at most one a step."""
     shown = charts([run])
-    loss = next(filter(is_loss, shown), None)
+    loss = next((chart for chart in shown if chart.subject == "loss"), None)
     home = (loss or shown[0]).name if shown else "loss"
     snapshots = range(len(run.steps))
     # No optimizer brings a weight back from NaN, so the first is found by halving.

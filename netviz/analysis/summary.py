@@ -3,8 +3,8 @@
 from math import isfinite
 from typing import Any
 
-from netviz.files import file_size
 from netviz.runfile.run import Layer, Run
+from netviz.words import file_size
 
 
 def summary(run: Run) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from netviz.analysis.diagram import Diagram
 from netviz.analysis.matrix import Matrix, matrix, positions
 from netviz.analysis.survey import Survey
-from netviz.arrays import Array
+from netviz.arrays import Array, largest
 from netviz.errors import NetvizError
 from netviz.runfile.header import Edge
 from netviz.runfile.run import Layer, Run
@@ -134,7 +134,7 @@ class Wiring:
 
     def _most(self, units: Array, moved: Array, total: int, room: int) -> Array:
         count = self._max_units or (total if total <= min(WHOLE, room) else max(1, min(SHOWN, room - 1)))
-        return np.sort(units[np.argsort(-moved, kind="stable")[:count]])
+        return units.take(largest(moved, count))
 
     def _lines(self, source: Block, target: Block, edge: Edge) -> Lines:
         owners, index = _owners(target, edge)
@@ -143,9 +143,9 @@ class Wiring:
         pairs = np.repeat(starts * len(target.units) + ends, index.shape[1])
         sizes = (-np.abs(values[index.ravel()]) for values in (self._survey.last, self._survey.change))
         order = np.lexsort((*sizes, pairs))
-        pairs, largest = np.unique(pairs[order], return_index=True)
+        pairs, firsts = np.unique(pairs[order], return_index=True)
         starts, ends = np.divmod(pairs, len(target.units))
-        return Lines(source, target, starts, ends, index.ravel()[order[largest]], len(pairs) < index.size)
+        return Lines(source, target, starts, ends, index.ravel()[order[firsts]], len(pairs) < index.size)
 
 
 def _block(layer: Layer) -> Block:

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from netviz.files import file_size
 from netviz.tasks.options import ACTIVATIONS, BITS, MOST_BITS, OPTIMIZERS, TASKS, RecordOptions
+from netviz.words import file_size
 
 INTERRUPTED = 130
 

@@ -18,7 +18,7 @@ from matplotlib.transforms import Affine2D
 from numpy.typing import ArrayLike
 
 from netviz.drawing.artists.label import Label
-from netviz.drawing.fonts import font
+from netviz.drawing.fonts import advance, font
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import Theme
 
@@ -110,6 +110,10 @@ class Canvas:
         text = one_line(text)
         properties = font(text, size, bold=bold, mono=mono)
         return float(self._ruler.get_text_width_height_descent(text, properties, False)[0]) / self.zoom
+
+    def advance(self, text: str, size: float) -> float:
+        """Like `measure`, but with the spaces at its ends."""
+        return advance(self._ruler, text, font(text, size)) / self.zoom if text else 0.0
 
     def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
         """The first wording that fits, or else the last one cut short with an ellipsis."""

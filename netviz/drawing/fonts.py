@@ -1,9 +1,10 @@
-"""Fonts that can draw a given text."""
+"""Fonts that can draw a given text, and the room that it takes in them."""
 
 from contextlib import suppress
 from functools import cache
 
 from matplotlib import font_manager
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 
 SANS, MONO = "DejaVu Sans", "DejaVu Sans Mono"
@@ -15,6 +16,14 @@ def font(text: str, size: float, *, bold: bool = False, mono: bool = False) -> F
         families += dict.fromkeys(filter(None, map(_family_with, text)))
     # The generic name is for SVG viewers that lack DejaVu.
     return FontProperties(family=[*families, "sans-serif"], size=size, weight="bold" if bold else "normal")
+
+
+def advance(ruler: RendererAgg, text: str, properties: FontProperties) -> float:
+    """The pixels that a text moves the pen. Extents cover only ink, so it is measured between two bars."""
+    between, bars = (
+        ruler.get_text_width_height_descent(s, properties, False)[0] for s in (f"|{text}|", "||")
+    )
+    return float(between - bars)
 
 
 @cache

@@ -7,6 +7,7 @@ from netviz.analysis.comparison import widths
 from netviz.drawing.canvas import TITLE, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.runfile.run import Run
+from netviz.words import counted
 
 HEIGHT, SUBTITLE = 76, 17
 _SPELLINGS = {"relu": "ReLU", "leaky_relu": "leaky ReLU", "gelu": "GELU", "silu": "SiLU", "elu": "ELU"}
@@ -42,14 +43,8 @@ def describe(run: Run) -> str:
     """For example "8 → 8 → 5, sigmoid, 117 parameters"."""
     chain, layers = widths(run), sum(layer.node.used for layer in run.layers) + run.header.omitted_layers
     whole = chain and len(chain) <= 7 and not run.header.omitted_layers
-    shape = (
-        " → ".join(f"{width:,}" for width in chain or ())
-        if whole
-        else f"{layers:,} layer{'s' * (layers != 1)}"
-    )
+    shape = " → ".join(f"{width:,}" for width in chain or ()) if whole else counted(layers, "layer")
     activations = list(dict.fromkeys(layer.activation for layer in run.layers if layer.activation))
     named = " and ".join(_SPELLINGS.get(name, name.replace("_", " ")) for name in activations[:2])
     count = run.header.parameter_count or run.tables["values"].row_shape[0]
-    return ", ".join(
-        filter(None, [shape, named * (len(activations) <= 2), f"{count:,} parameter{'s' * (count != 1)}"])
-    )
+    return ", ".join(filter(None, [shape, named * (len(activations) <= 2), counted(count, "parameter")]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.drawing.theme import Theme, mix, rgba
+from netviz.maths.activations import sigmoid
 
 PLAIN_LIMIT = 6.0
 """The colour limit at which colour is plain sigmoid(value)."""
@@ -18,7 +19,7 @@ NAN = 254
 _TOP = 126
 _SIZES = np.append(REACH * (np.arange(NAN) // 2 / _TOP) ** 2, [0, 0])
 _SIGNED = np.where(np.arange(256) % 2, -_SIZES, _SIZES)
-_SIGMOID = 1 / (1 + np.exp(-PLAIN_LIMIT * _SIGNED))
+_SIGMOID = sigmoid(PLAIN_LIMIT * _SIGNED)
 
 
 def levels(values: Array, limit: float | Array) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netviz.analysis.curves import Chart, charts
+from netviz.analysis.curves import charts
 from netviz.analysis.milestones import milestones
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
 from netviz.arrays import Array, nearest
@@ -38,7 +38,7 @@ class TrainingScene:
                 f"not {len(runs)} and {networks}."
             )
 
-        shown = [chart for chart in charts(runs, options.metrics) if _panel_name(chart) in options.panels]
+        shown = [c for c in charts(runs, options.metrics) if (c.subject or "loss") in options.panels]
         if networks > MAX_RUNS:  # two rows of networks fill the page
             shown = []
         room_for_answers = "answers" in options.panels and networks == 1 and len(shown) <= 2
@@ -83,8 +83,3 @@ class TrainingScene:
             raise NetvizError(f"--at {step} is outside the run: steps {first:,} to {last:,}.")
         steps = np.concatenate([run.steps for run in self._runs])
         return int(steps[nearest(steps, step)])
-
-
-def _panel_name(chart: Chart) -> str:
-    """The word of --panels that a chart goes with."""
-    return "accuracy" if "accuracy" in chart.name.lower() else "loss"

@@ -4,7 +4,7 @@ from base64 import b64encode
 from dataclasses import dataclass
 from pathlib import Path
 
-from netviz.files import file_size
+from netviz.words import file_size
 
 LARGE_GIF = 10_000_000
 """More than GitHub takes as an attachment."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.scene import Scene
 from netviz.errors import NetvizError
-from netviz.files import file_size, whole, writing
+from netviz.files import whole, writing
 from netviz.film.budget import Rung, rungs
 from netviz.film.frames import Encoder, film
 from netviz.film.pacing import frame_times
@@ -15,6 +15,7 @@ from netviz.film.result import Result, Written
 from netviz.film.targets import FILMS, Target
 from netviz.options import Options
 from netviz.progress import progress
+from netviz.words import file_size
 
 Build = Callable[[Options], Scene]
 Drafts = dict[Target, list[Path]]

@@ -16,8 +16,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from netviz.recording.models import is_compiled, unwrap
 from netviz.recording.tensors import capturing, map_tensors, tensors_in
-from netviz.recording.weights import is_compiled, unwrap
 
 REPLAYED_VALUES = 1 << 16
 """A batch with more values than this is first replayed with fewer rows."""

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from netviz.errors import NetvizError
 from netviz.recording import bare
 from netviz.recording.calls import Call
 from netviz.recording.flow import Flow
 from netviz.recording.isolation import undisturbed
 from netviz.recording.layers import declared
+from netviz.recording.models import Model, join
 from netviz.recording.tracing import MAX_USES, Tracer
-from netviz.recording.weights import Model, Weight, join
+from netviz.recording.weights import Weight
 from netviz.runfile.header import Edge, Node
 from netviz.runfile.limits import MAX_NODES
-from netviz.runfile.patterns import matches
+from netviz.runfile.patterns import matches, no_match
 from netviz.runfile.validation import validate_node
 
 Evidence = list[Call] | Tensor
@@ -42,8 +42,7 @@ class Network:
         chosen = {n for n, node in enumerate(self.nodes) if _is_chosen(node, patterns)}
         names = list(dict.fromkeys(node.name for node in self.nodes if node.parameters))
         if not chosen:
-            some = ", ".join(names[:6]) + ", ..." * (len(names) > 6)
-            raise NetvizError(f"No layer matches {', '.join(patterns)}. The model's layers are {some}.")
+            raise no_match(patterns, names)
         ends = {end for e in self.edges if {e.source, e.target} & chosen for end in (e.source, e.target)}
         kept = sorted(chosen | {n for n in ends if not self.nodes[n].parameters})
         place = {old: new for new, old in enumerate(kept)}

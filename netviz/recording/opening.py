@@ -11,10 +11,10 @@ from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording import history
 from netviz.recording.calls import Call, Listener
+from netviz.recording.models import parameters
 from netviz.recording.scribe import Record, Scribe
 from netviz.recording.subject import Subject, Wishes
 from netviz.recording.warning import warn
-from netviz.recording.weights import parameters
 from netviz.runfile.header import MetricInfo
 from netviz.runfile.run import Run
 

@@ -16,11 +16,11 @@ from netviz.errors import NetvizError
 from netviz.recording import process
 from netviz.recording.hooks import Hooks, find_optimizers
 from netviz.recording.losses import LossFunction
+from netviz.recording.models import Model, checked
 from netviz.recording.provenance import first_header
 from netviz.recording.recording import Recording
 from netviz.recording.subject import Wishes
 from netviz.recording.warning import warn
-from netviz.recording.weights import Model, checked
 from netviz.runfile.claim import Claim
 from netviz.runfile.limits import MAX_STEP
 from netviz.runfile.patterns import split_patterns

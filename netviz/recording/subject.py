@@ -12,10 +12,11 @@ from netviz.recording.calls import Call
 from netviz.recording.evaluation import Evaluator
 from netviz.recording.isolation import undisturbed
 from netviz.recording.losses import LossFunction, name_loss
+from netviz.recording.models import Model, parameters
 from netviz.recording.network import Evidence, Network, find_network
 from netviz.recording.snapshots import Stage
 from netviz.recording.subset import choose
-from netviz.recording.weights import Model, find_weights, parameters
+from netviz.recording.weights import find_weights
 from netviz.recording.witness import Witness
 from netviz.runfile.header import ParameterInfo
 from netviz.runfile.limits import MAX_NODES

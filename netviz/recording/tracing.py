@@ -17,8 +17,9 @@ from netviz.recording.calls import Call
 from netviz.recording.flow import Flow, compact, elements_of, merged, units_of
 from netviz.recording.graph import Graph
 from netviz.recording.layers import Layout, Use, describe
+from netviz.recording.models import named_modules
 from netviz.recording.tensors import map_tensors, named_tensors, tensors_in
-from netviz.recording.weights import Weight, named_modules
+from netviz.recording.weights import Weight
 from netviz.runfile.header import Node
 
 MAX_USES = 6

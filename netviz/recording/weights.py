@@ -1,6 +1,5 @@
-"""A model's weights under their true names, whatever wraps the model or computes the weights."""
+"""A model's weights under their true names, whether they are stored, tied, pruned or computed."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,39 +13,11 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from netviz.errors import NetvizError
 from netviz.recording.isolation import undisturbed
-
-Model = nn.Module | Mapping[str, Tensor]
+from netviz.recording.models import Model, join, named_modules
 
 # The hooks that compute a weight before each forward pass, with the endings of what they compute it from.
 COMPUTING_HOOKS = {BasePruningMethod: ("_orig",), SpectralNorm: ("_orig",), WeightNorm: ("_g", "_v")}
-
-
-def is_compiled(module: nn.Module) -> bool:
-    return "_orig_mod" in module._modules
-
-
-def unwrap(module: nn.Module) -> nn.Module:
-    """The user's own module inside torch.compile, DataParallel and DistributedDataParallel."""
-    if is_compiled(module):
-        return unwrap(module.get_submodule("_orig_mod"))
-    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return unwrap(module.module)
-    return module
-
-
-def named_modules(module: nn.Module, name: str = "") -> Iterator[tuple[str, nn.Module]]:
-    """As torch names them, less the wrappers and the machinery of parametrizations."""
-    module = unwrap(module)
-    yield name, module
-    for key, child in module._modules.items():
-        if child is not None and not (key == "parametrizations" and is_parametrized(module)):
-            yield from named_modules(child, join(name, key))
-
-
-def join(parent: str, name: str) -> str:
-    return f"{parent}.{name}" if parent else name
 
 
 @dataclass(eq=False)
@@ -141,44 +112,3 @@ def _computing_hooks(module: nn.Module) -> dict[str, Any]:
 
 def _endings(hook: object) -> tuple[str, ...]:
     return next((endings for kind, endings in COMPUTING_HOOKS.items() if isinstance(hook, kind)), ())
-
-
-def parameters(model: Model) -> list[Tensor]:
-    tensors = model.parameters() if isinstance(model, nn.Module) else model.values()
-    return list({id(tensor): tensor for tensor in tensors}.values())
-
-
-def checked(model: object) -> Model:
-    """The unwrapped model, if it can be recorded."""
-    if isinstance(model, Mapping) and all(
-        isinstance(k, str) and torch.is_tensor(v) for k, v in model.items()
-    ):
-        found: Model = model
-    elif isinstance(model, nn.Module):
-        found = unwrap(model)
-    else:
-        raise NetvizError(
-            f"The model must be a torch.nn.Module or a dict of tensors by name, not {type(model).__name__}."
-        )
-    tensors = parameters(found)
-    if _is_sharded(found, tensors):
-        raise NetvizError(
-            "This model is sharded (FSDP or DTensor), and reading a weight would need every rank. "
-            "Record it under DistributedDataParallel or in one process."
-        )
-    if not tensors:
-        raise NetvizError("The model has no parameters, so there is nothing to record.")
-    if any(tensor.is_meta for tensor in tensors):
-        raise NetvizError("The model is on the meta device. Give it real weights before recording it.")
-    return found
-
-
-def _is_sharded(model: Model, tensors: list[Tensor]) -> bool:
-    # Nothing can be an instance of a class that was never imported, and importing these is slow.
-    fsdp = getattr(sys.modules.get("torch.distributed.fsdp"), "FullyShardedDataParallel", ())
-    dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
-    modules = model.modules() if isinstance(model, nn.Module) else ()
-    return any(isinstance(module, fsdp) for module in modules) or any(
-        isinstance(tensor, dtensor) or hasattr(tensor, "_fsdp_flattened") or hasattr(tensor, "ds_id")
-        for tensor in tensors
-    )

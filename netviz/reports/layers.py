@@ -13,6 +13,7 @@ from netviz.drawing.theme import Theme
 from netviz.reports.plots import Readout, Trace, WebPlot, band, line, notes
 from netviz.runfile.patterns import matches
 from netviz.runfile.run import Layer, Parameter, Run
+from netviz.words import counted, layer_title
 
 BLOW_UP = 1e3
 """Weights this many times the first ones, or than 1, are off the scale."""
@@ -33,7 +34,7 @@ def layer_plots(run: Run, across: Axis, theme: Theme, patterns: Sequence[str] | 
     with np.errstate(all="ignore"):  # a diverged run has infinite weights
         return [
             LayerPlots(
-                f"layer {layer.name}" if layer.name.isdecimal() else layer.name or "model",
+                layer_title(layer.name),
                 _about(layer),
                 _weights(run, layer, across, theme),
                 _gradients(run, layer, across, theme),
@@ -67,12 +68,7 @@ def _about(layer: Layer) -> str:
     infos = [parameter.info for parameter in layer.parameters.values()]
     count = sum(prod(info.shape) for info in infos)
     partial = "stored in part, measured whole" * any(info.kept for info in infos)
-    facts = [
-        layer.kind,
-        f"{count:,} parameter{'s' * (count != 1)}",
-        "never used" * (not layer.node.used),
-        partial,
-    ]
+    facts = [layer.kind, counted(count, "parameter"), "never used" * (not layer.node.used), partial]
     return ", ".join(filter(None, facts))
 
 
@@ -97,12 +93,10 @@ def _gradients(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot | 
     some, norms = gradient_norm(list(layer.parameters.values()))
     if not some.any():
         return None
-    positive = norms[np.isfinite(norms) & (norms > 0)]
-    wide = positive.size and positive.max() > 8 * positive.min()
-    up = Axis(positive.min() / 1.15, positive.max() * 1.15, log=True) if wide else Axis.around(norms)
+    up = Axis.logarithmic(norms[np.isfinite(norms) & (norms > 0)]) or Axis.around(norms)
     colour = theme.series[4]
     trace = Trace(line(across, up, run.steps[some], norms, COLUMNS), colour)
-    floor = "zero is drawn at the bottom" * bool(wide and (norms == 0).any())
+    floor = "zero is drawn at the bottom" * bool(up.log and (norms == 0).any())
     return WebPlot(
         "Gradient norm", across, up, [trace], [Readout(_change(norms), colour)], notes([floor], up, [norms])
     )

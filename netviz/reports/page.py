@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from netviz import __version__
 from netviz.analysis.curves import charts
+from netviz.analysis.mistakes import Mistake, mistakes
 from netviz.analysis.timeline import Clock
-from netviz.analysis.verdict import Mistake, mistakes
 from netviz.drawing.header import default_title
 from netviz.drawing.panels.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme

@@ -7,8 +7,7 @@ import numpy as np
 
 from netviz.analysis.curves import Chart
 from netviz.arrays import Array, latest
-from netviz.drawing.numbers import figure, percent
-from netviz.drawing.panels.chart import curve_colours, thinned, value_axis
+from netviz.drawing.panels.curves import coloured_curves, reading, thinned, value_axis
 from netviz.drawing.panels.plot import Axis
 from netviz.drawing.theme import Theme
 
@@ -49,21 +48,16 @@ def curve_plot(
     chart: Chart, across: Axis, theme: Theme, names: Sequence[str], frames: Sequence[int]
 ) -> WebPlot:
     """With several runs, colour tells the run and dashes the split, as in the film."""
-    compared = len(names) > 1
-    curves = [curve for curve in chart.curves if not (compared and curve.bits)]
-    colours = [theme.series[curve.run] for curve in curves] if compared else curve_colours(theme, chart)
-    up, written = (
-        (Axis(0, 1, percent=True), percent) if chart.shares else (value_axis(curves, chart.name), figure)
-    )
+    curves, colours = coloured_curves(theme, chart, len(names))
+    up = value_axis(chart, curves)
     traces, readouts = [], []
     for curve, colour in zip(curves, colours, strict=True):
         style = "dashed" if curve.held_out and not all(other.held_out for other in curves) else "line"
         if curve.smooth is not None:
             traces.append(Trace(line(across, up, curve.steps, curve.values), colour, "raw"))
-        shown = curve.values if curve.smooth is None else curve.smooth
-        traces.append(Trace(line(across, up, curve.steps, shown), colour, style))
+        traces.append(Trace(line(across, up, curve.steps, curve.line), colour, style))
         points = [latest(curve.steps, step) for step in frames]
-        values = [written(float(curve.values[point])) if point >= 0 else "–" for point in points]
+        values = [reading(chart, curve.values[point]) if point >= 0 else "–" for point in points]
         readouts.append(
             Readout(", ".join(filter(None, [names[curve.run], curve.label])), colour, style, values)
         )

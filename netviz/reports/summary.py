@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from netviz.analysis.comparison import labels
 from netviz.analysis.milestones import Milestone, milestones
-from netviz.analysis.verdict import HELD_OUT, TRAINING, Count, Score, Verdict, is_loss, verdict
+from netviz.analysis.verdict import HELD_OUT, TRAINING, Count, Score, Verdict, verdict
 from netviz.drawing.numbers import figure, percent
+from netviz.drawing.panels.curves import reading
 from netviz.runfile.run import ProbeRecord, Run
+from netviz.words import counted
 
 _STATES = {"recording": "The recording had not finished.", "interrupted": "The recording was interrupted."}
 
@@ -82,9 +84,7 @@ def _headline(run: Run, end: Verdict) -> str:
         text = f"RMS error {results}" if run.probe.info.kind == "values" else f"{results} right"
         return f"{text[0].upper()}{text[1:]} at step {run.probe.steps[-1]:,}."
     if end.readings:
-        last = ", ".join(
-            f"{r.name} {(percent if r.chart.shares else figure)(r.value)}" for r in end.readings[:4]
-        )
+        last = ", ".join(f"{r.name} {reading(r.chart, r.value)}" for r in end.readings[:4])
         return f"Last recorded: {last}."
     return "Nothing to judge by: no metric was logged, and no probe has targets."
 
@@ -111,12 +111,14 @@ def _caveats(run: Run, end: Verdict) -> list[str]:
 
 def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], Cell]:
     cells = {}
-    for reading in end.readings:
-        chart, logged = reading.chart, reading.source == "log"
-        measure = "Loss" if is_loss(chart) else "Accuracy" if chart.name == "accuracy" else chart.name
-        origin = f"{reading.name} as logged " if logged else ""
-        cell = Cell((percent if chart.shares else figure)(reading.value), f"{origin}at step {reading.step:,}")
-        cells[reading.name if (measure, reading.split) in cells else measure, reading.split] = cell
+    for last in end.readings:
+        chart, logged = last.chart, last.source == "log"
+        measure = (
+            "Loss" if chart.subject == "loss" else "Accuracy" if chart.name == "accuracy" else chart.name
+        )
+        origin = f"{last.name} as logged " if logged else ""
+        cell = Cell(reading(chart, last.value), f"{origin}at step {last.step:,}")
+        cells[last.name if (measure, last.split) in cells else measure, last.split] = cell
     for split, score in end.scores.items():
         assert run.probe
         info = run.probe.info
@@ -126,9 +128,7 @@ def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], Cell]:
             measure = f"{'whole ' * bool(score.parts)}{info.noun} right"
             cells[measure[0].upper() + measure[1:], split] = _share(score.answers)
         if score.error is not None:
-            cells["RMS error", split] = Cell(
-                figure(score.error), f"on {score.rows:,} example{'s' * (score.rows > 1)}"
-            )
+            cells["RMS error", split] = Cell(figure(score.error), f"on {counted(score.rows, 'example')}")
     return cells
 
 

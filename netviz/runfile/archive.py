@@ -10,10 +10,10 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 from numpy.lib import format as npy
 
 from netviz.errors import NetvizError
-from netviz.files import file_size
 from netviz.runfile.header import Header, decode_header
 from netviz.runfile.limits import MAX_UNPACKED_BYTES
 from netviz.runfile.table import Source, Table
+from netviz.words import file_size
 
 # The end of a zip member's local header: the lengths of its name and of its extra field.
 LOCAL_HEADER = struct.Struct("<26xHH")

@@ -1,6 +1,7 @@
 """The run file's JSON header: everything about a run that is not an array."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import prod
 from typing import Any, Literal
 
@@ -144,6 +145,13 @@ class Header:
     versions: dict[str, str] = field(default_factory=dict)
     steps_per_epoch: float | None = None
     state: Literal["recording", "finished", "interrupted"] = "recording"
+
+    @property
+    def is_chain(self) -> bool:
+        """Each node in use feeds the next, and there is no other connection."""
+        used = [position for position, node in enumerate(self.nodes) if node.used]
+        links = {(edge.source, edge.target, edge.kind) for edge in self.edges}
+        return bool(links) and links == {(source, target, "feeds") for source, target in pairwise(used)}
 
 
 def encode_header(header: Header) -> bytes:

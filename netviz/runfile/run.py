@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from netviz.arrays import Array
 from netviz.runfile.header import STATISTICS, Header, Node, ParameterInfo, ProbeInfo
 from netviz.runfile.table import Table
+from netviz.words import counted, first_few
 
 
 @dataclass(frozen=True)
@@ -217,12 +218,9 @@ class Run:
 
     def __repr__(self) -> str:
         header, steps = self.header, self.steps
-        last = ", ".join(
-            f"{name} {metric.values[-1]:.4g}" for name, metric in islice(self.metrics.items(), 4)
-        )
         facts = (
-            f"{len(steps):,} snapshot{'s' * (len(steps) > 1)} to step {steps[-1]:,} ({header.state})",
-            f"{len(self.layers)} layer{'s' * (len(self.layers) > 1)}, {header.parameter_count:,} parameters",
-            last + ", ..." * (len(self.metrics) > 4),
+            f"{counted(len(steps), 'snapshot')} to step {steps[-1]:,} ({header.state})",
+            f"{counted(len(self.layers), 'layer')}, {counted(header.parameter_count, 'parameter')}",
+            first_few([f"{name} {metric.values[-1]:.4g}" for name, metric in self.metrics.items()], 4),
         )
         return f"<Run {header.title or self.path.name!r}: {'; '.join(filter(None, facts))}>"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.maths.binary import bits_of
 from netviz.tasks.recipe import Recipe
 from netviz.tasks.task import Task, numbered
 
@@ -23,11 +23,6 @@ ADDERS = {
     5: (16, replace(BOLD, weight_decay=1e-4)),
     6: (16, replace(BOLD, weight_decay=2e-5)),
 }
-
-
-def binary(numbers: Array, bits: int) -> Array:
-    """(rows,) → (rows, bits), lowest bit first."""
-    return (numbers[:, None] >> np.arange(bits)) & 1
 
 
 def xor() -> Task:
@@ -54,8 +49,8 @@ def adder(bits: int) -> Task:
     hidden, recipe = ADDERS[bits]
     return Task(
         f"Learning {bits}-bit addition",
-        np.hstack([binary(a, bits), binary(b, bits)]),
-        binary(a + b, bits + 1),
+        np.hstack([bits_of(a, bits), bits_of(b, bits)]),
+        bits_of(a + b, bits + 1),
         "bits",
         input_names=numbered("a", bits) + numbered("b", bits),
         output_names=numbered("s", bits + 1),

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from netviz.tasks.logic import binary
+from netviz.maths.binary import bits_of
 from netviz.tasks.recipe import Recipe
 from netviz.tasks.task import Task, numbered
 
 
 def perceptron(outputs: int) -> Task:
     """Of ten inputs, are more on among the first five than the last? And among the odd than the even?"""
-    patterns = binary(np.arange(2**10), 10)
+    patterns = bits_of(np.arange(2**10), 10)
     patterns = patterns[patterns.sum(axis=1) % 2 == 1]  # an odd number cannot tie
     sides = np.column_stack([np.repeat([1, -1], 5), np.tile([1, -1], 5)])
     return Task(

@@ -4,11 +4,12 @@ import numpy as np
 
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.training import Training
+from netviz.words import counted
 
 
 def closing_line(training: Training, steps: int) -> str:
     """Such as "256 of 256 training sums right after 1,500 steps."."""
-    after = f"after {steps:,} step{'s' * (steps != 1)}"
+    after = f"after {counted(steps, 'step')}"
     if _diverged(training):
         return f"Training diverged: {after}, the outputs are no longer numbers."
     splits = [False, True] if training.held_out.any() else [False]

@@ -12,6 +12,7 @@ from netviz.tasks.columns import Column, read_columns
 from netviz.tasks.recipe import GENERAL
 from netviz.tasks.sheet import read_sheet
 from netviz.tasks.task import Task
+from netviz.words import first_few
 
 MOST_CATEGORIES = 60
 MOST_NUMBERED_CLASSES = 10
@@ -99,7 +100,7 @@ def _flaw(column: Column) -> str | None:
 
 
 def _left_out(rows: Array, total: int) -> str:
-    listed = ", ".join(map(str, rows[:5])) + (", …" if len(rows) > 5 else "")
+    listed = first_few(rows.tolist(), 5)
     return f"Left out {len(rows):,} of {total:,} rows for empty cells (row{'s' * (len(rows) > 1)} {listed})."
 
 

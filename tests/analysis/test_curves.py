@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from netviz import NetvizError
-from netviz.analysis.curves import charts, smoothed
-from netviz.runfile.run import Metric
+from netviz.analysis.curves import charts
 from tests.runs import adder, drifting
 
 
@@ -44,21 +43,3 @@ def test_metrics_can_be_picked_and_a_wrong_name_lists_them(tmp_path):
 
 def test_without_loss_or_accuracy_other_metrics_are_shown(tmp_path):
     assert [chart.name for chart in charts([logged(tmp_path, reward=[1, 2])])] == ["reward"]
-
-
-def test_smoothing_removes_noise_without_lag():
-    steps = np.arange(2000)
-    truth = np.where(steps < 1000, 2.0, 1.0)
-    smooth = smoothed(Metric(steps, truth + np.random.default_rng(0).normal(0, 0.1, 2000)))
-    assert abs(np.argmax(smooth < 1.5) - 1000) <= 3
-    assert smooth[200:900].std() < 0.02
-
-
-def test_a_smooth_curve_is_left_alone():
-    assert smoothed(Metric(np.arange(500), np.exp(-np.arange(500) / 50))) is None
-
-
-def test_one_huge_value_does_not_spoil_the_smoothing_after_it():
-    values = 1 + np.random.default_rng(0).normal(0, 0.1, 1000)
-    values[100] = 1e30
-    assert smoothed(Metric(np.arange(1000), values))[200:990] == pytest.approx(1, abs=0.15)

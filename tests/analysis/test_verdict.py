@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from netviz.analysis.verdict import Count, Mistake, mistakes, verdict
+from netviz.analysis.mistakes import Mistake, mistakes
+from netviz.analysis.verdict import Count, verdict
 from netviz.runfile.header import ProbeInfo
 from tests.runs import adder, dense, drifting, probe_tables
 

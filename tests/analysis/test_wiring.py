@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -90,6 +92,14 @@ def test_a_deep_model_shows_its_ends_and_counts_the_rest(tmp_path):
     assert shown.columns == [[0], [1], [2], [3], [4], [], [20]]
     assert shown.notes == ["5 of 20 layers shown"]
     assert all(edge.target != 20 for edge in shown.edges)
+
+
+def test_a_layer_that_was_never_used_is_left_out_and_counted(tmp_path):
+    nodes = [layer("a", "dense", 2), replace(layer("b", "dense", 2), used=False)]
+    shown = diagram(
+        build(tmp_path / "r.npz", {"a": counting(2, 2), "b": counting(2, 2)}, nodes, []).header, 6
+    )
+    assert (shown.columns, shown.notes) == ([[0]], ["1 unused layer left out"])
 
 
 def test_layers_are_chosen_by_pattern(tmp_path):

@@ -320,5 +320,5 @@ def test_layers_chooses_by_pattern(path):
     assert names(run) == ["blocks.1.0", "blocks.1.2", "head"]
     assert connections(run) == {"blocks.1.0 > blocks.1.2"}
     assert (len(run.parameters), run.header.omitted_layers) == (6, 5)
-    with pytest.raises(netviz.NetvizError, match=r"No layer matches tail\. The model's layers are 0, 2"):
+    with pytest.raises(netviz.NetvizError, match=r"No layer matches 'tail'\. The layers are 0, 2"):
         netviz.Recorder(mlp(4, 3, 2), path=path, layers="tail")

@@ -1,7 +1,8 @@
 """Text that changes from frame to frame."""
 
 import re
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 from matplotlib.backend_bases import RendererBase
@@ -13,6 +14,7 @@ from matplotlib.text import Text
 from netviz.arrays import Array
 from netviz.drawing.artists import filming
 from netviz.drawing.artists.pixels import on_screen, stamp
+from netviz.drawing.fonts import advance
 
 _PAD = 4
 
@@ -37,31 +39,41 @@ class Label(Text):
         return stamp(renderer, *self._drawn[1:])
 
     def _compose(self, dpi: float) -> tuple[Array, float]:
-        font = self.get_fontproperties()
-        pieces = [_piece(piece, font, dpi) for piece in re.findall(r"[0-9]|[^0-9]+", self.get_text())]
-        width = sum(advance for _, advance in pieces)
+        piece = _pieces(self.get_fontproperties(), dpi)
+        pieces = [piece(text) for text in re.findall(r"[0-9]|[^0-9]+", self.get_text())]
+        width = sum(step for _, step in pieces)
         cover = np.zeros((len(pieces[0][0]), int(width) + 2 * _PAD + 2), np.uint8)
         x = 0.0
-        for picture, advance in pieces:
+        for picture, step in pieces:
             place = cover[:, round(x) : round(x) + picture.shape[1]]
             np.maximum(place, picture, out=place)
-            x += advance
-        *colour, opacity = to_rgba(self.get_color(), self.get_alpha())
-        shades = np.rint(np.column_stack([np.tile(colour, (256, 1)) * 255, np.arange(256) * opacity]))
-        return shades.astype(np.uint8).take(cover, axis=0), width
+            x += step
+        return _shades(to_rgba(self.get_color(), self.get_alpha())).take(cover, axis=0), width
 
 
 def _baseline(height: int) -> int:
     return height * 3 // 4
 
 
-@lru_cache(maxsize=2048)
-def _piece(text: str, font: FontProperties, dpi: float) -> tuple[Array, float]:
+@lru_cache(maxsize=64)
+def _shades(colour: tuple[float, ...]) -> Array:
+    """(256, 4) bytes by coverage."""
+    shades: Array = np.rint(
+        np.column_stack([np.tile(colour[:3], (256, 1)) * 255, np.arange(256) * colour[3]])
+    )
+    return shades.astype(np.uint8)
+
+
+@lru_cache(maxsize=64)
+def _pieces(font: FontProperties, dpi: float) -> Callable[[str], tuple[Array, float]]:
+    """A cache for each font, as fonts are slow to compare."""
+    return lru_cache(maxsize=512)(partial(_piece, font, dpi))
+
+
+def _piece(font: FontProperties, dpi: float, text: str) -> tuple[Array, float]:
     """The coverage of a piece of text, and how far it moves the pen."""
-    ruler = RendererAgg(1, 1, dpi)
-    # Extents cover only the ink, so the advance is measured between two bars.
-    between, bars = (ruler.get_text_width_height_descent(s, font, False)[0] for s in (f"|{text}|", "||"))
-    advance, height = max(0, between - bars), int(font.get_size_in_points() * dpi / 72 * 1.5) + 2
-    renderer = RendererAgg(int(advance) + 2 * _PAD, height, dpi)
+    step = max(0, advance(RendererAgg(1, 1, dpi), text, font))
+    height = int(font.get_size_in_points() * dpi / 72 * 1.5) + 2
+    renderer = RendererAgg(int(step) + 2 * _PAD, height, dpi)
     renderer.draw_text(renderer.new_gc(), _PAD, _baseline(height), text, font, 0)
-    return np.array(renderer.buffer_rgba())[..., 3].copy(), advance
+    return np.array(renderer.buffer_rgba())[..., 3].copy(), step

@@ -11,6 +11,7 @@ from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, View
 from netviz.drawing.explain.digits import cells, number
 from netviz.drawing.explain.page import Page
 from netviz.drawing.explain.stage import Beat, Stage
+from netviz.maths.binary import number_of
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
@@ -71,17 +72,13 @@ def _unscaled(story: Explanation, values: Array) -> Array:
     return unscaled(values[0], story.chain.probe.info.target_scaling)
 
 
-def _whole_number(bits: Array) -> str:
-    return str(sum(int(bit) << place for place, bit in enumerate(bits)))
-
-
 def _question(story: Explanation) -> str:
     """Such as "3 + 5 = ", where the inputs spell out numbers."""
     info, x = story.chain.probe.info, story.example.x[0]
     if not info.operands or not np.isin(x, (0, 1)).all():
         return ""
     operands = np.split(x, list(accumulate(operand.bits for operand in info.operands)))[:-1]
-    return f" {info.operator} ".join(map(_whole_number, operands)) + " = "
+    return f" {info.operator} ".join(str(number_of(bits)) for bits in operands) + " = "
 
 
 def _rule(info: ProbeInfo) -> str:
@@ -106,7 +103,7 @@ def _in_words(info: ProbeInfo, answer: Array) -> str:
     if info.kind == "classes":
         return names[answer.argmax()] if names else f"class {answer.argmax()}"
     if info.operands:
-        return _whole_number(answer)
+        return str(number_of(answer))
     if len(answer) > (8 if info.kind == "bits" else 2):
         return f"{len(answer):,} {info.kind}"
     text = ", ".join(number(value, 4) for value in answer)

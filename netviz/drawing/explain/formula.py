@@ -31,12 +31,12 @@ class Formula:
         for piece in pieces:
             markup, colour = (piece, canvas.theme.text) if isinstance(piece, str) else piece
             for space, base, above, below in _PARTS.findall(markup):
-                x += self._advance(space, size)
+                x += canvas.advance(space, size)
                 self._letters.append(_Letters(x, 0, base.rstrip(), size, colour))
-                x += self._advance(base, size)
+                x += canvas.advance(base, size)
                 self._letters.append(_Letters(x, -0.52 * small, above, small, colour))
                 self._letters.append(_Letters(x, 0.52 * small, below, small, colour))
-                x += max(self._advance(above, small), self._advance(below, small))
+                x += max(canvas.advance(above, small), canvas.advance(below, small))
         self.width = x
 
     def write(self, x: float, y: float) -> float:
@@ -45,10 +45,6 @@ class Formula:
             if text:
                 self._canvas.text(x + right, y + down, text, size, colour, changing=True)
         return x + self.width
-
-    def _advance(self, text: str, size: float) -> float:
-        # A measure covers only the ink, so spaces are measured between two bars.
-        return self._canvas.measure(f"|{text}|", size) - self._canvas.measure("||", size) if text else 0.0
 
 
 def fraction(canvas: Canvas, x: float, y: float, over: str, under: str, colour: str) -> float:

@@ -18,8 +18,7 @@ from netviz.drawing.explain.update import update
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import HEIGHT, draw_header
 from netviz.drawing.network.legend import BAR, colour_bar
-from netviz.drawing.network.limits import limit_for
-from netviz.drawing.scale import PLAIN_LIMIT
+from netviz.drawing.network.limits import automatic_limit
 from netviz.drawing.theme import choose_theme
 from netviz.errors import NetvizError
 from netviz.options import Options
@@ -103,8 +102,7 @@ def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -
         for layer, before, after in zip(story.chain.layers, columns, columns[1:], strict=False)
     ]
     largest = float(np.quantile(np.abs(np.concatenate(in_sight)), 0.95))
-    automatic = PLAIN_LIMIT if 2 <= largest <= 10 * PLAIN_LIMIT else limit_for(largest)
-    limit = automatic if options.color_limit == "auto" else options.color_limit
+    limit = automatic_limit(largest) if options.color_limit == "auto" else options.color_limit
     return Stage(canvas, page, story, columns, limit), network
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.explanation import Explanation
-from netviz.arrays import Array
+from netviz.arrays import Array, largest
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.explain.diagram import Column, Fill, View
 from netviz.drawing.explain.page import Page, Units
@@ -77,9 +77,7 @@ def choose_columns(story: Explanation, most: int) -> list[Column]:
     columns = []
     for c, signal in enumerate([*signals, outputs]):
         total = len(signal)
-        units = Units(
-            np.sort(np.argsort(-signal, kind="stable")[: total if total <= most else min(most, 8) - 1]), total
-        )
+        units = Units(largest(signal, total if total <= most else min(most, 8) - 1), total)
         symbol = layers[c - 1].activation.symbol if c else ""
         kind = {"σ": "sigmoid", "": "linear" if c else ""}.get(symbol, symbol)
         names = {0: info.input_names, len(layers): info.output_names}.get(c)

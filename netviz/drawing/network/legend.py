@@ -11,6 +11,7 @@ from netviz.drawing.network.plan import Plan
 from netviz.drawing.numbers import tick
 from netviz.drawing.scale import PLAIN_LIMIT
 from netviz.drawing.theme import mix
+from netviz.maths.activations import sigmoid
 from netviz.options import Options
 
 BAR, ROW = 46, 20
@@ -86,9 +87,9 @@ def colour_bar(canvas: Canvas, rect: Rect, limit: float | None) -> None:
     """The colour scale with its numbers beneath. Without a `limit`, each layer is labelled with its own."""
     theme, steps = canvas.theme, 181
     cells = Cells(rect, (1, steps), theme.background)
-    cells.colours = mix(
-        theme.negative, theme.positive, 1 / (1 + np.exp(-np.linspace(-1, 1, steps) * PLAIN_LIMIT))
-    )[None]
+    cells.colours = mix(theme.negative, theme.positive, sigmoid(np.linspace(-1, 1, steps) * PLAIN_LIMIT))[
+        None
+    ]
     canvas.add(cells)
     if limit is None:
         marks = {-1.0: "−", 0.0: "0 (range under each layer)" if rect.width > 240 else "0", 1.0: "+"}

@@ -28,6 +28,11 @@ def limit_for(size: float) -> float:
     return round_up(size) if size > 1e-30 else 1.0
 
 
+def automatic_limit(size: float, least: float = 2, most: float = 10 * PLAIN_LIMIT) -> float:
+    """Plain sigmoid(value) for the sizes at which it has contrast."""
+    return PLAIN_LIMIT if least <= size <= most else limit_for(size)
+
+
 def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -> Limits:
     """One answer for all the networks in a picture, so that their colours compare."""
     sizes: dict[Block, float] = {}
@@ -42,15 +47,8 @@ def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -
         block.layer and block.layer.activation == "sigmoid" for block in sizes
     )
     plain = {"weights": 0.25 if sigmoid else 2, "change": 2, "gradients": np.inf}[options.edges]
-
-    def automatic(size: float) -> float:
-        return (
-            PLAIN_LIMIT
-            if plain <= size <= 10 * PLAIN_LIMIT or (sigmoid and size >= plain)
-            else limit_for(size)
-        )
-
-    own = {block: automatic(size or largest) for block, size in sizes.items()}
+    most = np.inf if sigmoid else 10 * PLAIN_LIMIT
+    own = {block: automatic_limit(size or largest, plain, most) for block, size in sizes.items()}
     if options.color_limit != "auto":
         own = dict.fromkeys(sizes, options.color_limit)
     elif own and (max(own.values()) <= WIDELY * min(own.values()) or (sigmoid and largest >= plain)):

@@ -15,6 +15,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
 from netviz.drawing.numbers import tick
 from netviz.drawing.scale import heat, levels
+from netviz.words import layer_title
 
 STRIP = 142
 """The height of the row of maps under a network, captions included."""
@@ -140,8 +141,7 @@ def _tile_map(canvas: Canvas, rect: Rect, tiles: Array, survey: Survey, playhead
 
 def short_name(canvas: Canvas, name: str, width: float) -> str:
     """A layer's name, losing its front first, as the end says the most."""
-    if name.isdigit() or not name:
-        name = f"layer {name}" if name else "model"
+    name = layer_title(name)
     parts = name.split(".")
     tails = [".".join(parts[n:]) for n in range(1, len(parts))]
     if not any(not tail.isdigit() and canvas.measure(f"…{tail}") <= width for tail in tails):

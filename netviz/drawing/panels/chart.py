@@ -12,15 +12,12 @@ from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.numbers import figure, percent
+from netviz.drawing.panels.curves import coloured_curves, reading, thinned, value_axis
 from netviz.drawing.panels.heading import heading
 from netviz.drawing.panels.plot import FOOT, GUTTER, Axis, Plot
-from netviz.drawing.theme import Theme
 
 SPARSE = 16
 """So few points are each marked, or the line between them would pass for a measurement."""
-BLOW_UP = 100
-"""Values this many times the early ones are off the scale, and marked so."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +42,9 @@ class ChartPanel:
     ) -> None:
         """`marks` are steps to point out. With several `runs`, colour tells the run and dashes the split."""
         theme = canvas.theme
-        self._curves = [curve for curve in chart.curves if runs == 1 or not curve.bits]
-        self._format = percent if chart.shares else figure
+        self._chart = chart
+        self._curves, colours = coloured_curves(theme, chart, runs)
         self._unit, self._last = span.steps_per_epoch or 1, span.last
-        colours = (
-            curve_colours(theme, chart) if runs == 1 else [theme.series[curve.run] for curve in self._curves]
-        )
         if runs > 1:
             self._curves = [replace(c, label=c.label.rpartition(" ")[0] or c.label) for c in self._curves]
             if len({curve.held_out for curve in self._curves}) == 1:
@@ -58,7 +52,7 @@ class ChartPanel:
 
         widest = [max((self._text(c, n) for n in spread(len(c.values), 50)), key=len) for c in self._curves]
         self._readouts, body = heading(canvas, rect, chart.title, list(zip(widest, colours, strict=True)))
-        up = Axis(0, 1, percent=True) if chart.shares else value_axis(self._curves, chart.name)
+        up = value_axis(chart, self._curves)
         across = Axis(
             span.first / self._unit, max(span.last, span.first + 1) / self._unit, whole=self._unit == 1
         )
@@ -86,7 +80,7 @@ class ChartPanel:
             point = latest(curve.steps, t)
             readout.set_text(self._text(curve, point))
             head.set_visible(point >= 0)
-            head.set_data([self._x(curve.steps[point])], [self._plot.y(_line(curve)[point])])
+            head.set_data([self._x(curve.steps[point])], [self._plot.y(curve.line[point])])
 
     def point_at(self, canvas: Canvas, step: int) -> None:
         """Mark a moment that is shown elsewhere in the picture."""
@@ -96,13 +90,13 @@ class ChartPanel:
     def paths(self) -> list[tuple[Array, Array]]:
         """Steps and heights of each curve, coarse enough that noise does not count as movement."""
         points = [spread(len(curve.steps), 60) for curve in self._curves]
-        return [(c.steps[n], self._plot.y(_line(c)[n])) for c, n in zip(self._curves, points, strict=True)]
+        return [(c.steps[n], self._plot.y(c.line[n])) for c, n in zip(self._curves, points, strict=True)]
 
     def _x(self, steps: float | Array) -> Array:
         return self._plot.x(steps / self._unit)
 
     def _text(self, curve: Curve, point: int) -> str:
-        return f"{curve.label} {self._format(float(curve.values[point])) if point >= 0 else '–'}".strip()
+        return f"{curve.label} {reading(self._chart, curve.values[point]) if point >= 0 else '–'}".strip()
 
     def _note(self, canvas: Canvas, text: str) -> None:
         """Write in the corner that the curves cross least."""
@@ -134,40 +128,3 @@ class ChartPanel:
             if faults.any():
                 parts.append(canvas.marks([xs[faults.argmax()]], [plot.rect.top], colour, 11, marker))
         return parts
-
-
-def _line(curve: Curve) -> Array:
-    return curve.values if curve.smooth is None else curve.smooth
-
-
-def curve_colours(theme: Theme, chart: Chart) -> list[str]:
-    own = theme.accuracy if "accuracy" in chart.name.lower() else theme.loss
-    whole, bits = [own, *theme.series[2:]], [theme.muted, theme.series[4]]
-    seen = {False: 0, True: 0}
-    colours = []
-    for curve in chart.curves:
-        choices = bits if curve.bits else whole
-        colours.append(choices[seen[curve.bits] % len(choices)])
-        seen[curve.bits] += 1
-    return colours
-
-
-def value_axis(curves: Sequence[Curve], name: str) -> Axis:
-    finite = [curve.values[np.isfinite(curve.values)] for curve in curves]
-    values = np.concatenate(finite)
-    early = max((float(np.abs(part[:2]).max()) for part in finite if len(part)), default=0)
-    if "loss" in name.lower() and early:
-        values = values[values <= BLOW_UP * early]
-    values = values.clip(-1e300, 1e300)
-    if values.size and values.min() > 0 and values.max() > 8 * values.min():
-        return Axis(float(values.min()) / 1.15, float(values.max()) * 1.15, log=True)
-    return Axis.around(values)
-
-
-def thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:
-    """The same picture from fewer points: the lowest and highest in each narrow column."""
-    if len(xs) <= 2 * columns:
-        return xs, ys
-    starts = np.flatnonzero(np.diff(np.floor((xs - xs[0]) / ((xs[-1] - xs[0]) or 1) * columns), prepend=-1))
-    extremes = np.column_stack([np.fmin.reduceat(ys, starts), np.fmax.reduceat(ys, starts)])
-    return np.repeat(xs[starts], 2), extremes.ravel()

@@ -4,7 +4,8 @@ import numpy as np
 
 from netviz.drawing.panels.bits import AnswerGrid, BitBars, TruthTable
 from netviz.drawing.panels.confusion import Confusion
-from netviz.drawing.panels.plane import Boundary, FittedCurve, Predictions
+from netviz.drawing.panels.plane import Boundary, FittedCurve
+from netviz.drawing.panels.predictions import Predictions
 from netviz.drawing.panels.probe import ProbePanel
 from netviz.drawing.theme import DARK
 from netviz.runfile.run import Run

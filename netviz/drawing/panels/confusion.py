@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.arrays import Array, largest
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import SMALL
 from netviz.drawing.geometry import Rect
@@ -26,7 +26,7 @@ class Confusion(ProbePanel):
         self._rows = np.flatnonzero(self.probe.held_out | (not self.split))
         self._truth = self.targets[self._rows].astype(int).ravel()
         totals = np.bincount(self._truth, minlength=len(names))
-        shown = np.sort(np.argsort(-totals, kind="stable")[:MOST])
+        shown = largest(totals, MOST)
         count = len(shown)
         # Classes that are not shown, and NaN, go to a last row and column that is dropped.
         self._slot = np.full(len(totals) + 1, count)

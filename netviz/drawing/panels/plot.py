@@ -34,6 +34,12 @@ class Axis:
         )
         return cls(low - pad, high + pad)
 
+    @classmethod
+    def logarithmic(cls, values: Array) -> "Axis | None":
+        """Only for finite values that are all positive and differ widely."""
+        wide = values.size and 0 < 8 * values.min() < values.max()
+        return cls(float(values.min()) / 1.15, float(values.max()) * 1.15, log=True) if wide else None
+
     def share(self, values: ArrayLike) -> Array:
         """How far along the axis each value lies, held at the ends. NaN stays NaN."""
         inside = np.clip(values, self.low, self.high)

@@ -11,6 +11,9 @@ from netviz.drawing.panels.heading import heading
 from netviz.maths.scoring import rows_right
 from netviz.runfile.run import Run
 
+POINTS = 600
+"""The most examples that are drawn one by one."""
+
 
 class ProbePanel(ABC):
     share = 1.3

@@ -1,0 +1,50 @@
+"""How a chart's curves look, in the film and on the page alike."""
+
+from collections.abc import Sequence
+from itertools import cycle
+
+import numpy as np
+
+from netviz.analysis.curves import Chart, Curve
+from netviz.arrays import Array
+from netviz.drawing.numbers import figure, percent
+from netviz.drawing.panels.plot import Axis
+from netviz.drawing.theme import Theme
+
+BLOW_UP = 100
+"""Values this many times the early ones are off the scale, and marked so."""
+
+
+def coloured_curves(theme: Theme, chart: Chart, runs: int) -> tuple[list[Curve], list[str]]:
+    """With several runs, colour tells the run, and only whole answers are shown."""
+    if runs > 1:
+        curves = [curve for curve in chart.curves if not curve.bits]
+        return curves, [theme.series[curve.run] for curve in curves]
+    own = theme.accuracy if chart.subject == "accuracy" else theme.loss
+    whole, bits = cycle([own, *theme.series[2:]]), cycle([theme.muted, theme.series[4]])
+    return list(chart.curves), [next(bits if curve.bits else whole) for curve in chart.curves]
+
+
+def value_axis(chart: Chart, curves: Sequence[Curve]) -> Axis:
+    if chart.shares:
+        return Axis(0, 1, percent=True)
+    finite = [curve.values[np.isfinite(curve.values)] for curve in curves]
+    values = np.concatenate(finite)
+    early = max((float(np.abs(part[:2]).max()) for part in finite if len(part)), default=0)
+    if chart.subject == "loss" and early:
+        values = values[values <= BLOW_UP * early]
+    values = values.clip(-1e300, 1e300)
+    return Axis.logarithmic(values) or Axis.around(values)
+
+
+def reading(chart: Chart, value: float) -> str:
+    return percent(value) if chart.shares else figure(value)
+
+
+def thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:
+    """The same picture from fewer points: the lowest and highest in each narrow column."""
+    if len(xs) <= 2 * columns:
+        return xs, ys
+    starts = np.flatnonzero(np.diff(np.floor((xs - xs[0]) / ((xs[-1] - xs[0]) or 1) * columns), prepend=-1))
+    extremes = np.column_stack([np.fmin.reduceat(ys, starts), np.fmax.reduceat(ys, starts)])
+    return np.repeat(xs[starts], 2), extremes.ravel()

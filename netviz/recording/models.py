@@ -1,0 +1,79 @@
+"""The user's own model inside whatever wraps it, and whether it can be recorded."""
+
+import sys
+from collections.abc import Iterator, Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.parametrize import is_parametrized
+
+from netviz.errors import NetvizError
+
+Model = nn.Module | Mapping[str, Tensor]
+
+
+def is_compiled(module: nn.Module) -> bool:
+    return "_orig_mod" in module._modules
+
+
+def unwrap(module: nn.Module) -> nn.Module:
+    """The user's own module inside torch.compile, DataParallel and DistributedDataParallel."""
+    if is_compiled(module):
+        return unwrap(module.get_submodule("_orig_mod"))
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return unwrap(module.module)
+    return module
+
+
+def named_modules(module: nn.Module, name: str = "") -> Iterator[tuple[str, nn.Module]]:
+    """As torch names them, less the wrappers and the machinery of parametrizations."""
+    module = unwrap(module)
+    yield name, module
+    for key, child in module._modules.items():
+        if child is not None and not (key == "parametrizations" and is_parametrized(module)):
+            yield from named_modules(child, join(name, key))
+
+
+def join(parent: str, name: str) -> str:
+    return f"{parent}.{name}" if parent else name
+
+
+def parameters(model: Model) -> list[Tensor]:
+    tensors = model.parameters() if isinstance(model, nn.Module) else model.values()
+    return list({id(tensor): tensor for tensor in tensors}.values())
+
+
+def checked(model: object) -> Model:
+    """The unwrapped model, if it can be recorded."""
+    if isinstance(model, Mapping) and all(
+        isinstance(k, str) and torch.is_tensor(v) for k, v in model.items()
+    ):
+        found: Model = model
+    elif isinstance(model, nn.Module):
+        found = unwrap(model)
+    else:
+        raise NetvizError(
+            f"The model must be a torch.nn.Module or a dict of tensors by name, not {type(model).__name__}."
+        )
+    tensors = parameters(found)
+    if _is_sharded(found, tensors):
+        raise NetvizError(
+            "This model is sharded (FSDP or DTensor), and reading a weight would need every rank. "
+            "Record it under DistributedDataParallel or in one process."
+        )
+    if not tensors:
+        raise NetvizError("The model has no parameters, so there is nothing to record.")
+    if any(tensor.is_meta for tensor in tensors):
+        raise NetvizError("The model is on the meta device. Give it real weights before recording it.")
+    return found
+
+
+def _is_sharded(model: Model, tensors: list[Tensor]) -> bool:
+    # Nothing can be an instance of a class that was never imported, and importing these is slow.
+    fsdp = getattr(sys.modules.get("torch.distributed.fsdp"), "FullyShardedDataParallel", ())
+    dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
+    modules = model.modules() if isinstance(model, nn.Module) else ()
+    return any(isinstance(module, fsdp) for module in modules) or any(
+        isinstance(tensor, dtensor) or hasattr(tensor, "_fsdp_flattened") or hasattr(tensor, "ds_id")
+        for tensor in tensors
+    )

@@ -28,6 +28,7 @@ class Curve:
     """Only for noisy values."""
     held_out: bool = False
     bits: bool = False
+    """It counts parts of answers, beside another curve that counts them whole."""
     run: int = 0
 
     @property
@@ -101,23 +102,31 @@ def _chart(name: str, runs: Sequence[Run]) -> Chart:
 
 
 def _curves(name: str, run: Run) -> list[tuple[str, Curve]]:
-    probe = run.probe
-    members = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == name}
-    parts = {key: word for key in members for part, word in _PARTS.items() if part in key}
-    if probe and probe.outputs.row_shape[-1] == 1:  # a single part is the whole answer
-        members = {
-            key: metric for key, metric in members.items() if key not in parts or metric.source == "log"
-        }
-    whole = (probe.info.noun if probe else "answers") if parts.keys() & members and name == "accuracy" else ""
+    members = {key: m for key, m in run.metrics.items() if _parse(key)[0] == name and _is_telling(key, run)}
+    parts = {key: word for key in members if name == "accuracy" and (word := _part(key))}
+    whole = (run.probe.info.noun if run.probe else "answers") if parts else ""
     found = []
     for key, metric in members.items():
-        split, bits = _parse(key)[1], key in parts and name == "accuracy"
+        split, values = _parse(key)[1], metric.values
         if metric.source == "probe":
             split = "held-out" if split else "train"
-        values = metric.values
         if _subject(name) == "accuracy" and 1 < np.fmax.reduce(values) <= 100:
             values = values / 100
-        label = parts[key] if bits else whole
         smooth = smoothed(values) if metric.source == "log" else None
-        found.append((split, Curve(label, metric.steps, values, smooth, split not in ("", "train"), bits)))
+        held_out, minor = split not in ("", "train"), key in parts and len(parts) < len(members)
+        found.append((split, Curve(parts.get(key, whole), metric.steps, values, smooth, held_out, minor)))
     return sorted(found, key=lambda pair: (pair[1].held_out, not pair[1].bits))
+
+
+def _part(key: str) -> str | None:
+    return next((word for part, word in _PARTS.items() if part in key), None)
+
+
+def _is_telling(key: str, run: Run) -> bool:
+    """A single bit is the whole answer, and a long sequence may never be wholly right."""
+    metric, probe = run.metrics[key], run.probe
+    if probe is None or metric.source == "log" or _subject(key) != "accuracy":
+        return True
+    if probe.outputs.row_shape[-1] == 1:
+        return not _part(key)
+    return bool(probe.info.kind != "labels" or _part(key) or metric.values.any())

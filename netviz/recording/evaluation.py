@@ -47,7 +47,7 @@ class Evaluator:
         self._loss_fn = loss_fn
         self._modules = [model, loss_fn] if isinstance(loss_fn, nn.Module) else [model]
         probe = as_probe(given)
-        sampler = Sampler(probe)
+        sampler = Sampler(probe, with_labels=_reads_labels(model))
         few = sampler.take(2)
         runner = self._runner = Runner(model, weights[0])
         sample = runner.fit(few.inputs)
@@ -132,6 +132,11 @@ class Evaluator:
             return torch.as_tensor(loss_fn(*own)).mean()
         except Exception as error:
             raise NetvizError(f"loss_fn(outputs, targets) fails on the probe: {error}") from error
+
+
+def _reads_labels(model: nn.Module) -> bool:
+    """Hugging Face's encoder-decoders make their decoder's input from the labels."""
+    return bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False))
 
 
 def _stored(inputs: Any) -> Array | None:

@@ -43,8 +43,9 @@ class Examples:
 
 
 class Sampler:
-    def __init__(self, probe: Probe) -> None:
-        self._probe = probe
+    def __init__(self, probe: Probe, *, with_labels: bool = False) -> None:
+        """`with_labels` leaves the key `labels` among the inputs, as well as making it the targets."""
+        self._probe, self._with_labels = probe, with_labels
         self._stream: list[Any] = []
         self._batches: Any = None
 
@@ -74,6 +75,8 @@ class Sampler:
     def _examples(self, batch: Any, positions: Array, population: int | None) -> Examples:
         inputs, targets = _split(batch)
         _rows((inputs, targets))
+        if self._with_labels and isinstance(batch, Mapping) and "labels" in batch:
+            inputs["labels"] = targets
         if self._probe.targets is not None:
             targets = _tensors(self._probe.targets)
             if population is not None and _rows(targets) != population:

@@ -110,7 +110,7 @@ def _check_classes(count: int, targets: Array) -> None:
 
 def _is_own_input(inputs: Any, labels: Array) -> bool:
     """Hugging Face's causal models take their input as its own labels, and shift it themselves."""
-    tokens = inputs.get("input_ids") if isinstance(inputs, Mapping) else None
+    tokens = inputs.get("input_ids") if isinstance(inputs, Mapping) and "labels" not in inputs else None
     if tokens is None or tuple(tokens.shape) != labels.shape:
         return False
     return bool(((fetch(tokens)() == labels) | (labels == IGNORED)).all())

@@ -54,7 +54,7 @@ class Tracer(TorchFunctionMode):
                 self._flows[tensor] = origins[position]
             elif tensor.numel():
                 shape = tuple(tensor.shape)
-                node = self.graph.add(Node(name, "input", shape=shape[1:] or shape or None), [], shape)
+                node = self.graph.add(Node(name, "input", shape=shape[1:] or None), [], shape)
                 self._flows[tensor] = elements_of(node, tensor.shape)
         with self:
             result = call.module(*args, **kwargs)

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
 import netviz
+from netviz.analysis.curves import charts
 from tests.recording.zoo import connections, mlp
 
 # These libraries warn of much. The recorder's own warnings are RuntimeWarnings.
@@ -129,3 +130,15 @@ def test_accelerate_s_wrapped_objects(path):
     run = netviz.load(path)
     assert (run.steps.tolist(), len(run.probe.held_out)) == ([0, 1, 2], 16)
     assert connections(run) == {"input > 0", "0 > 2"}
+
+
+def test_an_encoder_decoder_is_scored_on_its_labels_unshifted(path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"d_model": 8, "d_ff": 8, "d_kv": 4, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(vocab_size=9, decoder_start_token_id=0, **sizes)
+    model, tokens = transformers.T5ForConditionalGeneration(config).eval(), torch.randint(9, (4, 12))
+    netviz.Recorder(model, path=path, probe={"input_ids": tokens, "labels": tokens}).close()
+    run, chosen = netviz.load(path), model(input_ids=tokens, labels=tokens).logits.argmax(-1)
+    assert (run.probe.outputs[0].tolist(), run.probe.targets.tolist()) == (chosen.tolist(), tokens.tolist())
+    [chart] = charts([run])
+    assert [(curve.label, curve.bits) for curve in chart.curves] == [("labels", False)]

@@ -32,10 +32,15 @@ def draw_captions(
             assert block.layer
             cell = places[block].cell
             name = short_name(canvas, block.layer.name, cell.width * SMALL / size)
-            among_lines = block is not column[-1]  # so it has to be drawn after them
-            for row, text in enumerate([name, *captions[block]]):
+            lines = [canvas.fit([text], cell.width + 2, size) for text in (name, *captions[block])]
+            among_lines = block is not column[-1]  # so it is drawn after them, on a plate that hides them
+            if among_lines:
+                half, top = max(canvas.measure(text, size) for text in lines) / 2 + 3, cell.bottom + 6
+                plate = Rect(cell.x - half, top, cell.x + half, top + len(lines) * LINE)
+                canvas.box(plate, canvas.theme.background, changing=True)
+            for row, text in enumerate(lines):
                 y = cell.bottom + 14 + row * LINE
-                canvas.text(cell.x, y, text, size, align="center", width=cell.width + 2, changing=among_lines)
+                canvas.text(cell.x, y, text, size, align="center", changing=among_lines)
             _draw_names(canvas, rect, plan.names(block), places[block], block.layer.kind == "input")
 
 

@@ -144,6 +144,6 @@ def short_name(canvas: Canvas, name: str, width: float) -> str:
     name = layer_title(name)
     parts = name.split(".")
     tails = [".".join(parts[n:]) for n in range(1, len(parts))]
-    if not any(not tail.isdigit() and canvas.measure(f"…{tail}") <= width for tail in tails):
+    if parts[-1].isdigit() and not any(canvas.measure(f"…{tail}") <= width for tail in tails[:-1]):
         tails = [name[-n:] for n in range(min(len(name) - 1, 40), 0, -1)]  # a bare number would say nothing
     return canvas.fit([name, *(f"…{tail}" for tail in tails)], width)

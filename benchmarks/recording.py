@@ -1,6 +1,6 @@
-"""What recording costs a training loop, beside the two usual ways of keeping its weights.
+"""What recording costs a training loop, beside the usual ways of keeping its weights.
 
-    python benchmarks/recording.py [adder 784-256-128-10 cnn 100M] [--device cuda] [--rounds 7]
+    python benchmarks/recording.py [adder 784-256-128-10 cnn 100M] [--device cuda] [--rounds 7] [--threads 1]
 
 Every way runs once in each round, in turn, and the median round counts. The time is the whole of it,
 from making the recorder to the finished file. TensorBoard's way needs `pip install tensorboard`.
@@ -13,8 +13,8 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -69,6 +69,18 @@ def deep_copies(model, optimizer, folder, probe):
 
 
 @contextmanager
+def plain_writes(model, optimizer, folder, probe):
+    """The least that keeping weights and gradients on disk can cost: no copy, checksum, index or loss."""
+
+    def write(step, loss):
+        for weight in model.parameters() if step % EVERY == 0 else ():
+            file.writelines(tensor.detach().cpu().numpy() for tensor in (weight, weight.grad))
+
+    with (folder / "bytes").open("wb") as file:
+        yield write
+
+
+@contextmanager
 def histograms(model, optimizer, folder, probe):
     from torch.utils.tensorboard import SummaryWriter
 
@@ -95,6 +107,7 @@ def recorder(every, probing):
 WAYS = {
     "training alone": nothing,
     "deepcopy(state_dict())": deep_copies,
+    "plain file.write": plain_writes,
     "TensorBoard histograms": histograms,
     "netviz, every=10": recorder(EVERY, False),
     "netviz, every=10, probe": recorder(EVERY, True),
@@ -131,8 +144,10 @@ def main():
     parser.add_argument("cases", nargs="*", default=list(cases)[:2], help=f"any of {', '.join(cases)}")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for torch")
     parser.add_argument("--without", nargs="*", default=[], help="leave out the ways that hold these words")
     given = parser.parse_args()
+    torch.set_num_threads(given.threads)
     without = given.without + ["TensorBoard"] * (importlib.util.find_spec("tensorboard") is None)
     ways = {name: way for name, way in WAYS.items() if not any(word in name for word in without)}
 
@@ -142,13 +157,13 @@ def main():
             {name: seconds(cases[title], way, given.device) for name, way in ways.items()}
             for _ in range(given.rounds)
         ]
-        print(f"\n{title:26}{'seconds':>9}{'overhead':>10}{'before closing':>16}{'processor':>11}")
+        print(f"\n{title:26}  seconds  overhead     middle half  before closing  processor")
         for name in ways:
-            wall, loop, processor = (
-                median(r[name][n] / r["training alone"][n] - 1 for r in rounds) for n in range(3)
-            )
-            total = median(r[name][0] for r in rounds)
-            print(f"{name:26}{total:9.2f}{wall:10.1%}{loop:16.1%}{processor:11.1%}", flush=True)
+            added = np.array([np.divide(r[name], r["training alone"]) - 1 for r in rounds])
+            wall, loop, processor = np.median(added, axis=0)
+            spread = "{:.0%} to {:.0%}".format(*np.quantile(added[:, 0], (0.25, 0.75)))
+            total = np.median([r[name][0] for r in rounds])
+            print(f"{name:26}{total:9.2f}{wall:10.1%}{spread:>16}{loop:16.1%}{processor:11.1%}", flush=True)
 
 
 if __name__ == "__main__":

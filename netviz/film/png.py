@@ -2,6 +2,7 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
@@ -37,6 +38,7 @@ class Pngs:
 def _save(frame: Array, paths: list[Path]) -> None:
     codec = av.CodecContext.create("png", "w")
     (codec.height, codec.width), codec.pix_fmt, codec.thread_count = frame.shape, "rgb24", 1
+    codec.sample_aspect_ratio = Fraction(1)
     # Flat colours pack smaller without PNG's row filters, and Pillow spends most of its time on those.
     codec.options = {"pred": "none", "compression_level": "2"}
     [packet] = codec.encode(av.VideoFrame.from_numpy_buffer(frame[..., None].view(np.uint8), format="rgba"))

@@ -2,13 +2,15 @@
 
     python benchmarks/recording.py [adder 784-256-128-10 cnn 100M] [--device cuda] [--rounds 7] [--threads 1]
 
-Every way runs once in each round, in turn, and the median round counts. The time is the whole of it,
-from making the recorder to the finished file. TensorBoard's way needs `pip install tensorboard`.
+Every way runs once in each round, and the median round counts. Their order is shuffled, as memory that
+the way before has just freed is quicker to fill. The time is the whole of it, from making the recorder to
+the finished file. TensorBoard's way needs `pip install tensorboard`.
 """
 
 import argparse
 import copy
 import importlib.util
+import random
 import tempfile
 import time
 from contextlib import contextmanager
@@ -154,7 +156,10 @@ def main():
     print(f"torch {torch.__version__}, {given.device}, {torch.get_num_threads()} threads")
     for title in given.cases:
         rounds = [
-            {name: seconds(cases[title], way, given.device) for name, way in ways.items()}
+            {
+                name: seconds(cases[title], ways[name], given.device)
+                for name in random.sample(list(ways), len(ways))
+            }
             for _ in range(given.rounds)
         ]
         print(f"\n{title:26}  seconds  overhead     middle half  before closing  processor")

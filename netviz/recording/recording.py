@@ -77,12 +77,14 @@ class Recording:
         """With several optimizers, a step ends when all have moved or when one is about to move again."""
         if optimizer in self._moved:
             self._complete_step()
-        stage = (self._subject or self._start(untouched)).stage
-        due = self.step + 1 == self._due
+        subject = self._subject or self._start(untouched)
+        stage, due = subject.stage, self.step + 1 == self._due
         if not self._moved:
             stage.clear()
             if due:
                 stage.follow()
+            if due and untouched:
+                subject.witness.note_pause()
         self._updating = True
         if due:
             stage.copy_gradients(optimizer)

@@ -117,6 +117,18 @@ def test_loading_other_weights_before_closing_does_not_pass_for_the_last_step(pa
         assert run_and_restore()[0].steps.tolist() == [0, 2]
 
 
+def test_a_loop_that_clips_its_weights_through_data_keeps_its_last_step(path, either_size):
+    model = mlp(4, 2)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with netviz.Recorder(model, optimizer, path, every=2, probe=X):
+        for _ in range(5):
+            train(model, optimizer, 1, X)
+            for tensor in model.parameters():
+                tensor.data.clamp_(-0.01, 0.01)
+    run = netviz.load(path)
+    assert run.steps.tolist() == run.probe.steps.tolist() == [0, 2, 4, 5]
+
+
 def test_an_interrupted_step_lends_the_last_one_no_gradient(path, either_size):
     model = mlp(4, 2)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)

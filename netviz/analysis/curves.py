@@ -86,7 +86,8 @@ def _parse(name: str) -> tuple[str, str]:
 
 
 def _chart(name: str, runs: Sequence[Run]) -> Chart:
-    found = [(number, *pair) for number, run in enumerate(runs) for pair in _curves(name, run)]
+    by_label = name == "accuracy" and all(map(_is_never_wholly_right, runs))
+    found = [(number, *pair) for number, run in enumerate(runs) for pair in _curves(name, run, by_label)]
     splits = {split for _, split, _ in found}
     # With one split the title names it; with several, each curve does.
     named = len(splits) > 1
@@ -94,15 +95,20 @@ def _chart(name: str, runs: Sequence[Run]) -> Chart:
         replace(curve, run=number, label=f"{(split or 'train') if named else ''} {curve.label}".strip())
         for number, split, curve in found
     )
-    title = name if named else f"{splits.pop().replace('train', 'training')} {name}".strip()
+    measure = "label " * by_label + name
+    title = measure if named else f"{splits.pop().replace('train', 'training')} {measure}".strip()
     if name in ("loss", "accuracy"):
         title = title.capitalize()
     outside = any(((curve.values < 0) | (curve.values > 1)).any() for curve in curves)
     return Chart(name, title, curves, shares=_subject(name) == "accuracy" and not outside)
 
 
-def _curves(name: str, run: Run) -> list[tuple[str, Curve]]:
-    members = {key: m for key, m in run.metrics.items() if _parse(key)[0] == name and _is_telling(key, run)}
+def _curves(name: str, run: Run, by_label: bool) -> list[tuple[str, Curve]]:
+    members = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == name}
+    if by_label:
+        members = {key: metric for key, metric in members.items() if _part(key)}
+    elif run.probe and run.probe.outputs.row_shape[-1] == 1:  # a single part is the whole answer
+        members = {key: m for key, m in members.items() if not _part(key) or m.source == "log"}
     parts = {key: word for key in members if name == "accuracy" and (word := _part(key))}
     whole = (run.probe.info.noun if run.probe else "answers") if parts else ""
     found = []
@@ -122,11 +128,9 @@ def _part(key: str) -> str | None:
     return next((word for part, word in _PARTS.items() if part in key), None)
 
 
-def _is_telling(key: str, run: Run) -> bool:
-    """A single bit is the whole answer, and a long sequence may never be wholly right."""
-    metric, probe = run.metrics[key], run.probe
-    if probe is None or metric.source == "log" or _subject(key) != "accuracy":
-        return True
-    if probe.outputs.row_shape[-1] == 1:
-        return not _part(key)
-    return bool(probe.info.kind != "labels" or _part(key) or metric.values.any())
+def _is_never_wholly_right(run: Run) -> bool:
+    """As is usual for long sequences, of which the share of right labels says more."""
+    accuracies = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == "accuracy"}
+    wholes = [metric for key, metric in accuracies.items() if not _part(key)]
+    labelled = run.probe is not None and run.probe.info.kind == "labels" and len(wholes) < len(accuracies)
+    return labelled and not any(metric.source == "log" or metric.values.any() for metric in wholes)

@@ -3,7 +3,8 @@ import pytest
 
 from netviz import NetvizError
 from netviz.analysis.curves import charts
-from tests.runs import adder, drifting
+from netviz.runfile.header import ProbeInfo
+from tests.runs import adder, drifting, probe_tables
 
 
 def logged(tmp_path, **metrics):
@@ -43,3 +44,18 @@ def test_metrics_can_be_picked_and_a_wrong_name_lists_them(tmp_path):
 
 def test_without_loss_or_accuracy_other_metrics_are_shown(tmp_path):
     assert [chart.name for chart in charts([logged(tmp_path, reward=[1, 2])])] == ["reward"]
+
+
+def test_compared_language_models_are_charted_on_the_same_measure(tmp_path):
+    def run(name, whole):
+        metrics = {"val_accuracy": ([0], [whole], "probe"), "val_label_accuracy": ([0], [0.7], "probe")}
+        tables = probe_tables([0], np.zeros((2, 3)), np.zeros((2, 4), int), np.zeros((1, 2, 4)), True)
+        return drifting(tmp_path / name, metrics=metrics, tables=tables, probe=ProbeInfo("labels"))
+
+    def compared(*runs):
+        [chart] = charts(runs)
+        return chart.title, [curve.values[-1] for curve in chart.curves if not curve.bits]
+
+    never, sometimes = run("a.npz", 0), run("b.npz", 0.5)
+    assert compared(never, sometimes) == ("Held-out accuracy", [0, 0.5])
+    assert compared(never, never) == ("Held-out label accuracy", [0.7, 0.7])

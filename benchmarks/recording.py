@@ -3,7 +3,7 @@
     python benchmarks/recording.py [adder 784-256-128-10 cnn 100M] [--device cuda] [--rounds 7] [--threads 1]
 
 Every way runs once in each round, and the median round counts. Their order is shuffled, as memory that
-the way before has just freed is quicker to fill. The time is the whole of it, from making the recorder to
+the way before has just freed may be quicker to fill. The time is the whole of it, from making the recorder to
 the finished file. TensorBoard's way needs `pip install tensorboard`.
 """
 

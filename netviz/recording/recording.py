@@ -83,7 +83,7 @@ class Recording:
             stage.clear()
             if due:
                 stage.follow()
-            if due and untouched:
+            if due and untouched and subject.is_needed_at_close:
                 subject.witness.note_pause()
         self._updating = True
         if due:
@@ -105,7 +105,7 @@ class Recording:
         due = self.step == self._due
         if subject.stage.small:
             subject.stage.copy_values(self.step)
-        if subject.evaluator or not subject.stage.small:  # then the last step needs the model as it left it
+        if subject.is_needed_at_close:
             subject.witness.note()
         if due or now > self._stale:
             self._snapshot(subject, "append" if due else "provisional")

@@ -95,7 +95,8 @@ class Stage:
 
     def _copy_gradients(self, gradients: dict[int, Tensor]) -> None:
         if gradients:
-            self._copy(self._gradients, gradients, norm, slice(-1, None))
+            real = {n: as_real(gradient) for n, gradient in gradients.items()}
+            self._copy(self._gradients, real, norm, slice(-1, None))
             self._present = self._present.union(gradients)
 
     def copy_values(self, step: int) -> None:
@@ -114,7 +115,6 @@ class Stage:
         columns: slice,
     ) -> None:
         """Of tensors that are stored in part, `measure` fills these `columns` of the statistics."""
-        tensors = {n: as_real(tensor) for n, tensor in tensors.items()}
         for row, n in enumerate(self._partial):
             if n in tensors:
                 tensor = tensors[n].detach()

@@ -48,6 +48,11 @@ class Subject:
         double = any(tensor.dtype in (torch.float64, torch.complex128) for tensor in self._parameters)
         self.store(choose(self.shapes, self.network), double)
 
+    @property
+    def is_needed_at_close(self) -> bool:
+        """A small model's last step is staged already, unless the probe has yet to be run on it."""
+        return self.evaluator is not None or not self.stage.small
+
     def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:
         by_name = {weight.name: weight for weight in self._weights}
         self.infos = infos

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, ZipInfo
 
-import numpy as np
 from numpy.lib import format as npy
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
@@ -42,7 +41,7 @@ class Draft:
         first, layout = ZipInfo("snapshots.npy"), _layout(tables["snapshots"])
         first.header_offset, first.CRC = 0, crc32_combine(crc32(layout), self._crc, self.size)
         first.file_size = first.compress_size = len(layout) + self.size
-        rest = {"header": np.frombuffer(encode_header(header), np.uint8), **tables}
+        rest = {"header": encode_header(header), **tables}
         del rest["snapshots"]
         with self._path.open("r+b") as file:
             file.write(first.FileHeader(zip64=True) + layout)

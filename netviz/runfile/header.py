@@ -6,7 +6,9 @@ from math import prod
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.runfile.limits import MAX_HEADER_BYTES
 
@@ -154,8 +156,8 @@ class Header:
         return bool(links) and links == {(source, target, "feeds") for source, target in pairwise(used)}
 
 
-def encode_header(header: Header) -> bytes:
-    return msgspec.json.encode(header, enc_hook=str)
+def encode_header(header: Header) -> Array:
+    return np.frombuffer(msgspec.json.encode(header, enc_hook=str), np.uint8)
 
 
 def decode_header(text: bytes) -> Header:

@@ -46,7 +46,7 @@ class Journal:
     def write(self, mode: Mode, arrays: Mapping[str, Array], header: Header | None = None) -> None:
         arrays = dict(arrays)
         if header is not None:
-            arrays["header"] = np.frombuffer(encode_header(header), np.uint8)
+            arrays["header"] = encode_header(header)
         index = msgspec.json.encode((mode, [(name, a.dtype.str, a.shape) for name, a in arrays.items()]))
         index = WORD.pack(len(index)) + index
         frame = WORD.pack(crc32(index)) + index
@@ -94,7 +94,8 @@ def read_journal(
             if mode == "restart" or name == "header":
                 tables.pop(name, None)
         _extend(tables, parts, journal, offset)
-        drafted = _extend(tables, apart, draft or journal, drafted)
+        if draft:
+            drafted = _extend(tables, apart, draft, drafted)
     if "header" not in tables:
         raise ValueError("its journal ends before the first snapshot")
     if provisional:

@@ -24,9 +24,9 @@ DAMAGE_IN_PACKING = (zlib.error, TokenError)
 def load(path: str | os.PathLike[str]) -> Run:
     """Open a run. While training goes on, or after it was killed, this is its journal as far as it got."""
     path = run_named(Path(path).expanduser())
-    sources = _open(path)
+    source, *draft = _open(path)
     try:
-        header, tables = _read(*sources)
+        header, tables = _read(source, *draft)
         if "snapshots" in tables:  # version 1 stores its two sides apart
             tables |= _sides(tables.pop("snapshots"))
         validate(header, tables)
@@ -34,11 +34,11 @@ def load(path: str | os.PathLike[str]) -> Run:
     except Unreadable:
         raise
     except NetvizError as error:
-        raise sources[0].unreadable(str(error)) from None
+        raise source.unreadable(str(error)) from None
     except BadZipFile as error:
-        raise sources[0].unreadable(f"it is truncated or damaged ({error})") from None
+        raise source.unreadable(f"it is truncated or damaged ({error})") from None
     except (*DAMAGE, *DAMAGE_IN_PACKING) as error:
-        raise sources[0].unreadable(f"it is damaged ({str(error)[:200]})") from None
+        raise source.unreadable(f"it is damaged ({str(error)[:200]})") from None
 
 
 def _open(path: Path) -> list[Source]:

@@ -89,16 +89,12 @@ def test_what_is_not_a_run(path):
 
 
 def test_a_newer_version_is_named_before_anything_else_is_read(path):
-    np.savez(
-        path, header=np.frombuffer(encode_header(replace(HEADER, version=3)), np.uint8), new=np.array("text")
-    )
+    np.savez(path, header=encode_header(replace(HEADER, version=3)), new=np.array("text"))
     assert "format version 3" in refusal(path)
 
 
 def test_objects_are_never_unpickled(path):
-    np.savez(
-        path, header=np.frombuffer(encode_header(HEADER), np.uint8), **TABLES | {"snapshots": np.array([{}])}
-    )
+    np.savez(path, header=encode_header(HEADER), **TABLES | {"snapshots": np.array([{}])})
     assert "expected an array of numbers" in refusal(path)
 
 
@@ -145,7 +141,7 @@ def test_a_header_and_tables_that_disagree(path, fields, tables, cause):
 def test_any_damage_gives_the_true_run_or_an_error(path, compressed):
     truth = contents(load(path))
     if compressed:
-        np.savez_compressed(path, header=np.frombuffer(encode_header(HEADER), np.uint8), **TABLES)
+        np.savez_compressed(path, header=encode_header(HEADER), **TABLES)
     whole, chance, refused = path.read_bytes(), random.Random(0), 0
     for _ in range(400):
         data = bytearray(whole)

@@ -87,9 +87,8 @@ def colour_bar(canvas: Canvas, rect: Rect, limit: float | None) -> None:
     """The colour scale with its numbers beneath. Without a `limit`, each layer is labelled with its own."""
     theme, steps = canvas.theme, 181
     cells = Cells(rect, (1, steps), theme.background)
-    cells.colours = mix(theme.negative, theme.positive, sigmoid(np.linspace(-1, 1, steps) * PLAIN_LIMIT))[
-        None
-    ]
+    shares = sigmoid(np.linspace(-1, 1, steps) * PLAIN_LIMIT)
+    cells.colours = mix(theme.negative, theme.positive, shares[None])
     canvas.add(cells)
     if limit is None:
         marks = {-1.0: "−", 0.0: "0 (range under each layer)" if rect.width > 240 else "0", 1.0: "+"}

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from matplotlib.lines import Line2D
 from torch import nn
 
 import netviz
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import Shapes
+from netviz.drawing.network import arrows
 from netviz.drawing.theme import DARK
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.record import record_task
@@ -50,6 +52,14 @@ def test_a_caption_among_lines_stands_on_the_plain_background(tmp_path):
     (left, bottom), (right, top) = caption.get_window_extent().get_points().astype(int)
     caption.set_visible(False)
     assert (filmed(scene, scene.end)[720 - top : 720 - bottom, left:right] == rgb(DARK.background)).all()
+
+
+def test_arrows_point_forward_where_columns_are_cramped(tmp_path):
+    run = zoo.record(tmp_path / "r.npz", encoder(), torch.randint(20, (2, 6)))
+    lines = [a for a in scene_of(run, run).canvas.changing if isinstance(a, Line2D)]
+    shafts = [line.get_xdata() for line in lines if line.get_linewidth() == arrows.WIDTH]
+    assert shafts
+    assert all(xs[0] < xs[-1] for xs in shafts)
 
 
 def test_a_batch_of_plain_numbers_is_one_input(tmp_path):

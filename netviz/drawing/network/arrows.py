@@ -21,8 +21,9 @@ def draw_arrows(canvas: Canvas, plan: Plan, places: dict[Block, Place]) -> None:
             _arc(canvas, leaves, lands, min(start.cell.top, end.cell.top) - rise, edge.kind == "skip")
         else:
             first = places[target.inlet or target]
-            tip = end.box.left if target.is_box else first.x - first.radius
-            _arrow(canvas, (start.x + start.radius + 6, start.cell.y), (tip - 8, end.cell.y))
+            tip = (end.box.left if target.is_box else first.x - first.radius) - 8
+            tail = min(start.x + start.radius + 6, tip - 1)  # or in a narrow gap it would point back
+            _arrow(canvas, (tail, start.cell.y), (tip, end.cell.y))
 
 
 def _arrow(canvas: Canvas, start: Point, end: Point) -> None:

@@ -46,8 +46,8 @@ def gif_frames(path, pictures=True):
         ]
 
 
-def mp4_frames(path, every=1):
-    with av.open(str(path)) as film:
+def mp4_frames(file, every=1):
+    with av.open(file, "r") as film:
         return [
             frame.to_ndarray(format="rgb24", src_colorspace="ITU709").astype(np.int16)
             for frame in islice(film.decode(video=0), 0, None, every)

@@ -2,11 +2,14 @@
 
 import base64
 import re
+from io import BytesIO
 
 import imageio.v3 as iio
+import numpy as np
 import pytest
 
 import netviz
+from tests.pictures import mp4_frames
 
 manager = pytest.importorskip("jupyter_client.manager")
 pytest.importorskip("ipykernel")
@@ -70,7 +73,7 @@ def test_a_film_plays_inline_each_time_its_cell_runs(notebook):
         film = re.fullmatch(r'<video [^>]*src="data:video/mp4;base64,([^"]+)"></video>', shown["text/html"])[
             1
         ]
-        assert iio.imread(base64.b64decode(film), plugin="pyav", extension=".mp4").shape == (5, 180, 320, 3)
+        assert np.shape(mp4_frames(BytesIO(base64.b64decode(film)))) == (5, 180, 320, 3)
 
 
 def test_a_run_prints_as_a_short_summary(notebook):

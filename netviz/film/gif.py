@@ -21,8 +21,9 @@ class Gif:
     ) -> None:
         self._container = av.open(str(path.absolute()), "w", format="gif", options={"loop": "0"})
         self._stream = self._container.add_stream("gif", 100)
-        self._stream.width, self._stream.height = size
-        self._stream.pix_fmt = "pal8"
+        codec = self._stream.codec_context
+        codec.width, codec.height = size
+        codec.pix_fmt = "pal8"
         self._fps, self._palette = fps, palette
         self._argb = np.roll(palette.colours, 1, axis=1)
 
@@ -60,7 +61,7 @@ class Gif:
         return round(100 * self._frames / self._fps)
 
     def _write(self, end: int) -> None:
-        frame = av.VideoFrame.from_ndarray((self._shown, self._argb), format="pal8")  # type: ignore[arg-type]
+        frame = av.VideoFrame.from_ndarray((self._shown, self._argb), format="pal8")
         frame.pts, frame.time_base = self._start, Fraction(1, 100)
         for packet in self._stream.encode(frame):
             packet.duration = end - self._start

@@ -1,13 +1,14 @@
 import shlex
 from pathlib import Path
 
-import imageio.v3 as iio
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import netviz
 from netviz.cli.main import main
 from tests.chains import recorded_task
+from tests.pictures import mp4_frames
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +24,7 @@ def explain(line):
 def test_a_film_plays_every_page_for_four_seconds():
     result = explain("--example 1,0 --size 320x180 --fps 2")
     assert "Wrote outputs/run-explain.gif" in result.output.replace("\\", "/")
-    film = iio.imread("outputs/run-explain.mp4", plugin="pyav")
+    film = np.array(mp4_frames("outputs/run-explain.mp4"))
     assert film.shape == (7 * 4 * 2, 180, 320, 3) and (film[0] != film[-1]).any()
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from netviz.reporting import report
 from netviz.runfile.header import Node, ProbeInfo
+from tests.pictures import mp4_frames
 from tests.runs import build, probe_tables
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -87,7 +88,7 @@ def test_keys_and_buttons_step_through_the_film_with_the_curves(page, learner):
 
 
 def test_the_video_shows_the_frame_that_the_scrubber_names(page, files):
-    frames = iio.imread(files[1], plugin="pyav").astype(int)
+    frames = np.array(mp4_frames(files[1]), int)
     grab = """video => {
         const canvas = Object.assign(document.createElement("canvas"), {width: 640, height: 360});
         canvas.getContext("2d").drawImage(video, 0, 0);

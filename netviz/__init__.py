@@ -8,9 +8,9 @@ from netviz.errors import NetvizError
 if TYPE_CHECKING:
     from netviz.api import figure, render
     from netviz.explaining import explain
-    from netviz.recording.huggingface import TrainerCallback as TrainerCallback
-    from netviz.recording.lightning import LightningCallback as LightningCallback
-    from netviz.recording.probe import Probe
+    from netviz.recording.callbacks.huggingface import TrainerCallback as TrainerCallback
+    from netviz.recording.callbacks.lightning import LightningCallback as LightningCallback
+    from netviz.recording.probe.probe import Probe
     from netviz.recording.recorder import Recorder
     from netviz.reporting import report
     from netviz.runfile.loading import load
@@ -21,7 +21,7 @@ __all__ = ["NetvizError", "Probe", "Recorder", "Run", "explain", "figure", "load
 
 # Imported on first use, so that recording never loads matplotlib and rendering never loads torch.
 _HOMES = {
-    "Probe": "netviz.recording.probe",
+    "Probe": "netviz.recording.probe.probe",
     "Recorder": "netviz.recording.recorder",
     "Run": "netviz.runfile.run",
     "explain": "netviz.explaining",
@@ -30,8 +30,8 @@ _HOMES = {
     "render": "netviz.api",
     "report": "netviz.reporting",
     # Not in __all__, because each needs an optional library.
-    "LightningCallback": "netviz.recording.lightning",
-    "TrainerCallback": "netviz.recording.huggingface",
+    "LightningCallback": "netviz.recording.callbacks.lightning",
+    "TrainerCallback": "netviz.recording.callbacks.huggingface",
 }
 
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from netviz.errors import NetvizError
-from netviz.recording.scribe import Entry, Record, Scribe
 from netviz.recording.tensors import capturing, fetch
 from netviz.runfile.header import MetricInfo
 from netviz.runfile.limits import MAX_METRICS
+from netviz.runfile.writing.writer import Entry, Record, Scribe
 
 BATCH = 2048
 POINT_BYTES = 128

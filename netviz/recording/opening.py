@@ -9,14 +9,14 @@ from torch.nn.parameter import is_lazy
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording import history
-from netviz.recording.calls import Call, Listener
-from netviz.recording.models import parameters
-from netviz.recording.scribe import Record, Scribe
+from netviz.recording.model.models import parameters
 from netviz.recording.subject import Subject, Wishes
+from netviz.recording.tracing.calls import Call, Listener
 from netviz.recording.warning import warn
 from netviz.runfile.header import MetricInfo
 from netviz.runfile.run import Run
+from netviz.runfile.writing import resuming
+from netviz.runfile.writing.writer import Record, Scribe
 
 USUAL_BATCH = 32
 
@@ -44,7 +44,7 @@ class Opening:
 
     def resume(self, path: Path) -> tuple[MetricInfo, ...]:
         """Continue the run at `path` if it is this model's, and return its metrics."""
-        self._continued = history.continued_run(
+        self._continued = resuming.continued_run(
             path, self._step, self._subject.shapes if self._subject else {}
         )
         if self._continued is None:
@@ -72,8 +72,8 @@ class Opening:
         if self._subject:
             scribe.write(Record(changes=self._subject.header_fields()))
             if self._continued:
-                _copy(history.snapshots_before(self._continued, self._step), scribe)
-                _copy(history.metrics_until(self._continued, self._step), scribe)
+                _copy(resuming.snapshots_before(self._continued, self._step), scribe)
+                _copy(resuming.metrics_until(self._continued, self._step), scribe)
             scribe.write(replace(self._snapshot, mode="provisional"))
 
     def listen(self) -> None:
@@ -100,8 +100,8 @@ class Opening:
         scribe.write(Record(self._snapshot.tables if known else {}, changes=subject.header_fields()))
         if subject.evaluator and self._marks:
             constants = subject.evaluator.constants
-            if self._continued and history.has_probe(self._continued, constants | self._marks.tables):
-                _copy(history.evaluations_before(self._continued, self._step), scribe)
+            if self._continued and resuming.has_probe(self._continued, constants | self._marks.tables):
+                _copy(resuming.evaluations_before(self._continued, self._step), scribe)
             scribe.write(Record(constants, changes={"probe": subject.evaluator.marks.info}))
             if known:
                 scribe.write(self._marks)

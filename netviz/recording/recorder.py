@@ -14,9 +14,9 @@ from torch.optim import Optimizer
 
 from netviz.errors import NetvizError
 from netviz.recording import process
-from netviz.recording.hooks import Hooks, find_optimizers
-from netviz.recording.losses import LossFunction
-from netviz.recording.models import Model, checked
+from netviz.recording.capture.hooks import Hooks, find_optimizers
+from netviz.recording.model.models import Model, checked
+from netviz.recording.probe.losses import LossFunction
 from netviz.recording.provenance import first_header
 from netviz.recording.recording import Recording
 from netviz.recording.subject import Wishes

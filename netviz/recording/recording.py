@@ -12,17 +12,17 @@ from torch import nn
 from torch.optim import Optimizer
 
 from netviz.files import writing
-from netviz.recording.closing import finish_file
 from netviz.recording.logbook import Logbook
 from netviz.recording.opening import Opening
-from netviz.recording.schedule import default_gap
-from netviz.recording.scribe import Record, Scribe
 from netviz.recording.subject import Subject, Wishes
 from netviz.recording.warning import warn
 from netviz.runfile.claim import Claim
 from netviz.runfile.header import Header
 from netviz.runfile.journal import Journal, Mode
 from netviz.runfile.paths import files_of
+from netviz.runfile.writing.closing import finish_file
+from netviz.runfile.writing.schedule import default_gap
+from netviz.runfile.writing.writer import Record, Scribe
 
 FRESH = 1.0
 """Seconds after which a provisional snapshot is taken, if none was due."""

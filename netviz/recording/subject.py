@@ -8,16 +8,16 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from netviz.errors import NetvizError
-from netviz.recording.calls import Call
-from netviz.recording.evaluation import Evaluator
-from netviz.recording.isolation import undisturbed
-from netviz.recording.losses import LossFunction, name_loss
-from netviz.recording.models import Model, parameters
-from netviz.recording.network import Evidence, Network, find_network
-from netviz.recording.snapshots import Stage
-from netviz.recording.subset import choose
-from netviz.recording.weights import find_weights
-from netviz.recording.witness import Witness
+from netviz.recording.capture.snapshots import Stage
+from netviz.recording.capture.subset import choose
+from netviz.recording.capture.witness import Witness
+from netviz.recording.model.isolation import undisturbed
+from netviz.recording.model.models import Model, parameters
+from netviz.recording.model.weights import find_weights
+from netviz.recording.probe.evaluation import Evaluator
+from netviz.recording.probe.losses import LossFunction, name_loss
+from netviz.recording.tracing.calls import Call
+from netviz.recording.tracing.network import Evidence, Network, find_network
 from netviz.runfile.header import ParameterInfo
 from netviz.runfile.limits import MAX_NODES
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from netviz.errors import NetvizError
 from netviz.progress import progress
-from netviz.recording.probe import Probe
+from netviz.recording.probe.probe import Probe
 from netviz.recording.recorder import Recorder
 from netviz.runfile.paths import files_of
 from netviz.tasks.catalogue import prepare

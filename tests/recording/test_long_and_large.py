@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 import netviz
-from netviz.recording import recording, schedule
+from netviz.recording import recording
+from netviz.runfile.writing import schedule
 from tests.recording.zoo import Net, mlp, record, train
 
 X = torch.randn(5, 4, generator=torch.Generator().manual_seed(1))

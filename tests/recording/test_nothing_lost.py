@@ -186,7 +186,7 @@ def no_space(*_, **__):
 def test_its_own_failure_never_raises_even_where_warnings_do(path, monkeypatch, capsys):
     rec, step = started(path, every=1)
     step(2)
-    monkeypatch.setattr("netviz.recording.snapshots.fetch", no_space)
+    monkeypatch.setattr("netviz.recording.capture.snapshots.fetch", no_space)
     step(2)
     rec.close()
     run = netviz.load(path)

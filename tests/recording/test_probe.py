@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 import netviz
 from netviz import Probe
 from netviz.maths.scoring import rows_right
-from netviz.recording.losses import name_loss
+from netviz.recording.probe.losses import name_loss
 from tests.recording import zoo
 from tests.recording.zoo import Net, mlp, record, train
 

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn.utils import parametrizations, prune
 
 import netviz
-from netviz.recording import snapshots
+from netviz.recording.capture import snapshots
 from tests.recording.zoo import any_loss, mlp, record, train
 
 X = torch.randn(5, 4, generator=torch.Generator().manual_seed(1))

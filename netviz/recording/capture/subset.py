@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Mapping
 
-from netviz.recording.network import Network
+from netviz.recording.tracing.network import Network
 from netviz.runfile.header import Edge, ParameterInfo
 
 WHOLE = 250_000

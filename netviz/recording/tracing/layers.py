@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from netviz.recording.weights import Weight
+from netviz.recording.model.weights import Weight
 from netviz.runfile.header import Node
 
 KINDS = {

@@ -6,11 +6,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from netviz.errors import NetvizError
-from netviz.recording.calls import Call
-from netviz.recording.isolation import undisturbed
-from netviz.recording.reading import main_output
+from netviz.recording.model.isolation import undisturbed
+from netviz.recording.model.weights import Weight
+from netviz.recording.probe.reading import main_output
 from netviz.recording.tensors import join_rows, map_tensors, take_rows, tensors_in, widened
-from netviz.recording.weights import Weight
+from netviz.recording.tracing.calls import Call
 
 
 class Runner:

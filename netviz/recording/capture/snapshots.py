@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from netviz.arrays import Array
-from netviz.recording.statistics import norm, summary
+from netviz.recording.capture.statistics import norm, summary
+from netviz.recording.model.weights import Weight, as_real
 from netviz.recording.tensors import fetch
-from netviz.recording.weights import Weight, as_real
 from netviz.runfile.header import STATISTICS, ParameterInfo
 
 SMALL = 50_000

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from netviz.recording import bare
-from netviz.recording.calls import Call
-from netviz.recording.flow import Flow
-from netviz.recording.isolation import undisturbed
-from netviz.recording.layers import declared
-from netviz.recording.models import Model, join
-from netviz.recording.tracing import MAX_USES, Tracer
-from netviz.recording.weights import Weight
+from netviz.recording.model.isolation import undisturbed
+from netviz.recording.model.models import Model, join
+from netviz.recording.model.weights import Weight
+from netviz.recording.tracing import bare
+from netviz.recording.tracing.calls import Call
+from netviz.recording.tracing.flow import Flow
+from netviz.recording.tracing.layers import declared
+from netviz.recording.tracing.tracer import MAX_USES, Tracer
 from netviz.runfile.header import Edge, Node
 from netviz.runfile.limits import MAX_NODES
 from netviz.runfile.patterns import matches, no_match

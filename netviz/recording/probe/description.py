@@ -8,8 +8,8 @@ from torch import Tensor
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording.examples import Examples
-from netviz.recording.probe import Probe
+from netviz.recording.probe.examples import Examples
+from netviz.recording.probe.probe import Probe
 from netviz.runfile.header import Kind, Operand, ProbeInfo
 from netviz.runfile.validation import validate_description
 

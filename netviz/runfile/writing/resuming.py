@@ -8,9 +8,9 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording.schedule import EVALUATION_TABLES, SNAPSHOT_TABLES
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
+from netviz.runfile.writing.schedule import EVALUATION_TABLES, SNAPSHOT_TABLES
 
 
 def continued_run(path: Path, start_step: int, shapes: Mapping[str, tuple[int, ...]]) -> Run | None:

@@ -12,14 +12,14 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from netviz.recording import operations
-from netviz.recording.calls import Call
-from netviz.recording.flow import Flow, compact, elements_of, merged, units_of
-from netviz.recording.graph import Graph
-from netviz.recording.layers import Layout, Use, describe
-from netviz.recording.models import named_modules
+from netviz.recording.model.models import named_modules
+from netviz.recording.model.weights import Weight
 from netviz.recording.tensors import map_tensors, named_tensors, tensors_in
-from netviz.recording.weights import Weight
+from netviz.recording.tracing import operations
+from netviz.recording.tracing.calls import Call
+from netviz.recording.tracing.flow import Flow, compact, elements_of, merged, units_of
+from netviz.recording.tracing.graph import Graph
+from netviz.recording.tracing.layers import Layout, Use, describe
 from netviz.runfile.header import Node
 
 MAX_USES = 6

@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from netviz.recording.models import is_compiled, unwrap
+from netviz.recording.model.models import is_compiled, unwrap
 from netviz.recording.tensors import capturing, map_tensors, tensors_in
 
 REPLAYED_VALUES = 1 << 16

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor
 
-from netviz.recording.graph import Graph, Link
-from netviz.recording.layers import declared
-from netviz.recording.weights import Weight
+from netviz.recording.model.weights import Weight
+from netviz.recording.tracing.graph import Graph, Link
+from netviz.recording.tracing.layers import declared
 from netviz.runfile.header import Edge, Node
 
 ACTIVATIONS = {"Sigmoid": "sigmoid", "Tanh": "tanh", "Relu": "relu", "Silu": "silu", "Softmax": "softmax"}

@@ -7,9 +7,9 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.maths.scoring import scores
-from netviz.recording.reading import fitting_threshold
-from netviz.recording.scribe import Record
+from netviz.recording.probe.reading import fitting_threshold
 from netviz.runfile.header import MetricInfo, ProbeInfo
+from netviz.runfile.writing.writer import Record
 
 
 class Marks:

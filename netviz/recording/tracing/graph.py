@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from math import prod
 
-from netviz.recording.flow import Activation, Flow, Placement, placement
+from netviz.recording.tracing.flow import Activation, Flow, Placement, placement
 from netviz.runfile.header import Edge, Node
 
 

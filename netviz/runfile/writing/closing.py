@@ -3,11 +3,11 @@
 from contextlib import closing
 from dataclasses import replace
 
-from netviz.recording.schedule import thinned
 from netviz.runfile.draft import Draft, save
 from netviz.runfile.journal import read_journal
 from netviz.runfile.paths import Files
 from netviz.runfile.table import open_source
+from netviz.runfile.writing.schedule import thinned
 
 
 def finish_file(files: Files, draft: Draft | None, *, thin: bool) -> None:

@@ -5,7 +5,7 @@ from math import ceil
 
 import torch
 
-from netviz.recording.examples import Examples
+from netviz.recording.probe.examples import Examples
 from netviz.recording.tensors import tensors_in
 
 MOST_ROWS = 4096

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from netviz.recording.flow import MAX_LABELS, Activation, Flow, merged, pooled
 from netviz.recording.tensors import map_tensors, tensors_in
+from netviz.recording.tracing.flow import MAX_LABELS, Activation, Flow, merged, pooled
 
 
 def _names(text: str) -> frozenset[str]:

@@ -13,8 +13,8 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from netviz.recording.isolation import undisturbed
-from netviz.recording.models import Model, join, named_modules
+from netviz.recording.model.isolation import undisturbed
+from netviz.recording.model.models import Model, join, named_modules
 
 # The hooks that compute a weight before each forward pass, with the endings of what they compute it from.
 COMPUTING_HOOKS = {BasePruningMethod: ("_orig",), SpectralNorm: ("_orig",), WeightNorm: ("_g", "_v")}

@@ -11,20 +11,20 @@ from torch import Tensor, nn
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording.budget import plan
-from netviz.recording.description import check_description, describe, held_out_rows
-from netviz.recording.examples import Sampler
-from netviz.recording.isolation import undisturbed
-from netviz.recording.losses import LossFunction, fitted_targets, name_loss
-from netviz.recording.marks import Marks
-from netviz.recording.network import find_network
-from netviz.recording.plane import plane_over
-from netviz.recording.probe import as_probe
-from netviz.recording.reading import known_threshold, main_output, read
-from netviz.recording.runner import Runner
-from netviz.recording.scribe import Record
+from netviz.recording.model.isolation import undisturbed
+from netviz.recording.model.weights import Weight
+from netviz.recording.probe.budget import plan
+from netviz.recording.probe.description import check_description, describe, held_out_rows
+from netviz.recording.probe.examples import Sampler
+from netviz.recording.probe.losses import LossFunction, fitted_targets, name_loss
+from netviz.recording.probe.plane import plane_over
+from netviz.recording.probe.probe import as_probe
+from netviz.recording.probe.reading import known_threshold, main_output, read
+from netviz.recording.probe.runner import Runner
+from netviz.recording.probe.scorer import Marks
 from netviz.recording.tensors import fetch, map_tensors, take_rows, tensors_in
-from netviz.recording.weights import Weight
+from netviz.recording.tracing.network import find_network
+from netviz.runfile.writing.writer import Record
 
 STORED_INPUT_BYTES = 4e6
 CHUNK_VALUES = 1 << 20

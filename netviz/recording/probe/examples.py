@@ -21,8 +21,8 @@ from torch.utils.data import (
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording.isolation import same_random_state
-from netviz.recording.probe import Probe
+from netviz.recording.model.isolation import same_random_state
+from netviz.recording.probe.probe import Probe
 from netviz.recording.tensors import join_rows, take_rows, tensors_in
 
 TARGET_KEYS = ("labels", "label", "targets", "target", "y")

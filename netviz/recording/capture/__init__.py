@@ -1,0 +1,1 @@
+"""Following a training loop: its steps, and the snapshots of them."""

@@ -1,0 +1,1 @@
+"""The user's model: finding its weights, and running it without touching it."""

@@ -1,0 +1,1 @@
+"""Evaluating examples as training goes on."""

@@ -1,0 +1,1 @@
+"""Learning a model's layers and their connections."""

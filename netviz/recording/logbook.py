@@ -14,47 +14,55 @@ from netviz.errors import NetvizError
 from netviz.recording.tensors import capturing, fetch
 from netviz.runfile.header import MetricInfo
 from netviz.runfile.limits import MAX_METRICS
-from netviz.runfile.writing.writer import Entry, Record, Scribe
+from netviz.runfile.writing.writer import Entry, Record, RunWriter
 
 BATCH = 2048
+POINTS_PER_NAME = 16
+"""With many names a batch grows, as each name in it has a cost of its own."""
 POINT_BYTES = 128
 FRESH = 1.0
 """Seconds after which the training thread sends on the values that are still on a device."""
 STALLED = 3.0
-"""Seconds after which the scribe does so itself."""
+"""Seconds after which the journal thread does so itself."""
 PROBE_NAMES = 16
 
 
 class Logbook:
     """A number on a device stays there until a batch of them is fetched, so logging never waits for it."""
 
-    def __init__(self, scribe: Scribe) -> None:
-        self._scribe = scribe
-        logged = [info.name for info in scribe.header.metrics if info.source == "log"]
-        self._names = {name: n for n, name in enumerate(logged)}
+    def __init__(self, writer: RunWriter) -> None:
+        self._writer = writer
+        self._positions: dict[str, int] = {}
+        self._infos: list[MetricInfo] = []
+        self._batch = BATCH
+        self.placed: set[MetricInfo] = set()
+        """The metrics whose steps the loop gives itself."""
         self._points: list[tuple[int, int, float | Tensor]] = []
         self._devices: set[str] = set()
         self._oldest = 0.0
         self._lock = Lock()
-        scribe.on_tick = self._tick
+        writer.on_tick = self._tick
 
-    def add(self, step: int, values: Mapping[str, Any], prefix: str = "") -> None:
+    def add(self, step: int, values: Mapping[str, Any], placed: bool = False, prefix: str = "") -> None:
         for key, value in values.items():
             name = f"{prefix}{key}"
-            if isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex():
+            if type(value) is float:
+                number: float | Tensor | None = value
+            elif isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex():
                 number = value.item() if value.is_cpu else self._set_aside(value)
             elif isinstance(value, Mapping):
-                self.add(step, value, f"{name}/")
+                self.add(step, value, placed, f"{name}/")
                 continue
             else:
                 number = None if value is None else _number(name, value)
             if number is not None:
-                self._points.append(
-                    (self._names[name] if name in self._names else self._name(name), step, number)
-                )
-        if len(self._points) >= BATCH or (self._devices and monotonic() - self._oldest > FRESH):
+                position = self._positions[name] if name in self._positions else self.position(name)
+                self._points.append((position, step, number))
+                if placed:
+                    self.placed.add(self._infos[position])
+        if len(self._points) >= self._batch or (self._devices and monotonic() - self._oldest > FRESH):
             self.send()
-            self._scribe.pace(BATCH * POINT_BYTES)
+            self._writer.pace(self._batch * POINT_BYTES)
 
     def _set_aside(self, value: Tensor) -> Tensor | None:
         if capturing():
@@ -64,16 +72,23 @@ class Logbook:
         self._devices.add(value.device.type)
         return value.detach().clone()  # the loop may overwrite its own, as a CUDA graph does
 
-    def _name(self, name: str) -> int:
-        if len(self._names) >= MAX_METRICS - PROBE_NAMES:
-            raise NetvizError(
-                f"Cannot log {name!r}: a run holds {MAX_METRICS:,} names. Log one name many times."
-            )
-        return self._names.setdefault(name.encode(errors="replace").decode(), len(self._names))
+    def position(self, name: str) -> int:
+        """A name's number, which it gets when it is first used."""
+        name = name.encode(errors="replace").decode()
+        if name not in self._positions:
+            if len(self._infos) >= MAX_METRICS - PROBE_NAMES:
+                raise NetvizError(
+                    f"Cannot log {name!r}: a run holds {MAX_METRICS:,} names. Log one name many times."
+                )
+            self._positions[name] = len(self._infos)
+            self._infos.append(MetricInfo(name))
+            self._batch = max(BATCH, POINTS_PER_NAME * len(self._infos))
+        return self._positions[name]
 
     def _tick(self) -> None:
-        """On the scribe's thread, which touches a device only if the loop has stalled, and never Apple's."""
-        self.send(from_devices=self._devices == {"cuda"} and monotonic() - self._oldest > STALLED)
+        """On the journal thread, which touches a device only if the loop has stalled, and never Apple's."""
+        if self._points:
+            self.send(from_devices=self._devices == {"cuda"} and monotonic() - self._oldest > STALLED)
 
     def send(self, from_devices: bool = True) -> None:
         with self._lock:
@@ -84,7 +99,7 @@ class Logbook:
                 points = list(takewhile(lambda point: not isinstance(point[2], Tensor), points))
             del self._points[: len(points)]
             if points:
-                self._scribe.add(_entry(list(self._names), points))
+                self._writer.add(_entry(self._infos, points))
 
 
 def _number(name: str, value: Any) -> float:
@@ -101,7 +116,7 @@ def _number(name: str, value: Any) -> float:
     raise NetvizError(f"Cannot log {name!r}: expected one number, found {found}.")
 
 
-def _entry(names: list[str], points: list[tuple[int, int, float | Tensor]]) -> Entry:
+def _entry(infos: list[MetricInfo], points: list[tuple[int, int, float | Tensor]]) -> Entry:
     groups: dict[tuple[torch.device, torch.dtype], dict[int, Tensor]] = {}
     for n, (_, _, value) in enumerate(points):
         if isinstance(value, Tensor):
@@ -117,11 +132,9 @@ def _entry(names: list[str], points: list[tuple[int, int, float | Tensor]]) -> E
         table = np.array(plain, float)
         for rows, arrived in fetched:
             table[rows, 2] = arrived()
-        series = {int(n): table[table[:, 0] == n] for n in np.unique(table[:, 0])}
-        return Record(
-            metrics={
-                MetricInfo(names[n]): (rows[:, 1].astype(np.int64), rows[:, 2]) for n, rows in series.items()
-            }
-        )
+        names, steps, values = table[np.argsort(table[:, 0], kind="stable")].T
+        steps, starts = steps.astype(np.int64), np.flatnonzero(np.diff(names, prepend=-1)).tolist()
+        spans = map(slice, starts, [*starts[1:], None])
+        return Record(metrics={infos[int(names[span.start])]: (steps[span], values[span]) for span in spans})
 
     return record

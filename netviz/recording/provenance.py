@@ -25,7 +25,7 @@ def first_header(
     seed, command = settings.get("seed"), settings.get("command")
     return Header(
         title=None if title is None else _text(title),
-        optimizers=tuple(map(_optimizer, optimizers)),
+        optimizers=tuple(map(optimizer_settings, optimizers)),
         config=settings,
         seed=seed if isinstance(seed, int) and not isinstance(seed, bool) else None,
         command=command if isinstance(command, str) else None,
@@ -49,7 +49,7 @@ def _settings(config: Any) -> Mapping[Any, Any]:
     raise NetvizError(f"config must be a dict, a dataclass or parsed arguments, not {type(config).__name__}.")
 
 
-def _optimizer(optimizer: Optimizer) -> dict[str, Any]:
+def optimizer_settings(optimizer: Optimizer) -> dict[str, Any]:
     group = {
         key: value for key, value in optimizer.param_groups[0].items() if key not in ("params", "param_names")
     }

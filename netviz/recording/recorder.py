@@ -4,6 +4,7 @@ import atexit
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
@@ -13,23 +14,25 @@ from torch import nn
 from torch.optim import Optimizer
 
 from netviz.errors import NetvizError
-from netviz.recording import process
-from netviz.recording.capture.hooks import Hooks, find_optimizers
+from netviz.recording import process, watching
+from netviz.recording.capture.optimizers import StepHooks, find_optimizers
+from netviz.recording.config import LossFunction, RecorderConfig
+from netviz.recording.loop import Loop
+from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import Model, checked
-from netviz.recording.probe.losses import LossFunction
 from netviz.recording.provenance import first_header
-from netviz.recording.recording import Recording
-from netviz.recording.subject import Wishes
 from netviz.recording.warning import warn
 from netviz.runfile.claim import Claim
 from netviz.runfile.limits import MAX_STEP
 from netviz.runfile.patterns import split_patterns
 
+RECENT = 16
+
 
 class Recorder:
     """Records a model while it trains, and changes nothing about the training.
 
-        rec = netviz.Recorder(model, optimizer, probe=val_loader, loss_fn=criterion)
+        rec = netviz.Recorder(model, probe=val_loader, loss_fn=criterion)
         for x, y in loader:
             ...
             optimizer.step()
@@ -38,7 +41,7 @@ class Recorder:
 
     Args:
         model: A module, or a dict of tensors by name.
-        optimizer: One optimizer or a list. Without any, call `step()` after each update.
+        optimizer: One optimizer or a list. Those that move the model are found without this.
         path: Where the run goes. A run that is already there is moved to a numbered name.
         every: Steps between snapshots. By default a few hundred are kept, denser early.
         probe: Examples to evaluate along the way: `(x, y)`, a Dataset, a DataLoader or a `Probe`.
@@ -67,84 +70,86 @@ class Recorder:
         start_step: int = 0,
         steps_per_epoch: float | None = None,
     ) -> None:
-        wishes = Wishes(checked(model), probe, loss_fn, split_patterns(layers or ()))
-        optimizers = find_optimizers(optimizer)
-        _check(wishes, every, start_step, steps_per_epoch)
+        patterns = split_patterns(layers or ())
+        model, optimizers = checked(model), find_optimizers(optimizer)
+        _check(model, probe, loss_fn, every, start_step, steps_per_epoch)
+        wanted = RecorderConfig(model, probe, loss_fn, patterns, every and int(every))
         self.path = Path(path).expanduser()
         self.moved_to: Path | None = None
         """Where the run that was at `path` has gone."""
         self._steps = int(start_step)
-        self._hooks: list[Hooks] = []
-        self._recording: Recording | None = None
+        self._loop: Loop | None = None
         self._failed = self._warn_of_late_calls = False
         if not process.is_first_rank():
             return
 
         self._cell = process.notebook_cell()
-        _close_abandoned(self.path)
+        _make_way(self.path)
         header = first_header(title, config, optimizers, steps_per_epoch)
         self._claim = Claim(self.path)
         try:
-            self._recording = Recording(
-                wishes, self._claim, header, every and int(every), int(start_step), overwrite
-            )
+            self._loop = loop = Loop(wanted, optimizers, self._claim, header, self._steps, overwrite)
         except BaseException:
             self._claim.release()
             raise
-        self.moved_to = self._recording.moved_to
-        before, after = (
-            partial(self._guarded, part) for part in (Recording.before_update, Recording.after_update)
+        self.moved_to = loop.moved_to
+        hooks = StepHooks(
+            partial(self._guarded, Loop.before_update), partial(self._guarded, Loop.after_update)
         )
-        self._hooks = [Hooks(each, before, after) for each in optimizers]
-        _open.append(self)
+        self._watcher = watching.Watcher(loop, hooks, partial(self._guarded, Loop.before_load), self._fail)
+        watching.add(self._watcher)
+        _open[self._claim.files.run] = self
 
     @property
     def steps(self) -> int:
         """The steps completed so far."""
-        return self._recording.step if self._recording else self._steps
+        return self._loop.step if self._loop else self._steps
 
-    def log(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> None:
-        """Note numbers or one-element tensors under any names, at the count of steps completed so far."""
+    def log(
+        self, values: Mapping[str, Any] | None = None, /, *, step: int | None = None, **named: Any
+    ) -> None:
+        """Note numbers or one-element tensors under any names, at `step` or else at the steps completed."""
         if values is not None and not isinstance(values, Mapping):
             raise NetvizError(
                 "Logged values need names: write rec.log(loss=loss) or rec.log({'loss': loss})."
             )
-        recording = self._recording
-        if recording is None or self._failed or recording.scribe.error:
-            self._stand_by()
-            return
+        step = None if step is None else _whole_step(step)
         named = {**values, **named} if values else named
-        if not recording.wired:
-            self._guarded(Recording.learn_wiring, named)
+        loop = self._loop
+        if loop and loop.expects_log and not in_isolation():
+            loop.rounds.logs, loop.expects_log = 1, False
+        elif not (loop := self._guarded(Loop.before_log, named, step)):
+            return
         try:
-            recording.logbook.add(recording.step, named)
+            loop.recording.logbook.add(loop.step if step is None else step, named, step is not None)
         except RuntimeError as error:  # the device's, where a value that cannot be logged is the user's
             self._fail(error)
 
     def step(self) -> None:
-        """Count one update of the weights. A step of a given optimizer is counted without this, and once."""
-        if self._hooks and [hooks for hooks in self._hooks if hooks.has_counted()]:
-            return
-        self._guarded(Recording.before_update, None, False)
-        self._guarded(Recording.after_update, None)
+        """Count one step yourself. If no optimizer was given, nothing else counts from then on."""
+        self._guarded(Loop.announce, self._loop is not None and self._watcher.hooks.has_stepped())
 
     def snapshot(self) -> None:
-        """Take a snapshot of the step just completed, whether or not one is due."""
-        self._guarded(Recording.take_last)
+        """Store the weights as they are now, as those of the latest step, whether or not that is due."""
+        self._guarded(Loop.snapshot)
+
+    def hold(self) -> None:
+        """Set the latest step aside in case it is the last. For callbacks, whose trainers swap weights."""
+        self._guarded(Loop.hold)
 
     def close(self, *, interrupted: bool = False) -> None:
         """Take the last snapshot and finish the file. This also happens after `with`, and at exit."""
-        recording = self._recording
-        if recording is None:
+        loop = self._loop
+        if loop is None or in_isolation():
             return
         try:
-            self.snapshot()
+            self._guarded(Loop.end)
         finally:
-            self._recording, self._steps, self._warn_of_late_calls = None, recording.step, True
-            _open.remove(self)
-            for hooks in self._hooks:
-                hooks.remove()
-            self._finish(recording, interrupted)
+            self._loop, self._steps, self._warn_of_late_calls = None, loop.step, True
+            del _open[self._claim.files.run]
+            watching.remove(self._watcher)
+            del self._watcher
+            self._finish(loop, interrupted)
 
     def __enter__(self) -> Self:
         return self
@@ -153,46 +158,51 @@ class Recorder:
         self.close(interrupted=kind is not None and not (isinstance(error, SystemExit) and not error.code))
 
     def __repr__(self) -> str:
-        return f"<Recorder {str(self.path)!r} at step {self.steps:,}{'' if self._recording else ', closed'}>"
+        return f"<Recorder {str(self.path)!r} at step {self.steps:,}{'' if self._loop else ', closed'}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A recorder kept on a model, a trainer or a data set is None in their copies and checkpoints."""
         return type(None), ()
 
-    def _guarded(self, action: Callable[..., None], *args: Any) -> None:
-        """Whatever goes wrong in here must not end the training."""
-        recording = self._recording
-        if recording is None or self._failed or recording.scribe.error:
-            self._stand_by()
-            return
+    def _guarded(self, action: Callable[..., object], *args: Any) -> Loop | None:
+        """Whatever goes wrong in here must not end the training. Returns the loop if it is followed."""
+        loop = self._loop
+        if in_isolation():  # the model or one of its hooks logs, and the probe has run it
+            return None
+        if loop is None or self._failed:
+            if self._warn_of_late_calls:
+                self._warn_of_late_calls = False
+                warn(f"The recorder of {self.path} is closed, and records nothing more.")
+            return None
         try:
-            action(recording, *args)
+            if loop.recording.writer.error:
+                raise loop.recording.writer.error
+            action(loop, *args)
         except Exception as error:
             self._fail(error)
-
-    def _stand_by(self) -> None:
-        if self._recording and self._recording.scribe.error:
-            self._fail(self._recording.scribe.error)
-        if self._warn_of_late_calls:
-            self._warn_of_late_calls = False
-            warn(f"The recorder of {self.path} is closed, and records nothing more.")
+            return None
+        return loop
 
     def _fail(self, error: Exception) -> None:
         if not self._failed:
             self._failed = True
+            if self._loop:
+                self._loop.steady = None
             reason = getattr(error, "strerror", None) or str(error).rstrip(".") or type(error).__name__
             warn(f"netviz has stopped recording: {reason}. What it has so far can be read as {self.path}.")
 
-    def _finish(self, recording: Recording, interrupted: bool) -> None:
+    def _finish(self, loop: Loop, interrupted: bool) -> None:
         try:
-            recording.finish(interrupted or self._failed)
+            loop.finish(interrupted or self._failed)
         except Exception as error:
             self._fail(error)
         finally:
             self._claim.release()
 
 
-def _check(wishes: Wishes, every: object, start_step: object, steps_per_epoch: object) -> None:
+def _check(
+    model: Model, probe: object, loss_fn: object, every: object, start_step: object, steps_per_epoch: object
+) -> None:
     for name, value, kind, least in (
         ("every", every, Integral, 1),
         ("start_step", start_step, Integral, 0),
@@ -202,39 +212,51 @@ def _check(wishes: Wishes, every: object, start_step: object, steps_per_epoch: o
         if given and not (isinstance(value, kind) and least <= float(value) < MAX_STEP):
             wanted = f"a whole number from {least} up" if kind is Integral else "a number above 0"
             raise NetvizError(f"{name} must be {wanted}, not {value!r}.")
-    if wishes.loss_fn is not None and (not callable(wishes.loss_fn) or isinstance(wishes.loss_fn, type)):
+    if loss_fn is not None and (not callable(loss_fn) or isinstance(loss_fn, type)):
         raise NetvizError("loss_fn must be a function of outputs and targets, such as nn.CrossEntropyLoss().")
-    if wishes.probe is not None and not isinstance(wishes.model, nn.Module):
+    if probe is not None and not isinstance(model, nn.Module):
         raise NetvizError("A probe needs a model to run. Wrap the tensors in a torch.nn.Module.")
 
 
-_open: list[Recorder] = []
+def _whole_step(step: Any) -> int:
+    with suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        if not isinstance(step, str) and 0 <= int(step) == step < MAX_STEP:
+            return int(step)
+    raise NetvizError(
+        f"step places the values, so it must be a whole number from 0 up, not {step!r}. "
+        "For a curve of that name, write rec.log({'step': value})."
+    )
 
 
-def _close_abandoned(path: Path) -> None:
-    """A notebook cell takes over from an earlier one's recorder, unless that trains on in a thread."""
-    for recorder in _open[:]:
-        thread = recorder._recording and recorder._recording.thread
-        idle = thread is threading.current_thread() or thread not in threading.enumerate()
-        if (
-            recorder._claim.files.run == Path(os.path.realpath(path))
-            and recorder._cell != process.notebook_cell()
-            and idle
-        ):
-            recorder.close(interrupted=True)
-            recorder._warn_of_late_calls = False
+_open: dict[Path, Recorder] = {}
+
+
+def _make_way(path: Path) -> None:
+    """A new recorder may mean that earlier ones of this thread are done with, though nobody closed them."""
+    for recorder in list(_open.values())[-RECENT:]:
+        if recorder._loop and recorder._loop.thread is threading.current_thread():
+            recorder._guarded(Loop.publish)
+    earlier = _open.get(Path(os.path.realpath(path)))
+    # A notebook cell takes over from an earlier one's recorder, unless that trains on in a thread.
+    if earlier and earlier._loop and earlier._cell != process.notebook_cell():
+        thread = earlier._loop.thread
+        if thread is threading.current_thread() or not thread.is_alive():
+            earlier.close(interrupted=True)
+            earlier._warn_of_late_calls = False
 
 
 @atexit.register
 def _close_all() -> None:
-    for recorder in _open[:]:
+    for recorder in list(_open.values()):
         recorder.close(interrupted=process.died_of_exception())
 
 
 def _disown_all() -> None:
     """A forked child, such as a DataLoader's worker, leaves its parent's runs alone."""
     while _open:
-        _open.pop()._recording = None
+        recorder = _open.popitem()[1]
+        recorder._loop = None
+        watching.remove(recorder._watcher)
 
 
 if hasattr(os, "register_at_fork"):

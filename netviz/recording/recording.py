@@ -1,182 +1,212 @@
-"""One recording from its first snapshot to its finished file."""
+"""One run file while it is recorded: which steps get a snapshot, and when each becomes final."""
 
-import sys
-import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from torch import nn
-from torch.optim import Optimizer
+import numpy as np
 
+from netviz.arrays import Array
 from netviz.files import writing
+from netviz.recording.capture.opening import Opening
+from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.logbook import Logbook
-from netviz.recording.opening import Opening
-from netviz.recording.subject import Subject, Wishes
 from netviz.recording.warning import warn
 from netviz.runfile.claim import Claim
 from netviz.runfile.header import Header
-from netviz.runfile.journal import Journal, Mode
 from netviz.runfile.paths import files_of
-from netviz.runfile.writing.closing import finish_file
+from netviz.runfile.writing import resuming
 from netviz.runfile.writing.schedule import default_gap
-from netviz.runfile.writing.writer import Record, Scribe
+from netviz.runfile.writing.writer import Entry, Record, RunWriter
 
 FRESH = 1.0
 """Seconds after which a provisional snapshot is taken, if none was due."""
 PROVISIONAL_SHARE = 0.03
 """For a large model they are rarer: they take at most this part of the time."""
 LARGE_FILE = 1_000_000_000
+USUAL_BATCH = 32
+
+
+@dataclass
+class Pending:
+    """The latest step's snapshot. Until the next step begins, it may be taken again."""
+
+    step: int
+    tables: Callable[[], dict[str, Array]]
+    wanted: bool
+    """Otherwise it is kept only if the step turns out to be the last."""
+    evaluation: Entry | None = None
 
 
 class Recording:
-    def __init__(
-        self, wishes: Wishes, claim: Claim, header: Header, every: int | None, step: int, overwrite: bool
-    ) -> None:
-        self.step = self._stored = self._evaluated = step
-        self.thread = threading.current_thread()
-        """The one that trains."""
-        self.wired = isinstance(wishes.model, nn.Module)
-        """False while bare tensors wait for a loss that shows how they are connected."""
-        self._claim, self._every = claim, every
-        self._optimizers = len(header.optimizers)
-        self._moved: list[Optimizer | None] = []
-        self._updating = self._warned = False
-        self._subject: Subject | None = None
-        self._opening = Opening(wishes, step)
+    """A run from its first snapshot to its finished file."""
 
-        # A run that is resumed is read before it is overwritten.
-        moved_to = claim.clear(overwrite and not step)
-        self.moved_to = None if overwrite else moved_to
-        if self.moved_to:
-            print(f"Moved the earlier {claim.given} to {self.moved_to}.", file=sys.stderr)
-        metrics = self._opening.resume(moved_to) if moved_to and step else ()
+    def __init__(self, opening: Opening, claim: Claim, header: Header, every: int | None) -> None:
+        self.opening, self._claim, self._every = opening, claim, every
+        self.model: RecordedModel | None = None
+        """None until the first update."""
+        self._earlier: tuple[Path, bool] | None = None
+        self._pending: Pending | None = None
+        self._stored = self._evaluated = self._published = opening.step
+        self._origin = opening.step
+        self._warned = False
         with writing(claim.given):
-            self.scribe = Scribe(Journal(claim.files), replace(header, metrics=metrics))
-            self._opening.write_provisionally(self.scribe)
-            self.scribe.flush()
-            if self.scribe.error:
-                claim.files.remove()
-                raise self.scribe.error
-        if overwrite and moved_to:
+            self.writer = RunWriter(claim, header)
+            opening.write_provisionally(self.writer)
+            self.writer.flush()
+            if self.writer.error:
+                self.writer.abandon()
+                raise self.writer.error
+        self.logbook = Logbook(self.writer)
+
+    def continues(self, path: Path, remove: bool) -> None:
+        """Take over the history of the run at `path`. That is decided once the weights are loaded."""
+        self._earlier = path.absolute(), remove
+
+    def start(self, untouched: bool) -> RecordedModel:
+        opening = self.opening
+        model = opening.settle(untouched)
+        if self._earlier:
+            opening.resume(self._earlier[0], model)
+            if history := opening.history:
+                self._origin = int(history.steps[0])
+                # What was logged at the checkpoint's step came before it.
+                self._write_logged(resuming.metrics_before(history, opening.step + 1, "log"))
+        opening.write(self.writer, model)
+        if self._earlier and self._earlier[1]:
+            self.writer.flush()
             with suppress(PermissionError):  # Windows removes no file that is still being read
-                files_of(moved_to).remove()
-        self.logbook = Logbook(self.scribe)
-        self._opening.listen()
+                if not self.writer.error:
+                    files_of(self._earlier[0]).remove()
+        self.model, self._earlier = model, None
+        self._stored = self._evaluated = self._published = opening.step
+        model.sample.note()
+        self._plan(opening.step, monotonic())
+        return model
 
-    def _start(self, untouched: bool) -> Subject:
-        subject = self._opening.write_for_good(self.scribe, untouched)
-        subject.witness.note()
-        self._plan(subject, monotonic())
-        self._subject = subject
-        return subject
+    def rewind(self) -> None:
+        """Take back every step since the start. What was logged meanwhile moves to the first step."""
+        self.logbook.send()
+        self.writer.offer(None)
+        run, first = self.writer.restart(), self.opening.step
+        logged = {
+            info: (steps if info in self.logbook.placed else np.minimum(steps, first), values)
+            for info, steps, values in resuming.series_of(run, "log")
+        }
+        self.opening.write_provisionally(self.writer)
+        self._write_logged(Record(metrics=logged))
+        self.opening.history = run if self._origin < first else None
+        self.model = self._pending = None
+        if self.opening.evaluator:
+            self.opening.evaluator.scorer.forget()
 
-    def before_update(self, optimizer: Optimizer | None, untouched: bool) -> None:
-        """With several optimizers, a step ends when all have moved or when one is about to move again."""
-        if optimizer in self._moved:
-            self._complete_step()
-        subject = self._subject or self._start(untouched)
-        stage, due = subject.stage, self.step + 1 == self._due
-        if not self._moved:
-            stage.clear()
-            if due:
-                stage.follow()
-            if due and untouched and subject.is_needed_at_close:
-                subject.witness.note_pause()
-        self._updating = True
+    def _write_logged(self, record: Record) -> None:
+        for info in record.metrics:
+            self.logbook.position(info.name)
+        self.writer.write(record)
+
+    def learn_wiring(self, logged: Mapping[str, Any]) -> bool:
+        """Bare tensors are connected as the first logged value with an autograd graph says."""
+        loss = next((value for value in logged.values() if getattr(value, "grad_fn", None)), None)
+        if loss is not None and self.model:
+            self.model.retrace(loss)
+            self.writer.write(Record(changes=self.model.header_fields()))
+        elif loss is not None:
+            self.opening.loss = loss
+        return loss is not None
+
+    def is_due(self, step: int) -> bool:
+        return step >= self.due or (self._pending is not None and self._pending.step == step)
+
+    def capture(self, step: int) -> bool:
+        """Note the weights as this step's, in place of any noted before. True if it gets a snapshot."""
+        assert self.model
+        self.model.note(step)
+        now, due = monotonic(), self.is_due(step)
         if due:
-            stage.copy_gradients(optimizer)
-        else:
-            stage.hold_gradients(optimizer)
+            self._take(self.model, step, wanted=self._pending is None or self._pending.wanted)
+            self._plan(step, now)
+        elif now > self.stale:
+            self.publish(step)
+            self._rest(now)
+        return due
 
-    def after_update(self, optimizer: Optimizer | None) -> None:
-        self._updating = False
-        self._moved.append(optimizer)
-        if optimizer is None or len(self._moved) == self._optimizers:
-            self._complete_step()
+    def publish(self, step: int) -> None:
+        """Write a snapshot that counts only while there is no later one."""
+        model = self.model
+        if model and step > max(self._stored, self._published):
+            self._published = step
+            tables = self._pending.tables if self._pending else model.snapshot(step)
+            self.writer.add(lambda: Record(tables(), mode="provisional"), model.stage.snapshot_bytes)
 
-    def _complete_step(self) -> None:
-        subject, now = self._subject, monotonic()
-        assert subject
-        self._moved.clear()
-        self.step += 1
-        due = self.step == self._due
-        if subject.stage.small:
-            subject.stage.copy_values(self.step)
-        if subject.is_needed_at_close:
-            subject.witness.note()
-        if due or now > self._stale:
-            self._snapshot(subject, "append" if due else "provisional")
-            self._plan(subject, now)
-        if due and subject.evaluator:
-            gap = subject.evaluator.gap(self._opening.batch, self._evaluated - self._opening.origin)
-            if self.step >= self._evaluated + gap:
-                self._evaluate(subject)
+    def _plan(self, step: int, began: float) -> None:
+        assert self.model
+        gap = self._every or default_gap(step - self._origin, self.model.stage.snapshot_bytes)
+        self.due = (step // gap + 1) * gap
+        self._rest(began)
 
-    def _plan(self, subject: Subject, began: float) -> None:
-        gap = self._every or default_gap(self.step - self._opening.origin, subject.stage.snapshot_bytes)
-        self.thread = threading.current_thread()
-        self._due = (self.step // gap + 1) * gap
-        self._stale = began + max(FRESH, (monotonic() - began) / PROVISIONAL_SHARE)
+    def _rest(self, began: float) -> None:
+        self.stale = began + max(FRESH, (monotonic() - began) / PROVISIONAL_SHARE)
 
-    def _snapshot(self, subject: Subject, mode: Mode) -> None:
-        if subject.stage.step != self.step:
-            subject.stage.copy_values(self.step)
-        collect = subject.stage.snapshot(self.step)
-        self._stored = self.step if mode == "append" else self._stored
-        self.scribe.add(lambda: Record(collect(), mode=mode), subject.stage.snapshot_bytes)
-        if self._every and not self._warned and self.scribe.journal.size > LARGE_FILE:
+    def _take(self, model: RecordedModel, step: int, wanted: bool) -> None:
+        tables = model.snapshot(step)
+        self._pending = Pending(step, tables, wanted)
+        self.writer.offer(lambda: Record(tables(), mode="provisional"))
+
+    @property
+    def owes_evaluation(self) -> bool:
+        pending, evaluator = self._pending, self.opening.evaluator
+        if pending is None or evaluator is None or pending.evaluation or not pending.wanted:
+            return False
+        batch = self.opening.calls[0].rows if self.opening.calls else USUAL_BATCH
+        return pending.step >= self._evaluated + evaluator.gap(batch, self._evaluated - self._origin)
+
+    def evaluate(self) -> None:
+        """Run the probe for the pending snapshot. If it fails, only the probe stops."""
+        pending, evaluator = self._pending, self.opening.evaluator
+        if pending and evaluator and not pending.evaluation:
+            try:
+                pending.evaluation = evaluator.evaluate(pending.step)
+            except Exception as error:
+                self.opening.evaluator = None
+                warn(f"netviz goes on without the probe, which failed at step {pending.step:,}: {error}")
+
+    def has(self, step: int) -> bool:
+        return self._pending is not None or step <= self._stored
+
+    def hold(self, step: int, *, wanted: bool = False) -> None:
+        """Snapshot this step while its weights are still there, or else from what is staged of them."""
+        assert self.model
+        if self._pending:
+            self._pending.wanted |= wanted
+        elif step > self._stored:
+            self._take(self.model, step, wanted)
+
+    def commit(self, *, last: bool = False) -> None:
+        """The pending snapshot is final."""
+        pending, self._pending = self._pending, None
+        if pending is None or self.model is None:
+            return
+        self.writer.offer(None)
+        if not (pending.wanted or last):
+            return
+        self._stored = pending.step
+        self.writer.add(lambda: Record(pending.tables()), self.model.stage.snapshot_bytes)
+        if pending.evaluation:
+            self._evaluated = pending.step
+            evaluator = self.opening.evaluator
+            self.writer.add(pending.evaluation, evaluator.evaluation_bytes if evaluator else 0)
+        if self._every and not self._warned and self.writer.journal.size > LARGE_FILE:
             self._warned = True
             warn(f"{self._claim.given} has passed 1 GB. For a smaller file, raise `every` or leave it out.")
 
-    def _evaluate(self, subject: Subject) -> None:
-        assert subject.evaluator
-        self._evaluated = self.step
-        try:
-            self.scribe.add(subject.evaluator.evaluate(self.step), subject.evaluator.evaluation_bytes)
-        except Exception as error:
-            subject.evaluator = None
-            warn(f"netviz goes on without the probe, which failed at step {self.step:,}: {error}")
-
-    def learn_wiring(self, logged: Mapping[str, Any]) -> None:
-        """Bare tensors are connected as the first logged value with an autograd graph says."""
-        loss = next((value for value in logged.values() if getattr(value, "grad_fn", None)), None)
-        if loss is not None and self._subject:
-            self.wired = True
-            self._subject.retrace(loss)
-            self.scribe.write(Record(changes=self._subject.header_fields()))
-        elif loss is not None:
-            self.wired, self._opening.loss = True, loss
-
-    def take_last(self) -> None:
-        """Snapshot and evaluate the last step, as far as what it left is still there."""
-        subject = self._subject or self._start(untouched=True)
-        if self._updating:  # an update was cut short, and the gradients are its own
-            subject.stage.clear()
-        elif self._moved:
-            self._complete_step()
-        untouched = subject.witness.agrees()
-        if self._stored < self.step and (untouched or subject.stage.step == self.step):
-            self._snapshot(subject, "append")
-        elif self._stored < self.step and not self._updating:
-            warn(
-                f"The weights changed after step {self.step:,}, so {self._claim.given} ends a little "
-                "earlier. Close the recorder before loading other weights."
-            )
-        if subject.evaluator and untouched and self._evaluated < self.step:
-            self._evaluate(subject)
-
     def finish(self, interrupted: bool) -> None:
-        """Write what is waiting, and make the file from all that could be written."""
-        self._opening.stop_listening()
+        self.opening.stop_listening()
         try:
+            self.commit(last=True)
             self.logbook.send()
         finally:
-            self.scribe.write(Record(changes={"state": "interrupted" if interrupted else "finished"}))
-            self.scribe.stop()
-            draft = None if self.scribe.error else self.scribe.journal.draft
-            finish_file(self._claim.files, draft, thin=not self._every)
-        if self.scribe.error:
-            raise self.scribe.error
+            self.writer.finish(interrupted=interrupted, thin=not self._every)

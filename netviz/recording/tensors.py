@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import torch
@@ -55,12 +55,10 @@ def _is_record(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type) and hasattr(value, "__dict__")
 
 
-def join_rows(batches: list[Any]) -> Any:
-    return batches[0] if len(batches) == 1 else map_tensors(lambda *parts: torch.cat(parts), *batches)
-
-
-def take_rows(batch: Any, rows: slice | Tensor) -> Any:
-    return map_tensors(lambda tensor: tensor[rows], batch)
+def replace_tensors(value: Any, tensors: Iterable[Tensor]) -> Any:
+    """A copy of `value` with these tensors in the places of its own."""
+    others = iter(tensors)
+    return map_tensors(lambda _: next(others), value)
 
 
 def widened(tensor: Tensor) -> Tensor:

@@ -10,6 +10,8 @@ from netviz.errors import NetvizError
 from netviz.files import make_way, numbered, writing
 from netviz.runfile.paths import files_of
 
+_claimed: set[Path] = set()
+
 
 class Claim:
     """Held from the start of a recording to its end. The system drops it if the process dies."""
@@ -21,14 +23,27 @@ class Claim:
             make_way(real, path)
             self.files = files_of(real)
             self.files.journal.exists()  # fails now if the name is too long
-            _lock_path(real).touch()  # filelock would take a refusal for another holder
             self._lock = FileLock(_lock_path(real), thread_local=False)
-            try:
-                self._lock.acquire(blocking=False)
-            except Timeout:
-                raise NetvizError(
-                    f"Another recorder is writing {path}. Close it first, or record to another path."
-                ) from None
+            if real in _claimed:
+                raise self._refusal()
+            self.lock()
+        _claimed.add(real)
+
+    def lock(self) -> None:
+        """Keep other processes out. This takes an open file, so an idle run may `unlock` for a while."""
+        if self._lock.is_locked:
+            return
+        _lock_path(self.files.run).touch()  # filelock would take a refusal for another holder
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise self._refusal() from None
+
+    def unlock(self) -> None:
+        if self._lock.is_locked:
+            with suppress(OSError):  # Windows refuses, and filelock removes the file there itself
+                _lock_path(self.files.run).unlink()
+            self._lock.release()
 
     def clear(self, overwrite: bool) -> Path | None:
         """Make room for a new run. Returns where the old one went, if there was one to keep."""
@@ -44,9 +59,13 @@ class Claim:
         return aside if self.given.is_symlink() else self.given.with_name(aside.name)
 
     def release(self) -> None:
-        with suppress(OSError):  # Windows refuses, and filelock removes the file there itself
-            _lock_path(self.files.run).unlink()
-        self._lock.release()
+        self.unlock()
+        _claimed.discard(self.files.run)
+
+    def _refusal(self) -> NetvizError:
+        return NetvizError(
+            f"Another recorder is writing {self.given}. Close it first, or record to another path."
+        )
 
 
 def _lock_path(path: Path) -> Path:

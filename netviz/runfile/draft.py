@@ -55,6 +55,10 @@ class Draft:
     def close(self) -> None:
         self._file.close()
 
+    def reopen(self) -> None:
+        self._file = Unbuffered(self._path, "r+")
+        self._file.seek(FIRST_ROW + self.size)
+
 
 def save(path: Path | str, header: Header, tables: Tables) -> None:
     """Write a run, whole or not at all. The same run always gives the same bytes."""

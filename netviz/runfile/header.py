@@ -108,6 +108,8 @@ class ProbeInfo:
     target_scaling: tuple[tuple[float, float], ...] | None = None
     population: int | None = None
     """The number of examples that the probe's rows were sampled from, if they are a sample."""
+    endless: bool = False
+    """The examples are a stream, and `population` is as many as were read of it."""
     plane: tuple[float, ...] | None = None
     """(low, high) for each of one or two inputs, as the model sees them: the span of `probe/plane`."""
 
@@ -146,6 +148,8 @@ class Header:
     command: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     steps_per_epoch: float | None = None
+    steps_are_logs: bool = False
+    """No update was announced, so each `log` call after a change of the weights counted as one step."""
     state: Literal["recording", "finished", "interrupted"] = "recording"
 
     @property

@@ -21,7 +21,7 @@ from netviz.files import Unbuffered
 from netviz.runfile.draft import FIRST_ROW, Draft
 from netviz.runfile.header import Header, decode_header, encode_header
 from netviz.runfile.paths import Files
-from netviz.runfile.table import Source, Table, raw
+from netviz.runfile.table import Source, Table, in_memory, raw
 
 MAGIC = b"netviz journal\n\0"
 WORD = struct.Struct("<I")
@@ -35,7 +35,7 @@ Parts = dict[str, tuple[np.dtype[np.generic], tuple[int, ...]]]
 class Journal:
     def __init__(self, files: Files) -> None:
         self.draft = Draft(files.draft)
-        self._file = Unbuffered(files.journal, "w")
+        self._path, self._file = files.journal, Unbuffered(files.journal, "w")
         self._end = 0
         self._slots: list[tuple[bytes, int]] = []
 
@@ -62,6 +62,10 @@ class Journal:
     def close(self) -> None:
         self.draft.close()
         self._file.close()
+
+    def reopen(self) -> None:
+        self.draft.reopen()
+        self._file = Unbuffered(self._path, "r+")
 
     def _place(self, frame: bytes) -> int:
         """Provisional records take turns in two slots, so that one is whole while the other is written."""
@@ -102,7 +106,17 @@ def read_journal(
         copy, parts = max(provisional, key=lambda slot: _step(slot[0]))
         if not tables.get("steps") or _step(copy) > tables["steps"][-1]:
             _extend(tables, parts, copy, 0)
+    _sort_metrics(tables)
     return decode_header(tables.pop("header").read().tobytes()), tables
+
+
+def _sort_metrics(tables: dict[str, Table]) -> None:
+    """A journal holds values as they came, and a loop may place them at any step."""
+    for name in [name for name in tables if name.startswith("metrics/") and name.endswith("/steps")]:
+        steps, other = tables[name].read(), name.removesuffix("steps") + "values"
+        if steps.ndim == 1 and len(tables.get(other, ())) == len(steps):
+            order = np.argsort(steps, kind="stable")
+            tables[name], tables[other] = in_memory(steps[order]), in_memory(tables[other].read()[order])
 
 
 def _frames(journal: Source) -> Iterator[tuple[Mode, Parts, Parts, int]]:

@@ -27,8 +27,7 @@ def load(path: str | os.PathLike[str]) -> Run:
     source, *draft = _open(path)
     try:
         header, tables = _read(source, *draft)
-        if "snapshots" in tables:  # version 1 stores its two sides apart
-            tables |= _sides(tables.pop("snapshots"))
+        tables = with_sides(tables)
         validate(header, tables)
         return Run(path, header, tables)
     except Unreadable:
@@ -67,7 +66,11 @@ def _read(source: Source, draft: Source | None = None) -> tuple[Header, dict[str
     raise NetvizError("it is not a netviz run (a run is an .npz file written by netviz.Recorder)")
 
 
-def _sides(snapshots: Table) -> dict[str, Table]:
+def with_sides(tables: dict[str, Table]) -> dict[str, Table]:
+    """With the snapshots split into `values` and `gradients`, as version 1 stores them."""
+    snapshots = tables.pop("snapshots", None)
+    if snapshots is None:
+        return tables
     if snapshots.row_shape[:1] != (2,):
         raise ValueError(f"snapshots has the shape {snapshots.shape}")
-    return {"values": snapshots.side(0), "gradients": snapshots.side(1)}
+    return tables | {"values": snapshots.side(0), "gradients": snapshots.side(1)}

@@ -10,6 +10,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.runfile.header import STATISTICS, Header, Node, ParameterInfo, ProbeInfo
+from netviz.runfile.naming import counted_layers, layer_titles
 from netviz.runfile.table import Table
 from netviz.words import counted, first_few
 
@@ -89,6 +90,8 @@ class Layer:
 
     node: Node
     parameters: Mapping[str, Parameter]
+    title: str
+    """What pictures and pages call it."""
 
     @property
     def name(self) -> str:
@@ -149,12 +152,22 @@ class ProbeRecord:
     """(evaluations, rows, outputs)"""
     held_out: Array
     """(rows,) bool"""
+    rows: Array | None
+    """(rows,) each example's index in the user's data. An older run does not know those of a sample."""
     inputs: Table | None
     """(rows, *example shape), unless they were too large or not one tensor."""
     targets: Array | None
     """(rows,) class numbers for the kind `classes`, otherwise (rows, outputs)."""
     plane: Table | None
     """(evaluations, n, outputs) along one input, or (evaluations, n second, n first, outputs) over two."""
+
+    @property
+    def sample(self) -> str:
+        """Such as "32 of 64 examples", or nothing if all are used."""
+        if not self.info.population:
+            return ""
+        first = "the first " if self.info.endless else ""
+        return f"{len(self.held_out):,} of {first}{self.info.population:,} examples"
 
 
 class Run:
@@ -181,8 +194,13 @@ class Run:
     @cached_property
     def nodes(self) -> list[Layer]:
         """Inputs and layers, at the positions that the header's edges refer to."""
+        titles = layer_titles(self.header.nodes)
         return [
-            Layer(node, {role: self.parameters[name] for role, name in node.parameters.items()})
+            Layer(
+                node,
+                {role: self.parameters[name] for role, name in node.parameters.items()},
+                titles[node.name],
+            )
             for node in self.header.nodes
         ]
 
@@ -190,6 +208,12 @@ class Run:
     def layers(self) -> list[Layer]:
         """In the order the data flows, once for each use."""
         return [layer for layer in self.nodes if layer.parameters]
+
+    @cached_property
+    def layer_count(self) -> int:
+        """Those in use, recorded or not. One that is used many times counts once, and a norm layer not."""
+        used = counted_layers(node for node in self.header.nodes if node.used)
+        return len(used) + self.header.omitted_layers
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -206,11 +230,14 @@ class Run:
         tables = self.tables
         if self.header.probe is None or not tables.get("probe/steps"):
             return None
+        held_out = tables["probe/held_out"].read()
+        all_rows = None if self.header.probe.population else np.arange(len(held_out))
         return ProbeRecord(
             self.header.probe,
             steps=tables["probe/steps"].read(),
             outputs=tables["probe/outputs"],
-            held_out=tables["probe/held_out"].read(),
+            held_out=held_out,
+            rows=tables["probe/rows"].read() if "probe/rows" in tables else all_rows,
             inputs=tables.get("probe/inputs"),
             targets=tables["probe/targets"].read() if "probe/targets" in tables else None,
             plane=tables.get("probe/plane"),
@@ -218,9 +245,11 @@ class Run:
 
     def __repr__(self) -> str:
         header, steps = self.header, self.steps
+        sample = self.probe.sample if self.probe else ""
         facts = (
             f"{counted(len(steps), 'snapshot')} to step {steps[-1]:,} ({header.state})",
-            f"{counted(len(self.layers), 'layer')}, {counted(header.parameter_count, 'parameter')}",
+            f"{counted(self.layer_count, 'layer')}, {counted(header.parameter_count, 'parameter')}",
             first_few([f"{name} {metric.values[-1]:.4g}" for name, metric in self.metrics.items()], 4),
+            sample and f"the probe is {sample}",
         )
         return f"<Run {header.title or self.path.name!r}: {'; '.join(filter(None, facts))}>"

@@ -4,6 +4,7 @@ import os
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from io import BytesIO
 from math import prod
 from pathlib import Path
 from threading import Lock
@@ -78,8 +79,19 @@ class Table:
     def shape(self) -> tuple[int, ...]:
         return (len(self), *self.row_shape)
 
-    def __getitem__(self, row: int) -> Array:
-        return self.part(row, 0, prod(self.row_shape)).reshape(self.row_shape)
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, index: Any) -> Array:
+        """Indexes as an array does. A single row is read alone, and anything else reads them all."""
+        if isinstance(index, int | np.integer):
+            return self.part(int(index), 0, prod(self.row_shape)).reshape(self.row_shape)
+        found: Array = self.read()[index]
+        return found
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.read(), dtype)
 
     def part(self, row: int, start: int, stop: int) -> Array:
         """Elements `start` to `stop` of one flattened row."""
@@ -137,6 +149,12 @@ class Table:
         stretch = bisect_right(self._starts, row) - 1
         source, offset = self._stretches[stretch]
         return source, offset + (row - self._starts[stretch]) * self._stride
+
+
+def in_memory(rows: Array) -> Table:
+    table = Table(rows.dtype, rows.shape[1:])
+    table.extend(Source(BytesIO(rows.tobytes()), "memory"), 0, len(rows))
+    return table
 
 
 def blocks(table: Table | Array) -> Iterable[Array]:

@@ -94,6 +94,8 @@ def _probe(info: ProbeInfo, tables: Tables) -> None:
     count = _steps(tables, "probe/steps", least_gap=1)
     _, rows, outputs = _table(tables, "probe/outputs", (count, None, None), "fiu").shape
     _table(tables, "probe/held_out", (rows,), "b")
+    if "probe/rows" in tables:
+        _table(tables, "probe/rows", (rows,), "i")
     if "probe/targets" in tables and info.kind == "classes":
         classes = _table(tables, "probe/targets", (rows,), "iu").read()
         _require(

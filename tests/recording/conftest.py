@@ -1,7 +1,14 @@
+import threading
+from importlib import import_module
+
 import pytest
 import torch
 
 from netviz.recording import recorder
+from netviz.recording.capture import snapshots
+
+optimizer = import_module("torch.optim.optimizer")
+LOAD_STATE_DICT = torch.nn.Module.load_state_dict
 
 
 @pytest.fixture
@@ -13,8 +20,17 @@ def path(tmp_path):
 def _seeded_and_tidy():
     torch.manual_seed(0)
     yield
-    left_open = list(recorder._open)
+    left_open = list(recorder._open.values())
     for each in left_open:
         each.close()
     assert not left_open
     assert torch.nn.Module._compiled_call_impl is None
+    assert torch.nn.Module.load_state_dict is LOAD_STATE_DICT
+    assert not optimizer._global_optimizer_pre_hooks and not optimizer._global_optimizer_post_hooks
+    assert not any(thread.name == "netviz journal" for thread in threading.enumerate())
+
+
+@pytest.fixture(params=["copied at every step", "copied when due"])
+def either_size(request, monkeypatch):
+    if request.param == "copied when due":
+        monkeypatch.setattr(snapshots, "SMALL", 0)

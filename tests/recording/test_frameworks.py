@@ -140,5 +140,7 @@ def test_an_encoder_decoder_is_scored_on_its_labels_unshifted(path):
     netviz.Recorder(model, path=path, probe={"input_ids": tokens, "labels": tokens}).close()
     run, chosen = netviz.load(path), model(input_ids=tokens, labels=tokens).logits.argmax(-1)
     assert (run.probe.outputs[0].tolist(), run.probe.targets.tolist()) == (chosen.tolist(), tokens.tolist())
-    [chart] = charts([run])
+    own_loss = model(input_ids=tokens, labels=tokens).loss.item()
+    assert run.metrics["val_loss"].values[0] == pytest.approx(own_loss, rel=1e-5)
+    _, chart = charts([run])
     assert [(curve.label, curve.bits) for curve in chart.curves] == [("labels", False)]

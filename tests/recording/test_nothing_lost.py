@@ -157,7 +157,7 @@ def test_a_full_disk_warns_once_keeps_what_there_is_and_lets_training_go_on(path
     monkeypatch.setattr("zipfile.ZipFile.open", no_space)
     with pytest.warns(RuntimeWarning, match="No space left on device") as caught:
         step(2)
-        rec._recording.scribe.flush()
+        rec._loop.recording.writer.flush()
         step(5)
         rec.close()
     assert (len(caught), files(path)) == (1, ["run.npz.draft", "run.npz.journal"])

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 import netviz
 from netviz import Probe
 from netviz.maths.scoring import rows_right
+from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.losses import name_loss
 from tests.recording import zoo
 from tests.recording.zoo import Net, mlp, record, train
@@ -171,7 +172,13 @@ def test_the_plane_has_the_second_input_down_its_rows(path):
 
 def test_a_costly_probe_is_a_stated_sample_evaluated_seldom_and_in_chunks(path):
     seen = []
-    model = Net(lambda net, x: seen.append(len(x) * (not net.training)) or net.a(x), a=mlp(4, 20_000, 3))
+
+    class Spy(nn.Sequential):
+        def forward(self, x):
+            seen.append(len(x) * (not self.training))
+            return super().forward(x)
+
+    model = Spy(mlp(4, 20_000, 3))
     optimizer, x = torch.optim.SGD(model.parameters(), 1e-4), torch.randn(10_000, 4)
     with netviz.Recorder(model, optimizer, path, every=10, probe=Probe(x, example_names=range(10_000))):
         train(model, optimizer, 45, x[:32])
@@ -251,4 +258,4 @@ def mse(outputs, targets):
     ],
 )
 def test_a_loss_gets_a_formula_s_name_only_if_it_is_that_formula(loss_fn, name):
-    assert name_loss(loss_fn) == name
+    assert name_loss(Isolation(loss_fn=loss_fn)) == name

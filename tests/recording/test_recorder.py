@@ -1,7 +1,6 @@
 """What a snapshot and a logged value mean, under all kinds of optimizers and weights."""
 
 import argparse
-import copy
 import tracemalloc
 from pathlib import Path
 
@@ -12,16 +11,9 @@ from torch import nn
 from torch.nn.utils import parametrizations, prune
 
 import netviz
-from netviz.recording.capture import snapshots
 from tests.recording.zoo import any_loss, mlp, record, train
 
 X = torch.randn(5, 4, generator=torch.Generator().manual_seed(1))
-
-
-@pytest.fixture(params=["copied at every step", "copied when due"])
-def either_size(request, monkeypatch):
-    if request.param == "copied when due":
-        monkeypatch.setattr(snapshots, "SMALL", 0)
 
 
 def test_snapshot_k_holds_the_weights_after_k_steps_and_their_gradient(path, either_size):
@@ -89,44 +81,6 @@ def test_weights_set_after_the_recorder_was_made_are_step_0(path):
     run = netviz.load(path)
     assert (run.layers[0].weight[0] == 3).all()
     assert np.allclose(run.probe.outputs[0][:, 0], 3 * X.sum(1), atol=1e-5)
-
-
-def through_data(model, state):
-    """As libraries for averaged weights do it. Torch does not count this as a change."""
-    for name, tensor in model.named_parameters():
-        tensor.data.copy_(state[name])
-
-
-@pytest.mark.parametrize("restore", [nn.Module.load_state_dict, through_data])
-def test_loading_other_weights_before_closing_does_not_pass_for_the_last_step(path, monkeypatch, restore):
-    def run_and_restore():
-        model = mlp(4, 2)
-        best, optimizer = copy.deepcopy(model.state_dict()), torch.optim.SGD(model.parameters(), 0.1)
-        with netviz.Recorder(model, optimizer, path, every=2, probe=X, overwrite=True):
-            train(model, optimizer, 3, X)
-            last = model[0].weight.detach().clone()
-            restore(model, best)
-        return netviz.load(path), last
-
-    run, last = run_and_restore()
-    assert (run.steps.tolist(), run.probe.steps.tolist()) == ([0, 2, 3], [0, 2])
-    assert np.array_equal(run.layers[0].weight[-1], last)
-    monkeypatch.setattr(snapshots, "SMALL", 0)
-    monkeypatch.setattr("netviz.recording.recording.FRESH", 1e9)
-    with pytest.warns(RuntimeWarning, match="weights changed after step 3"):
-        assert run_and_restore()[0].steps.tolist() == [0, 2]
-
-
-def test_a_loop_that_clips_its_weights_through_data_keeps_its_last_step(path, either_size):
-    model = mlp(4, 2)
-    optimizer = torch.optim.SGD(model.parameters(), 0.1)
-    with netviz.Recorder(model, optimizer, path, every=2, probe=X):
-        for _ in range(5):
-            train(model, optimizer, 1, X)
-            for tensor in model.parameters():
-                tensor.data.clamp_(-0.01, 0.01)
-    run = netviz.load(path)
-    assert run.steps.tolist() == run.probe.steps.tolist() == [0, 2, 4, 5]
 
 
 def test_an_interrupted_step_lends_the_last_one_no_gradient(path, either_size):
@@ -341,7 +295,7 @@ def test_logging_keeps_no_tensors(path):
         tracemalloc.start()
         for _ in range(40_000):
             rec.log(loss=X[0, 0])
-        rec._recording.scribe.flush()
+        rec._loop.recording.writer.flush()
         held, _ = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert held < 800_000

@@ -1,6 +1,8 @@
 """Recording under Hugging Face's Trainer: `Trainer(callbacks=[netviz.TrainerCallback()])`."""
 
 import os
+import sys
+from functools import wraps
 from numbers import Real
 from typing import Any
 
@@ -11,16 +13,43 @@ from netviz.recording.recorder import Recorder
 NOT_OF_LEARNING = ("epoch", "runtime", "per_second", "total_flos", "tokens_seen", "preparation_time")
 
 
+class LossTap:
+    """Passes on each batch's loss, which a Trainer by default shows only as a mean of 500 steps."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer, self._own = trainer, vars(trainer).get("training_step")
+        self._total: Any = None
+        training_step = trainer.training_step
+
+        @wraps(training_step)
+        def tapped(*args: Any, **kwargs: Any) -> Any:
+            loss = training_step(*args, **kwargs)
+            self._total = loss if self._total is None else self._total + loss
+            return loss
+
+        trainer.training_step = tapped
+
+    def take(self) -> Any:
+        """The loss of one step. Those of accumulated batches come divided already."""
+        total, self._total = self._total, None
+        return total
+
+    def remove(self) -> None:
+        del self._trainer.training_step
+        if self._own:
+            self._trainer.training_step = self._own
+
+
 class TrainerCallback(transformers.TrainerCallback):
     """Records each `train`, with all that the Trainer logs. The keywords are those of `Recorder`."""
 
     def __init__(self, path: str | os.PathLike[str] = "run.npz", **options: Any) -> None:
         self._path, self._options = path, options
         self._recorder: Recorder | None = None
+        self._tap: LossTap | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        if self._recorder:  # the Trainer does not tell its callbacks of an exception
-            self._recorder.close(interrupted=True)
+        self._close(interrupted=True)  # the Trainer does not tell its callbacks of an exception
         loader = parts["train_dataloader"]
         batches = len(loader) if transformers.trainer_utils.has_length(loader) else 0
         known = {
@@ -29,24 +58,45 @@ class TrainerCallback(transformers.TrainerCallback):
             "steps_per_epoch": -(-batches // args.gradient_accumulation_steps) or None,
         }
         self._recorder = Recorder(parts["model"], parts["optimizer"], self._path, **known | self._options)
+        if trainer := _running_trainer():
+            self._tap = LossTap(trainer)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        if self._recorder and self._tap:
+            self._recorder.log(loss=self._tap.take())
+        self.on_epoch_end(args, state, control)
 
     def on_log(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        # train_loss comes once, and is the mean over the whole run. loss is the mean since the last log.
+        repeats = ("train_loss", "loss") if self._tap else ("train_loss",)
         if self._recorder:
             self._recorder.log(
                 {
                     f"val_{name.removeprefix('eval_')}" if name.startswith("eval_") else name: value
                     for name, value in parts["logs"].items()
-                    # train_loss comes once, and is the mean over the whole run.
-                    if isinstance(value, Real) and name != "train_loss" and not name.endswith(NOT_OF_LEARNING)
+                    if isinstance(value, Real) and name not in repeats and not name.endswith(NOT_OF_LEARNING)
                 }
             )
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        """The last step is taken now: `load_best_model_at_end` comes before `on_train_end`."""
-        if self._recorder and control.should_training_stop:
-            self._recorder.snapshot()
+        """An evaluation may stop the training, and other weights are swapped in for it or after it."""
+        if self._recorder and (control.should_training_stop or control.should_evaluate):
+            self._recorder.hold()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self._close(interrupted=False)
+
+    def _close(self, interrupted: bool) -> None:
+        if self._tap:
+            self._tap.remove()
         if self._recorder:
-            self._recorder.close()
-            self._recorder = None
+            self._recorder.close(interrupted=interrupted)
+        self._recorder = self._tap = None
+
+
+def _running_trainer() -> Any:
+    """Callbacks are not told which Trainer calls them."""
+    frame: Any = sys._getframe(1)
+    while frame and not isinstance(frame.f_locals.get("self"), transformers.Trainer):
+        frame = frame.f_back
+    return frame and frame.f_locals["self"]

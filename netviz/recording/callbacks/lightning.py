@@ -17,6 +17,22 @@ else:
 TRAINING_LOSSES = {"loss", "train_loss", "train/loss"}
 
 
+class _Ahead(Callback):
+    """Runs before all other callbacks, as those that average weights swap them in at the end."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs:
+            self._recorder.hold()
+
+    on_train_epoch_end = on_train_epoch_start
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._recorder.hold()
+
+
 class LightningCallback(Callback):
     """Records each `fit`, with all that the module logs. The keywords are those of `Recorder`."""
 
@@ -36,11 +52,18 @@ class LightningCallback(Callback):
         }
         self._logged = dict(trainer.callback_metrics)
         self._recorder = Recorder(pl_module, trainer.optimizers, self._path, **known | self._options)
+        self._ahead = _Ahead(self._recorder)
+        _set_callbacks(trainer, [self._ahead, *_callbacks(trainer)])
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        """SWA adds an epoch that only refreshes the statistics of its averaged model."""
+        if getattr(trainer.fit_loop, "_skip_backward", False):
+            self._close(trainer, interrupted=False)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
         self._log_news(trainer, after_batch=True)
         loss = outputs.get("loss") if isinstance(outputs, Mapping) else outputs
-        if self._recorder and loss is not None and not TRAINING_LOSSES & self._logged.keys():
+        if self._recorder and loss is not None and not TRAINING_LOSSES & self._by_batch:
             self._recorder.log(loss=loss * trainer.accumulate_grad_batches)  # Lightning has divided it
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -51,10 +74,10 @@ class LightningCallback(Callback):
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._log_news(trainer)
-        self._close(interrupted=False)
+        self._close(trainer, interrupted=False)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
-        self._close(interrupted=True)
+        self._close(trainer, interrupted=True)
 
     def state_dict(self) -> dict[str, Any]:
         """Lightning's own count runs faster than the recorder's where there are several optimizers."""
@@ -76,12 +99,28 @@ class LightningCallback(Callback):
             # A metric logged both by step and by epoch comes as name, name_step and name_epoch.
             twice = {name for name in metrics if f"{name}_step" in metrics}
             kept = {name: value for name, value in news.items() if name not in twice and value.numel() == 1}
-            self._recorder.log(
-                {name.removesuffix("_step") if name[:-5] in twice else name: v for name, v in kept.items()}
-            )
+            if "loss" in kept and "loss" not in self._by_batch:  # that name is taken by the steps' own
+                kept["loss_epoch"] = kept.pop("loss")
+            if kept:
+                self._recorder.log(
+                    {
+                        name.removesuffix("_step") if name[:-5] in twice else name: v
+                        for name, v in kept.items()
+                    }
+                )
 
-    def _close(self, interrupted: bool) -> None:
+    def _close(self, trainer: Trainer, interrupted: bool) -> None:
         if self._recorder:
+            _set_callbacks(trainer, [each for each in _callbacks(trainer) if each is not self._ahead])
             self._steps = self._recorder.steps
             self._recorder.close(interrupted=interrupted)
             self._recorder = None
+
+
+def _callbacks(trainer: Any) -> list[Callback]:
+    return list(trainer.callbacks)
+
+
+def _set_callbacks(trainer: Any, callbacks: list[Callback]) -> None:
+    """A new list, as the trainer is going through the old one."""
+    trainer.callbacks = callbacks

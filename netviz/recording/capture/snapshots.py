@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
@@ -11,7 +12,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from netviz.arrays import Array
+from netviz.recording.capture.optimizers import loss_scale, tensor_ids
 from netviz.recording.capture.statistics import norm, summary
+from netviz.recording.capture.steps import Rounds
 from netviz.recording.model.weights import Weight, as_real
 from netviz.recording.tensors import fetch
 from netviz.runfile.header import STATISTICS, ParameterInfo
@@ -22,29 +25,41 @@ HELD = 10_000_000
 """Up to this many gradient values are kept alive from one step to the next, in case it was the last."""
 NONE: frozenset[int] = frozenset()
 
+Sources = list[tuple[int, Tensor]]
+"""Positions of weights, with the tensors that hold their gradients."""
+
 
 class Stage:
     """One snapshot in the making, on the model's device: a row of values and a row of gradients.
 
-    `clear`, `hold_gradients` and a small model's `copy_values` run at every step, so they do little.
+    `clear`, `take_gradients` and a small model's `copy_values` run at every step, so they do little.
     """
 
     def __init__(self, weights: Sequence[Weight], infos: Sequence[ParameterInfo], double: bool) -> None:
-        self._weights, self._infos = weights, infos
+        self._infos = infos
         self._sizes = [info.stored_size for info in infos]
-        self._dtype = torch.float64 if double else torch.float32
+        self._spans = [slice(*ends) for ends in pairwise(accumulate(self._sizes, initial=0))]
+        self.is_double, self._dtype = double, torch.float64 if double else torch.float32
         self._partial = [n for n, info in enumerate(infos) if info.kept]
         size = sum(prod(info.shape) for info in infos)
         self.small = size <= SMALL and not self._partial
         self.snapshot_bytes = 2 * sum(self._sizes) * self._dtype.itemsize
         self._strong = size <= HELD
-        self._places = [(weight.tensors.get, weight.attribute) for weight in weights]
-        self._sources: dict[Optimizer | None, list[tuple[int, Tensor]]] = {}
-        self._allocate(weights[0].value().device)
+        self.bind(weights)
+        self._allocate(self._weights[0].device)
+
+    def bind(self, weights: Sequence[Weight]) -> None:
+        """Read these weights from now on. They are found by name."""
+        by_name = {weight.name: weight for weight in weights}
+        self._weights = [by_name[info.name] for info in self._infos]
+        plain = not self._partial and all(weight.is_plain() for weight in self._weights)
+        self._plain = [weight.tensor for weight in self._weights] if plain else None
+        self._sources: dict[int, tuple[Sources, Sources]] = {}
 
     def _allocate(self, device: torch.device) -> None:
         self._device = device
         self._rows = torch.empty(2, sum(self._sizes), dtype=self._dtype, device=device)
+        self._value_row = self._rows[0]
         self._values, self._gradients = (
             [
                 part.view(i.stored_shape)
@@ -58,40 +73,64 @@ class Stage:
             for n, info in enumerate(self._infos)
             if info.kept
         }
-        self._plain = not self._partial and all(weight.is_plain() for weight in self._weights)
         self.step: int | None = None
         """Whose values are staged."""
         self.clear()
 
     def follow(self) -> None:
         """Move to where the model is now."""
-        if (device := self._weights[0].value().device) != self._device:
+        if (device := self._weights[0].device) != self._device:
             self._allocate(device)
+
+    def regroup(self) -> None:
+        """Forget which optimizer holds what."""
+        self._sources.clear()
 
     def clear(self) -> None:
         """Forget the gradients."""
         self._held: list[tuple[int, Any, int]] = []
         self._present = NONE
+        self._after_update = False
 
-    def hold_gradients(self, optimizer: Optimizer | None) -> None:
-        """Remember an optimizer's gradients, in case a snapshot of this step is wanted after all."""
-        for n, source in self._sources.get(optimizer) or self._find_sources(optimizer):
-            if (gradient := source.grad) is not None:
-                self._held.append((n, gradient if self._strong else weakref.ref(gradient), gradient._version))
+    def take_gradients(self, optimizer: Optimizer | None, rounds: Rounds, *, copy: bool) -> None:
+        """An optimizer's gradients and those that no optimizer holds. Without one, all that are left.
 
-    def copy_gradients(self, optimizer: Optimizer | None) -> None:
-        sources = self._find_sources(optimizer)
-        self._copy_gradients({n: found for n, source in sources if (found := source.grad) is not None})
+        Unless `copy`, they are only remembered, in case a snapshot of this step is wanted after all.
+        """
+        own, strays = self._sources.get(id(optimizer)) or self._find_sources(optimizer, rounds)
+        gradients = {n: found for n, source in own if (found := source.grad) is not None}
+        if stray := {n: s.grad for n, s in strays if s.requires_grad and s.grad is not None}:
+            scale = loss_scale()  # a GradScaler unscales only the optimizer's own
+            gradients |= stray if scale is None else {n: g / scale.to(g.device) for n, g in stray.items()}
+        self._after_update = optimizer is None
+        if copy:
+            self._copy_gradients(gradients)
+        else:
+            strong = self._strong
+            self._held += [(n, g if strong else weakref.ref(g), g._version) for n, g in gradients.items()]
 
-    def _find_sources(self, optimizer: Optimizer | None) -> list[tuple[int, Tensor]]:
-        """The positions of the weights that an optimizer moves, and the tensors that hold their gradients."""
-        moved = optimizer and {id(tensor) for group in optimizer.param_groups for tensor in group["params"]}
-        sources = self._sources[optimizer] = [
-            (n, source)
-            for n, weight in enumerate(self._weights)
-            if (source := weight.source()) is not None and (id(source) in moved if moved else source.is_leaf)
-        ]
-        return sources
+    def hold_gradients(self, optimizer: Optimizer, rounds: Rounds) -> None:
+        """As `clear` and `take_gradients` without a copy, in the little time that most steps can spare."""
+        own, strays = self._sources.get(id(optimizer)) or self._find_sources(optimizer, rounds)
+        if not self._strong or (strays and any(source.requires_grad for _, source in strays)):
+            self.clear()
+            self.take_gradients(optimizer, rounds, copy=False)
+        else:
+            self._present = NONE
+            self._held = [
+                (n, found, found._version) for n, source in own if (found := source.grad) is not None
+            ]
+
+    def _find_sources(self, optimizer: Optimizer | None, rounds: Rounds) -> tuple[Sources, Sources]:
+        sources = [(n, w.source) for n, w in enumerate(self._weights) if w.source is not None]
+        own, strays = [(n, source) for n, source in sources if source.is_leaf], []
+        if optimizer is not None:
+            moved = tensor_ids(optimizer)
+            held = moved | rounds.held_by_others(optimizer)
+            strays = [(n, source) for n, source in own if id(source) not in held]
+            own = [(n, source) for n, source in own if id(source) in moved]
+        self._sources[id(optimizer)] = own, strays
+        return own, strays
 
     def _copy_gradients(self, gradients: dict[int, Tensor]) -> None:
         if gradients:
@@ -99,10 +138,16 @@ class Stage:
             self._copy(self._gradients, real, norm, slice(-1, None))
             self._present = self._present.union(gradients)
 
-    def copy_values(self, step: int) -> None:
-        tensors = [find(attribute) for find, attribute in self._places]
-        if self._plain and id(None) not in map(id, tensors):
-            _copy_all(self._values, tensors)
+    def lies_as(self, tensors: list[Tensor]) -> bool:
+        """Whether the row of values is just these tensors, flattened and joined."""
+        same = self._plain is not None and list(map(id, self._plain)) == list(map(id, tensors))
+        return same and all(tensor.is_contiguous() for tensor in tensors)
+
+    def copy_values(self, step: int, row: Tensor | None = None) -> None:
+        if row is not None:
+            self._value_row.copy_(row)
+        elif self._plain:
+            _copy_all(self._values, self._plain)
         else:
             self._copy(self._values, dict(enumerate(map(Weight.value, self._weights))), summary, slice(-1))
         self.step = step
@@ -129,22 +174,25 @@ class Stage:
         """What is staged, as one row of each table, to be collected once the device has delivered it."""
         if self._held:
             self._copy_gradients(dict(self._unchanged_gradients()))
-            self._held = []
-        found, rows = self._present, fetch(self._rows)
+            self._held, self._after_update = [], True
+        found, rows, after_update = self._present, fetch(self._rows), self._after_update
         statistics = fetch(self._statistics) if self._partial else None
 
         def collect() -> dict[str, Array]:
-            present = [n in found for n in range(len(self._infos))]
+            snapshot, present = rows(), np.array([n in found for n in range(len(self._infos))])
+            if after_update:  # the loop may have cleared them by then
+                present &= any(snapshot[1, self._spans[n]].any() for n in found)
+            if not present.all():
+                snapshot = snapshot.copy()  # it may be collected twice
+                snapshot[1, ~np.repeat(present, self._sizes)] = np.nan
             tables = {
                 "steps": np.array([step], np.int64),
-                "snapshots": rows()[None],
-                "has_gradient": np.array([present]),
+                "snapshots": snapshot[None],
+                "has_gradient": present[None],
             }
             if statistics:
                 tables["statistics"] = statistics()[None]
-                tables["statistics"][0, [not present[n] for n in self._partial], -1] = np.nan
-            if not all(present):
-                tables["snapshots"][0, 1, ~np.repeat(present, self._sizes)] = np.nan
+                tables["statistics"][0, ~present[self._partial], -1] = np.nan
             return tables
 
         return collect

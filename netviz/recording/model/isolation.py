@@ -1,85 +1,168 @@
-"""Running a model aside, so that its training goes on exactly as it would have."""
+"""Running the user's code aside, so that the training goes on exactly as it would have.
 
-import copy
-import random
+The model keeps its own modules, so a loss that reads `model.kl` sees this pass. But for the length of
+the pass, each module's attributes are swapped for copies.
+"""
+
 import sys
-from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from types import FunctionType
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
+from torch import nn
+from torch.nn.modules import module as torch_module
 
-TORCH_STATE = frozenset(vars(nn.Module()))
+from netviz.recording.model.copying import Copier, global_names, is_library
+from netviz.recording.model.forward_hooks import ForwardHooks
+from netviz.recording.model.guard import Guard
+from netviz.recording.model.randomness import Randomness
+from netviz.recording.model.stock import is_stock
 
+T = TypeVar("T")
 
-@contextmanager
-def same_random_state(devices: Iterable[torch.device] = ()) -> Iterator[None]:
-    """Put back the random state of torch, NumPy and Python."""
-    with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
-        stack.callback(torch.set_rng_state, torch.get_rng_state())
-        for device in set(devices):
-            if device.type == "cuda":
-                # Setting a CUDA state reseeds the dropout of cuDNN's recurrent layers, so a copy is lent.
-                generator = torch.cuda.default_generators[device.index]
-                stack.callback(generator.graphsafe_set_state, generator.graphsafe_get_state())
-                generator.graphsafe_set_state(generator.clone_state())
-            elif device.type != "cpu":
-                backend = torch.get_device_module(device)
-                stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
-        yield
+HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks")
 
 
-@contextmanager
-def undisturbed(*models: nn.Module, autocast: torch.dtype | None = None) -> Iterator[None]:
-    """Eval mode, no gradients, no compiling, and on leaving every flag, buffer and attribute as it was."""
-    modules = dict.fromkeys(module for model in models for module in model.modules())
-    devices = {
-        tensor.device for module in modules for tensor in module._parameters.values() if tensor is not None
-    }
-    with ExitStack() as stack:
-        stack.enter_context(same_random_state(devices))
-        stack.enter_context(torch.no_grad())
+class _Thread(threading.local):
+    isolated = False
+
+
+_thread = _Thread()
+
+
+def in_isolation() -> bool:
+    """Whether this thread is in a side pass, of which no recorder takes notice."""
+    return _thread.isolated
+
+
+class Isolation:
+    """Side passes over one model: in eval mode, uncompiled, and on copies of all that they can reach."""
+
+    def __init__(self, model: nn.Module | None = None, loss_fn: Callable[..., Any] | None = None) -> None:
+        self._model, self.loss_fn = model, loss_fn
+        self._observers: set[int] = set()
+        self._differentiates = False
+
+    def run(self, work: Callable[[Copier], T], autocast: torch.dtype | None = None) -> T:
+        """`work` gets a function that gives the pass's copy of anything."""
+        try:
+            with self._pass(autocast) as copier:
+                return work(copier)
+        except RuntimeError as error:
+            if self._differentiates or "require grad" not in str(error):
+                raise
+        self._differentiates = True  # as a network does that solves a differential equation
+        return self.run(work, autocast)
+
+    def read(self, work: Callable[[Copier], T]) -> T:
+        """As `run`, for work that only calls the model and the loss. Torch's own layers need no copies."""
+        modules = [] if self._model is None else list(self._model.modules())
+        if not (all(map(is_stock, modules)) and (self.loss_fn is None or is_stock(self.loss_fn))):
+            return self.run(work)
+        with ExitStack() as stack:
+            self._set_modes(stack, _devices(modules), None)
+            for module in modules:
+                stack.callback(vars(module).__setitem__, "training", module.training)
+                vars(module)["training"] = False
+            return work(Copier())
+
+    def loss(self, copier: Copier) -> Callable[..., Any]:
+        """The pass's loss function. Asked for after the forward pass, it sees what that has left."""
+        assert self.loss_fn is not None
+        if is_stock(self.loss_fn):
+            return self.loss_fn
+        if isinstance(self.loss_fn, nn.Module):
+            for module in copier(self.loss_fn).modules():
+                vars(module)["training"] = False
+        return copier.callable(self.loss_fn)
+
+    @contextmanager
+    def _pass(self, autocast: torch.dtype | None) -> Iterator[Copier]:
+        modules = [] if self._model is None else list(self._model.modules())
+        devices = _devices(modules)
+        with ExitStack() as stack:
+            self._set_modes(stack, devices, autocast)
+            if "torch._dynamo" in sys.modules:
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            guard = stack.enter_context(closing(Guard(Randomness(stack, devices))))
+            copier = Copier(guard.protect)
+            hooks = ForwardHooks(copier, guard, self._observers)
+            _lend(modules, copier, guard, hooks, stack)
+            yield copier
+            if hooks.were_tried:
+                if self.loss_fn is not None:
+                    self.loss(copier)  # it may read what they have noted
+                hooks.note_observers()
+
+    def _set_modes(self, stack: ExitStack, devices: set[torch.device], autocast: torch.dtype | None) -> None:
+        stack.callback(setattr, _thread, "isolated", _thread.isolated)
+        _thread.isolated = True
+        if torch.is_inference_mode_enabled():
+            stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.set_grad_enabled(self._differentiates))
         for kind in {device.type for device in devices}:
             if autocast or torch.is_autocast_enabled(kind):
                 # Weights cast without gradients must not land in the cache that training reads.
                 stack.enter_context(torch.autocast(kind, autocast, bool(autocast), cache_enabled=False))
-        if "torch._dynamo" in sys.modules:
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        for module in modules:
-            _lend(module, stack)
-        yield
 
 
-def _lend(module: nn.Module, stack: ExitStack) -> None:
-    """Give the module copies of its state to work on. Its `train` is not called: that may change weights."""
-    if isinstance(module, torch.jit.ScriptModule):
-        stack.callback(setattr, module, "training", module.training)
-        module.training = False
-        return
-    state = vars(module)
-    stack.callback(_restore, state, dict(state))
-    state.update({key: _copy(value) for key, value in state.items() if key not in TORCH_STATE})
+def _devices(modules: list[nn.Module]) -> set[torch.device]:
+    return {
+        tensor.device for module in modules for tensor in module._parameters.values() if tensor is not None
+    }
+
+
+def _lend(
+    modules: list[nn.Module], copier: Copier, guard: Guard, hooks: ForwardHooks, stack: ExitStack
+) -> None:
+    """No module's `train` is called: that may change its weights."""
+    for module in modules:
+        copier.share(module)
+    plain = [module for module in modules if not isinstance(module, torch.jit.ScriptModule)]
+    states = [_lent_state(module, copier, hooks) for module in plain]
+    for module, state in zip(plain, states, strict=True):
+        stack.callback(_give, module, vars(module), type(module))
+        _give(module, state, type(module))
+    for module in modules:
+        if isinstance(module, torch.jit.ScriptModule):
+            stack.callback(setattr, module, "training", module.training)
+            module.training = False
+            for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+                guard.protect(tensor)
+    for table in (torch_module._global_forward_pre_hooks, torch_module._global_forward_hooks):
+        if table:
+            stack.callback(_put_back, table, dict(table))
+            table.update(hooks.lent(table))
+    for kind in {type(module) for module in plain}:
+        _share_variables(kind.forward, copier)
+
+
+def _lent_state(module: nn.Module, copier: Copier, hooks: ForwardHooks) -> dict[str, Any]:
+    state = copier.state_of(module, leaving=HOOK_TABLES)
+    for key in HOOK_TABLES:
+        state[key] = OrderedDict(hooks.lent(state[key])) if state[key] else OrderedDict()
     state["training"] = False
-    state["_buffers"] = {key: _copy(buffer) for key, buffer in module._buffers.items()}
-    if getattr(module, "max_norm", None) is not None:  # an embedding that rescales the rows it looks up
-        state["_parameters"] = {key: _copy(tensor) for key, tensor in module._parameters.items()}
+    return state
 
 
-def _copy(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value if is_lazy(value) else value.clone()
-    if isinstance(value, torch.Generator | np.random.Generator | np.random.RandomState | random.Random):
-        return copy.deepcopy(value)
-    return copy.copy(value) if type(value) in (list, dict, set, deque) else value
+def _give(module: nn.Module, state: dict[str, Any], kind: type[nn.Module]) -> None:
+    object.__setattr__(module, "__dict__", state)
+    if type(module) is not kind:  # a lazy layer changes its class when it is first called
+        module.__class__ = kind
 
 
-def _restore(state: dict[str, Any], saved: dict[str, Any]) -> None:
-    state.update(saved)
-    for key in state.keys() - saved.keys():
-        del state[key]
+def _put_back(table: dict[int, Any], hooks: dict[int, Any]) -> None:
+    table.update({key: hook for key, hook in hooks.items() if key in table})
+
+
+def _share_variables(forward: object, copier: Copier) -> None:
+    """A class's `forward` uses its real globals, so a hook or a loss that meets it there must too."""
+    if isinstance(forward, FunctionType) and not is_library(forward.__code__):
+        for name in global_names(forward.__code__) & forward.__globals__.keys():
+            copier.share(forward.__globals__[name])
+        for cell in forward.__closure__ or ():
+            copier.share(cell)

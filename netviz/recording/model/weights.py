@@ -1,8 +1,10 @@
 """A model's weights under their true names, whether they are stored, tied, pruned or computed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -13,8 +15,8 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from netviz.recording.model.isolation import undisturbed
-from netviz.recording.model.models import Model, join, named_modules
+from netviz.recording.model.isolation import Isolation
+from netviz.recording.model.models import Model, join, named_modules, parameters
 
 # The hooks that compute a weight before each forward pass, with the endings of what they compute it from.
 COMPUTING_HOOKS = {BasePruningMethod: ("_orig",), SpectralNorm: ("_orig",), WeightNorm: ("_g", "_v")}
@@ -22,12 +24,14 @@ COMPUTING_HOOKS = {BasePruningMethod: ("_orig",), SpectralNorm: ("_orig",), Weig
 
 @dataclass(eq=False)
 class Weight:
-    """A tensor that a layer computes with. It is looked up afresh each time: it may be pruned or replaced."""
+    """A tensor that a layer computes with."""
 
     name: str
     attribute: str
-    tensors: Mapping[str, Any]
-    """Where it is found by its attribute, unless it is computed."""
+    tensor: Tensor | None
+    """None if it is computed from others."""
+    source: Tensor | None
+    """The tensor that holds its gradient. Of computed weights, only a pruned one has such a thing."""
     module: nn.Module | None = None
     aliases: dict[str, nn.Module | None] = field(default_factory=dict)
     """All its names and their modules: more than one if it is tied."""
@@ -36,23 +40,18 @@ class Weight:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.value().shape)
 
+    @property
+    def device(self) -> torch.device:
+        return (self.value() if self.source is None else self.source).device
+
     def value(self) -> Tensor:
-        tensor = self.tensors.get(self.attribute)
-        return as_real(self._computed() if tensor is None else tensor)
+        return as_real(self._computed() if self.tensor is None else self.tensor)
 
     def is_plain(self) -> bool:
-        tensor = self.tensors.get(self.attribute)
-        return tensor is not None and not tensor.is_complex() and not tensor.is_sparse
-
-    def source(self) -> Tensor | None:
-        """The tensor that holds its gradient. Of computed weights, only a pruned one has such a thing."""
-        tensor: Tensor | None = self.tensors.get(self.attribute)
-        if tensor is None and hasattr(self.module, f"{self.attribute}_mask"):
-            return self.tensors.get(f"{self.attribute}_orig")
-        return tensor
+        return self.tensor is not None and not self.tensor.is_complex() and not self.tensor.is_sparse
 
     def _computed(self) -> Tensor:
-        assert self.module is not None, f"{self.name} is no longer among the tensors"
+        assert self.module is not None
         hook = _computing_hooks(self.module).get(self.attribute)
         tensor: Tensor
         with torch.no_grad():
@@ -63,8 +62,7 @@ class Weight:
             elif isinstance(hook, WeightNorm):
                 tensor = hook.compute_weight(self.module)
             else:
-                with undisturbed(self.module):
-                    tensor = getattr(self.module, self.attribute)
+                tensor = Isolation(self.module).run(lambda _: getattr(self.module, self.attribute))
         return tensor
 
 
@@ -77,7 +75,7 @@ def find_weights(model: Model) -> list[Weight]:
     """Each weight once, in the order it was declared. Lazy ones that have no shape yet are left out."""
     found: dict[object, Weight] = {}
     for weight in _weights(model):
-        tensor = weight.tensors.get(weight.attribute)
+        tensor = weight.tensor
         if (tensor is None or not is_lazy(tensor)) and all(weight.shape):
             identity = (id(weight.module), weight.attribute) if tensor is None else id(tensor)
             found.setdefault(identity, weight).aliases[weight.name] = weight.module
@@ -86,18 +84,48 @@ def find_weights(model: Model) -> list[Weight]:
 
 def _weights(model: Model) -> Iterator[Weight]:
     if not isinstance(model, nn.Module):
-        yield from (Weight(name, name, model) for name in model)
+        yield from (Weight(name, name, tensor, tensor) for name, tensor in model.items())
         return
     for name, module in named_modules(model):
         hooks = _computing_hooks(module)
         sources = {key + ending for key, hook in hooks.items() for ending in _endings(hook)}
         computed = [key for key, _ in _parametrizations(module)] + list(hooks)
         plain = dict(module.named_parameters(recurse=False, remove_duplicate=False))
-        # TorchScript keeps its parameters in something that is not quite a dict.
-        tensors = module._parameters if isinstance(module._parameters, dict) else plain
-        for key in (*computed, *plain):
+        for key in computed:
+            pruned = isinstance(hooks.get(key), BasePruningMethod)
+            yield Weight(join(name, key), key, None, plain.get(f"{key}_orig") if pruned else None, module)
+        for key, tensor in plain.items():
             if key not in sources:
-                yield Weight(join(name, key), key, tensors, module)
+                yield Weight(join(name, key), key, tensor, tensor, module)
+
+
+class Structure:
+    """Which modules and tensors a model is made of, in a form that is quick enough to check at every step."""
+
+    def __init__(self, model: Model) -> None:
+        modules = list(model.modules()) if isinstance(model, nn.Module) else []
+        tables = [table for module in modules for table in (module._modules, module._parameters)]
+        # TorchScript's tables are not dicts, and cannot change.
+        self._tables: list[Any] = (
+            [table for table in tables if isinstance(table, dict)] if modules else [model]
+        )
+        self.tensors = [tensor for tensor in parameters(model) if not is_lazy(tensor)]
+        self._lazy = [tensor for tensor in parameters(model) if is_lazy(tensor)]
+        self._members = [member for table in self._tables for member in table.values()]
+        """Held, so that no newcomer gets the id of one."""
+        self._views = [table.values() for table in self._tables]
+        self._ids = list(map(id, self._members))
+        self._shapes = list(map(_shape, self.tensors))
+
+    def has_changed(self) -> bool:
+        return (
+            list(map(id, chain.from_iterable(self._views))) != self._ids
+            or list(map(_shape, self.tensors)) != self._shapes
+            or (bool(self._lazy) and not all(map(is_lazy, self._lazy)))
+        )
+
+
+_shape = attrgetter("shape")
 
 
 def _parametrizations(module: nn.Module) -> list[tuple[str, nn.Module]]:

@@ -3,11 +3,6 @@
 from dataclasses import dataclass
 from math import ceil
 
-import torch
-
-from netviz.recording.probe.examples import Examples
-from netviz.recording.tensors import tensors_in
-
 MOST_ROWS = 4096
 CHEAP, CHEAP_IF_ASKED = 5e6, 1e8
 """Multiplications up to which every snapshot is evaluated; the second for an explicit Probe taken whole."""
@@ -32,17 +27,14 @@ class Budget:
         return 0 if self.rows <= self.affordable else min(steady, max(FIRST_GAP, done))
 
 
-def plan(few: Examples, outputs: torch.Size, work: int, asked: int | None, explicit: bool) -> Budget:
-    """`few` shows what examples are like, `outputs` is the shape of one's output and `work` its cost."""
-    whole = asked or few.population or MOST_ROWS
+def plan(population: int, held: int, stored: int, work: int, asked: int | None, explicit: bool) -> Budget:
+    """One example takes `held` bytes, `stored` bytes at each evaluation and `work` multiplications."""
+    whole = min(asked or population, population)
     affordable = int((CHEAP_IF_ASKED if explicit else CHEAP) // work)
     if whole <= min(affordable, MOST_ROWS):
         rows = whole
     else:
         affordable = int(CHEAP // work)
         rows = max(min(affordable, 1024), 256 if work < 1e9 else 32)
-    held = sum(tensor[0].nbytes for tensor in tensors_in((few.inputs, few.targets)))
-    target = next(tensors_in(few.targets), None)
-    stored = 4 * (outputs.numel() if target is None else target[0].numel())
-    fitting = max(FEWEST_ROWS, int(min(HELD_BYTES / held, OUTPUT_BYTES / stored)))
-    return Budget(min(asked or min(rows, fitting), few.population or whole), affordable)
+    fitting = max(FEWEST_ROWS, int(min(HELD_BYTES / max(1, held), OUTPUT_BYTES / max(1, stored))))
+    return Budget(min(asked or min(rows, fitting), population), affordable)

@@ -8,26 +8,26 @@ from torch import Tensor
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording.probe.examples import Examples
+from netviz.recording.probe.examples import Sample
 from netviz.recording.probe.probe import Probe
 from netviz.runfile.header import Kind, Operand, ProbeInfo
 from netviz.runfile.validation import validate_description
 
 
-def describe(probe: Probe, examples: Examples, kind: Kind) -> ProbeInfo:
+def describe(probe: Probe, sample: Sample, kind: Kind) -> ProbeInfo:
     names = probe.example_names
-    sampled = examples.population not in (None, len(examples))
     return ProbeInfo(
         kind,
         input_names=_texts(probe.input_names),
         output_names=_texts(probe.output_names),
-        example_names=None if names is None else _texts(_of_sample("example names", names, examples)),
+        example_names=None if names is None else _texts(_of_sample("example names", names, sample)),
         noun=str(probe.noun),
         operands=tuple(Operand(str(name), int(bits)) for name, bits in (probe.operands or {}).items()),
         operator=str(probe.operator),
         input_scaling=_pairs(probe.input_scaling),
         target_scaling=_pairs(probe.target_scaling),
-        population=examples.population if sampled else None,
+        population=sample.population if sample.endless or sample.population > len(sample) else None,
+        endless=sample.endless,
     )
 
 
@@ -38,24 +38,24 @@ def check_description(info: ProbeInfo, rows: int, inputs: Array | None, outputs:
         raise NetvizError(f"Cannot record: {error}.") from None
 
 
-def held_out_rows(probe: Probe, examples: Examples) -> Array:
+def held_out_rows(probe: Probe, sample: Sample) -> Array:
     flags = probe.held_out
     flags = np.asarray(flags.cpu() if isinstance(flags, Tensor) else flags)
     if not np.isin(flags, (0, 1)).all():
         raise NetvizError("A probe's held_out is True, False or one of these for each example.")
     return (
-        np.full(len(examples), bool(flags))
+        np.full(len(sample), bool(flags))
         if not flags.ndim
-        else np.array(_of_sample("held-out flags", flags.ravel(), examples), bool)
+        else np.array(_of_sample("held-out flags", flags.ravel(), sample), bool)
     )
 
 
-def _of_sample(things: str, values: Any, examples: Examples) -> list[Any]:
-    expected = examples.population or max(len(examples), len(values))
+def _of_sample(things: str, values: Any, sample: Sample) -> list[Any]:
+    expected = max(sample.population, len(values)) if sample.endless else sample.population
     if len(values) != expected:
         raise NetvizError(f"The probe has {expected:,} examples but {len(values):,} {things}.")
     values = list(values)
-    return [values[n] for n in examples.positions]
+    return [values[n] for n in sample.positions]
 
 
 def _texts(names: Iterable[object] | None) -> tuple[str, ...] | None:

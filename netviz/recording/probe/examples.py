@@ -1,13 +1,13 @@
-"""Taking a fixed sample of a probe's examples, without touching the loader or the random state."""
+"""A probe's examples in whatever form they were given, read from copies of the data set and the collator."""
 
-import copy
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.utils.data import (
     DataLoader,
     Dataset,
@@ -21,105 +21,222 @@ from torch.utils.data import (
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording.model.isolation import same_random_state
-from netviz.recording.probe.probe import Probe
-from netviz.recording.tensors import join_rows, take_rows, tensors_in
+from netviz.recording.model.copying import Copier
+from netviz.recording.model.isolation import Isolation
+from netviz.recording.probe.probe import HOW_TO_CALL, Probe
+from netviz.recording.tensors import map_tensors, tensors_in
 
-TARGET_KEYS = ("labels", "label", "targets", "target", "y")
+STREAM_ROWS, STREAM_BYTES = 20_000, 128_000_000
+"""A stream may never end, so it is read up to the first of these."""
+BATCH = 32
+
+
+class WithTargets(NamedTuple):
+    """A batch, and the targets that the probe was given beside it."""
+
+    batch: Any
+    targets: Any
 
 
 @dataclass(frozen=True)
-class Examples:
-    inputs: Any
-    """A tensor, a tuple of positional arguments or a dict of keywords."""
-    targets: Any
+class Sample:
+    """Which examples the probe uses."""
+
     positions: Array
-    """Which of the probe's examples these are."""
-    population: int | None
-    """None for a stream of unknown length."""
+    """Among the probe's `population`."""
+    rows: Array
+    """In the user's own data, which has more where a loader's sampler leaves some out."""
+    population: int
+    endless: bool
 
     def __len__(self) -> int:
         return len(self.positions)
 
 
-class Sampler:
-    def __init__(self, probe: Probe, *, with_labels: bool = False) -> None:
-        """`with_labels` leaves the key `labels` among the inputs, as well as making it the targets."""
-        self._probe, self._with_labels = probe, with_labels
-        self._stream: list[Any] = []
-        self._batches: Any = None
-
-    def take(self, rows: int) -> Examples:
-        """The same examples for the same `rows`: spread at random, or the first of a stream."""
-        source = self._probe.inputs
-        with same_random_state():
-            if isinstance(source, DataLoader) and not _is_stream(source):
-                indices = _indices(source)
-                positions = _positions(len(indices), rows)
-                batch = source.collate_fn([source.dataset[int(indices[n])] for n in positions])
-                return self._examples(batch, positions, len(indices))
-            if _is_stream(source):
-                batch, population = self._from_stream(source, rows)
-                return self._examples(batch, np.arange(_rows(batch)), population)
-            if _is_dataset(source):
-                positions = _positions(len(source), rows)
-                return self._examples(
-                    default_collate([source[int(n)] for n in positions]), positions, len(source)
-                )
-        inputs = _tensors(source)
-        population = _rows(inputs)
-        positions = _positions(population, rows)
-        batch = take_rows(inputs, torch.from_numpy(positions))
-        return self._examples(batch if isinstance(batch, Mapping) else (batch, None), positions, population)
-
-    def _examples(self, batch: Any, positions: Array, population: int | None) -> Examples:
-        inputs, targets = _split(batch)
-        _rows((inputs, targets))
-        if self._with_labels and isinstance(batch, Mapping) and "labels" in batch:
-            inputs["labels"] = targets
-        if self._probe.targets is not None:
-            targets = _tensors(self._probe.targets)
-            if population is not None and _rows(targets) != population:
-                raise NetvizError(f"The probe has {population:,} inputs but {_rows(targets):,} targets.")
-            targets = take_rows(targets, torch.from_numpy(positions))
-        return Examples(inputs, targets, positions, population)
-
-    def _from_stream(self, source: Any, rows: int) -> tuple[Any, int | None]:
-        if self._batches is None:
-            self._batches = iter(_quiet_copy(source))
-        while sum(map(_rows, self._stream)) < rows and (batch := next(self._batches, None)) is not None:
-            self._stream.append(batch)
-        found = sum(map(_rows, self._stream))
-        if not found:
-            raise NetvizError("The probe has no examples.")
-        # Batches of sequences may be padded to different lengths, and only those of one length can be joined.
-        alike = [batch for batch in self._stream if _layout(batch) == _layout(self._stream[0])]
-        return take_rows(join_rows(alike), slice(rows)), found if found < rows else None
+def random_positions(population: int, count: int) -> Array:
+    """Always the same ones, in rising order."""
+    return np.sort(np.random.default_rng(0).choice(population, min(count, population), replace=False))
 
 
-def _quiet_copy(source: Any) -> Iterable[Any]:
-    """Batches of a stream, read in this process and without drawing from the loader's generator."""
-    if isinstance(source, DataLoader):
-        return DataLoader(source.dataset, source.batch_size, collate_fn=source.collate_fn)
-    return DataLoader(source, 32) if isinstance(source, IterableDataset) else source
+@dataclass(frozen=True)
+class Rows:
+    """Tensors that may hold an example at each index along `axis`."""
 
+    batch: Any
+    axis: int
+    population: int
+    endless: bool = False
 
-def _is_stream(source: Any) -> bool:
-    if isinstance(source, DataLoader):
-        return isinstance(source.dataset, IterableDataset) or source.batch_sampler is None
-    return isinstance(source, IterableDataset) or hasattr(source, "__next__")
+    def batches(self, groups: Sequence[Array]) -> list[Any]:
+        return [map_tensors(lambda t, rows=rows: self._take(t, rows), self.batch) for rows in groups]
 
-
-def _is_dataset(source: Any) -> bool:
-    if isinstance(source, list):
-        return bool(source) and (
-            isinstance(source[0], Mapping) or next(tensors_in(source[0]), None) is not None
+    def _take(self, tensor: Tensor, rows: Array) -> Tensor:
+        axis = self.axis_of(tensor)
+        return (
+            tensor if axis is None else tensor.index_select(axis, torch.as_tensor(rows, device=tensor.device))
         )
-    plain = isinstance(source, tuple | str | Mapping) or hasattr(source, "__array__")
-    return isinstance(source, Dataset) or (not plain and hasattr(source, "__getitem__"))
+
+    def axis_of(self, tensor: Tensor) -> int | None:
+        """Beside time-first sequences, their labels have only the one axis. A mask may have none."""
+        fitting = (axis for axis in (self.axis, 0) if tensor.shape[axis : axis + 1] == (self.population,))
+        return next(fitting, None)
 
 
-def _indices(loader: DataLoader[Any]) -> Any:
+class Items:
+    """A data set's examples, which its collator makes batches of."""
+
+    def __init__(
+        self, probe: Probe, isolation: Isolation, data: Any, indices: Any, loader: Any, endless: bool = False
+    ) -> None:
+        self._isolation, self._data, self.indices, self.endless = isolation, data, indices, endless
+        self._collate = default_collate if loader is None else loader.collate_fn
+        self.batch_size: int = getattr(getattr(loader, "batch_sampler", None), "batch_size", BATCH)
+        self.population = len(indices)
+        self._targets = None if probe.targets is None else _tensors(probe.targets)
+        self._items: dict[int, Any] = {}
+        if not self.population:
+            raise NetvizError("The probe has no examples.")
+        for tensor in tensors_in(self._targets):
+            if len(tensor) < self.population or (len(tensor) > self.population and not endless):
+                raise NetvizError(f"The probe has {self.population:,} inputs but {len(tensor):,} targets.")
+
+    def batches(self, groups: Sequence[Array]) -> list[Any]:
+        def read(copier: Copier) -> None:
+            data = copier(self._data)
+            for position in np.concatenate(groups).tolist():
+                if position not in self._items:
+                    self._items[position] = _own(data[int(self.indices[position])])
+
+        def collate(copier: Copier) -> list[Any]:
+            # A collator may take its items apart, and one item may come twice.
+            own = ([Copier()(self._items[n]) for n in rows.tolist()] for rows in groups)
+            return [_own(copier.callable(self._collate)(items)) for items in own]
+
+        self._isolation.run(read)
+        batches = self._isolation.run(collate)
+        if self._targets is None:
+            return batches
+        targets = Rows(self._targets, 0, len(next(tensors_in(self._targets)))).batches(groups)
+        return list(map(WithTargets, batches, targets))
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Batches that are used as they came, as nothing shows that they may be cut."""
+
+    whole: list[Any]
+    endless: bool = False
+
+
+Source = Rows | Items | Batches
+
+
+def sources(probe: Probe, isolation: Isolation) -> list[Source]:
+    """The ways to read the probe's examples. The last is right whatever the model does with a batch."""
+    given = probe.inputs
+    loader = given if isinstance(given, DataLoader) else None
+    data: Any = given if loader is None else loader.dataset
+    batched = hasattr(data, "__next__") and not isinstance(data, IterableDataset)
+    if batched or (loader is not None and loader.batch_sampler is None):
+        return _of_stream(probe, isolation, loader)
+    if isinstance(data, IterableDataset):
+        items, endless = isolation.run(lambda copier: _read_stream(copier(data), batched=False))
+        return [Items(probe, isolation, items, range(len(items)), loader, endless)]
+    if loader is not None:
+        return [Items(probe, isolation, data, isolation.run(lambda copier: _indices(loader, copier)), loader)]
+    if _is_dataset(data, probe):
+        return [Items(probe, isolation, data, range(len(data)), None)]
+
+    batch = _tensors(data, strict=probe.call is None)
+    if probe.call is None and not isinstance(batch, Mapping):
+        batch = (batch,)
+    if probe.targets is not None:
+        batch = WithTargets(batch, _tensors(probe.targets))
+    first = next(tensors_in(batch), None)
+    if first is not None and first.shape[:1] == (0,):
+        raise NetvizError("The probe has no examples.")
+    cuts = [Rows(batch, axis, size) for axis, size in enumerate(() if first is None else first.shape[:2])]
+    return [*filter(_may_be_cut, cuts), Batches([batch])]
+
+
+def _of_stream(probe: Probe, isolation: Isolation, loader: Any) -> list[Source]:
+    def read(copier: Copier) -> tuple[list[Any], bool]:
+        data = copier(probe.inputs if loader is None else loader.dataset)
+        if loader is None:
+            return _read_stream(data, batched=True)
+        items = data if isinstance(data, IterableDataset) else (data[n] for n in copier(loader.sampler))
+        return _read_stream(map(copier.callable(loader.collate_fn), items), batched=True)
+
+    batches, endless = isolation.run(read)
+    if not batches:
+        raise NetvizError("The probe has no examples.")
+    if probe.targets is not None:
+        sizes, targets = list(map(length, batches)), _tensors(probe.targets)
+        if length(targets) < sum(sizes) or (length(targets) > sum(sizes) and not endless):
+            raise NetvizError(f"The probe has {sum(sizes):,} inputs but {length(targets):,} targets.")
+        groups = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        batches = list(map(WithTargets, batches, Rows(targets, 0, length(targets)).batches(groups)))
+    layouts = {tuple(tensor.shape[1:] for tensor in tensors_in(batch)) for batch in batches}
+    rows = [{tensor.shape[:1] for tensor in tensors_in(batch)} for batch in batches]
+    if len(layouts) > 1 or any(len(found) != 1 or () in found for found in rows):
+        return [Batches(batches, endless)]
+    joined = map_tensors(lambda *parts: torch.cat(parts), *batches)
+    return [*filter(_may_be_cut, [Rows(joined, 0, length(joined), endless)]), Batches(batches, endless)]
+
+
+def _read_stream(stream: Iterable[Any], *, batched: bool) -> tuple[list[Any], bool]:
+    """The start of a stream, and whether there is more of it."""
+    found: list[Any] = []
+    rows = size = 0
+    for item in stream:
+        if rows >= STREAM_ROWS or size >= STREAM_BYTES:
+            return found, True
+        found.append(_own(item))
+        rows += length(item) if batched else 1
+        parts = (
+            item.values() if isinstance(item, Mapping) else item if isinstance(item, list | tuple) else [item]
+        )
+        size += sum(part.nbytes for part in parts if isinstance(part, np.ndarray)) + size_of(item)
+    return found, False
+
+
+def length(batch: Any) -> int:
+    """The rows of a batch's first tensor."""
+    return next((len(tensor) for tensor in tensors_in(batch) if tensor.ndim), 1)
+
+
+def size_of(batch: Any) -> int:
+    return sum(tensor.nbytes for tensor in tensors_in(batch) if tensor.layout == torch.strided)
+
+
+def _own(item: Any) -> Any:
+    """What a pass has written to the data set's memory is undone when it ends."""
+    return map_tensors(Tensor.clone, item)
+
+
+def _may_be_cut(rows: Rows) -> bool:
+    """An index into rows that were cut away would be fatal on a GPU, so that is never tried."""
+    tensors = list(tensors_in(rows.batch))
+    uncut = [tensor for tensor in tensors if rows.axis_of(tensor) is None]
+    targets = list(tensors_in(rows.batch.targets)) if isinstance(rows.batch, WithTargets) else []
+    return (
+        all(tensor.layout == torch.strided for tensor in tensors)
+        and all(t.is_floating_point() or t.dtype == torch.bool or not t.ndim for t in uncut)
+        and all(rows.axis_of(tensor) is not None for tensor in targets)
+    )
+
+
+def _is_dataset(data: Any, probe: Probe) -> bool:
+    if isinstance(data, list):
+        structured = data and (isinstance(data[0], Mapping) or next(tensors_in(data[0]), None) is not None)
+        return bool(structured) or probe.call is not None
+    plain = isinstance(data, tuple | str | Mapping) or hasattr(data, "__array__")
+    # A graph is indexed by the names of its fields.
+    indexed = hasattr(data, "__getitem__") and hasattr(data, "__len__") and not hasattr(data, "keys")
+    return isinstance(data, Dataset) or (indexed and not plain)
+
+
+def _indices(loader: DataLoader[Any], copier: Copier) -> Any:
     """The examples that a loader yields, which are fewer than its data set's if its sampler says so."""
     batches: Any = getattr(loader.batch_sampler, "batch_sampler", loader.batch_sampler)  # Accelerate's shard
     sampler: Any = getattr(batches, "sampler", None)
@@ -129,51 +246,23 @@ def _indices(loader: DataLoader[Any]) -> Any:
         return range(len(sampler.dataset))  # type: ignore[arg-type]
     if isinstance(sampler, WeightedRandomSampler):
         return np.flatnonzero(sampler.weights.cpu().numpy())
-    return sorted(
-        {int(n) for batch in copy.deepcopy(batches, {id(loader.dataset): loader.dataset}) for n in batch}
-    )
+    return sorted({int(n) for batch in copier(batches) for n in batch})
 
 
-def _positions(population: int, rows: int) -> Array:
-    if not population:
-        raise NetvizError("The probe has no examples.")
-    return np.sort(np.random.default_rng(0).choice(population, min(rows, population), replace=False))
-
-
-def _split(batch: Any) -> tuple[Any, Any]:
-    if isinstance(batch, Mapping):
-        key = next((key for key in TARGET_KEYS if key in batch), None)
-        inputs = {name: value for name, value in batch.items() if name != key and torch.is_tensor(value)}
-        return inputs, batch.get(key)
-    if not isinstance(batch, list | tuple):
-        return batch, None
-    if len(batch) > 2:
-        return tuple(batch[:-1]), batch[-1]
-    if len(batch) == 1:
-        return batch[0], None
-    return tuple(batch[0]) if isinstance(batch[0], list) else batch[0], batch[1]
-
-
-def _tensors(value: Any) -> Any:
+def _tensors(value: Any, *, strict: bool = True) -> Any:
+    """With arrays as tensors. Unless `strict`, what is no array is left for the probe's `call`."""
     if isinstance(value, Mapping):
-        return {key: _tensors(item) for key, item in value.items()}
-    if isinstance(value, tuple) and all(hasattr(item, "shape") for item in value):
-        return tuple(map(_tensors, value))
+        return {key: _tensors(item, strict=strict) for key, item in value.items()}
+    if isinstance(value, tuple) and (not strict or all(hasattr(item, "shape") for item in value)):
+        return getattr(value, "_make", tuple)(_tensors(item, strict=strict) for item in value)
+    if isinstance(value, Tensor):
+        return value.detach().requires_grad_(value.requires_grad and value.is_leaf)
     try:
-        return value.detach() if torch.is_tensor(value) else torch.from_numpy(np.array(value))
+        return torch.from_numpy(np.array(value)) if strict or isinstance(value, np.ndarray) else value
     except (TypeError, ValueError):
+        if not strict:
+            return value
         raise NetvizError(
-            f"The probe needs arrays of numbers, a Dataset or a DataLoader, not {reprlib.repr(value)}."
+            f"The probe needs arrays of numbers, a Dataset or a DataLoader, not {reprlib.repr(value)}. "
+            + HOW_TO_CALL
         ) from None
-
-
-def _rows(batch: Any) -> int:
-    counts = {len(tensor) if tensor.ndim else 0 for tensor in tensors_in(batch)}
-    if len(counts) != 1:
-        found = f"tensors of {sorted(counts)} rows" if counts else "no tensors"
-        raise NetvizError(f"The probe needs tensors with one example in each row, but has {found}.")
-    return counts.pop()
-
-
-def _layout(batch: Any) -> list[torch.Size]:
-    return [tensor.shape[1:] for tensor in tensors_in(batch)]

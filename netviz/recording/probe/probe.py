@@ -1,11 +1,16 @@
 """Examples to evaluate as training goes on, and how to read them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, get_args
 
 from netviz.errors import NetvizError
 from netviz.runfile.header import Kind
+
+HOW_TO_CALL = (
+    "To say how a batch goes through the model, give the outputs and targets to score: "
+    'probe=netviz.Probe(loader, call=lambda model, batch: (model(batch["x"]), batch["y"])).'
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -16,6 +21,8 @@ class Probe:
     """A tensor or array with one example in each row, a tuple or dict of them, a Dataset or a DataLoader."""
     targets: Any = None
     _: KW_ONLY
+    call: Callable[[Any, Any], tuple[Any, Any]] | None = None
+    """`call(model, batch)` returns `(outputs, targets)`, for a batch or a model that is not guessed right."""
     kind: Kind | None = None
     """What the outputs are. By default it follows from the targets, the loss and the last activation."""
     threshold: float | None = None
@@ -39,6 +46,8 @@ class Probe:
     def __post_init__(self) -> None:
         if self.kind not in (None, *get_args(Kind)):
             raise NetvizError(f"A probe's kind is one of {', '.join(get_args(Kind))}, not {self.kind!r}.")
+        if self.call is not None and not callable(self.call):
+            raise NetvizError(f"A probe's call must be a function. {HOW_TO_CALL}")
         if self.rows is not None and not (isinstance(self.rows, int) and self.rows > 0):
             raise NetvizError(f"A probe's rows must be a whole number above 0, not {self.rows!r}.")
 

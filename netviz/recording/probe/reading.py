@@ -1,8 +1,6 @@
-"""What a model's outputs mean, and the metrics that follow from them."""
+"""What a model's outputs mean. A reading is verified where the loss allows, and dropped where in doubt."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,119 +8,223 @@ from torch import Tensor
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.maths.activations import sigmoid
 from netviz.maths.scoring import IGNORED, NO_ANSWER
-from netviz.recording.tensors import fetch, tensors_in
+from netviz.recording.model.weights import as_real
+from netviz.recording.probe.asking import Evidence, Layout, stacked
+from netviz.recording.probe.probe import HOW_TO_CALL
 from netviz.runfile.header import Kind
 
 MOST_BITS = 64
 MOST_CLASSES = 128
 """With more, only the chosen class is stored and not a score for each."""
+MOST_UNREAD = 4096
+"""The values kept for each example of outputs whose meaning is in doubt."""
+AGREEMENT, CORRELATION = 0.95, 0.1
 ON_LOGITS = ("bce_logits", "BCEWithLogitsLoss", "binary_cross_entropy_with_logits")
 ON_PROBABILITIES = ("bce", "BCELoss", "binary_cross_entropy")
 ON_CLASSES = ("cross_entropy", "nll", "CrossEntropyLoss", "NLLLoss")
 ON_VALUES = ("mse", "sse", "l1", "MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss")
+CHOOSING = ("softmax", "log_softmax")
 
 
-def main_output(outputs: Any) -> Tensor:
-    """Of several heads, the first is scored."""
-    tensor = next(tensors_in(outputs), None)
-    if tensor is None:
-        raise NetvizError(f"The probe needs a model that returns tensors, not {type(outputs).__name__}.")
-    return tensor
+@dataclass(frozen=True)
+class Clues:
+    """What is known of the outputs, apart from the answers of the loss."""
+
+    kind: Kind | None
+    """As the user gave it."""
+    main: Layout
+    """The logits, or else the first output."""
+    shape: tuple[int, ...]
+    """Of that output, for a batch of `rows`."""
+    rows: int
+    target_shape: tuple[int, ...] | None
+    like_inputs: bool
+    activation: str | None
+    unit_axis: int | None
+    """Of that output, if tracing has shown where the last layer's units lie."""
+    loss: str | None
+    shifts: bool
+    """The targets are the inputs of a language model that shifts them itself."""
 
 
 @dataclass(frozen=True)
 class Reading:
+    """How the outputs are stored and scored."""
+
     kind: Kind
+    layout: Layout
     targets: Array | None
-    class_axis: int | None = None
-    """For labels: the axis of the scores that each label is chosen from."""
     shifted: bool = False
     """A language model's output at one position answers the label of the next."""
+    doubt: str | None = None
+    """Why there is no accuracy."""
 
-    def table(self, outputs: Tensor) -> Tensor:
+    def table(self, output: Tensor, rows: int) -> Tensor:
         """(rows, outputs), as stored."""
-        if self.class_axis is not None:
-            best, chosen = outputs.max(self.class_axis)
-            outputs = torch.where(best.isnan(), NO_ANSWER, chosen).int()
-        outputs = outputs.reshape(len(outputs), -1)
-        return outputs[:, :-1] if self.shifted else outputs.int() if outputs.dtype == torch.bool else outputs
+        output, axis = as_real(output.detach()), self.layout.class_axis
+        if self.kind == "labels" and axis is not None:
+            best, chosen = output.max(axis)
+            table = self.layout.by_row(torch.where(best.isnan(), NO_ANSWER, chosen).int(), rows)
+            return table[:, :-1] if self.shifted else table
+        table = replace(self.layout, class_axis=None).by_row(output, rows)
+        return table[:, :MOST_UNREAD] if self.doubt else table.int() if table.dtype == torch.bool else table
 
 
-def read(
-    kind: Kind | None, shape: torch.Size, examples: tuple[Any, Any], loss: str | None, activation: str | None
-) -> Reading:
-    """`shape` is that of one example's output."""
-    inputs, given = examples
-    size = shape.numel()
-    if given is None:
-        scores = loss in ON_CLASSES or activation in ("softmax", "log_softmax")
-        bits = size <= MOST_BITS and (loss in ON_LOGITS or activation == "sigmoid")
-        if kind == "classes" or (kind is None and scores):
-            return _classes(size, None, kind)
-        return Reading(kind or ("bits" if bits else "values"), None)
+def read(parts: list[dict[Layout, Evidence]], clues: Clues) -> Reading:
+    """`parts` holds what each batch has shown."""
+    if clues.target_shape is None:
+        return _without_targets(clues)
+    found = {
+        layout: _joined([part[layout] for part in parts]) for layout in parts[0] if _in_all(layout, parts)
+    }
+    asked = {layout: evidence for layout, evidence in found.items() if evidence.wanted is not None}
+    if verified := _verified(asked, clues):
+        return verified
+    if asked and clues.kind is None:
+        return _doubt(clues, "the loss does not compare the outputs with the targets in a known way")
+    return _by_shapes(found, clues)
 
-    targets = fetch(main_output(given))()
-    flat = targets.reshape(len(targets), -1)
-    binary = bool(np.isin(flat, (0, 1)).all())
-    if flat.shape[1] == size:
-        shares = size > 1 and bool((flat >= 0).all()) and np.allclose(flat.sum(axis=1), 1, atol=1e-2)
-        chooses = loss in ON_CLASSES or activation in ("softmax", "log_softmax")
-        one_hot = binary and loss not in (*ON_LOGITS, *ON_PROBABILITIES)
-        if kind == "classes" or (kind is None and shares and len(shape) == 1 and (chooses or one_hot)):
-            return _classes(size, flat.argmax(axis=1), kind)
-        if kind == "bits" and not binary:
-            raise NetvizError("The probe's kind is bits, but its targets are not all 0 or 1.")
-        return Reading(kind or ("bits" if binary and size <= MOST_BITS else "values"), flat)
 
-    if kind in (None, "classes", "labels") and np.isfinite(flat).all() and (flat % 1 == 0).all():
-        labels = flat.astype(np.int64)
-        if flat.shape[1] == 1 and max(shape, default=1) == size:
-            return _classes(size, labels[:, 0], kind)
-        for axis, rest in ((-1, shape[:-1]), (1, shape[1:])):
-            if tuple(rest) == targets.shape[1:]:
-                _check_classes(shape[min(axis, 0)], labels)
-                shifted = _is_own_input(inputs, labels)
-                return Reading("labels", labels[:, 1:] if shifted else labels, axis, shifted)
-    raise NetvizError(
-        f"The probe's targets do not fit the model: each has the shape {targets.shape[1:]}, "
-        f"and each output {tuple(shape)}. Give class numbers, or targets shaped like the outputs."
+def _in_all(layout: Layout, parts: list[dict[Layout, Evidence]]) -> bool:
+    return all(layout in part for part in parts)
+
+
+def _joined(parts: list[Evidence]) -> Evidence:
+    targets, first = stacked([part.targets for part in parts], IGNORED), parts[0]
+    exact = all(part.exact for part in parts)
+    asked = [
+        stacked(arrays, 0)
+        for column in zip(
+            *((part.wanted, part.sometimes, part.always, part.favoured) for part in parts), strict=True
+        )
+        if len(arrays := [array for array in column if array is not None]) == len(parts)
+    ]
+    return Evidence(targets, first.classes, exact, *asked)
+
+
+def _verified(asked: dict[Layout, Evidence], clues: Clues) -> Reading | None:
+    """The reading that the loss agrees with best."""
+    choices = []
+    for layout, evidence in asked.items():
+        for shift in (0, 1) if evidence.classes and evidence.targets.shape[1] > 1 else (0,):
+            targets, counted = _counted(evidence, shift)
+            if counted.any() and (support := _support(evidence, targets, counted)):
+                marked = targets if counted.all() else np.where(counted, targets, np.int64(IGNORED))
+                choices.append((round(support, 2), layout, marked, shift))
+    if not choices:
+        return None
+    _, layout, targets, shift = max(choices, key=lambda choice: choice[0])
+    if layout.class_axis is None:
+        return _of_like_targets(layout, targets, clues)
+    rival = Layout(layout.output, layout.row_axis, clues.unit_axis, layout.target)
+    if layout.output == clues.main.output and rival != layout and rival in asked and clues.kind is None:
+        return _doubt(clues, "the loss takes the classes along another axis than the last layer gives them")
+    return _of_labels(layout, targets.astype(np.int64), asked[layout].classes or 0, clues.kind, bool(shift))
+
+
+def _counted(evidence: Evidence, shift: int) -> tuple[Array, Array]:
+    """The targets that the outputs answer, and which of them the loss counts."""
+    assert evidence.sometimes is not None and evidence.always is not None
+    targets = evidence.targets[:, shift:]
+    sometimes, always = (
+        moved[:, : targets.shape[1]].astype(bool) for moved in (evidence.sometimes, evidence.always)
     )
+    if np.array_equal(sometimes, always):
+        return targets, sometimes
+    # A margin, or a loss that picks the hardest, is flat at some draws. It ignores only what it never counts.
+    return targets, np.isin(targets, targets[sometimes]) if evidence.classes else np.isfinite(targets)
 
 
-def _classes(count: int, targets: Array | None, kind: Kind | None) -> Reading:
-    if targets is not None:
-        _check_classes(count, targets)
-    ignored = targets is not None and IGNORED in targets
-    if ignored or kind == "labels" or (count > MOST_CLASSES and kind is None):
-        return Reading("labels", None if targets is None else targets[:, None], class_axis=1)
-    return Reading("classes", targets)
+def _support(evidence: Evidence, targets: Array, counted: Array) -> float:
+    """How closely the loss pulls the outputs toward these targets: 0 if too loosely, over 1 for classes."""
+    truth = targets[counted].astype(float)
+    pulls = [a[:, : targets.shape[1]][counted] for a in (evidence.wanted, evidence.favoured) if a is not None]
+    if evidence.classes:
+        share = max(float(np.mean(classes == truth)) for classes in pulls)
+        return 1 + share if share >= AGREEMENT else 0
+    with np.errstate(all="ignore"):
+        correlation = -np.corrcoef(pulls[0], truth)[0, 1] if len(truth) > 1 else np.nan
+    # Where targets or gradients are all alike, nothing speaks against the reading.
+    return CORRELATION if np.isnan(correlation) else correlation if correlation >= CORRELATION else 0
 
 
-def _check_classes(count: int, targets: Array) -> None:
-    wrong = targets[(targets != IGNORED) & ((targets < 0) | (targets >= count))]
+def _by_shapes(found: dict[Layout, Evidence], clues: Clues) -> Reading:
+    """Without a loss to ask."""
+    own = {
+        layout: e for layout, e in found.items() if (layout.output, layout.target) == (clues.main.output, 0)
+    }
+    if clues.main in own:
+        return _of_like_targets(clues.main, own[clues.main].targets, clues)
+    own = {layout: e for layout, e in own.items() if (e.exact or len(own) == 1) and not (e.targets % 1).any()}
+    if not own or clues.kind in ("bits", "values"):
+        if clues.loss:
+            return _doubt(clues, "the targets do not fit the outputs")
+        raise NetvizError(
+            f"The probe's targets do not fit the model: each has the shape {(clues.target_shape or ())[1:]}, "
+            f"and each output {clues.shape[1:]}. Give class numbers, or targets shaped like the outputs. "
+            + HOW_TO_CALL
+        )
+    layout = next((layout for layout in own if layout.class_axis == clues.unit_axis), next(iter(own)))
+    labels, count = own[layout].targets.astype(np.int64), own[layout].classes or 0
+    if clues.kind is None:
+        others = [evidence.classes for other, evidence in found.items() if other.output != layout.output]
+        if clues.like_inputs and clues.activation not in CHOOSING:
+            return _doubt(clues, "the outputs are shaped like the inputs, as an autoencoder's are")
+        if len(own) > 1 and layout.class_axis != clues.unit_axis:
+            return _doubt(clues, "the classes may lie along more than one axis")
+        if count != labels.max() + 1 and labels.max() + 1 in others:
+            return _doubt(clues, "more than one output may hold the classes")
+    wrong = labels[(labels != IGNORED) & ((labels < 0) | (labels >= count))]
     if len(wrong):
         raise NetvizError(
-            f"The probe has the class {wrong[0]}, but the model's classes are 0 to {count - 1}."
+            f"The probe has the class {wrong[0]}, but the model's classes are 0 to {count - 1}. "
+            "If that is padding, give the loss_fn that ignores it."
         )
+    return _of_labels(layout, labels[:, 1:] if clues.shifts else labels, count, clues.kind, clues.shifts)
 
 
-def _is_own_input(inputs: Any, labels: Array) -> bool:
-    """Hugging Face's causal models take their input as its own labels, and shift it themselves."""
-    tokens = inputs.get("input_ids") if isinstance(inputs, Mapping) and "labels" not in inputs else None
-    if tokens is None or tuple(tokens.shape) != labels.shape:
-        return False
-    return bool(((fetch(tokens)() == labels) | (labels == IGNORED)).all())
+def _of_labels(layout: Layout, labels: Array, count: int, kind: Kind | None, shifted: bool) -> Reading:
+    many = count > MOST_CLASSES and kind is None
+    if shifted or labels.shape[1] > 1 or IGNORED in labels or kind == "labels" or many:
+        return Reading("labels", layout, labels, shifted)
+    return Reading("classes", layout, labels[:, 0])
+
+
+def _of_like_targets(layout: Layout, targets: Array, clues: Clues) -> Reading:
+    """Where there is a target for each output."""
+    size, kind, counted = targets.shape[1], clues.kind, targets != IGNORED
+    binary = bool(np.isin(targets[counted], (0, 1)).all())
+    shares = size > 1 and bool((targets >= 0).all()) and np.allclose(targets.sum(axis=1), 1, atol=1e-2)
+    chooses = clues.loss in ON_CLASSES or clues.activation in CHOOSING
+    one_hot = binary and clues.loss not in (*ON_LOGITS, *ON_PROBABILITIES)
+    if kind == "classes" or (kind is None and shares and len(clues.shape) == 2 and (chooses or one_hot)):
+        scores = replace(layout, class_axis=1 - layout.row_axis)
+        return _of_labels(scores, targets.argmax(axis=1)[:, None], size, kind, shifted=False)
+    if kind == "bits" and not binary:
+        raise NetvizError("The probe's kind is bits, but its targets are not all 0 or 1.")
+    kind = kind or ("bits" if binary and size <= MOST_BITS else "values")
+    # Real values have no mark for one that does not count.
+    return Reading(kind, layout, None if kind == "values" and not counted.all() else targets)
+
+
+def _without_targets(clues: Clues) -> Reading:
+    size = int(np.prod(clues.shape)) // clues.rows
+    scores = clues.loss in ON_CLASSES or clues.activation in CHOOSING
+    if clues.kind == "classes" or (clues.kind is None and scores):
+        if size > MOST_CLASSES and clues.kind is None:
+            axis = len(clues.shape) - 1 if clues.unit_axis is None else clues.unit_axis
+            return Reading("labels", replace(clues.main, class_axis=axis), None)
+        return Reading("classes", clues.main, None)
+    bits = size <= MOST_BITS and (clues.loss in ON_LOGITS or clues.activation == "sigmoid")
+    return Reading(clues.kind or ("bits" if bits else "values"), clues.main, None)
+
+
+def _doubt(clues: Clues, reason: str) -> Reading:
+    return Reading("values", clues.main, None, doubt=reason)
 
 
 def known_threshold(loss: str | None, activation: str | None) -> float | None:
     if loss in ON_LOGITS:
         return 0.0
     return 0.5 if activation == "sigmoid" or loss in (*ON_PROBABILITIES, *ON_VALUES) else None
-
-
-def fitting_threshold(outputs: Array, targets: Array) -> float:
-    """Where nothing says whether outputs are logits, they are whatever brings them closer to the targets."""
-    wide = outputs.astype(float)
-    return 0.0 if np.mean((sigmoid(wide) - targets) ** 2) < np.mean((wide - targets) ** 2) else 0.5

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.maths.scoring import scores
-from netviz.recording.probe.reading import fitting_threshold
+from netviz.maths.activations import sigmoid
+from netviz.maths.scoring import IGNORED, scores
 from netviz.runfile.header import MetricInfo, ProbeInfo
 from netviz.runfile.writing.writer import Record
 
 
-class Marks:
+class ProbeScorer:
     """Scores each evaluation. If the threshold turns out wrong, earlier scores are replaced along with it."""
 
     def __init__(
@@ -27,6 +27,9 @@ class Marks:
         if self._undecided:
             self.info, self._undecided = replace(self.info, threshold=threshold), False
 
+    def forget(self) -> None:
+        self._history.clear()
+
     def record(self, step: int, outputs: Array, losses: Mapping[str, float]) -> Record:
         """`losses` is by the prefix of each group of rows."""
         points = {f"{prefix}loss": loss for prefix, loss in losses.items()} | self._scores(
@@ -36,7 +39,7 @@ class Marks:
         if self._undecided and self._targets is not None:
             self._history[step] = {threshold: self._scores(outputs, threshold) for threshold in (0.0, 0.5)}
             with np.errstate(all="ignore"):
-                threshold = fitting_threshold(outputs, self._targets)
+                threshold = _fitting_threshold(outputs, self._targets)
             if threshold != self.info.threshold and np.isfinite(outputs).all():
                 self.info = replace(self.info, threshold=threshold)
                 again = _series({step: both[threshold] for step, both in self._history.items()})
@@ -51,6 +54,12 @@ class Marks:
             if targets is not None
             for name, value in scores(self.info.kind, outputs[rows], targets[rows], threshold).items()
         }
+
+
+def _fitting_threshold(outputs: Array, targets: Array) -> float:
+    """Where nothing says whether outputs are logits, they are whatever brings them closer to the targets."""
+    wide, targets = outputs[targets != IGNORED].astype(float), targets[targets != IGNORED]
+    return 0.0 if np.mean((sigmoid(wide) - targets) ** 2) < np.mean((wide - targets) ** 2) else 0.5
 
 
 def _series(points: Mapping[int, Mapping[str, float]]) -> dict[MetricInfo, tuple[Array, Array]]:

@@ -71,7 +71,7 @@ class Strand:
 
 def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edge]]:
     """The products with weights that led to `loss`. Only the graph's shape is read, so it may be spent."""
-    graph, known = Graph(), {id(weight.source()): weight for weight in weights}
+    graph, known = Graph(), {id(weight.source): weight for weight in weights}
 
     def weight_at(step: Any) -> tuple[Weight, bool] | None:
         """The weight that a step of the graph stands for, and whether it was transposed."""

@@ -9,6 +9,7 @@ import copy
 import inspect
 import sys
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import is_compiled, unwrap
 from netviz.recording.tensors import capturing, map_tensors, tensors_in
 
@@ -62,18 +64,22 @@ class Call:
 class Listener:
     """Keeps the first call of a model or, where only its parts are ever called, of each outermost part."""
 
-    def __init__(self, model: nn.Module) -> None:
-        self._model = model
+    def __init__(self, model: nn.Module, around: Callable[[], Callable[[], None]] | None = None) -> None:
+        """`around` is called before the first call with gradients, and what it returns after that call."""
+        self._model, self._around, self._isolated = model, around, in_isolation()
         self._members = {id(part) for part in model.modules() if next(part.parameters(), None) is not None}
         self._calls: dict[int, Call] = {}
         self._inside = False
         _listeners.append(self)
         _install()
 
-    def stop(self) -> list[Call]:
+    def stop(self) -> None:
         _listeners[:] = [listener for listener in _listeners if listener is not self]
         _install()
-        calls, self._calls = self._calls, {}
+
+    @property
+    def calls(self) -> list[Call]:
+        calls = self._calls
         if id(self._model) in calls:
             return [calls[id(self._model)]]
         return [call for call in calls.values() if call.training] or list(calls.values())
@@ -91,7 +97,8 @@ class Listener:
         known: dict[int, Any] = {
             id(part): part for part in (*self._model.modules(), *self._model.parameters())
         }
-        args, kwargs = copy.deepcopy((args, kwargs), known | {id(t): t.detach().clone() for t in tensors})
+        known |= {id(t): t.detach().clone().requires_grad_(t.requires_grad) for t in tensors}
+        args, kwargs = copy.deepcopy((args, kwargs), known)
         call = self._calls[id(module)] = Call(module, args, kwargs, autocast, training)
         if module is not self._model:
             made = {
@@ -112,10 +119,18 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     if torch.compiler.is_compiling():
         return module._call_impl(*args, **kwargs)  # type: ignore[no-untyped-call]
     inner = unwrap(module)
-    hearing = [listener for listener in _listeners if id(inner) in listener._members and not listener._inside]
-    calls = []
+    hearing = [
+        listener
+        for listener in _listeners
+        if id(inner) in listener._members and not listener._inside and listener._isolated == in_isolation()
+    ]
+    calls, afterwards = [], []
     with suppress(Exception):  # inputs that cannot be copied go unheard, and the run says so
         calls = [listener._hear(inner, args, kwargs) for listener in hearing if _is_real(args)]
+        for listener, call in zip(hearing, calls, strict=False):
+            if call and call.training and (around := listener._around):
+                listener._around = None
+                afterwards.append(around())
     for listener in hearing:
         listener._inside = True
     if is_compiled(module):
@@ -129,6 +144,9 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             _install()
     for call in filter(None, calls):
         call.outputs = [weakref.ref(tensor) for tensor in tensors_in(result)]
+    for after in afterwards:
+        with suppress(Exception):
+            after()
     return result
 
 

@@ -47,6 +47,14 @@ class Flow:
         hidden = bool((left == MIXED).any())
         return Flow({node: a for node, a in self.sources.items() if hidden or node in present}, labels)
 
+    def unit_axis(self) -> int | None:
+        """Counted from the end: the only axis along which units differ."""
+        if self.labels is None:
+            return None
+        axes = range(-self.labels.ndim, 0)
+        varying = [axis for axis in axes if compact(self.labels).diff(dim=axis).any()]
+        return varying[0] if len(varying) == 1 else None
+
     def labels_like(self, tensor: Tensor) -> Tensor:
         if self.labels is not None:
             return self.labels

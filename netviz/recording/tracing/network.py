@@ -4,12 +4,14 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from netviz.recording.model.isolation import undisturbed
+from netviz.recording.model.copying import Copier
+from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import Model, join
 from netviz.recording.model.weights import Weight
 from netviz.recording.tracing import bare
@@ -19,6 +21,7 @@ from netviz.recording.tracing.layers import declared
 from netviz.recording.tracing.tracer import MAX_USES, Tracer
 from netviz.runfile.header import Edge, Node
 from netviz.runfile.limits import MAX_NODES
+from netviz.runfile.naming import counted_layers
 from netviz.runfile.patterns import matches, no_match
 from netviz.runfile.validation import validate_node
 
@@ -36,6 +39,8 @@ class Network:
     """Multiplications for each row of a batch."""
     largest: int = 0
     """Elements in the largest intermediate result, for each row."""
+    unit_axis: int | None = None
+    """Counted from the end: the axis of the first output along which the last layer's units lie."""
 
     def only(self, patterns: Sequence[str]) -> "Network":
         """Without the layers that no pattern matches, and without the connections through them."""
@@ -51,7 +56,7 @@ class Network:
             self,
             nodes=tuple(self.nodes[n] for n in kept),
             edges=tuple(replace(e, source=place[e.source], target=place[e.target]) for e in edges),
-            omitted=len({*names} - {self.nodes[n].name for n in chosen}),
+            omitted=len({*counted_layers(self.nodes)} - {self.nodes[n].name for n in chosen}),
         )
 
 
@@ -61,9 +66,9 @@ def _is_chosen(node: Node, patterns: Sequence[str]) -> bool:
     return any(matches(name, patterns) or matches(node.name, patterns) for name in inside)
 
 
-def find_network(model: Model, weights: list[Weight], evidence: Evidence) -> Network:
+def find_network(model: Model, weights: list[Weight], evidence: Evidence, isolation: Isolation) -> Network:
     if isinstance(model, nn.Module) and isinstance(evidence, list):
-        network = _of_module(model, weights, evidence)
+        network = _of_module(model, weights, evidence, isolation)
     else:
         network = _of_tensors(weights, evidence if isinstance(evidence, Tensor) else None)
     shapes = {weight.name: weight.shape for weight in weights}
@@ -80,11 +85,11 @@ def _of_tensors(weights: list[Weight], loss: Tensor | None) -> Network:
     return Network((*nodes, *rest), tuple(edges), reason if rest else None)
 
 
-def _of_module(model: nn.Module, weights: list[Weight], calls: list[Call]) -> Network:
+def _of_module(model: nn.Module, weights: list[Weight], calls: list[Call], isolation: Isolation) -> Network:
     reason = "no forward pass was seen"
     for shorten in (True, False) if calls else ():
         try:
-            network = _traced(model, weights, calls, shorten)
+            network = isolation.run(partial(_traced, model, weights, calls, shorten), calls[0].autocast)
         except Exception as error:  # the model's own code runs here, and may raise anything
             reason = f"replaying the forward pass failed with {type(error).__name__}"
         else:
@@ -108,7 +113,9 @@ def _sound(node: Node, shapes: dict[str, tuple[int, ...]]) -> Node:
     return node
 
 
-def _traced(model: nn.Module, weights: list[Weight], calls: list[Call], shorten: bool) -> Network:
+def _traced(
+    model: nn.Module, weights: list[Weight], calls: list[Call], shorten: bool, copier: Copier
+) -> Network:
     tracer, rows = Tracer(model, weights), 1
     outputs: dict[int, list[Flow]] = {}
     for call in calls:
@@ -117,11 +124,8 @@ def _traced(model: nn.Module, weights: list[Weight], calls: list[Call], shorten:
             for n, made in call.origins.items()
         }
         replayed = call.shortened() if shorten and len(calls) == 1 else call
-        with (
-            undisturbed(model, autocast=call.autocast),
-            parametrize.cached(),
-            warnings.catch_warnings(action="ignore"),
-        ):
+        replayed = replace(replayed, args=copier(replayed.args), kwargs=copier(replayed.kwargs))
+        with parametrize.cached(), warnings.catch_warnings(action="ignore"):
             outputs[id(call)], rows = tracer.replay(replayed, origins), replayed.rows
     passed_on = {id(made[0]) for call in calls for made in call.origins.values() if made}
     for flow in (flow for key, flows in outputs.items() if key not in passed_on for flow in flows):
@@ -134,13 +138,18 @@ def _traced(model: nn.Module, weights: list[Weight], calls: list[Call], shorten:
     rest = [replace(node, used=bool(hidden & {*node.parameters.values()})) for node in declared(unseen)]
     reason = _gaps(nodes, edges, bool(hidden), tracer.looped)
     return Network(
-        (*nodes, *rest), tuple(edges), reason, work=tracer.work // rows, largest=tracer.largest // rows
+        (*nodes, *rest),
+        tuple(edges),
+        reason,
+        work=tracer.work // rows,
+        largest=tracer.largest // rows,
+        unit_axis=next((flow.unit_axis() for flow in outputs[id(calls[-1])]), None),
     )
 
 
 def _is_at_work(weight: Weight) -> bool:
     """Whether a weight that the replay did not see is in use all the same."""
-    source = weight.source()
+    source = weight.source
     return isinstance(weight.module, torch.jit.ScriptModule) or (
         source is not None and source.grad is not None
     )

@@ -1,19 +1,27 @@
-"""The thread that writes the journal, so that the training loop waits for neither the disk nor the device."""
+"""A run on its way to the disk, from its first record to the finished file."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from threading import Event, Thread
+from io import BytesIO
+from time import monotonic
 from typing import Any
 
 import numpy as np
 
 from netviz.arrays import Array
+from netviz.runfile.claim import Claim
+from netviz.runfile.draft import save
 from netviz.runfile.header import Header, MetricInfo
-from netviz.runfile.journal import Journal, Mode
+from netviz.runfile.journal import Journal, Mode, read_journal
+from netviz.runfile.loading import with_sides
+from netviz.runfile.run import Run
+from netviz.runfile.table import Source, open_source
+from netviz.runfile.writing.schedule import thinned
+from netviz.runfile.writing.thread import JOURNALS, TICK
 
-TICK = 0.25
-"""Seconds between writes, unless much is waiting."""
 JOINED_BYTES = 1 << 16
 PROMPT_BYTES = 1 << 20
 WAITING_BYTES = 1 << 25
@@ -21,6 +29,8 @@ WAITING_BYTES = 1 << 25
 
 @dataclass
 class Record:
+    """What is written at once, and counts whole or not at all."""
+
     tables: dict[str, Array] = field(default_factory=dict)
     metrics: dict[MetricInfo, tuple[Array, Array]] = field(default_factory=dict)
     """Steps and values."""
@@ -36,7 +46,171 @@ class Record:
 
 
 Entry = Callable[[], Record]
-"""Called on the scribe's thread, where it may wait for a device or do arithmetic."""
+"""Called on the journal thread, where it may wait for a device or do arithmetic."""
+
+
+class RunWriter:
+    """Queues records for the journal thread, and makes the run file of them at the end."""
+
+    def __init__(self, claim: Claim, header: Header) -> None:
+        self._claim, self._first_header = claim, header
+        self.error: Exception | None = None
+        """Why writing has stopped, if it has."""
+        self.on_tick: Callable[[], None] = lambda: None
+        self._queue: deque[Entry] = deque()
+        self._bytes_added = self._bytes_done = 0
+        self._parked: os.stat_result | None = None
+        self._begin()
+
+    def _begin(self) -> None:
+        self.journal, self.header = Journal(self._claim.files), self._first_header
+        self._written: Header | None = None
+        self._positions: dict[MetricInfo, int] = {}
+        self._offer: tuple[Entry, float] | None = None
+        self._offer_written: object = None
+        JOURNALS.add(self)
+
+    def write(self, record: Record) -> None:
+        self.add(lambda: record, record.size)
+
+    def add(self, entry: Entry, size: int = 0) -> None:
+        self._queue.append(entry)
+        if size:
+            self.pace(size)
+
+    def offer(self, entry: Entry | None) -> None:
+        """A record to write only if it is not withdrawn soon, which it is unless the training has stalled."""
+        self._offer = entry and (entry, monotonic() + TICK)
+
+    def pace(self, size: int) -> None:
+        """Count `size` more bytes as waiting, and hold the training thread back if the disk falls behind."""
+        self._bytes_added += size
+        waiting = self._bytes_added - self._bytes_done
+        if waiting > WAITING_BYTES:
+            self.flush()
+        elif waiting > PROMPT_BYTES:
+            JOURNALS.hurry()
+
+    def flush(self) -> None:
+        JOURNALS.flush()
+
+    def restart(self) -> Run:
+        """Empty the run. Returns what it held, in memory."""
+        self._stop()
+        if self.error:
+            raise self.error
+        files = self._claim.files
+        journal, draft = (Source(BytesIO(f.read_bytes()), str(f)) for f in (files.journal, files.draft))
+        header, tables = read_journal(journal, draft)
+        with suppress(PermissionError):  # Windows removes no file that is being read
+            files.remove()
+        self._begin()
+        return Run(files.run, header, with_sides(tables))
+
+    def finish(self, *, interrupted: bool, thin: bool) -> None:
+        """Make the run file from all that could be written."""
+        self.write(Record(changes={"state": "interrupted" if interrupted else "finished"}))
+        self._stop()
+        if not self._parked:
+            self._make_file(thin)
+        if self.error:
+            raise self.error
+
+    def abandon(self) -> None:
+        self._stop()
+        self._claim.files.remove()
+
+    def _stop(self) -> None:
+        try:
+            self.flush()
+        finally:
+            JOURNALS.remove(self)
+        try:
+            self._unpark()
+        except Exception as error:
+            self.error = self.error or error
+        self.journal.close()
+
+    def _make_file(self, thin: bool) -> None:
+        """The journal goes only once the run stands whole in its place."""
+        files, draft = self._claim.files, None if self.error else self.journal.draft
+        with closing(open_source(files.journal)) as records, closing(open_source(files.draft)) as snapshots:
+            header, tables = read_journal(records, snapshots, check=draft is None)
+            count = len(tables.get("steps", ()))
+            kept = thinned(tables) if thin and count else tables
+            # A run that holds just the draft's snapshots is spared a copy.
+            in_place = draft and count and count == len(kept["steps"]) == draft.rows
+            if draft and in_place:
+                draft.finish(header, kept)
+            elif count:
+                save(files.run, header if draft else replace(header, state="interrupted"), kept)
+        if in_place:
+            files.draft.replace(files.run)
+        files.journal.unlink()
+        files.draft.unlink(missing_ok=True)
+
+    # What follows runs on the journal thread.
+
+    def write_waiting(self) -> bool:
+        if self.error:
+            return False
+        try:
+            self.on_tick()
+            added, offer = self._bytes_added, self._offer
+            waiting = [self._queue.popleft() for _ in range(len(self._queue))]
+            if offer and offer is not self._offer_written and monotonic() > offer[1]:
+                self._offer_written = offer
+                waiting.append(offer[0])
+            if waiting:
+                self._unpark()
+                made = (entry() for entry in waiting)
+                for batch in _batches(record for first in made for record in (first, first.then) if record):
+                    self._write(batch[0].mode, batch)
+            self._bytes_done = added
+            return bool(waiting)
+        except Exception as error:
+            self.error = error
+            return not self._parked
+
+    def park(self) -> None:
+        self.journal.close()
+        with suppress(OSError):
+            self._parked = self._claim.files.journal.stat()
+        self._claim.unlock()
+
+    def _unpark(self) -> None:
+        if not self._parked:
+            return
+        self._claim.lock()
+        found = self._claim.files.journal.stat()
+        if not os.path.samestat(found, self._parked) or found.st_size != self._parked.st_size:
+            raise OSError(f"another process has recorded to {self._claim.given} meanwhile")
+        self.journal.reopen()
+        self._parked = None
+
+    def _write(self, mode: Mode, records: list[Record]) -> None:
+        rows: dict[str, list[Array]] = {}
+        for record in records:
+            for name, array in (record.tables | self._metric_tables(record)).items():
+                rows.setdefault(name, []).append(array)
+            if record.changes:
+                self.header = replace(self.header, **record.changes)
+        arrays = {
+            name: parts[0] if len(parts) == 1 else np.concatenate(parts) for name, parts in rows.items()
+        }
+        if len(self._positions) > len(self.header.metrics):
+            self.header = replace(self.header, metrics=tuple(self._positions))
+        header = None if self.header is self._written else self.header
+        if arrays or header:
+            self.journal.write(mode, arrays, header)
+            self._written = self.header
+
+    def _metric_tables(self, record: Record) -> dict[str, Array]:
+        tables = {}
+        for info, (steps, values) in record.metrics.items():
+            position = self._positions.setdefault(info, len(self._positions))
+            tables[f"metrics/{position}/steps"], tables[f"metrics/{position}/values"] = steps, values
+        return tables
 
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
@@ -51,100 +225,3 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
         size += record.size
     if batch:
         yield batch
-
-
-class Scribe:
-    """Ctrl-C only ever lands in the main thread, so it cannot tear a record that is written here."""
-
-    def __init__(self, journal: Journal, header: Header) -> None:
-        self.journal, self.header = journal, header
-        self.error: Exception | None = None
-        """Why writing has stopped, if it has."""
-        self.on_tick: Callable[[], None] = lambda: None
-        self._written: Header | None = None
-        self._positions = {info: n for n, info in enumerate(header.metrics)}
-        self._queue: deque[Entry | Event] = deque()
-        self._bytes_added = self._bytes_done = 0
-        self._wake = Event()
-        self._stopping = False
-        self._thread = Thread(target=self._work, name="netviz journal", daemon=True)
-        self._thread.start()
-
-    def write(self, record: Record) -> None:
-        self.add(lambda: record, record.size)
-
-    def add(self, entry: Entry, size: int = 0) -> None:
-        self._queue.append(entry)
-        if size:
-            self.pace(size)
-
-    def pace(self, size: int) -> None:
-        """Count `size` more bytes as waiting, and hold the training thread back if the disk falls behind."""
-        self._bytes_added += size
-        waiting = self._bytes_added - self._bytes_done
-        if waiting > WAITING_BYTES:
-            self.flush()
-        elif waiting > PROMPT_BYTES:
-            self._wake.set()
-
-    def flush(self) -> None:
-        done = Event()
-        self._queue.append(done)
-        self._wake.set()
-        while self._thread.is_alive() and not done.wait(TICK):
-            pass
-
-    def stop(self) -> None:
-        self._stopping = True
-        self._wake.set()
-        self._thread.join()
-
-    def _work(self) -> None:
-        last = False
-        while not last:
-            self._wake.wait(TICK)
-            self._wake.clear()
-            last = self._stopping
-            try:
-                self.on_tick()
-                self._write_waiting()
-            except Exception as error:
-                self.error, last = error, True
-        self.journal.close()
-
-    def _write_waiting(self) -> None:
-        added = self._bytes_added
-        waiting = [self._queue.popleft() for _ in range(len(self._queue))]
-        made = (entry() for entry in waiting if not isinstance(entry, Event))
-        records = (record for first in made for record in (first, first.then) if record)
-        for batch in _batches(records):
-            self._write(batch[0].mode, batch)
-        self._bytes_done = added
-        for entry in waiting:
-            if isinstance(entry, Event):
-                entry.set()
-
-    def _write(self, mode: Mode, records: list[Record]) -> None:
-        rows: dict[str, list[Array]] = {}
-        for record in records:
-            for name, array in (record.tables | self._metric_tables(record)).items():
-                rows.setdefault(name, []).append(array)
-            if record.changes:
-                self.header = replace(self.header, **record.changes)
-        arrays = {
-            name: parts[0] if len(parts) == 1 else np.concatenate(parts) for name, parts in rows.items()
-        }
-        header = None if self.header is self._written else self.header
-        if arrays or header:
-            self.journal.write(mode, arrays, header)
-            self._written = self.header
-
-    def _metric_tables(self, record: Record) -> dict[str, Array]:
-        if new := [info for info in record.metrics if info not in self._positions]:
-            self._positions |= {info: n for n, info in enumerate(new, len(self._positions))}
-            self.header = replace(self.header, metrics=tuple(self._positions))
-        return {
-            f"metrics/{self._positions[info]}/{column}": array
-            for info, series in record.metrics.items()
-            for column, array in zip(("steps", "values"), series, strict=True)
-        }

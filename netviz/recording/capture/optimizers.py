@@ -5,10 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 
 from netviz.errors import NetvizError
 from netviz.recording.tensors import capturing
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def find_optimizers(given: Any) -> list[Optimizer]:
@@ -20,7 +23,7 @@ def find_optimizers(given: Any) -> list[Optimizer]:
         if not isinstance(optimizer, Optimizer):
             raise NetvizError(
                 f"The optimizer must be a torch optimizer or a list of them, not {type(optimizer).__name__}. "
-                "Leave it out to call rec.step() yourself."
+                "Leave it out, and the recorder follows the updates by itself."
             )
         found.append(optimizer)
     return list(dict.fromkeys(found))
@@ -30,38 +33,31 @@ def _is_wrapper(optimizer: object) -> bool:
     return not isinstance(optimizer, Optimizer) or "_optimizer_step_pre_hooks" not in vars(optimizer)
 
 
-class Hooks:
+def tensor_ids(optimizer: Optimizer) -> frozenset[int]:
+    return frozenset(id(tensor) for group in optimizer.param_groups for tensor in group["params"])
+
+
+class StepHooks:
     """Calls `before` once the gradients are ready, saying if the weights are untouched, and then `after`."""
 
     def __init__(
-        self,
-        optimizer: Optimizer,
-        before: Callable[[Optimizer, bool], None],
-        after: Callable[[Optimizer], None],
+        self, before: Callable[[Optimizer, bool], object], after: Callable[[Optimizer], object]
     ) -> None:
         self._before, self._after = before, after
-        self._depth = 0
-        self._announced = self._counted = False
-        self._handles = [
-            optimizer.register_step_pre_hook(_uncompiled(self._enter)),
-            optimizer.register_step_post_hook(_uncompiled(self._leave)),
-        ]
+        self._stepping: Optimizer | None = None
+        self._announced = self.nested = self.stepped = False
 
-    def remove(self) -> None:
-        for handle in self._handles:
-            handle.remove()
+    def has_stepped(self) -> bool:
+        """Whether an optimizer was called since this was last asked, other than to capture a CUDA graph."""
+        stepped, self.stepped = self.stepped, False
+        return stepped
 
-    def has_counted(self) -> bool:
-        """Whether a step was counted since this was last asked. One captured in a CUDA graph is not."""
-        counted, self._counted = self._counted, False
-        return counted
-
-    def _enter(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        # A subclass that calls super().step() comes here twice. So does a step after one that raised.
-        if self._depth and _is_nested(optimizer):
-            self._depth += 1
-            return None
-        self._depth, self._announced = 1, False
+    def enter(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        # super().step() comes here too, as does an inner optimizer. But the last step may have raised.
+        if self._stepping is not None and _calls_of_step(self._stepping) > (optimizer is self._stepping):
+            self.nested = True
+            return args, kwargs
+        self._stepping, self._announced, self.nested = optimizer, False, False
         if kwargs and callable(kwargs.get("closure")):
             return args, kwargs | {"closure": self._announcing(optimizer, kwargs["closure"])}
         if len(args) > 1 and callable(args[1]):
@@ -71,7 +67,7 @@ class Hooks:
         if not capturing() and not (scaled and _overflowed(optimizer)):
             self._announced = not scaled
             self._before(optimizer, True)
-        return None
+        return args, kwargs
 
     def _announcing(self, optimizer: Optimizer, closure: Callable[..., Any]) -> Callable[..., Any]:
         """With a closure, the gradient at the step's first weights exists only after its first call."""
@@ -85,34 +81,41 @@ class Hooks:
 
         return announcing
 
-    def _leave(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._depth -= 1
-        if self._depth:
+    def leave(self, optimizer: Optimizer) -> None:
+        if optimizer is not self._stepping or (self.nested and _calls_of_step(optimizer) > 1):
             return
+        self._stepping = None
         if not self._announced:
             if capturing() or _overflowed(optimizer):
-                self._counted = not capturing()
+                self.stepped = not capturing()
                 return
             self._before(optimizer, False)
-        self._counted = True
+        self.stepped = True
         self._after(optimizer)
-
-
-def _uncompiled(hook: Callable[..., Any]) -> Any:
-    """Inside a compiled step, torch would compile the recorder too."""
-    return torch.compiler.disable(hook)  # type: ignore[no-untyped-call]
 
 
 def _overflowed(optimizer: Optimizer) -> bool:
     """A fused optimizer is called even if its GradScaler skips the step. On a GPU, asking means waiting."""
     found = getattr(optimizer, "found_inf", None)
-    return found is not None and found.is_cpu and bool(found)
+    return isinstance(found, Tensor) and found.is_cpu and bool(found)
 
 
-def _is_nested(optimizer: Optimizer) -> bool:
+def _callers(function: str) -> list[Any]:
+    """The `self` of each running method of this name."""
     frame: Any = sys._getframe(1)
-    steps = 0
+    found = []
     while frame:
-        steps += frame.f_code.co_name == "wrapper" and frame.f_locals.get("self") is optimizer
+        if frame.f_code.co_name == function:
+            found.append(frame.f_locals.get("self"))
         frame = frame.f_back
-    return steps > 1
+    return found
+
+
+def _calls_of_step(optimizer: Optimizer) -> int:
+    return sum(caller is optimizer for caller in _callers("wrapper"))
+
+
+def loss_scale() -> Tensor | None:
+    """By how much a GradScaler that is making this step has multiplied the loss."""
+    scalers = (caller for caller in _callers("step") if isinstance(caller, torch.amp.GradScaler))
+    return next((getattr(scaler, "_scale", None) for scaler in scalers), None)

@@ -1,0 +1,126 @@
+"""Noticing changes of the weights between steps, and telling a loop's habit from a one-off."""
+
+from collections.abc import Callable
+from math import inf
+
+import torch
+from torch import Tensor
+
+from netviz.recording.model.weights import as_real
+from netviz.recording.tensors import fetch
+
+SAMPLED = 512
+"""The values watched of each tensor. Torch's own count of changes misses those made through `.data`."""
+LARGER = 10
+"""An edit this many times the loop's usual one is something else."""
+SLIGHT = 1.01
+
+Distance = Callable[[], float]
+"""Waits for the device only if it is called."""
+
+
+class WeightSample:
+    """A few values of every tensor, or all of a small model's, as the last step left them."""
+
+    def __init__(self, tensors: list[Tensor], *, whole: bool) -> None:
+        self._whole = whole
+        self.watch(tensors)
+        self.noted = self._earlier = self._read()
+
+    def watch(self, tensors: list[Tensor]) -> None:
+        self._tensors = [tensor for tensor in tensors if tensor.layout == torch.strided and tensor.numel()]
+        self._places: list[int] | None = None
+
+    def note(self) -> None:
+        self._earlier, self.noted = self.noted, self._read()
+
+    def distance(self) -> Distance:
+        """The largest change since the note."""
+        return _distance(self.noted, self._read())
+
+    def last_move(self) -> float:
+        """The largest change between the last two notes."""
+        return _distance(self._earlier, self.noted)()
+
+    def _read(self) -> Tensor:
+        places = list(map(Tensor.data_ptr, self._tensors))
+        if places != self._places:
+            self._places, self._views = (
+                places,
+                [_spread(t, self._whole) for t in self._tensors] or [torch.zeros(1)],
+            )
+            self._one_device = len({view.device for view in self._views}) == 1
+        if self._one_device:
+            return torch.cat(self._views)
+        return torch.cat([view.to(self._views[0].device) for view in self._views])
+
+
+def _spread(tensor: Tensor, whole: bool) -> Tensor:
+    """A view of evenly spread values. An odd stride keeps it off any one column."""
+    data = as_real(tensor.data)
+    dense = data.permute(sorted(range(data.ndim), key=data.stride, reverse=True))
+    flat = dense.view(-1) if dense.is_contiguous() else data[(0,) * (data.ndim - 1)]
+    return flat if whole else flat[:: len(flat) // SAMPLED | 1]
+
+
+def _distance(before: Tensor, after: Tensor) -> Distance:
+    if before.shape != after.shape:
+        return lambda: inf
+    if before.is_cpu and after.is_cpu and torch.equal(before, after):
+        return lambda: 0.0
+    before = before.to(after)  # a model that has moved or changed its type has not changed
+    same = (before == after) | (before.isnan() & after.isnan())
+    largest = fetch(torch.where(same, 0, (after - before).float().abs().nan_to_num(inf)).max())
+    return lambda: float(largest())
+
+
+class Habit:
+    """Whether a loop edits the weights after its steps, as by clamping or masking them."""
+
+    def __init__(self) -> None:
+        self.is_known = False
+        self._looks: dict[int, list[Distance]] = {}
+        self._usual = 0.0
+
+    def explains(self, sample: WeightSample, step: int, *, first: bool) -> bool:
+        """Look at the weights. True if they have changed in a way that belongs to the step.
+
+        An edit belongs if the step before had one too. After the `first` step, that is taken on trust.
+        So does one that takes back no more than the step has moved, as a clamp that has just begun to bite.
+        """
+        earlier, distance = self._looks.get(step - 1, []), sample.distance()
+        self._looks = {step - 1: earlier, step: [*self._looks.get(step, []), distance]}
+        if first:
+            return distance() > 0
+        before = max((look() for look in earlier), default=0.0)
+        # On a GPU, asking means waiting, which a loop without such edits is spared.
+        if not (before or self.is_known or sample.noted.is_cpu) or not (size := distance()):
+            return False
+        belongs = size <= LARGER * (before or self._usual) or size <= SLIGHT * sample.last_move()
+        if belongs and (before or self.is_known):
+            self.is_known, self._usual = True, size
+        return belongs
+
+    def has_seen_edit(self, step: int) -> bool:
+        return step in self._looks and any(look() for look in self._looks[step])
+
+
+def checksums(tensors: list[Tensor]) -> list[complex]:
+    """Dearer than a sample, but they notice a change of any one value."""
+    whole_numbers = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+    sums = []
+    for tensor in tensors:
+        kind = whole_numbers.get(tensor.element_size()) if tensor.layout == torch.strided else None
+        sums.append(tensor.data.view(kind).sum(dtype=kind) if kind else tensor.data.sum())
+    return [total.item() for total in sums]
+
+
+def changes(tensors: list[Tensor]) -> Callable[[], set[int]]:
+    """The result gives the ids of the tensors that have been written to since now."""
+
+    def states() -> list[object]:
+        places = [tensor.data_ptr() if tensor.layout == torch.strided else 0 for tensor in tensors]
+        return list(zip([tensor._version for tensor in tensors], places, checksums(tensors), strict=True))
+
+    before = states()
+    return lambda: {id(t) for t, old, new in zip(tensors, before, states(), strict=True) if old != new}

@@ -1,0 +1,129 @@
+"""The model as it is recorded: its network, and the weights that are stored."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from netviz.arrays import Array
+from netviz.errors import NetvizError
+from netviz.recording.capture import snapshots
+from netviz.recording.capture.edits import WeightSample
+from netviz.recording.capture.snapshots import Stage
+from netviz.recording.capture.subset import choose
+from netviz.recording.config import RecorderConfig
+from netviz.recording.model.isolation import Isolation
+from netviz.recording.model.weights import Structure, find_weights
+from netviz.recording.tracing.network import Evidence, Network, find_network
+from netviz.runfile.header import ParameterInfo
+from netviz.runfile.limits import MAX_NODES
+
+
+class RecordedModel:
+    """A model's weights by name, for as long as their names and shapes stay the same."""
+
+    def __init__(self, config: RecorderConfig, isolation: Isolation, evidence: Evidence | Network) -> None:
+        self._config, self._isolation = config, isolation
+        self.structure, self._weights = Structure(config.model), find_weights(config.model)
+        self._all_shapes = {weight.name: weight.shape for weight in self._weights}
+        self.network = self._trace(evidence)
+        names = {name for node in self.network.nodes for name in node.parameters.values()}
+        self.shapes = {name: shape for name, shape in self._all_shapes.items() if name in names}
+        tensors = self.structure.tensors
+        self._ignored: set[int] = set()
+        double = any(tensor.dtype in (torch.float64, torch.complex128) for tensor in tensors)
+        self.store(choose(self.shapes, self.network), double)
+
+    def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:
+        self.infos, self.stage = infos, Stage(self._weights, infos, double)
+        self._watch()
+
+    def _watch(self) -> None:
+        self.sample = WeightSample(
+            self.watched, whole=sum(map(Tensor.numel, self.watched)) <= snapshots.SMALL
+        )
+        self._sampled_whole = self.stage.small and self.stage.lies_as(self.watched)
+        self._noted: int | None = None
+
+    def note(self, step: int) -> None:
+        """Remember the weights as this step's. A small model's are all kept, whatever happens next."""
+        self.sample.note()
+        self.stage.step = None
+        if self._sampled_whole:
+            self._noted = step
+        elif self.stage.small:
+            self.stage.copy_values(step)
+
+    def snapshot(self, step: int) -> Callable[[], dict[str, Array]]:
+        self._stage(step)
+        return self.stage.snapshot(step)
+
+    def _stage(self, step: int) -> None:
+        if self.stage.step != step:
+            self.stage.copy_values(step, self.sample.noted if self._noted == step else None)
+
+    @property
+    def watched(self) -> list[Tensor]:
+        """The tensors that change only when the loop changes them."""
+        tensors = self.structure.tensors
+        return [tensor for tensor in tensors if id(tensor) not in self._ignored] or tensors
+
+    def ignore(self, ids: set[int]) -> None:
+        """Take no notice of changes in these tensors, which the forward pass makes."""
+        if not ids <= self._ignored:
+            self._ignored |= ids
+            self._keep_noted()
+            self._watch()
+
+    def _keep_noted(self) -> None:
+        if self._noted is not None:
+            self._stage(self._noted)
+            self._noted = None
+
+    def is_as_noted(self) -> bool:
+        return not (self.structure.has_changed() or self.sample.distance()())
+
+    def can_snapshot(self, step: int) -> bool:
+        """Whether the latest step's weights are still to be had. A layer that was replaced keeps its own."""
+        return step in (self.stage.step, self._noted) or not self.sample.distance()()
+
+    def follow(self) -> bool:
+        """Find replaced layers and rebound weights. False if the model no longer has this shape."""
+        if not self.structure.has_changed():
+            return True
+        weights = find_weights(self._config.model)
+        if {weight.name: weight.shape for weight in weights} != self._all_shapes:
+            return False
+        self.structure, self._weights = Structure(self._config.model), weights
+        self._keep_noted()
+        self.stage.bind(weights)
+        self.sample.watch(self.watched)
+        self._sampled_whole = self._sampled_whole and self.stage.lies_as(self.watched)
+        return True
+
+    def _trace(self, evidence: Evidence | Network) -> Network:
+        if isinstance(evidence, Network):
+            network = evidence
+        else:
+            network = find_network(self._config.model, self._weights, evidence, self._isolation)
+        network = network.only(self._config.layers) if self._config.layers else network
+        if len(network.nodes) > MAX_NODES:
+            raise NetvizError(f"A run holds {MAX_NODES:,} layers at most. Choose among them with layers=.")
+        return network
+
+    def retrace(self, evidence: Evidence) -> None:
+        """Learn the network without changing what is stored."""
+        network = self._trace(evidence)
+        if all(name in self.shapes for node in network.nodes for name in node.parameters.values()):
+            self.network = network
+
+    def header_fields(self) -> dict[str, Any]:
+        return {
+            "parameters": self.infos,
+            "nodes": self.network.nodes,
+            "edges": self.network.edges,
+            "untraced": self.network.untraced,
+            "omitted_layers": self.network.omitted,
+            "parameter_count": sum(tensor.numel() for tensor in self.structure.tensors),
+        }

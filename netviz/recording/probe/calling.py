@@ -1,0 +1,191 @@
+"""Giving a batch to a model: as the probe's `call` says, or else in the first usual way that works."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from netviz.errors import NetvizError
+from netviz.recording.model.copying import Copier
+from netviz.recording.model.isolation import Isolation
+from netviz.recording.probe.examples import WithTargets
+from netviz.recording.probe.probe import HOW_TO_CALL
+from netviz.recording.tensors import map_tensors, named_tensors, tensors_in, widened
+
+TARGET_KEYS = ("labels", "label", "targets", "target", "y")
+
+
+class Answer(NamedTuple):
+    """What a model made of one batch."""
+
+    outputs: Any
+    targets: Any
+
+    @property
+    def scores(self) -> Any:
+        """Without all else that a Hugging Face model returns."""
+        named = isinstance(self.outputs, Mapping) and "logits" in self.outputs
+        return self.outputs["logits"] if named else self.outputs
+
+    @property
+    def own_loss(self) -> Tensor | None:
+        loss = self.outputs.get("loss") if isinstance(self.outputs, Mapping) else None
+        return loss if isinstance(loss, Tensor) and self.scores is not self.outputs else None
+
+
+class Prepared(NamedTuple):
+    """A batch as the model takes it."""
+
+    inputs: Any
+    """A tensor, a tuple of positional arguments or a dict of keywords."""
+    targets: Any
+
+
+@dataclass(frozen=True)
+class UserCall:
+    """The probe's own `call`."""
+
+    model: nn.Module
+    call: Callable[[Any, Any], Any]
+
+    def prepare(self, batch: Any) -> Any:
+        return batch
+
+    def __call__(self, batch: Any, copier: Copier) -> Answer:
+        result = copier.callable(self.call)(self.model, copier(batch))
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise NetvizError(f"call must return (outputs, targets), not a {type(result).__name__}")
+        return _answer(*result)
+
+    def tokens(self, batch: Any) -> Tensor | None:
+        return next((tensor for name, tensor in named_tensors(batch) if name == "input_ids"), None)
+
+
+@dataclass(frozen=True)
+class UsualCall:
+    """One guess at how a loop passes a batch to its model."""
+
+    model: nn.Module
+    pick: Callable[[Any, Any], tuple[Any, Any]]
+    """From the batch's inputs and targets by convention, those that are used."""
+    flatten: bool = False
+    labels: bool = False
+    """The model gets the targets too, as Hugging Face's do for their own loss and their decoder."""
+
+    def prepare(self, batch: Any) -> Prepared:
+        inputs, targets = self.pick(*_split(batch))
+        if self.flatten:
+            inputs = map_tensors(lambda tensor: tensor.flatten(1), inputs)
+        return self._moved(Prepared(inputs, targets))
+
+    def __call__(self, batch: Prepared, copier: Copier) -> Answer:
+        inputs, targets = copier(tuple(self._moved(batch)))
+        args = () if isinstance(inputs, Mapping) else inputs if isinstance(inputs, tuple) else (inputs,)
+        keywords = dict(inputs) if isinstance(inputs, Mapping) else {}
+        if self.labels:
+            keywords["labels"] = targets
+        return _answer(self.model(*args, **keywords), targets)
+
+    def tokens(self, batch: Prepared) -> Tensor | None:
+        if _is_encoder_decoder(self.model):
+            return None
+        if isinstance(batch.inputs, Mapping):
+            return batch.inputs.get("input_ids")
+        return next(tensors_in(batch.inputs), None) if _takes_labels(self.model) else None
+
+    def _moved(self, batch: Prepared) -> Prepared:
+        """To the device, and inputs to the kind of real number, that the model has now."""
+        like = next(self.model.parameters())
+        dtype = like.dtype if like.is_floating_point() else None
+        inputs = map_tensors(
+            lambda t: t.to(like.device, dtype if t.is_floating_point() else None), batch.inputs
+        )
+        return Prepared(inputs, map_tensors(lambda tensor: tensor.to(like.device), batch.targets))
+
+
+Caller = UserCall | UsualCall
+
+
+def _answer(outputs: Any, targets: Any) -> Answer:
+    if next(tensors_in(outputs), None) is None:
+        raise NetvizError(f"it returns no tensor, but a {type(outputs).__name__}")
+    return Answer(widened(outputs) if isinstance(outputs, Tensor) else map_tensors(widened, outputs), targets)
+
+
+def find_caller(model: nn.Module, call: Any, batch: Any, isolation: Isolation, own_loss: bool) -> Caller:
+    """The first way in which the model takes this batch. `own_loss` asks for the model's, if it has one."""
+    errors: list[Exception] = []
+
+    def works(caller: Caller) -> bool:
+        try:
+            prepared = caller.prepare(batch)
+            isolation.run(lambda copier: caller(prepared, copier))
+        except Exception as error:
+            errors.append(error)
+            return False
+        return True
+
+    for rivals in [[UserCall(model, call)]] if call else _guesses(model, batch, own_loss):
+        if len(working := list(filter(works, rivals))) == 1:
+            return working[0]
+    reason = f"{str(errors[0]).rstrip('.')} ({type(errors[0]).__name__})"
+    cause = "The probe's call fails" if call else "The model cannot take the probe's inputs"
+    raise NetvizError(f"{cause}: {reason}. {HOW_TO_CALL}") from errors[0]
+
+
+def _guesses(model: nn.Module, batch: Any, own_loss: bool) -> Iterator[list[Caller]]:
+    """Groups of rival guesses. If two of one group work, neither can be trusted."""
+    inputs, targets = _split(batch)
+    picks: list[list[Callable[[Any, Any], tuple[Any, Any]]]] = [[lambda x, y: (x, y)]]
+    if isinstance(inputs, Mapping):
+        names = [name for name in inputs if name in _arguments(model)]
+        if 0 < len(names) < len(inputs):
+            picks.append([lambda x, y: ({name: x[name] for name in names}, y)])
+        picks.append([lambda x, y: ((x,), y)])
+        picks.append([_only(name) for name in inputs])
+    elif isinstance(batch, list | tuple) and len(batch) > 2:  # after the targets, an index or a file's name
+        picks.append([lambda x, _: x[:2]])
+    labelled = isinstance(targets, Tensor) and _takes_labels(model)
+    for flatten in (False, True):
+        for group in picks:
+            guesses = [UsualCall(model, pick, flatten) for pick in group]
+            if labelled and (own_loss or _is_encoder_decoder(model)):
+                yield [replace(guess, labels=True) for guess in guesses]
+            yield [*guesses]
+
+
+def _only(name: str) -> Callable[[Any, Any], tuple[Any, Any]]:
+    return lambda inputs, targets: (inputs[name], targets)
+
+
+def _split(batch: Any) -> tuple[Any, Any]:
+    if isinstance(batch, WithTargets):
+        return _split(batch.batch)[0], batch.targets
+    if isinstance(batch, Mapping):
+        key = next((key for key in TARGET_KEYS if key in batch), None)
+        inputs = {name: value for name, value in batch.items() if name != key and isinstance(value, Tensor)}
+        return inputs, batch.get(key)
+    if not isinstance(batch, list | tuple):
+        return batch, None
+    if len(batch) > 2:
+        return tuple(batch[:-1]), batch[-1]
+    first = tuple(batch[0]) if isinstance(batch[0], list) else batch[0]
+    return first, batch[1] if len(batch) == 2 else None
+
+
+def _arguments(model: nn.Module) -> set[str]:
+    try:
+        return set(inspect.signature(model.forward).parameters)
+    except (TypeError, ValueError):  # TorchScript has no signature
+        return set()
+
+
+def _takes_labels(model: nn.Module) -> bool:
+    """Hugging Face's convention. Any other model that takes labels may use them to cheat."""
+    return hasattr(getattr(model, "config", None), "model_type") and "labels" in _arguments(model)
+
+
+def _is_encoder_decoder(model: nn.Module) -> bool:
+    return bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False))

@@ -1,0 +1,159 @@
+"""What a first batch shows of a model: its network, its cost and the shapes of its outputs."""
+
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from netviz.errors import NetvizError
+from netviz.maths.scoring import IGNORED
+from netviz.recording.model.copying import Copier
+from netviz.recording.model.isolation import Isolation
+from netviz.recording.model.weights import find_weights
+from netviz.recording.probe.asking import Layout
+from netviz.recording.probe.calling import Answer, UsualCall
+from netviz.recording.probe.examples import Batches, Rows, WithTargets, length
+from netviz.recording.probe.losses import ProbeLoss, joined, name_loss
+from netviz.recording.probe.parts import example_counts
+from netviz.recording.probe.probe import HOW_TO_CALL
+from netviz.recording.probe.reading import Clues
+from netviz.recording.probe.splitting import FEW, Split
+from netviz.recording.tensors import replace_tensors, tensors_in
+from netviz.recording.tracing.calls import Call, Listener
+from netviz.recording.tracing.network import find_network
+from netviz.runfile.header import Kind
+
+
+class FirstLook:
+    """The model's answer to a few examples."""
+
+    def __init__(self, model: nn.Module, split: Split, loss: ProbeLoss, isolation: Isolation) -> None:
+        self._model, self._split, self._loss, self._isolation = model, split, loss, isolation
+        answer, calls = isolation.run(self._listen)
+        self._answer, self.has_loss = answer, loss.exists(answer)
+        self.outputs = list(tensors_in(answer.outputs))
+        scores = next((tensor for tensor in tensors_in(answer.scores) if tensor.ndim), None)
+        if scores is None:
+            raise NetvizError(f"The model gives one number for a whole batch of the probe. {HOW_TO_CALL}")
+        self._main = next(n for n, tensor in enumerate(self.outputs) if tensor is scores)
+        self._scores, self._target = scores, next(tensors_in(answer.targets), None)
+
+        self.counts = example_counts(split.source, len(scores)) if isinstance(split.source, Batches) else []
+        self.rows = self.counts[0] if self.counts else FEW
+        self.knows_rows = split.axes[self._main] is not None
+        """Otherwise each example goes through the model alone, and all the outputs are its own."""
+        self.axes = split.axes if self.knows_rows else [0 if t.ndim else None for t in self.outputs]
+
+        weights = find_weights(model)
+        self.network = network = find_network(model, weights, calls, isolation)
+        self.activation = next((node.activation for node in network.nodes if node.output), None)
+        share = calls[0].rows / self.rows if calls else 1  # the network's figures are for a row of its input
+        self.work = max(1, int(network.work * share)) if network.work else sum(prod(w.shape) for w in weights)
+        self.largest = max(1, int(network.largest * share), scores.numel() // self.rows)
+        self.stored_bytes = 4 * (scores if self._target is None else self._target).numel() // self.rows
+        self._heard = [tensor for call in calls[:1] for tensor in tensors_in((call.args, call.kwargs))]
+        self.loss_name = self._name_loss()
+
+    def _listen(self, copier: Copier) -> tuple[Answer, list[Call]]:
+        listener = Listener(self._model)
+        try:
+            answer = self._split.caller(self._split.few, copier)
+        finally:
+            listener.stop()
+        self._check_lengths(answer)
+        self._loss.fit(answer, copier)
+        return answer, listener.calls
+
+    def _check_lengths(self, answer: Answer) -> None:
+        """Targets that match no axis of the outputs are a slip, unless a loss or a call picks among them."""
+        source = self._split.source
+        batch = source.whole[0] if isinstance(source, Batches) else None
+        if isinstance(batch, WithTargets) and isinstance(self._split.caller, UsualCall):
+            inputs, targets = length(batch.batch), length(batch.targets)
+            sizes = {size for tensor in tensors_in(answer.scores) for size in tensor.shape}
+            if targets not in sizes and targets % inputs and not self._loss.is_given:
+                raise NetvizError(f"The probe has {inputs:,} inputs but {targets:,} targets.")
+
+    def _name_loss(self) -> str | None:
+        if not self._loss.is_given:
+            return None
+        scores, targets = self._scores, self._answer.targets
+        return name_loss(
+            self._isolation, scores, None if targets is None else self._loss.fitted(targets, scores)
+        )
+
+    def clues(self, kind: Kind | None, *, shifts: bool) -> Clues:
+        scores, axis = self._scores, self.network.unit_axis
+        traced = axis is not None and self._main == 0 and isinstance(self._split.caller, UsualCall)
+        return Clues(
+            kind,
+            main=Layout(self._main, self.axes[self._main] or 0),
+            shape=tuple(scores.shape),
+            rows=self.rows if self.knows_rows else 1,
+            target_shape=None if self._target is None else tuple(self._target.shape),
+            like_inputs=any(t.is_floating_point() and t.numel() == scores.numel() for t in self._heard),
+            activation=self.activation,
+            unit_axis=axis % scores.ndim if traced and axis is not None else None,
+            loss=self.loss_name,
+            shifts=shifts,
+        )
+
+    def shifts(self, batch: Any, answer: Answer) -> bool:
+        """Whether the targets are a language model's own inputs. Its own loss tells if it is a causal one."""
+        tokens, labels, scores = self._split.caller.tokens(batch), answer.targets, answer.scores
+        if not (isinstance(labels, Tensor) and isinstance(scores, Tensor)) or tokens is None:
+            return False
+        if not tokens.shape == labels.shape == scores.shape[:-1] or labels.ndim != 2:
+            return False
+        labels = labels.to(scores.device)
+        if not ((tokens.to(scores.device) == labels) | (labels == IGNORED)).all():
+            return False
+        if answer.own_loss is None or answer.own_loss.isnan().any():
+            return True
+        unshifted = nn.functional.cross_entropy(scores.flatten(0, 1), labels.flatten().long())
+        return not torch.isclose(unshifted, answer.own_loss.mean().to(unshifted), rtol=1e-5).item()
+
+    def sums(self) -> bool:
+        """Whether the loss of a batch taken twice is twice its loss."""
+
+        def doubles(copier: Copier) -> bool:
+            answer = self._split.caller(self._split.few, copier)
+            once = self._loss(answer, copier)
+            twice = self._loss(joined([answer, answer], self.axes), copier)
+            return once is not None and twice is not None and bool((twice / once).round() == 2)
+
+        try:
+            return self._loss.is_given and self._isolation.run(doubles)
+        except (NetvizError, RuntimeError):
+            return False
+
+    def unsqueezed(self, answer: Answer) -> Answer:
+        """For a batch of one: `squeeze()` takes the axis of rows as well."""
+        pairs = zip(tensors_in(answer.outputs), self.outputs, strict=True)
+        outputs = (tensor[None] if tensor.ndim < like.ndim else tensor for tensor, like in pairs)
+        return Answer(replace_tensors(answer.outputs, outputs), answer.targets)
+
+    def input_of(self, batch: Any) -> Tensor | None:
+        """The batch's tensor that the model takes as its only input, shaped as the model gets it."""
+        source, usual = self._split.source, isinstance(self._split.caller, UsualCall)
+        if isinstance(source, Rows) and source.axis:
+            return None
+        if usual:
+            tensors = list(tensors_in(batch.inputs))
+        else:
+            pairs = zip(tensors_in(batch), tensors_in(self._split.few), strict=False)
+            tensors = [
+                t.reshape(-1, *self._heard[0].shape[1:]) for t, like in pairs if self._was_heard(like)
+            ][:1]
+        plain = len(tensors) == 1 and tensors[0].layout == torch.strided and not tensors[0].is_complex()
+        return tensors[0] if plain and tensors[0].ndim else None
+
+    def _was_heard(self, tensor: Tensor) -> bool:
+        if (
+            len(self._heard) != 1
+            or tensor.layout != torch.strided
+            or tensor.numel() != self._heard[0].numel()
+        ):
+            return False
+        return torch.equal(tensor.to(self._heard[0]).flatten(), self._heard[0].flatten())

@@ -1,0 +1,67 @@
+"""The sample of a probe that is evaluated, in the batches that go through the model."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from netviz.arrays import Array
+from netviz.recording.probe.description import held_out_rows
+from netviz.recording.probe.examples import Batches, Items, Sample, length, random_positions
+from netviz.recording.probe.probe import Probe
+from netviz.recording.probe.splitting import Split
+
+
+@dataclass(frozen=True)
+class Part:
+    """One prepared batch."""
+
+    batch: Any
+    rows: Array
+    """Its examples' places in the sample."""
+
+
+def example_counts(source: Batches, output_rows: int) -> list[int]:
+    """How many examples each batch holds, given the rows of the first one's output.
+
+    A lone batch, such as a whole graph, has one for each row. Batches that hide theirs count as one each.
+    """
+    if len(source.whole) == 1:
+        return [output_rows]
+    counts = list(map(length, source.whole))
+    return counts if output_rows == counts[0] else [1] * len(counts)
+
+
+def cut(
+    probe: Probe, split: Split, rows: int, chunk: int | None, counts: list[int]
+) -> tuple[Sample, list[Part]]:
+    """About `rows` examples, at most `chunk` at a time. Training and held-out ones are kept apart."""
+    source = split.source
+    if isinstance(source, Batches):
+        starts = np.cumsum([0, *counts])
+        chosen = random_positions(len(counts), ceil(rows * len(counts) / starts[-1]))
+        positions = np.concatenate([np.arange(starts[n], starts[n + 1]) for n in chosen])
+        sample = Sample(positions, positions, int(starts[-1]), source.endless)
+        groups = np.split(np.arange(len(positions)), np.cumsum([counts[n] for n in chosen])[:-1])
+        batches = [source.whole[n] for n in chosen]
+    else:
+        positions = random_positions(source.population, rows)
+        indices = [source.indices[n] for n in positions] if isinstance(source, Items) else positions
+        sample = Sample(positions, np.array(indices, np.int64), source.population, source.endless)
+        held_out = held_out_rows(probe, sample)
+        sides = [np.flatnonzero(held_out == flag) for flag in (False, True) if flag in held_out]
+        groups = [group for side in sides for group in _batched(side, chunk, split)]
+        batches = source.batches([positions[group] for group in groups])
+    return sample, [
+        Part(split.caller.prepare(batch), group) for batch, group in zip(batches, groups, strict=True)
+    ]
+
+
+def _batched(rows: Array, chunk: int | None, split: Split) -> list[Array]:
+    """Where an example's company matters, a data set is batched as its own loader would."""
+    if split.independent:
+        return np.array_split(rows, ceil(len(rows) / (chunk or 1)))
+    assert isinstance(split.source, Items)
+    size = split.source.batch_size if chunk else 1
+    return np.split(rows, range(size, len(rows), size))

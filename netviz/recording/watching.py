@@ -1,0 +1,169 @@
+"""Passing what happens in torch on to the recorders that it concerns.
+
+Nothing is put on a model or an optimizer. While any recorder is open, torch's global step hooks are
+set and `Module.load_state_dict` is wrapped, and both are given back when the last one closes.
+"""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import nn
+from torch.compiler import is_compiling
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from netviz.recording.capture.optimizers import Arguments, StepHooks, tensor_ids
+from netviz.recording.loop import Loop
+from netviz.recording.model.isolation import in_isolation
+from netviz.recording.tensors import capturing
+
+
+@dataclass(eq=False)
+class Watcher:
+    """One recorder's ears."""
+
+    loop: Loop
+    hooks: StepHooks
+    before_load: Callable[[], object]
+    fail: Callable[[Exception], None]
+    quick: bool = False
+    """The step under way has taken the short cut."""
+    successor: "Watcher | None" = None
+    """A recorder of the same model that was made after this one had counted steps, as in a sweep."""
+
+
+_watchers: dict[Watcher, None] = {}
+_followers: WeakKeyDictionary[Optimizer, tuple[int, list[Watcher]]] = WeakKeyDictionary()
+"""For each optimizer, how many tensors it held when its watchers were chosen, and those watchers."""
+_steady: dict[int, Watcher] = {}
+"""By an optimizer's id, its only watcher, which may then let its steps take a short cut."""
+_installed = ExitStack()
+
+
+def add(watcher: Watcher) -> None:
+    if not _watchers:
+        _install()
+    for earlier in _watchers:
+        earlier.loop.steady = None
+        if earlier.loop.has_stepped and not earlier.loop.tensor_ids().isdisjoint(watcher.loop.tensor_ids()):
+            earlier.successor = watcher
+    _watchers[watcher] = None
+    _followers.clear()
+
+
+def remove(watcher: Watcher) -> None:
+    del _watchers[watcher]
+    for key in [key for key, each in list(_steady.items()) if each is watcher]:
+        del _steady[key]
+    _followers.clear()
+    if not _watchers:
+        _installed.close()
+
+
+def _install() -> None:
+    _installed.callback(register_optimizer_step_pre_hook(_before_step).remove)
+    _installed.callback(register_optimizer_step_post_hook(_after_step).remove)
+    load = nn.Module.load_state_dict
+
+    @wraps(load)
+    def load_state_dict(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        with suppress(Exception):
+            _before_load(self)
+        return load(self, *args, **kwargs)
+
+    def give_back() -> None:
+        if nn.Module.load_state_dict is load_state_dict:  # or another library has wrapped it in turn
+            nn.Module.load_state_dict = load  # type: ignore[method-assign]
+
+    nn.Module.load_state_dict = load_state_dict  # type: ignore[method-assign]
+    _installed.callback(give_back)
+
+
+# These run inside every optimizer's step, and must never raise there.
+
+
+def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments | None:
+    if is_compiling():
+        return _enter_uncompiled(optimizer, args, kwargs)
+    watcher = _steady.get(id(optimizer))
+    if watcher and watcher.loop.steady is optimizer and len(args) == 1 and not kwargs:
+        try:
+            plain = "found_inf" not in optimizer.__dict__ and not capturing()
+            watcher.quick = plain and watcher.loop.begin_quickly(optimizer)
+        except Exception:
+            watcher.quick = False
+        if watcher.quick:
+            return None
+    return _enter(optimizer, args, kwargs)
+
+
+def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if is_compiling():
+        return _leave_uncompiled(optimizer)
+    watcher = _steady.get(id(optimizer))
+    if watcher is None or not watcher.quick:
+        return _leave(optimizer)
+    watcher.quick, watcher.hooks.stepped = False, True
+    try:
+        watcher.loop.end_quickly()
+    except Exception as error:
+        watcher.loop.steady = None
+        watcher.fail(error)
+    return None
+
+
+def _enter(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+    with suppress(Exception):
+        for watcher in _watching(optimizer):
+            watcher.quick = False
+            args, kwargs = watcher.hooks.enter(optimizer, args, kwargs)
+    return args, kwargs
+
+
+def _leave(optimizer: Optimizer) -> None:
+    with suppress(Exception):
+        watchers = _watching(optimizer)
+        for watcher in watchers:
+            watcher.hooks.leave(optimizer)
+        if len(watchers) == 1 and not watchers[0].hooks.nested:
+            _steady[id(optimizer)] = watchers[0]
+        else:
+            _steady.pop(id(optimizer), None)
+
+
+# Inside a compiled step, torch would compile the recorder too. This form imports the compiler only then.
+_enter_uncompiled = torch._compile._disable_dynamo(_enter)
+_leave_uncompiled = torch._compile._disable_dynamo(_leave)
+
+
+def _before_load(module: nn.Module) -> None:
+    if _watchers and not in_isolation():
+        for watcher in _of_tensors(frozenset(map(id, module.parameters()))):
+            watcher.before_load()
+
+
+def _watching(optimizer: Optimizer) -> list[Watcher]:
+    size = 0
+    for group in optimizer.param_groups:
+        size += len(group["params"])
+    known = _followers.get(optimizer)
+    if known is None or known[0] != size:
+        if in_isolation():
+            return []
+        told = [watcher for watcher in list(_watchers) if optimizer in watcher.loop.rounds.known]
+        known = _followers[optimizer] = size, list(dict.fromkeys(told + _of_tensors(tensor_ids(optimizer))))
+        for watcher in known[1]:
+            watcher.loop.regroup()
+    return known[1]
+
+
+def _of_tensors(ids: frozenset[int]) -> list[Watcher]:
+    """Those whose model has any of these tensors, which may belong to a layer that is new."""
+    current = [watcher for watcher in list(_watchers) if watcher.successor not in _watchers]
+    found = [watcher for watcher in current if not ids.isdisjoint(watcher.loop.tensor_ids())]
+    return found or [w for w in current if not ids.isdisjoint(w.loop.tensor_ids(afresh=True))]

@@ -106,6 +106,7 @@ def recorder(every, probing):
     return way
 
 
+CASES = {"adder": adder, "784-256-128-10": mlp, "cnn": cnn, "100M": large}
 WAYS = {
     "training alone": nothing,
     "deepcopy(state_dict())": deep_copies,
@@ -141,9 +142,8 @@ def seconds(case, way, device):
 
 
 def main():
-    cases = {"adder": adder, "784-256-128-10": mlp, "cnn": cnn, "100M": large}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", default=list(cases)[:2], help=f"any of {', '.join(cases)}")
+    parser.add_argument("cases", nargs="*", default=list(CASES)[:2], help=f"any of {', '.join(CASES)}")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for torch")
@@ -157,7 +157,7 @@ def main():
     for title in given.cases:
         rounds = [
             {
-                name: seconds(cases[title], ways[name], given.device)
+                name: seconds(CASES[title], ways[name], given.device)
                 for name in random.sample(list(ways), len(ways))
             }
             for _ in range(given.rounds)

@@ -12,7 +12,8 @@ from netviz.errors import NetvizError
 from netviz.film.result import Result
 from netviz.film.targets import FILMS, PathLike, targets
 from netviz.film.writing import write
-from netviz.options import FOLDER, parse_options
+from netviz.options import FOLDER, Options, parse_options
+from netviz.progress import tell
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
 
@@ -32,7 +33,15 @@ def render(runs: Runs, output: Outputs = None, **options: Any) -> Result:
     )
     if chosen.at and not all(target.is_still for target in wanted):
         raise NetvizError("--at picks the moments of a still. Write a .png, .svg or .pdf, or leave it out.")
-    return write(lambda options: TrainingScene(loaded, options), wanted, chosen)
+    scenes: list[TrainingScene] = []
+
+    def build(options: Options) -> TrainingScene:
+        scenes[:] = [TrainingScene(loaded, options)]
+        return scenes[0]
+
+    result = write(build, wanted, chosen)
+    tell(scenes[0].left_out)
+    return result
 
 
 def figure(runs: Runs, **options: Any) -> Figure:
@@ -41,6 +50,7 @@ def figure(runs: Runs, **options: Any) -> Figure:
     with own_settings():
         scene = TrainingScene(load_runs(runs), chosen)
         scene.show(scene.end)
+    tell(scene.left_out)
     return scene.canvas.figure
 
 

@@ -14,3 +14,9 @@ def progress(items: Iterable[T], label: str, unit: str) -> Iterable[T]:
     from tqdm import tqdm
 
     return tqdm(items, desc=label, unit=unit, leave=False)
+
+
+def tell(remark: str) -> None:
+    """Say something beside the result, if there is anything to say."""
+    if remark:
+        print(remark, file=sys.stderr)

@@ -12,9 +12,9 @@ def first_few(names: Sequence[object], most: int) -> str:
     return ", ".join(map(str, names[:most])) + ", ..." * (len(names) > most)
 
 
-def layer_title(name: str) -> str:
-    """Torch gives the layers of a Sequential bare numbers, and the model itself no name."""
-    return f"layer {name}" if name.isdecimal() else name or "model"
+def printable(text: str) -> str:
+    """A run may come from anyone, and control characters would be commands to the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def file_size(size: float) -> str:

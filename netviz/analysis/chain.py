@@ -51,7 +51,7 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
         evaluated = int(probe.steps[evaluation])
         then = layers_at(run, recorded, nearest(run.steps, evaluated))
         _verify(run, then, inputs, probe.outputs[evaluation], evaluated)
-    return Chain(step, [layer.name for layer in recorded], layers, probe, inputs)
+    return Chain(step, [layer.title for layer in recorded], layers, probe, inputs)
 
 
 def loss_of(run: Run, name: str | None) -> Loss | str:
@@ -82,11 +82,11 @@ def dense_layers(run: Run) -> list[Layer]:
     layers = [layer for layer in run.nodes if layer.node.used and layer.kind != "input"]
     for layer in layers:
         if layer.kind != "dense":
-            raise _refusal(run, f"{layer.name!r} ({layer.kind}) is not a dense layer")
+            raise _refusal(run, f"{layer.title!r} ({layer.kind}) is not a dense layer")
         if any(parameter.info.kept for parameter in layer.parameters.values()):
-            raise _refusal(run, f"{layer.name!r} was too large to store whole, and is stored in part")
+            raise _refusal(run, f"{layer.title!r} was too large to store whole, and is stored in part")
         if layer.activation not in ACTIVATIONS:
-            raise _refusal(run, f"the activation of {layer.name!r}, {layer.activation}, is not supported")
+            raise _refusal(run, f"the activation of {layer.title!r}, {layer.activation}, is not supported")
     if not layers or not header.is_chain:
         raise _refusal(run, "it has branches or skip connections, and is not one chain of layers")
     names = [parameter.info.name for layer in layers for parameter in layer.parameters.values()]

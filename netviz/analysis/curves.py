@@ -1,16 +1,23 @@
 """Which metrics share a chart, and what they are called there."""
 
 import re
+import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from netviz.analysis.smoothing import smoothed
 from netviz.arrays import Array
 from netviz.errors import NetvizError
+from netviz.runfile.limits import MAX_METRICS
 from netviz.runfile.run import Run
+from netviz.words import printable
 
+ROUNDING = 0.01
+MOST_NAMED = 24
 _SPLITS = "train|training|val|valid|validation|eval|test"
 _NAME = re.compile(rf"(?:({_SPLITS})[_/ .-])?(.*?)(?:[_/ .-]({_SPLITS}))?", re.IGNORECASE | re.DOTALL)
 _PARTS = {"bit_accuracy": "bits", "label_accuracy": "labels"}
@@ -20,6 +27,8 @@ _ALIASES = dict.fromkeys(["acc", *_PARTS], "accuracy")
 
 @dataclass(frozen=True)
 class Curve:
+    name: str
+    """The metric's."""
     label: str
     steps: Array
     values: Array
@@ -29,6 +38,8 @@ class Curve:
     held_out: bool = False
     bits: bool = False
     """It counts parts of answers, beside another curve that counts them whole."""
+    sample: str = ""
+    """Which examples it was measured on, if they are a sample of the probe's."""
     run: int = 0
 
     @property
@@ -51,19 +62,49 @@ class Chart:
         return _subject(self.name)
 
 
-def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None) -> list[Chart]:
-    """The charts for the named metrics; by default loss and accuracy, or failing both, the first two."""
+def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None, room: int = 0) -> list[Chart]:
+    """The charts for the named metrics. By default loss and accuracy, and others while there is `room`."""
     logged = list(dict.fromkeys(name for run in runs for name in run.metrics))
     names = list(dict.fromkeys(_parse(name)[0] for name in logged))
     if metrics is None:
         wanted = [_closest(word, names) for word in ("loss", "accuracy")]
-        chosen = [name for name in wanted if name] or names[:2]
+        chosen = [name for name in wanted if name]
+        others = sorted((name for name in names if name not in chosen), key=_rank)
+        chosen += others[: max(0, max(room, 0 if chosen else 2) - len(chosen))]
     else:
         chosen = [_parse(name)[0] for name in metrics]
         for asked, name in zip(metrics, chosen, strict=True):
             if name not in names:
                 raise NetvizError(f"No metric is called {asked!r}. Recorded: {', '.join(logged) or 'none'}.")
     return [_chart(name, runs) for name in dict.fromkeys(chosen)]
+
+
+def left_out(runs: Sequence[Run], shown: Sequence[Chart]) -> str:
+    """A sentence that names the logged metrics that are in none of these charts, if there are any."""
+    charted = {chart.name for chart in shown}
+    logged = (name for run in runs for name, metric in run.metrics.items() if metric.source == "log")
+    names = [name for name in dict.fromkeys(logged) if _parse(name)[0] not in charted]
+    if not names:
+        return ""
+    rest = (
+        f" and {len(names) - MOST_NAMED:,} more (netviz info lists them)" if len(names) > MOST_NAMED else ""
+    )
+    flag = f"--metrics {shlex.quote(','.join(names[:2]))}"
+    return printable(f"Not charted: {', '.join(names[:MOST_NAMED])}{rest}. To chart some, give {flag}.")
+
+
+def sample_note(curves: Sequence[Curve]) -> str:
+    """Such as "held-out: 32 of 64 examples", where only some of these curves come from a sample."""
+    sampled = [curve for curve in curves if curve.sample]
+    sizes = list(dict.fromkeys(curve.sample for curve in sampled))
+    if not sampled or len(sampled) == len(curves):
+        return " | ".join(sizes)
+    return f"{'held-out' if all(curve.held_out for curve in sampled) else 'probe'}: {' | '.join(sizes)}"
+
+
+def _rank(name: str) -> int:
+    """Further losses and accuracies come first, and a learning rate, which was chosen, last."""
+    return 0 if _subject(name) else 2 if re.match("lr|learning.rate", name.lower()) else 1
 
 
 def _subject(name: str) -> str | None:
@@ -75,11 +116,13 @@ def _closest(word: str, names: list[str]) -> str | None:
     return word if word in names else next((name for name in names if _subject(name) == word), None)
 
 
+@lru_cache(MAX_METRICS)
 def _parse(name: str) -> tuple[str, str]:
     """`val/acc` → (accuracy, val)"""
     match = _NAME.fullmatch(name)
     assert match
     base, split = match[2], (match[1] or match[3] or "").lower()
+    base = base.removesuffix("_epoch") or base  # Lightning's mean over an epoch
     if base.lower() in ("loss", "accuracy", *_ALIASES):
         base = _ALIASES.get(base.lower(), base.lower())
     return base, "train" if split == "training" else split
@@ -95,6 +138,8 @@ def _chart(name: str, runs: Sequence[Run]) -> Chart:
         replace(curve, run=number, label=f"{(split or 'train') if named else ''} {curve.label}".strip())
         for number, split, curve in found
     )
+    labels = Counter((curve.run, curve.label) for curve in curves)
+    curves = tuple(replace(c, label=c.name) if labels[c.run, c.label] > 1 else c for c in curves)
     measure = "label " * by_label + name
     title = measure if named else f"{splits.pop().replace('train', 'training')} {measure}".strip()
     if name in ("loss", "accuracy"):
@@ -116,12 +161,22 @@ def _curves(name: str, run: Run, by_label: bool) -> list[tuple[str, Curve]]:
         split, values = _parse(key)[1], metric.values
         if metric.source == "probe":
             split = "held-out" if split else "train"
-        if _subject(name) == "accuracy" and 1 < np.fmax.reduce(values) <= 100:
-            values = values / 100
+        if _subject(name) == "accuracy":
+            values = _as_shares(values)
         smooth = smoothed(values) if metric.source == "log" else None
         held_out, minor = split not in ("", "train"), key in parts and len(parts) < len(members)
-        found.append((split, Curve(parts.get(key, whole), metric.steps, values, smooth, held_out, minor)))
+        sample = run.probe.sample if run.probe and metric.source == "probe" else ""
+        curve = Curve(key, parts.get(key, whole), metric.steps, values, smooth, held_out, minor, sample)
+        found.append((split, curve))
     return sorted(found, key=lambda pair: (pair[1].held_out, not pair[1].bits))
+
+
+def _as_shares(values: Array) -> Array:
+    """An accuracy is logged up to 1 or up to 100, and rounding may take either a little past its end."""
+    for whole in (1, 100):
+        if np.fmax.reduce(values) <= whole * (1 + ROUNDING):
+            return np.minimum(values / whole, 1)
+    return values
 
 
 def _part(key: str) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from netviz.runfile.header import Edge, Header
+from netviz.runfile.naming import counted_layers, layer_titles
 from netviz.runfile.patterns import matches, no_match
 from netviz.words import counted
 
@@ -27,7 +28,10 @@ def diagram(header: Header, room: int, patterns: Sequence[str] | None = None, st
     nodes, edges = header.nodes, list(header.edges)
     layers = [n for n, node in enumerate(nodes) if node.kind != "input"]
     used = [n for n in layers if nodes[n].used] or layers
-    wanted = used if patterns is None else [n for n in layers if matches(nodes[n].name, patterns)]
+    wanted = used
+    if patterns is not None:
+        titles = layer_titles(nodes)
+        wanted = [n for n in layers if matches(nodes[n].name, patterns) or titles[nodes[n].name] in patterns]
     if patterns and not wanted:
         raise no_match(patterns, (nodes[n].name for n in layers))
 
@@ -47,13 +51,12 @@ def diagram(header: Header, room: int, patterns: Sequence[str] | None = None, st
     columns = [column[:stack] for column in columns]
 
     shown = {n for column in columns for n in column}
-    weighted = [n for n in used if nodes[n].parameters]
-    drawn, total = len(shown.intersection(weighted)), len(weighted) + header.omitted_layers
-    unused = len(set(layers) - set(used) - shown)
+    drawn = len(counted_layers(nodes[n] for n in used if n in shown))
+    total = len(counted_layers(nodes[n] for n in used)) + header.omitted_layers
+    unused = len(counted_layers(nodes[n] for n in set(layers) - set(used) - shown))
     notes = [
-        f"{drawn} of {total} layers shown" + (", none of the norm layers" if folded else "")
-        if drawn < total
-        else "",
+        f"{drawn} of {total} layers shown" if drawn < total else "",
+        "norm layers left out" if folded else "",
         f"{counted(unused, 'unused layer')} left out" if unused else "",
         f"connections unknown: {header.untraced}" if header.untraced else "",
         "large layers were recorded in part" if any(info.kept for info in header.parameters) else "",

@@ -11,6 +11,7 @@ from netviz.errors import NetvizError
 from netviz.maths.binary import bits_of
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import scaled
+from netviz.words import first_few
 
 Typed = str | float | Iterable[float]
 
@@ -26,18 +27,28 @@ class Example:
 
 
 def probe_example(chain: Chain, wanted: str | int) -> Example:
-    """By its name, or else by its position, counted from 0."""
+    """By its name, or else by its index in the user's data."""
     probe, rows = chain.probe, len(chain.inputs)
     names = probe.info.example_names
+    indices = list(range(rows)) if probe.rows is None else probe.rows.tolist()
     key, keys = _key(str(wanted)), [_key(name) for name in names or ()]
     if isinstance(wanted, str) and key in keys:
         row = keys.index(key)
-    elif key.isdecimal() and len(key) < 19 and int(key) < rows:
-        row = int(key)
+    elif key.isdecimal() and len(key) < 19 and int(key) in indices:
+        row = indices.index(int(key))
     else:
         by_name = f"a name such as {names[rows // 2]!r}, or " if names else ""
-        raise NetvizError(f"There is no example {wanted!r}. Give {by_name}an index from 0 to {rows - 1}.")
-    name = f"{'held-out' if probe.held_out[row] else 'training'} example {names[row] if names else row}"
+        whole = indices == list(range(rows))
+        known = f"from 0 to {rows - 1}" if whole else f"of one that was recorded: {first_few(indices, 8)}"
+        raise NetvizError(f"There is no example {wanted!r}. Give {by_name}an index {known}.")
+    return example_at(chain, row)
+
+
+def example_at(chain: Chain, row: int) -> Example:
+    """By its place among the probe's rows."""
+    probe, names = chain.probe, chain.probe.info.example_names
+    number = f"{row} of the sample" if probe.rows is None else probe.rows[row]
+    name = f"{'held-out' if probe.held_out[row] else 'training'} example {names[row] if names else number}"
     target = None if probe.targets is None else target_rows(_blank(chain), probe.targets[row : row + 1])
     return Example(name, chain.inputs[row : row + 1], target)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.chain import Chain, chain_at, check_range, loss_of
-from netviz.analysis.example import Example, Typed, probe_example, typed_example
+from netviz.analysis.example import Example, Typed, example_at, probe_example, typed_example
 from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.losses import Loss
@@ -57,8 +57,10 @@ def explanation(
     chain, known = chain_at(run, at), loss_of(run, loss)
     if input is not None:
         chosen = typed_example(chain, input, expected)
+    elif example is None:
+        chosen = example_at(chain, _hardest(chain, known))
     else:
-        chosen = probe_example(chain, _hardest(chain, known) if example is None else example)
+        chosen = probe_example(chain, example)
     values = forward(chain.layers, chosen.x)
     learning: Learning | str
     if chosen.target is None:

@@ -74,6 +74,9 @@ def _best_held_out(loss: Chart) -> Iterator[Milestone]:
     if values[best] < values[-1]:  # a loss that is still falling has not had its best
         text = f"best {curve.label or 'held-out'} {loss.name}, {values[best]:.4g}"
         detail = f"The lowest of its {len(values):,} recorded values; the last is {curve.values[-1]:.4g}."
+        if curve.sample:
+            text += " on a sample"
+            detail += f" They are of {curve.sample}."
         yield Milestone(int(curve.steps[best]), text, loss.name, detail)
 
 
@@ -143,7 +146,7 @@ def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
         return
     layers = dense_layers(run)
     relus = [number for number, layer in enumerate(layers) if layer.activation == "relu"]
-    units = [(layers[n].name, unit) for n in relus for unit in range(chain.layers[n].W.shape[1])]
+    units = [(layers[n].title, unit) for n in relus for unit in range(chain.layers[n].W.shape[1])]
 
     @cache
     def dead(snapshot: int) -> Array:
@@ -151,7 +154,7 @@ def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
             values = forward(layers_at(run, layers, snapshot)[: relus[-1] + 1], chain.inputs)
         return np.concatenate([values[n].z.max(axis=0) <= 0 for n in relus])
 
-    found = {0: dead(0)}
+    found, probed = {0: dead(0)}, "sample" if chain.probe.sample else "probe"
     if (dying := dead(last) & ~dead(0)).any():
         snapshot = bisect_left(range(last), True, key=lambda n: bool(dead(n)[dying].any()))
         found[snapshot] = dead(snapshot) & dying
@@ -161,8 +164,8 @@ def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
             subject = "a ReLU unit" if count == 1 else f"{count:,} ReLU units"
             before = f", unlike at step {run.steps[snapshot - 1]:,}" if snapshot else ""
             detail = (
-                f"{'Unit' if count == 1 else 'Among them, unit'} {unit} of layer '{name}' gives 0 for all "
+                f"{'Unit' if count == 1 else 'Among them, unit'} {unit} of '{name}' gives 0 for all "
                 f"{len(chain.inputs):,} probe examples{before}. At step {chain.step:,}, "
                 f"{dead(last).sum():,} of {len(units):,} do."
             )
-            yield Milestone(int(run.steps[snapshot]), f"{subject} dead on the whole probe", home, detail)
+            yield Milestone(int(run.steps[snapshot]), f"{subject} dead on the whole {probed}", home, detail)

@@ -54,14 +54,15 @@ def _mistake(probe: ProbeRecord, row: int, worst_part: int) -> Mistake:
 
 
 def _name(probe: ProbeRecord, row: int) -> str:
-    """Its own name, or else its place in the probe, with its inputs if they are few."""
+    """Its own name, or else its index in the user's data, with its inputs if they are few."""
     info = probe.info
     if info.example_names:
         return info.example_names[row]
+    number = f"no. {row} of the sample" if probe.rows is None else f"no. {probe.rows[row]}"
     if probe.inputs is None or prod(probe.inputs.row_shape) > 4:
-        return f"no. {row}"
+        return number
     inputs = unscaled(probe.inputs[row].ravel(), info.input_scaling)
-    return f"no. {row} ({', '.join(f'{value:z.3g}' for value in inputs.round(5))})"
+    return f"{number} ({', '.join(f'{value:z.3g}' for value in inputs.round(5))})"
 
 
 def _spelt(info: ProbeInfo, answer: Array) -> str:

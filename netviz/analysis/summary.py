@@ -4,7 +4,7 @@ from math import isfinite
 from typing import Any
 
 from netviz.runfile.run import Layer, Run
-from netviz.words import file_size
+from netviz.words import file_size, printable
 
 
 def summary(run: Run) -> dict[str, Any]:
@@ -18,6 +18,7 @@ def summary(run: Run) -> dict[str, Any]:
         "snapshots": len(run.steps),
         "first_step": int(run.steps[0]),
         "last_step": int(run.steps[-1]),
+        "steps_are_logs": header.steps_are_logs,
         "parameters": header.parameter_count,
         "stored_bytes": sum(len(table) * table.row_bytes for table in run.tables.values()),
         "layers": [_layer(layer) for layer in run.layers],
@@ -51,6 +52,7 @@ def _layer(layer: Layer) -> dict[str, Any]:
     infos = {role: parameter.info for role, parameter in layer.parameters.items()}
     return {
         "name": layer.name,
+        "title": layer.title,
         "kind": layer.kind,
         "activation": layer.activation,
         "used": layer.node.used,
@@ -62,15 +64,17 @@ def _layer(layer: Layer) -> dict[str, Any]:
 def summary_text(run: Run) -> str:
     facts = summary(run)
     state = "still recording, or killed" if facts["state"] == "recording" else facts["state"]
+    sample = run.probe.sample if run.probe else ""
     lines = [
         f"{facts['path']}: {facts['title'] or 'untitled'} ({state})",
         f"Snapshots: {facts['snapshots']:,}, steps {facts['first_step']:,} to {facts['last_step']:,}, "
-        f"{file_size(facts['stored_bytes'])} of data",
-        f"Layers: {len(facts['layers'])}, of a model with {facts['parameters']:,} parameters",
-        *_table([[each["name"] or "(model)", each["kind"], _about(each)] for each in facts["layers"]]),
+        f"{file_size(facts['stored_bytes'])} of data"
+        + (" (a step is a log call)" if facts["steps_are_logs"] else ""),
+        f"Layers: {run.layer_count}, of a model with {facts['parameters']:,} parameters",
+        *_table([[_called(each), each["kind"], _about(each)] for each in facts["layers"]]),
     ]
     if facts["omitted_layers"]:
-        lines.append(f"  and {facts['omitted_layers']} more that were not recorded")
+        lines.append(f"  and {facts['omitted_layers']} that were not recorded")
     if facts["untraced"]:
         lines.append(f"Connections unknown: {facts['untraced']}")
     lines.append(f"Metrics: {len(facts['metrics']) or 'none'}")
@@ -79,21 +83,30 @@ def summary_text(run: Run) -> str:
             [
                 name,
                 f"{run.metrics[name].values[-1]:.6g} at step {m['last_step']:,}",
-                f"{m['points']:,} from the {m['source']}",
+                f"{m['points']:,} from the {m['source']}"
+                + (f", on {sample}" if sample and m["source"] == "probe" else ""),
             ]
             for name, m in facts["metrics"].items()
         ]
     )
     if probe := facts["probe"]:
-        sample = f" sampled from {probe['sampled_from']:,}" if probe["sampled_from"] else ""
+        examples = sample or f"{probe['examples']:,} examples"
         lines.append(
-            f"Probe: {probe['examples']:,} examples{sample} ({probe['kind']}), "
+            f"Probe: {examples} ({probe['kind']}), "
             f"{probe['held_out']:,} held out, evaluated {probe['evaluations']:,} times"
         )
     if facts["command"]:
         lines.append(f"Command: {facts['command']}")
-    # A run may come from anyone, and control characters would be commands to the terminal.
-    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
+
+
+def _called(layer: dict[str, Any]) -> str:
+    """With torch's own name, where that is another."""
+    return (
+        f"{layer['title']} ({layer['name']})"
+        if layer["name"] not in ("", layer["title"])
+        else str(layer["title"])
+    )
 
 
 def _about(layer: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ class Survey:
     """A sample of the snapshots. Those of a blow-up are left out, or they would flatten all the rest."""
 
     def __init__(self, run: Run) -> None:
-        self._tables = run.tables
+        self._run, self._tables = run, run.tables
         table = run.tables["values"]
         snapshots = spread(len(table), int(np.clip(MEMORY // max(1, table.row_bytes), 6, 64)))
         values = np.stack([table[snapshot] for snapshot in snapshots])
@@ -39,6 +39,17 @@ class Survey:
         ordered = np.sort(np.abs(values), axis=1)
         sizes: Array = ordered[:, round(0.98 * (index.size - 1))] if index.size else np.zeros(1)
         return sizes
+
+    def largest_change(self, index: Array) -> float:
+        values = self._values[:, index.ravel()]
+        return float(np.abs(values - values[0]).max(initial=0))
+
+    def is_unchanged(self, position: int) -> bool:
+        """Whether the tensor at this position of a snapshot has stayed as it began, stored or not."""
+        parameter = [each for each in self._run.parameters.values() if each.start <= position][-1]
+        first = parameter.at(0)
+        same = all(np.array_equal(first, parameter.at(n)) for n in (-1, *self._snapshots.tolist()))
+        return same and not (parameter.info.kept and np.ptp(parameter.statistics["std"]))
 
     @cached_property
     def _gradients(self) -> Array:

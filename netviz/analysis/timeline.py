@@ -20,11 +20,16 @@ class Clock:
             # With few snapshots the curves would jump, so logged steps count too.
             part = slice(-1, None) if len(run.steps) >= ENOUGH_SNAPSHOTS else slice(None)
             ticks += [run.steps, *(metric.steps[part] for metric in run.metrics.values())]
-        self._ticks = np.sort(np.concatenate(ticks))
-        self.first, self.last = int(self._ticks[0]), int(self._ticks[-1])
+        self.ticks = np.sort(np.concatenate(ticks))
+        self.first, self.last = int(self.ticks[0]), int(self.ticks[-1])
 
     def step(self, t: float) -> int:
-        return int(self._ticks[max(0, latest(self._ticks, t))])
+        return int(self.ticks[max(0, latest(self.ticks, t))])
+
+
+def step_name(runs: Sequence[Run]) -> str:
+    """What an axis of steps counts."""
+    return "logs" if any(run.header.steps_are_logs for run in runs) else "step"
 
 
 def parameter_path(run: Run) -> tuple[Array, Array]:

@@ -65,7 +65,7 @@ def verdict(run: Run) -> Verdict:
     readings = []
     for chart in charts([run]):
         for curve in chart.curves:
-            name, metric = next(pair for pair in run.metrics.items() if pair[1].steps is curve.steps)
+            name, metric = curve.name, run.metrics[curve.name]
             if not (scores and metric.source == "probe" and chart.shares):
                 split, step = HELD_OUT if curve.held_out else TRAINING, int(curve.steps[-1])
                 readings.append(Reading(chart, split, name, metric.source, step, float(curve.values[-1])))

@@ -24,6 +24,8 @@ class Banner:
         """Without a `last_step` there is no counter."""
         descriptions, white = set(map(describe, runs)), canvas.theme.text
         subtitle = descriptions.pop() if len(descriptions) == 1 else f"{len(runs)} runs"
+        if any(run.header.steps_are_logs for run in runs):
+            subtitle += "; a step is a log call"
         own_line = rect.height > HEIGHT + 1
         beside = max(0.55 * rect.width, rect.width - canvas.measure(subtitle, SUBTITLE) - 30)
         room = rect.width if own_line else beside

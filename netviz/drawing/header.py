@@ -41,9 +41,9 @@ def default_title(runs: Sequence[Run]) -> str:
 
 def describe(run: Run) -> str:
     """For example "8 → 8 → 5, sigmoid, 117 parameters"."""
-    chain, layers = widths(run), sum(layer.node.used for layer in run.layers) + run.header.omitted_layers
+    chain = widths(run)
     whole = chain and len(chain) <= 7 and not run.header.omitted_layers
-    shape = " → ".join(f"{width:,}" for width in chain or ()) if whole else counted(layers, "layer")
+    shape = " → ".join(f"{width:,}" for width in chain or ()) if whole else counted(run.layer_count, "layer")
     activations = list(dict.fromkeys(layer.activation for layer in run.layers if layer.activation))
     named = " and ".join(_SPELLINGS.get(name, name.replace("_", " ")) for name in activations[:2])
     count = run.header.parameter_count or run.tables["values"].row_shape[0]

@@ -29,10 +29,18 @@ def levels(values: Array, limit: float | Array) -> Array:
     return np.where(np.isfinite(values), 2 * magnitude + (values < 0), NAN).astype(np.uint8)
 
 
+def logarithmic(values: Array, limit: float, decades: int) -> Array:
+    """Values for a limit of 1, on a scale that runs from `limit` down through so many powers of ten."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        place = np.maximum(0, 1 + np.log10(np.abs(values) / limit) / decades)
+        # Squared, as the sigmoid spends its colours on the smallest values.
+        return np.asarray(np.sign(values) * place**2)
+
+
 def colours(theme: Theme) -> Array:
     """(256, 4) bytes by level: the negative colour mixed toward the positive one through the sigmoid."""
-    table = mix(theme.negative, theme.positive, _SIGMOID)
-    table[NAN:] = rgba(theme.text)
+    table = theme.signed(_SIGMOID)
+    table[NAN:] = rgba(theme.broken)
     return table
 
 
@@ -41,7 +49,7 @@ def heat(theme: Theme) -> Array:
     return np.where(
         (np.arange(256) < NAN)[:, None],
         mix(theme.faint, mix(theme.negative, theme.positive, _SIGNED > 0), np.abs(2 * _SIGMOID - 1) ** 2),
-        rgba(theme.muted),
+        rgba(theme.broken),
     )
 
 
@@ -62,5 +70,5 @@ class Pen:
             _SIZES / min(reach, 1) * (2.2 - 0.55 * crowd), 1
         ) ** (1 + crowd / 3)
         widths = thinnest + (widest - thinnest) * np.minimum(_SIZES / reach, 1)
-        opacities[NAN:] = 0.35
+        opacities[NAN:], widths[NAN:] = 1, min(widest, 2)
         return cls(colours(theme), opacities, widths)

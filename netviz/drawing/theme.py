@@ -10,6 +10,8 @@ from netviz.arrays import Array
 from netviz.options import Options
 
 READABLE = 4.5  # the WCAG contrast ratio for text
+GREY = 20
+"""A colour whose channels differ by no more than this has no hue to speak of."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Theme:
     text: str
     negative: str
     positive: str
+    broken: str
+    """NaN and infinity: a colour that no weight has."""
     series: tuple[str, ...]
     """For curves, runs and classes; the first two are those of loss and accuracy."""
 
@@ -32,6 +36,16 @@ class Theme:
     @property
     def accuracy(self) -> str:
         return self.series[1]
+
+    def signed(self, share: Any) -> Array:
+        """RGBA bytes, `share` of the way from the negative colour to the positive one, through a grey."""
+        middle = mix(self.negative, self.positive, 0.5)
+        if np.ptp(middle[:3]) <= GREY:
+            return mix(self.negative, self.positive, share)
+        grey = np.append(np.full(3, middle[:3].max()), 255).astype(np.uint8)
+        share = np.asarray(share, float)
+        sides = (mix(grey, colour, np.abs(2 * share - 1)) for colour in (self.negative, self.positive))
+        return np.where((share < 0.5)[..., None], *sides)
 
     def tint(self, colour: str, share: float) -> str:
         """`colour` thinned toward the background."""
@@ -45,6 +59,7 @@ DARK = Theme(
     text="#eef0f4",
     negative="#f23be6",
     positive="#2be65a",
+    broken="#ffe600",
     series=("#ffc857", "#6cb4ff", "#8af0cf", "#ff8472", "#c3a6ff", "#c8dc6e"),
 )
 LIGHT = Theme(
@@ -54,6 +69,7 @@ LIGHT = Theme(
     text="#1a1d26",
     negative="#c613bd",
     positive="#12a63b",
+    broken="#f07800",
     series=("#b85c00", "#2563eb", "#00846b", "#c81e4b", "#7c3aed", "#667a00"),
 )
 # Orange and blue stay apart under protanopia and deuteranopia, and mix to grey.
@@ -67,7 +83,7 @@ def choose_theme(options: Options) -> Theme:
         theme = max(DARK, LIGHT, key=lambda candidate: contrast(candidate.text, background))
     if options.palette == "colorblind":
         negative, positive = COLORBLIND[theme]
-        theme = replace(theme, negative=negative, positive=positive)
+        theme = replace(theme, negative=negative, positive=positive, broken=theme.text)
     return _on(theme, background) if background else theme
 
 
@@ -86,6 +102,7 @@ def _on(theme: Theme, background: str) -> Theme:
         text=lifted(theme.text),
         negative=lifted(theme.negative, 2),
         positive=lifted(theme.positive, 2),
+        broken=lifted(theme.broken, 2),
         series=tuple(lifted(colour, 3) for colour in theme.series),
     )
 

@@ -4,23 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netviz.analysis.curves import charts
+from netviz.analysis.curves import Chart, charts, left_out
 from netviz.analysis.milestones import milestones
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
 from netviz.arrays import Array, nearest
 from netviz.drawing.banner import Banner
 from netviz.drawing.canvas import Canvas
-from netviz.drawing.layout import lay_out
+from netviz.drawing.geometry import Rect
+from netviz.drawing.layout import Layout, lay_out
 from netviz.drawing.network.views import Views
 from netviz.drawing.panels.chart import ChartPanel, Span
 from netviz.drawing.panels.choice import probe_panel
+from netviz.drawing.panels.probe import ProbePanel
 from netviz.drawing.scene import Panel
 from netviz.drawing.theme import choose_theme
 from netviz.errors import NetvizError
-from netviz.options import Options
+from netviz.options import PANELS, Options
 from netviz.runfile.run import Run
 
 MAX_RUNS, MAX_NETWORKS = 4, 6
+SIDE_PANELS = 3
 
 
 class TrainingScene:
@@ -38,22 +41,15 @@ class TrainingScene:
                 f"not {len(runs)} and {networks}."
             )
 
-        shown = [c for c in charts(runs, options.metrics) if (c.subject or "loss") in options.panels]
-        if networks > MAX_RUNS:  # two rows of networks fill the page
-            shown = []
-        room_for_answers = "answers" in options.panels and networks == 1 and len(shown) <= 2
-        answers = probe_panel(runs[0]) if room_for_answers else None
-        # More than two figures take extra rows.
-        shares = [1.35 if len(chart.curves) > 2 else 1 for chart in shown] + (
-            [answers.share] if answers else []
-        )
-        layout = lay_out(canvas.rect, shares, beneath=bool(moments))
+        shown, answers, layout = _fill(canvas.rect, runs, options, networks, beneath=bool(moments))
+        chose = options.metrics is not None or options.panels != PANELS
+        self.left_out = "" if chose else left_out(runs, shown)
+        """A sentence that names the logged curves for which there was no room."""
         self._views = Views(canvas, layout.networks, runs, moments, options)
         self.networks = self._views.networks
 
         events = milestones(runs[0]) if options.captions and networks == 1 else []
-        epochs = {run.header.steps_per_epoch for run in runs}
-        span = Span(self._clock.first, self._clock.last, epochs.pop() if len(epochs) == 1 else None)
+        span = Span.of(runs, self._clock)
         self._charts = []
         for chart, rect in zip(shown, layout.panels, strict=False):
             marks = [event.step for event in events if event.chart == chart.name]
@@ -83,3 +79,22 @@ class TrainingScene:
             raise NetvizError(f"--at {step} is outside the run: steps {first:,} to {last:,}.")
         steps = np.concatenate([run.steps for run in self._runs])
         return int(steps[nearest(steps, step)])
+
+
+def _fill(
+    page: Rect, runs: Sequence[Run], options: Options, networks: int, beneath: bool, room: int = SIDE_PANELS
+) -> tuple[list[Chart], type[ProbePanel] | None, Layout]:
+    """The charts and the answers. Further curves take whatever `room` those leave."""
+    answers = probe_panel(runs[0]) if "answers" in options.panels and networks == 1 else None
+    found = charts(runs, options.metrics, room - bool(answers))
+    # Two rows of networks fill the page.
+    shown = [chart for chart in found if (chart.subject or "loss") in options.panels and networks <= MAX_RUNS]
+    answers = answers if len(shown) < SIDE_PANELS else None
+    # More than two figures take extra rows.
+    shares = [1.35 if len(chart.curves) > 2 else 1 for chart in shown] + ([answers.share] if answers else [])
+    try:
+        return shown, answers, lay_out(page, shares, beneath=beneath)
+    except NetvizError:
+        if not room:
+            raise
+        return _fill(page, runs, options, networks, beneath, room - 1)

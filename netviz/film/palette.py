@@ -22,11 +22,8 @@ class Palette:
 
         parts = [
             np.array([[0, 0, 0, 0], rgba(theme.background), rgba(theme.faint)], np.uint8),
-            mix(theme.negative, theme.positive, np.linspace(0, 1, LEGEND_STEPS)),
-            *(
-                tints(mix(theme.negative, theme.positive, share), steps + 1)[:-1]
-                for share, steps in LINE_TINTS
-            ),
+            theme.signed(np.linspace(0, 1, LEGEND_STEPS)),
+            *(tints(theme.signed(share), steps + 1)[:-1] for share, steps in LINE_TINTS),
         ]
         steps = max(1, (256 - sum(map(len, parts))) // len(canvas.inks))
         parts += [tints(ink, steps) for ink in sorted(canvas.inks)]

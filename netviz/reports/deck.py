@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
-from netviz.analysis.curves import charts
+from netviz.analysis.curves import charts, left_out
 from netviz.drawing.header import default_title, describe
 from netviz.drawing.theme import choose_theme
+from netviz.drawing.training import SIDE_PANELS
 from netviz.options import Options
+from netviz.progress import tell
 from netviz.reports import pictures
 from netviz.reports.provenance import commands
 from netviz.reports.slides import BODY, SLIDE, Slides
@@ -57,8 +59,9 @@ class Talk:
 
     def add_curves(self) -> None:
         runs, options = self._runs, self._options
-        if not (shown := charts(runs, options.metrics)):
+        if not (shown := charts(runs, options.metrics, SIDE_PANELS)):
             return
+        tell(left_out(runs, shown) if options.metrics is None else "")
         names = " and ".join(chart.name for chart in shown)
         self.slides.add(f"The curves: {names}", ["The figures are the last values recorded.", *self._events])
         marks = self._found[0].milestones if options.captions and len(runs) == 1 else []

@@ -13,7 +13,7 @@ from netviz.drawing.theme import Theme
 from netviz.reports.plots import Readout, Trace, WebPlot, band, line, notes
 from netviz.runfile.patterns import matches
 from netviz.runfile.run import Layer, Parameter, Run
-from netviz.words import counted, layer_title
+from netviz.words import counted
 
 BLOW_UP = 1e3
 """Weights this many times the first ones, or than 1, are off the scale."""
@@ -34,13 +34,13 @@ def layer_plots(run: Run, across: Axis, theme: Theme, patterns: Sequence[str] | 
     with np.errstate(all="ignore"):  # a diverged run has infinite weights
         return [
             LayerPlots(
-                layer_title(layer.name),
+                layer.title,
                 _about(layer),
                 _weights(run, layer, across, theme),
                 _gradients(run, layer, across, theme),
             )
             for layer in layers.values()
-            if patterns is None or matches(layer.name, patterns)
+            if patterns is None or matches(layer.name, patterns) or layer.title in patterns
         ]
 
 

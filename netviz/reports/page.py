@@ -9,15 +9,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from netviz import __version__
-from netviz.analysis.curves import charts
+from netviz.analysis.curves import charts, left_out
 from netviz.analysis.mistakes import Mistake, mistakes
-from netviz.analysis.timeline import Clock
+from netviz.analysis.timeline import Clock, step_name
 from netviz.drawing.header import default_title
 from netviz.drawing.panels.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme
 from netviz.film.result import Written
 from netviz.film.targets import Target
 from netviz.options import SHAPES, Options
+from netviz.progress import tell
 from netviz.reports import pictures
 from netviz.reports.layers import layer_plots
 from netviz.reports.plots import SIDE, curve_plot
@@ -26,6 +27,7 @@ from netviz.reports.summary import caveats, summaries, verdict_table
 from netviz.runfile.run import ProbeRecord, Run
 
 MOST_MISTAKES, FEW_MISTAKES = 24, 8
+MOST_CHARTS = 12
 OPEN_LAYERS = 6
 """Shown at once; the rest are a click away."""
 THUMBNAIL = 96
@@ -45,9 +47,9 @@ def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tupl
     found, clock, theme = summaries(runs), Clock(runs), choose_theme(options)
     across = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)
     names = [summary.label for summary in found]
-    plots = [
-        curve_plot(chart, across, _VARIABLES, names, film.steps) for chart in charts(runs, options.metrics)
-    ]
+    shown = charts(runs, options.metrics, MOST_CHARTS)
+    tell(left_out(runs, shown) if options.metrics is None else "")
+    plots = [curve_plot(chart, across, _VARIABLES, names, film.steps) for chart in shown]
     events = [
         (min(bisect_left(film.steps, event.step), len(film.steps) - 1), event, number)
         for number, summary in enumerate(found)
@@ -60,6 +62,7 @@ def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tupl
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["unit"] = step_name(runs)
     environment.filters["base64"] = lambda data: b64encode(data).decode()
     text = environment.get_template("report.html").render(
         title=options.title or default_title(runs),

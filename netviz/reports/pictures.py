@@ -84,7 +84,7 @@ def curves(
         for chart, cell in zip(shown, grid(page, len(shown), in_a_row=True), strict=True):
             steps = [mark.step for mark in marks if mark.chart == chart.name]
             panel = ChartPanel(
-                canvas, cell.inset(8, 0, 8), chart, Span(clock.first, clock.last), steps, runs=len(runs)
+                canvas, cell.inset(8, 0, 8), chart, Span.of(runs, clock, epochs=False), steps, runs=len(runs)
             )
             panel.show(clock.last)
         return _png(canvas)

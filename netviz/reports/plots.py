@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.analysis.curves import Chart
+from netviz.analysis.curves import Chart, Curve, sample_note
 from netviz.arrays import Array, latest
 from netviz.drawing.panels.curves import coloured_curves, reading, thinned, value_axis
 from netviz.drawing.panels.plot import Axis
@@ -56,8 +56,7 @@ def curve_plot(
         if curve.smooth is not None:
             traces.append(Trace(line(across, up, curve.steps, curve.values), colour, "raw"))
         traces.append(Trace(line(across, up, curve.steps, curve.line), colour, style))
-        points = [latest(curve.steps, step) for step in frames]
-        values = [reading(chart, curve.values[point]) if point >= 0 else "–" for point in points]
+        values = [_value_at(chart, curve, step) for step in frames]
         readouts.append(
             Readout(", ".join(filter(None, [names[curve.run], curve.label])), colour, style, values)
         )
@@ -68,9 +67,17 @@ def curve_plot(
         up,
         traces,
         readouts,
-        notes([smoothed], up, [c.values for c in curves]),
+        notes([sample_note(curves), smoothed], up, [c.values for c in curves]),
         chart.name,
     )
+
+
+def _value_at(chart: Chart, curve: Curve, step: int) -> str:
+    point = latest(curve.steps, step)
+    if point < 0:
+        return "–"
+    earlier = f" at step {curve.steps[point]:,}" if curve.steps[point] != step else ""
+    return reading(chart, curve.values[point]) + earlier
 
 
 def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:

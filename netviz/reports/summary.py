@@ -79,12 +79,18 @@ def caveats(found: Sequence[Summary]) -> list[str]:
 def _headline(run: Run, end: Verdict) -> str:
     if end.diverged:
         return "Training diverged: its weights are no longer numbers."
+    sample = f" (a sample: {run.probe.sample})" if run.probe and run.probe.sample else ""
     if run.probe and end.scores:
         results = " and ".join(_result(run.probe, split, score) for split, score in end.scores.items())
         text = f"RMS error {results}" if run.probe.info.kind == "values" else f"{results} right"
-        return f"{text[0].upper()}{text[1:]} at step {run.probe.steps[-1]:,}."
+        return f"{text[0].upper()}{text[1:]} at step {run.probe.steps[-1]:,}{sample}."
     if end.readings:
-        last = ", ".join(f"{r.name} {reading(r.chart, r.value)}" for r in end.readings[:4])
+        last = ", ".join(
+            f"{r.name} {reading(r.chart, r.value)}"
+            + (f" at step {r.step:,}" if r.step != run.steps[-1] else "")
+            + (sample if r.source == "probe" else "")
+            for r in end.readings[:4]
+        )
         return f"Last recorded: {last}."
     return "Nothing to judge by: no metric was logged, and no probe has targets."
 
@@ -103,36 +109,41 @@ def _caveats(run: Run, end: Verdict) -> list[str]:
     notes = [_STATES.get(run.header.state, "")]
     if seen == {TRAINING}:
         notes.append("Nothing held out was measured, so these figures show fit, not generalisation.")
-    if run.probe and run.probe.info.population and end.scores:
-        sample = f"{len(run.probe.held_out):,} of {run.probe.info.population:,}"
-        notes.append(f"The probe is a fixed sample: {sample} examples.")
+    if run.probe and run.probe.sample:
+        notes.append(f"The probe is a fixed sample: {run.probe.sample}.")
+    if run.header.steps_are_logs:
+        notes.append("No update was announced, so a step here is a log call after the weights changed.")
     return list(filter(None, notes))
 
 
 def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], Cell]:
-    cells = {}
+    cells, sampled = {}, ", sampled" if run.probe and run.probe.sample else ""
     for last in end.readings:
         chart, logged = last.chart, last.source == "log"
         measure = (
             "Loss" if chart.subject == "loss" else "Accuracy" if chart.name == "accuracy" else chart.name
         )
         origin = f"{last.name} as logged " if logged else ""
-        cell = Cell(reading(chart, last.value), f"{origin}at step {last.step:,}")
+        cell = Cell(reading(chart, last.value), f"{origin}at step {last.step:,}{'' if logged else sampled}")
         cells[last.name if (measure, last.split) in cells else measure, last.split] = cell
     for split, score in end.scores.items():
         assert run.probe
-        info = run.probe.info
+        info, step = run.probe.info, run.probe.steps[-1]
+        remark = (f" at step {step:,}" if step != run.steps[-1] else "") + sampled
         if score.parts:
-            cells[f"{info.kind.capitalize()} right", split] = _share(score.parts)
+            cells[f"{info.kind.capitalize()} right", split] = _share(score.parts, remark)
         if score.answers:
             measure = f"{'whole ' * bool(score.parts)}{info.noun} right"
-            cells[measure[0].upper() + measure[1:], split] = _share(score.answers)
+            cells[measure[0].upper() + measure[1:], split] = _share(score.answers, remark)
         if score.error is not None:
-            cells["RMS error", split] = Cell(figure(score.error), f"on {counted(score.rows, 'example')}")
+            cells["RMS error", split] = Cell(
+                figure(score.error), f"on {counted(score.rows, 'example')}{remark}"
+            )
     return cells
 
 
-def _share(count: Count) -> Cell:
+def _share(count: Count, remark: str) -> Cell:
     return Cell(
-        percent(count.right / count.total) if count.total else "–", f"{count.right:,} of {count.total:,}"
+        percent(count.right / count.total) if count.total else "–",
+        f"{count.right:,} of {count.total:,}{remark}",
     )

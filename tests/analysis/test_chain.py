@@ -39,7 +39,7 @@ def test_a_users_own_chain_is_reproduced(tmp_path):
     model[6].bias.requires_grad_(False)
     images = X.reshape(6, 1, 2, 2)
     chain = chain_at(recorded(tmp_path / "run.npz", model, images, Y))
-    assert (chain.step, chain.names) == (3, ["1", "4", "6"])
+    assert (chain.step, chain.names) == (3, ["layer 1", "layer 2", "layer 3"])
     assert [set(layer.frozen) for layer in chain.layers] == [set(), set(), {"b"}]
     np.testing.assert_allclose(
         forward(chain.layers, chain.inputs)[-1].a, model.eval()(images).detach(), atol=1e-6
@@ -64,7 +64,7 @@ def test_layers_declared_out_of_order_and_an_earlier_step(tmp_path):
         (lambda: Wired(lambda first, x: first(first(x).tanh())), "same weights"),
         (
             lambda: nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.Linear(4, 2)),
-            r"'1' \(norm\) is not a dense",
+            r"'norm 1' \(norm\) is not a dense",
         ),
         (lambda: nn.Sequential(nn.Linear(4, 700), nn.Linear(700, 700), nn.Linear(700, 2)), "stored in part"),
     ],

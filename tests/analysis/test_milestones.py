@@ -149,7 +149,7 @@ def relus(path, second_bias, *, activation="relu", recorded_error=0):
 def test_a_relu_unit_dies_when_its_last_example_turns_it_off(tmp_path):
     (event,) = milestones(relus(tmp_path, [0, -1, -1.5, -1.99, -2.01, -3, -3]))
     assert (event.step, event.text) == (40, "a ReLU unit dead on the whole probe")
-    assert "Unit 1 of layer 'fc1'" in event.detail
+    assert "Unit 1 of 'fc1'" in event.detail
     assert "unlike at step 30" in event.detail
 
 

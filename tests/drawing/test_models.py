@@ -26,7 +26,7 @@ MODELS = {
     "quickstart": (zoo.Quickstart, [(1, 28, 28)], ["12 fields, 28 × 28", "recorded in part"]),
     "cnn": (zoo.MnistCnn, [(1, 28, 28)], ["conv 3×3", "12 kernels, 3 × 3"]),
     "residual": (zoo.ResidualMlp, [(64,)], ["⊕ = added", "of 8 layers shown"]),
-    "resnet": (lambda: zoo.resnet18(8), [(3, 32, 32)], ["none of the norm layers", "ring = no bias"]),
+    "resnet": (lambda: zoo.resnet18(8), [(3, 32, 32)], ["norm layers left out", "ring = no bias"]),
     "lstm": (zoo.Lstm, [(5, 8)], ["recurrent", "ih_l0"]),
     "two heads": (zoo.TwoHeads, [(32,), (32,)], ["upper", "lower", "digit", "parity"]),
     "encoder": (encoder, [], ["embedding", "attention"]),

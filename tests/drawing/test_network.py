@@ -77,7 +77,7 @@ def test_a_blow_up_sets_no_scale_and_nan_shows_only_once_it_happened(tmp_path):
         scene.show(t)
         strokes = scene.networks[0].strokes
         colours.append(list(strokes.pen.colours[strokes.levels[0], :3]))
-    assert colours == [list(rgb(DARK.positive)), list(rgb(DARK.text))]
+    assert colours == [list(rgb(DARK.positive)), list(rgb(DARK.broken))]
 
 
 def test_a_wide_layer_says_what_is_left_out_and_its_maps_move(tmp_path):

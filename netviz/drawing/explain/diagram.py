@@ -14,6 +14,7 @@ from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas
 from netviz.drawing.explain.digits import cells
 from netviz.drawing.explain.page import Units, among
 from netviz.drawing.geometry import Rect
+from netviz.drawing.network.maps import short_name
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.theme import contrast
 
@@ -77,7 +78,8 @@ class Diagram:
                 1.3 * pitch, inner.height / units.slots
             )
             self._points[c] = np.column_stack([np.full(units.slots, x), ys])[: len(units.shown)]
-            for y, text, size in ((31, columns[c].caption, NORMAL), (11, columns[c].detail, SMALL)):
+            caption = short_name(canvas, columns[c].caption, (DOT + NARROWEST_GAP - 6) * SMALL / NORMAL)
+            for y, text, size in ((31, caption, NORMAL), (11, columns[c].detail, SMALL)):
                 canvas.text(x, rect.bottom - y, text, size, align="center", changing=True)
             if units.partial:
                 canvas.text(x, ys[-1], "⋮", 22, align="center", changing=True)
@@ -151,9 +153,8 @@ class Diagram:
         if fill is None:
             return [(theme.background, theme.muted, "", theme.text)] * len(shown)
         values, colour = fill[0].ravel()[shown], fill[1]
-        sizes = np.nan_to_num(np.abs(values))
-        full = max(sizes.max(), 1 if colour == theme.accuracy else 1e-300)  # a sigmoid's 1 is always full
-        faces = [theme.tint(colour, share) for share in sizes / full]
+        shares = _brightness(np.nan_to_num(values), activations=colour == theme.accuracy)
+        faces = [theme.tint(colour, share) for share in shares]
         inks = [max(theme.text, theme.background, key=lambda ink: contrast(ink, face)) for face in faces]
         return list(zip(faces, [colour] * len(faces), cells(values), inks, strict=True))
 
@@ -184,6 +185,14 @@ class Diagram:
         size = NORMAL if self._margin(c, np.inf) <= room else SMALL
         for name, (_, y) in zip(names, self._points[c], strict=False):
             canvas.text(x, y, name, size, canvas.theme.text, align, width=room - 8, changing=True)
+
+
+def _brightness(values: Array, *, activations: bool) -> Array:
+    """A higher activation is brighter, and a sigmoid's 1 is always full. Of a δ, the size is what matters."""
+    if not activations:
+        return np.asarray(np.abs(values) / (np.abs(values).max() or 1))
+    low, high = min(values.min(), 0), max(values.max(), 1) if values.max() > 0 else 0
+    return np.asarray((values - low) / ((high - low) or 1))
 
 
 def _stadium(width: float, height: float) -> Array:

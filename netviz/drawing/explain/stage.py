@@ -82,7 +82,7 @@ def choose_columns(story: Explanation, most: int) -> list[Column]:
         kind = {"σ": "sigmoid", "": "linear" if c else ""}.get(symbol, symbol)
         names = {0: info.input_names, len(layers): info.output_names}.get(c)
         detail = f"{len(units.shown)} of {total:,}" if units.partial else kind
-        caption = "input" if c == 0 else f"layer {c}" if len(layers) < 3 else f"layer {c}/{len(layers)}"
+        caption = story.chain.names[c - 1] if c else "input"
         columns.append(Column(units, caption, detail, [names[unit] for unit in units.shown] if names else []))
     return columns
 

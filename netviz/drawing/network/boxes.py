@@ -9,7 +9,6 @@ from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.maps import HeatMap, matrix_map
 from netviz.drawing.network.plan import LINE
-from netviz.drawing.numbers import tick
 from netviz.runfile.run import Layer
 
 LEAST_HEIGHT = 84
@@ -36,5 +35,5 @@ def draw_box(canvas: Canvas, rect: Rect, layer: Layer, survey: Survey, playhead:
         index = np.atleast_1d(positions(tensors[role]))
         area = row.inset(top=LINE + 1 if len(matrices) > 1 else 4, bottom=LINE + 2)
         maps.append(matrix_map(canvas, area, index.reshape(len(index), -1), survey, playhead))
-        canvas.text(row.x, row.bottom - 10, f"±{tick(maps[-1].limit)}", align="center")
+        canvas.text(row.x, row.bottom - 10, maps[-1].label, align="center")
     return maps

@@ -31,7 +31,7 @@ def draw_captions(
         for block in column:
             assert block.layer
             cell = places[block].cell
-            name = short_name(canvas, block.layer.name, cell.width * SMALL / size)
+            name = short_name(canvas, block.layer.title, cell.width * SMALL / size)
             lines = [canvas.fit([text], cell.width + 2, size) for text in (name, *captions[block])]
             among_lines = block is not column[-1]  # so it is drawn after them, on a plate that hides them
             if among_lines:

@@ -7,10 +7,10 @@ import numpy as np
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL, Canvas
 from netviz.drawing.geometry import Rect
+from netviz.drawing.network.limits import Limits
 from netviz.drawing.network.plan import Plan
 from netviz.drawing.numbers import tick
 from netviz.drawing.scale import PLAIN_LIMIT
-from netviz.drawing.theme import mix
 from netviz.maths.activations import sigmoid
 from netviz.options import Options
 
@@ -24,9 +24,13 @@ _MEANINGS = {
 }
 
 
-def note_rows(canvas: Canvas, width: float, plans: Sequence[Plan], options: Options) -> list[str]:
+def note_rows(
+    canvas: Canvas, width: float, plans: Sequence[Plan], limits: Limits, options: Options
+) -> list[str]:
     """The notes that these networks need, wrapped to `width`."""
     notes = dict.fromkeys(note for plan in plans for note in _notes(plan, options))
+    if limits.decades and limits.shared:
+        notes[f"logarithmic scale, from {tick(limits.shared / 10**limits.decades)}"] = None
     rows: list[str] = []
     for note in notes:
         if rows and canvas.measure(joined := f"{rows[-1]}  ·  {note}") <= width:
@@ -53,7 +57,7 @@ def _notes(plan: Plan, options: Options) -> list[str]:
 
 
 def draw_legend(
-    canvas: Canvas, rect: Rect, notes: list[str], limit: float | None, has_nan: bool, options: Options
+    canvas: Canvas, rect: Rect, notes: list[str], limits: Limits, has_nan: bool, options: Options
 ) -> None:
     for row, note in enumerate(notes):
         canvas.text(rect.left, rect.top + (row + 0.25) * ROW, note, width=rect.width)
@@ -78,23 +82,28 @@ def draw_legend(
     bar = bar.inset(left=max(0, bar.width - 420))
     if has_nan:
         bar = bar.inset(right=50)
-        canvas.box(Rect(rect.right - 30, bar.top, rect.right - 4, bar.bottom), canvas.theme.text)
+        canvas.box(
+            Rect(rect.right - 30, bar.top, rect.right - 4, bar.bottom), canvas.ink(canvas.theme.broken)
+        )
         canvas.text(rect.right - 17, rect.top + 33, "NaN", align="center")
-    colour_bar(canvas, bar, limit)
+    colour_bar(canvas, bar, limits.shared, limits.decades)
 
 
-def colour_bar(canvas: Canvas, rect: Rect, limit: float | None) -> None:
+def colour_bar(canvas: Canvas, rect: Rect, limit: float | None, decades: int = 0) -> None:
     """The colour scale with its numbers beneath. Without a `limit`, each layer is labelled with its own."""
     theme, steps = canvas.theme, 181
     cells = Cells(rect, (1, steps), theme.background)
-    shares = sigmoid(np.linspace(-1, 1, steps) * PLAIN_LIMIT)
-    cells.colours = mix(theme.negative, theme.positive, shares[None])
+    places = np.linspace(-1, 1, steps)
+    cells.colours = theme.signed(
+        sigmoid((places * np.abs(places) if decades else places) * PLAIN_LIMIT)[None]
+    )
     canvas.add(cells)
     if limit is None:
         marks = {-1.0: "−", 0.0: "0 (range under each layer)" if rect.width > 240 else "0", 1.0: "+"}
     else:
         marks = {-1.0: f"≤ {tick(-limit)}", 0.0: "0", 1.0: f"≥ {tick(limit)}"}
-        if rect.width > 6 * canvas.measure(f"≤ {tick(-limit / 2)}"):
-            marks |= {share: tick(share * limit) for share in (-0.5, 0.5)}
+        half = limit / 10 ** (decades // 2) if decades else limit / 2
+        if rect.width > (5 if decades else 6) * canvas.measure(f"≤ {tick(-half)}"):
+            marks |= {-0.5: tick(-half), 0.5: tick(half)}
     for share, text in marks.items():
         canvas.text(rect.x + share * rect.width / 2, rect.bottom + 16, text, align="center")

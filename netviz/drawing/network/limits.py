@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil, log10
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from netviz.options import Options
 
 WIDELY = 3
 """Layers share one scale unless their ranges differ by more than this factor."""
+FAR_APART = 20
+"""Gradients and changes always share one, which is logarithmic if layers differ by more than this."""
+MOST_DECADES = 12
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Limits:
     shared: float | None
     reach: float
     """The largest values, in limits: where lines are widest."""
+    decades: int = 0
+    """The powers of ten that the scale spans below its shared limit, if it is logarithmic."""
 
 
 def limit_for(size: float) -> float:
@@ -51,13 +57,28 @@ def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -
     own = {block: automatic_limit(size or largest, plain, most) for block, size in sizes.items()}
     if options.color_limit != "auto":
         own = dict.fromkeys(sizes, options.color_limit)
-    elif own and (max(own.values()) <= WIDELY * min(own.values()) or (sigmoid and largest >= plain)):
+    elif options.edges != "weights" and largest > FAR_APART * min(
+        filter(None, sizes.values()), default=largest
+    ):
+        return _logarithmic(sizes)
+    elif own and (
+        options.edges != "weights"
+        or max(own.values()) <= WIDELY * min(own.values())
+        or (sigmoid and largest >= plain)
+    ):
         own = dict.fromkeys(sizes, max(own.values()))
     elif len(networks) > 1:  # the same layer of each run has the same scale
         names = {block: block.layer and block.layer.name for block in own}
         own = {block: max(v for other, v in own.items() if names[other] == names[block]) for block in own}
     reach = float(np.clip(max((sizes[block] / own[block] for block in own), default=1) * 1.2, 0.5, REACH))
     return Limits(own, next(iter(own.values())) if len(set(own.values())) == 1 else None, reach)
+
+
+def _logarithmic(sizes: dict[Block, float]) -> Limits:
+    """It reaches a power of ten below the weakest layer. An even number of them has a round middle."""
+    limit = 10.0 ** ceil(log10(max(sizes.values())))
+    decades = log10(limit / min(filter(None, sizes.values()))) + 0.5
+    return Limits(dict.fromkeys(sizes, limit), limit, 1, min(MOST_DECADES, 2 * ceil(decades / 2)))
 
 
 def _drawn(wiring: Wiring, block: Block) -> Array:

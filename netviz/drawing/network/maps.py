@@ -15,7 +15,6 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
 from netviz.drawing.numbers import tick
 from netviz.drawing.scale import heat, levels
-from netviz.words import layer_title
 
 STRIP = 142
 """The height of the row of maps under a network, captions included."""
@@ -40,7 +39,7 @@ def strip_maps(wiring: Wiring, width: float) -> list[Map]:
         sources = [lines.source for lines in wiring.lines if lines.target is block]
         if not (block.layer and block.matrix) or block.layer.kind == "norm":
             continue
-        name, weights = block.layer.name, block.matrix
+        name, weights = block.layer.title, block.matrix
         if tiles := _tiles(block, sources):
             maps.append(tiles)
         elif any(len(end.units) < end.total for end in (block, *sources)):
@@ -64,7 +63,7 @@ def _tiles(block: Block, sources: list[Block]) -> Map | None:
     image = len(shape) == 2 or (len(shape) == 3 and shape[0] <= 4)
     if not image or prod(shape) != index[0].size or min(shape[-2:]) < 2:
         return None
-    return Map(block.layer.name, index.reshape(len(index), -1, *shape[-2:]), (block.total,), what)
+    return Map(block.layer.title, index.reshape(len(index), -1, *shape[-2:]), (block.total,), what)
 
 
 class HeatMap:
@@ -75,7 +74,13 @@ class HeatMap:
     ) -> None:
         self._cells, self._index, self._playhead = canvas.add(cells, changing=True), index, playhead
         self._heat, self.shape = heat(canvas.theme), index.shape[:2]
-        self.limit = limit_for(1.5 * float(survey.sizes(index[index >= 0], "change").max()))
+        shown = index[index >= 0]
+        # Where few values have changed, as in an embedding, the largest of them sets the scale.
+        size = 1.5 * float(survey.sizes(shown, "change").max()) or survey.largest_change(shown)
+        self.limit = limit_for(size)
+        self.label = f"±{tick(self.limit)}"
+        if not size:
+            self.label = "unchanged" if survey.is_unchanged(int(shown[0])) else "0 as shown"
         self._blank = np.nonzero(index[..., 0] < 0)
         self._background = cells.colours[0, 0].copy()
 
@@ -116,7 +121,7 @@ def draw_strip(
             sizes = (
                 [f"all {whole}"] if part == whole else [f"{part} of {whole}", f"part of {whole}", "in part"]
             )
-        limit = f"±{tick(heat_map.limit)}"
+        limit = heat_map.label
         name = short_name(canvas, item.name, cell.width + GAP / 2 - canvas.measure(f": {limit}"))
         canvas.text(cell.x, area.bottom + 13, f"{name}: {limit}", align="center")
         canvas.text(cell.x, area.bottom + 30, canvas.fit(sizes, cell.width + GAP / 2), align="center")
@@ -141,7 +146,6 @@ def _tile_map(canvas: Canvas, rect: Rect, tiles: Array, survey: Survey, playhead
 
 def short_name(canvas: Canvas, name: str, width: float) -> str:
     """A layer's name, losing its front first, as the end says the most."""
-    name = layer_title(name)
     parts = name.split(".")
     tails = [".".join(parts[n:]) for n in range(1, len(parts))]
     if parts[-1].isdigit() and not any(canvas.measure(f"…{tail}") <= width for tail in tails[:-1]):

@@ -18,7 +18,7 @@ from netviz.drawing.network.places import Place, place
 from netviz.drawing.network.plan import Plan
 from netviz.drawing.network.responses import Responses
 from netviz.drawing.network.units import DOT, RING, SQUARE, segments, sides
-from netviz.drawing.scale import Pen, levels
+from netviz.drawing.scale import Pen, levels, logarithmic
 from netviz.drawing.scene import Panel
 
 Colouring = list[tuple[Array, Block]]
@@ -28,6 +28,7 @@ Colouring = list[tuple[Array, Block]]
 class NetworkPanel:
     def __init__(self, canvas: Canvas, rect: Rect, plan: Plan, limits: Limits) -> None:
         self._canvas, self._plan, self._playhead = canvas, plan, Playhead(plan.run)
+        self._scale = limits
         self._parts: list[Panel] = []
         if plan.maps:
             strip, rect = rect.inset(top=rect.height - STRIP), rect.inset(bottom=STRIP)
@@ -56,7 +57,11 @@ class NetworkPanel:
                 canvas.marks([x - 12, x, x + 12], [rect.y - 14] * 3, None, 5)
 
     def show(self, t: float) -> None:
-        found = levels(self._playhead.at(t, self._index, self._plan.options.edges), self._limits)
+        values = self._playhead.at(t, self._index, self._plan.options.edges)
+        if self._scale.decades and self._scale.shared:
+            found = levels(logarithmic(values, self._scale.shared, self._scale.decades), 1)
+        else:
+            found = levels(values, self._limits)
         lines = len(self.strokes.segments)
         self.strokes.levels = found[:lines]
         self._units.colours[self._biased] = self.strokes.pen.colours[found[lines:]]

@@ -38,9 +38,9 @@ class Views:
         estimate = cells(1)[0]
         plans = [Plan((estimate.width, estimate.height), run, Survey(run), options) for run in runs]
         limits = choose_limits([(plan.wiring, plan.survey) for plan in plans], options)
-        notes = note_rows(canvas, rect.width, plans, options)
+        notes = note_rows(canvas, rect.width, plans, limits, options)
         legend = rect.inset(top=rect.height - BAR - ROW * len(notes))
-        draw_legend(canvas, legend, notes, limits.shared, any(plan.survey.has_nan for plan in plans), options)
+        draw_legend(canvas, legend, notes, limits, any(plan.survey.has_nan for plan in plans), options)
 
         names = labels(runs) if len(runs) > 1 else [""]
         self.networks = []

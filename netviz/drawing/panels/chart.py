@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 
 from netviz.analysis.curves import Chart, Curve
+from netviz.analysis.timeline import Clock, step_name
 from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
@@ -15,6 +16,8 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.curves import coloured_curves, reading, thinned, value_axis
 from netviz.drawing.panels.heading import heading
 from netviz.drawing.panels.plot import FOOT, GUTTER, Axis, Plot
+from netviz.drawing.panels.small_print import SmallPrint
+from netviz.runfile.run import Run
 
 SPARSE = 16
 """So few points are each marked, or the line between them would pass for a measurement."""
@@ -24,9 +27,24 @@ SPARSE = 16
 class Span:
     """The horizontal axis that all charts of a picture share."""
 
-    first: int
-    last: int
-    steps_per_epoch: float | None = None
+    ticks: Array
+    """The steps that figures may be shown for, in order."""
+    steps_per_epoch: float | None
+    name: str
+
+    @classmethod
+    def of(cls, runs: Sequence[Run], clock: Clock, *, epochs: bool = True) -> "Span":
+        lengths = {run.header.steps_per_epoch for run in runs}
+        length = lengths.pop() if epochs and len(lengths) == 1 else None
+        return cls(clock.ticks, length, "epoch" if length else step_name(runs))
+
+    @property
+    def first(self) -> int:
+        return int(self.ticks[0])
+
+    @property
+    def last(self) -> int:
+        return int(self.ticks[-1])
 
 
 class ChartPanel:
@@ -52,13 +70,17 @@ class ChartPanel:
 
         widest = [max((self._text(c, n) for n in spread(len(c.values), 50)), key=len) for c in self._curves]
         self._readouts, body = heading(canvas, rect, chart.title, list(zip(widest, colours, strict=True)))
+        self._small_print = SmallPrint(self._curves, span.ticks)
+        if self._small_print.height:
+            self._small_print.build(canvas, rect)
+            body = body.inset(bottom=self._small_print.height)
         up = value_axis(chart, self._curves)
         across = Axis(
             span.first / self._unit, max(span.last, span.first + 1) / self._unit, whole=self._unit == 1
         )
         self._plot = plot = Plot(body.inset(GUTTER, 0, 0, FOOT), across, up)
         plot.draw(canvas)
-        canvas.text(rect.left, plot.rect.bottom + 15, "epoch" if span.steps_per_epoch else "step")
+        canvas.text(rect.left, plot.rect.bottom + 15, span.name)
         if any(curve.smooth is not None for curve in self._curves):
             self._note(canvas, "smoothed")
 
@@ -76,6 +98,8 @@ class ChartPanel:
     def show(self, t: float) -> None:
         # The marks are wider than the curves, so at the end the edge moves on to uncover them.
         self._reached.edge = float(self._x(t)) + (1 if t < self._last else 8)
+        if self._small_print.height:
+            self._small_print.show(t)
         for curve, readout, head in zip(self._curves, self._readouts, self._heads, strict=True):
             point = latest(curve.steps, t)
             readout.set_text(self._text(curve, point))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from netviz.analysis.timeline import Clock
 from netviz.arrays import Array, latest
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
@@ -43,7 +44,7 @@ class ProbePanel(ABC):
         widest = self._counts(np.ones(len(held_out), bool))
         self._readouts, body = heading(canvas, rect, self.title(), list(zip(widest, self.inks, strict=False)))
         self._note = None
-        if self.info.population or not np.array_equal(self.probe.steps, run.steps):
+        if self.info.population or not np.isin(Clock([run]).ticks, self.probe.steps).all():
             self._note = canvas.text(rect.right, rect.bottom - 8, "", align="right", changing=True)
             body = body.inset(bottom=20)
         self._shown = -1
@@ -68,10 +69,8 @@ class ProbePanel(ABC):
             for readout, text in zip(self._readouts, self._counts(self.right(outputs)), strict=True):
                 readout.set_text(text)
         if self._note:
-            sample = (
-                f"{len(outputs):,} of {self.info.population:,} examples, " if self.info.population else ""
-            )
-            self._note.set_text(f"{sample}at step {self.probe.steps[evaluation]:,}")
+            when = f"at step {self.probe.steps[evaluation]:,}"
+            self._note.set_text(" · ".join(filter(None, [self.probe.sample, when])))
 
     def right(self, outputs: Array) -> Array:
         return rows_right(self.info.kind, outputs, self.targets, self.info.threshold)

@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import netviz
 from netviz.analysis.curves import charts
+from netviz.recording.probe import evaluation
 from tests.recording.zoo import connections, mlp
 
 # These libraries warn of much. The recorder's own warnings are RuntimeWarnings.
@@ -16,19 +17,27 @@ pytestmark = pytest.mark.filterwarnings("ignore", "error::RuntimeWarning")
 DATA = TensorDataset(torch.randn(16, 4, generator=torch.Generator().manual_seed(1)), torch.arange(16) % 2)
 
 
-def fit(path, epochs, checkpoint=None, logs=True):
+BY_STEP_AND_EPOCH = {"name": "train_loss", "on_step": True, "on_epoch": True}
+
+
+def fit(path, epochs, checkpoint=None, logs=BY_STEP_AND_EPOCH, others=(), norm=False, **options):
     lightning = pytest.importorskip("lightning")
 
     class Classifier(lightning.LightningModule):
         def __init__(self):
             super().__init__()
             self.net, self.losses = mlp(4, 3, 2), []
+            if norm:
+                self.net.append(torch.nn.BatchNorm1d(2))
+
+        def forward(self, x):
+            return self.net(x)
 
         def training_step(self, batch):
             loss = F.cross_entropy(self.net(batch[0]), batch[1])
             self.losses.append(loss.item())
             if logs:
-                self.log("train_loss", loss, on_step=True, on_epoch=True)
+                self.log(value=loss, **logs)
             return loss
 
         def validation_step(self, batch):
@@ -40,7 +49,7 @@ def fit(path, epochs, checkpoint=None, logs=True):
     quiet = dict.fromkeys(
         ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
     )
-    callbacks, module = [netviz.LightningCallback(path)], Classifier()
+    callbacks, module = [*others, netviz.LightningCallback(path, **options)], Classifier()
     trainer = lightning.Trainer(
         max_epochs=epochs, accumulate_grad_batches=2, accelerator="cpu", callbacks=callbacks, **quiet
     )
@@ -144,3 +153,87 @@ def test_an_encoder_decoder_is_scored_on_its_labels_unshifted(path):
     assert run.metrics["val_loss"].values[0] == pytest.approx(own_loss, rel=1e-5)
     _, chart = charts([run])
     assert [(curve.label, curve.bits) for curve in chart.curves] == [("labels", False)]
+
+
+@pytest.mark.parametrize("name", ["train_loss", "loss"])
+def test_lightning_charts_each_step_s_loss_beside_one_logged_by_epoch(path, name):
+    module, run = fit(path, epochs=2, logs={"name": name, "on_step": False, "on_epoch": True})
+    assert run.metrics["loss"].values.tolist() == module.losses
+    assert run.metrics["train_loss" if name == "train_loss" else "loss_epoch"].steps.tolist() == [2, 4]
+    assert len({curve.label for curve in charts([run])[0].curves}) == 3
+
+
+@pytest.mark.parametrize("ending", ["EMA", "SWA", "EMA and early stopping"])
+def test_lightning_keeps_the_last_trained_step(path, ending, either_size):
+    callbacks = pytest.importorskip("lightning.pytorch.callbacks")
+    trained = []
+
+    class Spy(callbacks.Callback):
+        def on_train_batch_end(self, trainer, module, *_):
+            if not trainer.fit_loop._skip_backward:
+                trained[:] = trainer.global_step, module.net[0].weight.detach().clone()
+
+    others = [callbacks.WeightAveraging() if "EMA" in ending else callbacks.StochasticWeightAveraging(0.1, 1)]
+    if "early" in ending:
+        others.append(callbacks.EarlyStopping("val_loss", min_delta=9, patience=1))
+    module, run = fit(path, epochs=4, others=[*others, Spy()], every=3, probe=DATA, norm=True)
+    assert run.steps[-1] == run.probe.steps[-1] == trained[0] == (4 if "early" in ending else 8)
+    assert np.array_equal(run.layers[0].weight[-1], trained[1])
+    assert not torch.equal(module.net[0].weight, trained[1])
+
+
+def small_gpt2(transformers):
+    sizes = {"vocab_size": 20, "n_positions": 8, "n_embd": 8, "n_layer": 1, "n_head": 2}
+    return transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0))
+
+
+def test_hugging_face_keeps_the_step_that_stopped_it_early_and_each_step_s_loss(path, either_size):
+    transformers = pytest.importorskip("transformers")
+    model, trained = small_gpt2(transformers), []
+    data = [{"input_ids": row, "labels": row} for row in torch.randint(20, (12, 6))]
+
+    class Spy(transformers.TrainerCallback):
+        def on_step_end(self, *_, **__):
+            trained.append(model.lm_head.weight.detach().clone())
+
+    best = {"load_best_model_at_end": True, "metric_for_best_model": "loss", "greater_is_better": True}
+    batches = {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "num_train_epochs": 9}
+    arguments = transformers.TrainingArguments(
+        str(path.with_name("out")),
+        eval_strategy="epoch",
+        save_strategy="epoch",
+        use_cpu=True,
+        **best,
+        **batches,
+    )
+    callbacks = [netviz.TrainerCallback(path, every=4), Spy(), transformers.EarlyStoppingCallback(1)]
+    trainer = transformers.Trainer(
+        model, arguments, train_dataset=data, eval_dataset=data, callbacks=callbacks
+    )
+    mean_loss, run = trainer.train().training_loss, netviz.load(path)
+    assert run.steps.tolist() == [0, 4, 6] and not torch.equal(model.lm_head.weight, trained[-1])
+    assert np.array_equal(run.layers[-1].weight[-1], trained[-1])
+    assert run.metrics["loss"].steps.tolist() == [1, 2, 3, 4, 5, 6]
+    assert run.metrics["loss"].values.mean() == pytest.approx(mean_loss)
+    assert "training_step" not in vars(trainer)
+
+
+@pytest.mark.parametrize("form", ["dict", "pair", "call"])
+@pytest.mark.parametrize("causal", [True, False])
+def test_a_model_s_own_loss_is_the_probe_s_and_only_a_causal_one_is_shifted(path, form, causal, monkeypatch):
+    transformers = pytest.importorskip("transformers")
+    monkeypatch.setattr(evaluation, "CHUNK_VALUES", 600)
+    sizes = {"vocab_size": 20, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    bert = transformers.BertConfig(**sizes, intermediate_size=8)
+    model = (small_gpt2(transformers) if causal else transformers.BertForMaskedLM(bert)).eval()
+    tokens = torch.randint(1, 20, (12, 6))
+    labels = tokens.masked_fill(torch.arange(6) > 1 + torch.arange(12)[:, None] % 5, -100)
+    batch = {"input_ids": tokens, "labels": labels}
+    own = netviz.Probe(batch, call=lambda model, batch: (model(**batch), batch["labels"]))
+    netviz.Recorder(
+        model, path=path, probe={"dict": batch, "pair": (tokens, labels), "call": own}[form]
+    ).close()
+    run, outputs = netviz.load(path), model(**batch)
+    assert run.metrics["val_loss"].values[0] == pytest.approx(outputs.loss.item(), rel=1e-5)
+    assert np.array_equal(run.probe.targets, labels[:, 1:] if causal else labels)
+    assert np.array_equal(run.probe.outputs[0], outputs.logits.argmax(-1)[:, : 6 - causal])

@@ -1,0 +1,173 @@
+"""Nothing in a picture suggests what the run does not say."""
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+from torch import nn
+
+import netviz
+from netviz.analysis.curves import charts
+from netviz.analysis.explanation import explanation
+from netviz.analysis.mistakes import mistakes
+from netviz.cli.main import main
+from netviz.drawing.explain.scene import ExplanationScene
+from netviz.drawing.scale import NAN, Pen, colours
+from netviz.drawing.theme import choose_theme, rgba
+from netviz.options import Options, parse_options
+from netviz.runfile.header import ProbeInfo
+from tests.chains import recorded
+from tests.pictures import faults, gif_frames, scene_of, words
+from tests.recording.zoo import Net, mlp, record
+from tests.runs import dense, drifting, probe_tables
+
+STEPS = np.arange(11) * 10
+
+
+def said(run, **options):
+    return " | ".join(words(scene_of(run, **options).canvas.figure))
+
+
+def sampled(path):
+    """Evaluated at steps 0, 40 and 100, on rows 7 and 31 of 64."""
+    at = [0, 40, 100]
+    tables = probe_tables(at, np.eye(3)[:2], [0, 1], [[[1, 0], [1, 0]]] * 3, held_out=True)
+    metrics = {
+        "loss": (STEPS, 1 / (1 + STEPS)),
+        "val_loss": (at, [3, 2, 1], "probe"),
+        "val_accuracy": (at, [0.1, 0.855, 0.887], "probe"),
+    }
+    info = ProbeInfo("classes", population=64)
+    return drifting(path, metrics=metrics, tables=tables | {"probe/rows": np.array([7, 31])}, probe=info)
+
+
+def test_a_figure_says_its_sample_and_its_step(tmp_path):
+    run = sampled(tmp_path / "r.npz")
+    text = said(run, at=90, panels="loss,accuracy")
+    assert "held-out: 2 of 64 examples · at step 40" in text and "| 2 of 64 examples · at step 40" in text
+    assert "85.5%" in text and not faults(scene_of(run).canvas.figure)
+    assert "2 of 64 examples" in repr(run)
+    assert "on 2 of 64 examples" in CliRunner().invoke(main, ["info", str(run.path)]).output
+
+
+def test_the_page_says_so_too(tmp_path):
+    page = netviz.report(sampled(tmp_path / "r.npz"), tmp_path / "r.html", size="640x360", duration=1)
+    text = page.paths[0].read_text("utf-8")
+    assert '"85.5% at step 40"' in text and '"88.7%"' in text
+    assert "held-out: 2 of 64 examples" in text and "(a sample: 2 of 64 examples)" in text
+
+
+def test_a_curve_that_is_always_current_has_no_small_print(tmp_path):
+    assert "at step" not in said(drifting(tmp_path / "r.npz"))
+
+
+def test_examples_go_by_their_index_in_the_user_s_data(tmp_path):
+    assert [mistake.name[:6] for mistake in mistakes(sampled(tmp_path / "r.npz").probe, 5)] == ["no. 31"]
+    x = torch.randn(50, 3)
+    run = recorded(tmp_path / "c.npz", mlp(3, 2), x, x[:, :2], probe=netviz.Probe(x, x[:, :2], rows=5))
+    row = int(run.probe.rows[-1])
+    example = explanation(run, example=row).example
+    assert example.name.endswith(f"example {row}") and np.allclose(example.x, x[row])
+    with pytest.raises(netviz.NetvizError, match=f"that was recorded: {run.probe.rows[0]}"):
+        explanation(run, example=min({*range(50)} - {*run.probe.rows}))
+
+
+@pytest.mark.parametrize("names", [["loss_D", "loss_G"], ["loss", "reward"], ["lr", "loss", "kl"]])
+def test_further_curves_are_charted_while_there_is_room(tmp_path, names, capsys):
+    run = drifting(tmp_path / "r.npz", metrics=dict.fromkeys(names, (STEPS, 1 / (1 + STEPS))))
+    text = " ".join(words(netviz.figure(run))).lower()
+    assert all(name.lower() in text for name in names) and not capsys.readouterr().err
+
+
+def test_the_command_names_the_curves_that_it_leaves_out(tmp_path):
+    names = ["lr", "loss", "kl", "my reward", "entropy"]
+    run = drifting(tmp_path / "r.npz", metrics=dict.fromkeys(names, (STEPS, 1 / (1 + STEPS))))
+    command = ["render", str(run.path), "-o", str(tmp_path / "a.png")]
+    assert "Not charted: lr, entropy. To chart some, give --metrics lr,entropy." in (
+        CliRunner().invoke(main, command).output
+    )
+    assert "Not charted" not in CliRunner().invoke(main, [*command, "--metrics", "lr,entropy"]).output
+
+
+@pytest.mark.parametrize(("last", "share"), [(1.0000000000000002, 1), (100.00001, 1), (2, 0.02)])
+def test_an_accuracy_a_rounding_error_past_its_end(tmp_path, last, share):
+    [chart] = charts([drifting(tmp_path / "r.npz", metrics={"accuracy": ([0, 10], [0.5, last])})])
+    assert chart.shares and chart.curves[0].values[-1] == share
+
+
+def test_the_axis_says_when_it_counts_log_calls(tmp_path):
+    text = said(drifting(tmp_path / "r.npz", steps_are_logs=True))
+    assert "| logs |" in text and "a step is a log call" in text
+
+
+@pytest.mark.parametrize("edges", ["gradients", "change"])
+@pytest.mark.parametrize("fall", [5, 1000])
+def test_a_layer_whose_gradient_has_vanished_looks_the_weakest(tmp_path, edges, fall):
+    sizes = np.repeat([1 / fall**2, 1 / fall, 1], 4)
+    weights = np.split((1e-6 + np.outer([0, 1], sizes)).reshape(2, 6, 2), 3, axis=1)
+    scene = scene_of(dense(tmp_path / "r.npz", weights, gradients=[sizes] * 2), edges=edges)
+    strokes = scene.networks[0].strokes
+    first, middle, last = strokes.pen.widths[strokes.levels[::4]]
+    assert first < middle < last
+    assert "logarithmic" in " ".join(words(scene.canvas.figure)) and not faults(scene.canvas.figure)
+
+
+@pytest.mark.parametrize(
+    "look", [{}, {"theme": "light"}, {"background": "#fdf6e3"}, {"palette": "colorblind"}]
+)
+def test_zero_has_no_hue_and_nan_is_like_no_weight(look):
+    theme = choose_theme(Options(**look))
+    table, pen = colours(theme)[:, :3].astype(int), Pen.make(theme, 6, lines=200)
+    assert np.ptp(table[0]) <= 20
+    assert pen.opacities[NAN] == 1 and np.abs(table[:NAN] - table[NAN]).max(axis=1).min() > 70
+
+
+def test_nan_keeps_its_colour_in_a_gif(tmp_path):
+    run = dense(tmp_path / "r.npz", [np.multiply.outer([0.5, np.nan], np.ones((3, 3)))], [np.zeros((2, 3))])
+    frame, _ = gif_frames(netviz.render(run, tmp_path / "r.gif", duration=0.2).paths[0])[-1]
+    assert (frame[100:600] == rgba(choose_theme(Options()).broken)[:3]).all(axis=2).sum() > 2000
+
+
+def test_a_map_says_unchanged_only_of_a_layer_that_is(tmp_path):
+    still, touched = np.ones((2, 40, 40)), np.ones((2, 40, 40))
+    touched[1, 3, 4] = 1.5
+    text = said(dense(tmp_path / "r.npz", [still, touched]))
+    assert "fc1: unchanged" in text and "fc2: ±0.5" in text
+
+
+def test_the_winning_output_is_the_brightest(tmp_path):
+    model = nn.Linear(1, 3)
+    model.load_state_dict({"weight": torch.tensor([[-23.2], [9.75], [1]]), "bias": torch.zeros(3)})
+    run = recorded(tmp_path / "r.npz", model, torch.ones(2, 1), torch.ones(2, 3), steps=0)
+    scene = ExplanationScene(explanation(run), parse_options(), range(1))
+    scene.show(scene.end)
+    [diagram] = scene._diagrams.values()
+    loser, winner, between = diagram._dots.get_facecolor()[-3:, :3].sum(axis=1)
+    assert loser < between < winner
+
+
+def test_layers_have_one_name_everywhere(tmp_path):
+    x = torch.randn(6, 2)
+    run = recorded(tmp_path / "r.npz", mlp(2, 3, 3, 2), x, x)
+    scene = ExplanationScene(explanation(run), parse_options(), range(1))
+    scene.show(scene.end)
+    page = netviz.report(run, tmp_path / "r.html", size="640x360", duration=0.2).paths[0].read_text("utf-8")
+    commands = [CliRunner().invoke(main, [name, str(run.path)]).output for name in ("info", "gradcheck")]
+    for text in (said(run), " ".join(words(scene.canvas.figure)), page, *commands):
+        assert (
+            all(f"layer {n}" in text for n in (1, 2, 3)) and "layer 0" not in text and "layer 4" not in text
+        )
+
+
+def test_norm_layers_and_reuses_are_not_counted(tmp_path):
+    def unrolled(net, x):
+        state = None
+        return [net.out(state := net.cell(column, state)) for column in x.split(1, 1)][-1]
+
+    normed = nn.Sequential(
+        nn.Linear(4, 3), nn.BatchNorm1d(3), nn.Linear(3, 3), nn.LayerNorm(3), nn.Linear(3, 2)
+    )
+    for model, count in ((normed, 3), (Net(unrolled, cell=nn.GRUCell(1, 3), out=nn.Linear(3, 1)), 2)):
+        run = record(tmp_path / "r.npz", model, torch.randn(5, 4), overwrite=True)
+        assert f"{count} layers, " in said(run) and f"{count} layers, " in repr(run)
+        assert "layers shown" not in said(run)

@@ -96,10 +96,12 @@ def left_out(runs: Sequence[Run], shown: Sequence[Chart]) -> str:
 def sample_note(curves: Sequence[Curve]) -> str:
     """Such as "held-out: 32 of 64 examples", where only some of these curves come from a sample."""
     sampled = [curve for curve in curves if curve.sample]
-    sizes = list(dict.fromkeys(curve.sample for curve in sampled))
+    sizes = dict.fromkeys((curve.run for curve in curves), "") | {c.run: c.sample for c in sampled}
+    if len(set(sizes.values())) > 1:
+        return ", ".join(f"run {run + 1}: {size}" for run, size in sizes.items() if size)
     if not sampled or len(sampled) == len(curves):
-        return " | ".join(sizes)
-    return f"{'held-out' if all(curve.held_out for curve in sampled) else 'probe'}: {' | '.join(sizes)}"
+        return curves[0].sample if curves else ""
+    return f"{'held-out' if all(curve.held_out for curve in sampled) else 'probe'}: {sampled[0].sample}"
 
 
 def _rank(name: str) -> int:

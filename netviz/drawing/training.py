@@ -90,11 +90,17 @@ def _fill(
     # Two rows of networks fill the page.
     shown = [chart for chart in found if (chart.subject or "loss") in options.panels and networks <= MAX_RUNS]
     answers = answers if len(shown) < SIDE_PANELS else None
-    # More than two figures take extra rows.
-    shares = [1.35 if len(chart.curves) > 2 else 1 for chart in shown] + ([answers.share] if answers else [])
+    shares = [*map(_share, shown), *([answers.share] if answers else [])]
     try:
         return shown, answers, lay_out(page, shares, beneath=beneath)
     except NetvizError:
         if not room:
             raise
         return _fill(page, runs, options, networks, beneath, room - 1)
+
+
+def _share(chart: Chart) -> float:
+    """More than two figures take extra rows, and a sample takes a line of small print."""
+    return (1.35 if len(chart.curves) > 2 else 1) + (
+        0.15 if any(curve.sample for curve in chart.curves) else 0
+    )

@@ -19,6 +19,7 @@ from netviz.recording.config import RecorderConfig
 from netviz.recording.model.models import parameters
 from netviz.recording.provenance import optimizer_settings
 from netviz.recording.recording import Recording
+from netviz.recording.tensors import capturing
 from netviz.recording.tracing.calls import Listener
 from netviz.recording.warning import warn
 from netviz.runfile.claim import Claim
@@ -92,7 +93,7 @@ class Loop:
             return False
         if self._looking:
             self._amend()
-            if self._habit.has_seen_edit(self.step):
+            if self._habit.wants_look_after(self.step):
                 return False
             self._looking = False
             recording.commit()
@@ -144,7 +145,7 @@ class Loop:
         self._updating, self._open, self.expects_log = False, True, False
         due, early = recording.capture(self.step), rounds.count <= FIRST_STEPS
         # The habit is learnt at the start, at each snapshot, and at the step after an edit was seen.
-        self._looking = due or early or habit.has_seen_edit(self.step - 1)
+        self._looking = due or early or habit.wants_look_after(self.step - 1)
         owed = due and recording.owes_evaluation and rounds.is_complete
         if owed and not habit.is_known:
             recording.evaluate()
@@ -176,6 +177,8 @@ class Loop:
             self._count(self.step + 1)
 
     def before_log(self, values: Mapping[str, Any], placed_at: int | None) -> None:
+        if capturing():
+            return
         rounds = self.rounds
         rounds.logs += 1
         if not self._wired:

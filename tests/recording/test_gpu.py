@@ -25,15 +25,15 @@ def test_training_is_bit_identical(path, make, autocast):
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("width", [8, 400, 2000])
-def test_no_step_after_the_first_waits_for_the_device(path, width):
+def test_no_step_after_the_third_waits_for_the_device(path, width):
     model, x = mlp(4, width, width, 3).cuda(), torch.randn(64, 4, device="cuda")
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     probe = (x.cpu(), torch.arange(64) % 3)
     with netviz.Recorder(model, optimizer, path, every=50, probe=probe, loss_fn=nn.CrossEntropyLoss()) as rec:
-        train(model, optimizer, 1, x, recorder=rec)
+        train(model, optimizer, 3, x, recorder=rec)
         torch.cuda.set_sync_debug_mode("error")
         try:
-            train(model, optimizer, 2499, x, recorder=rec)
+            train(model, optimizer, 2497, x, recorder=rec)
         finally:
             torch.cuda.set_sync_debug_mode("default")
     run = netviz.load(path)

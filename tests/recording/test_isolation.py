@@ -66,6 +66,7 @@ STATES = {
     "tensors in a long list": (lambda: [torch.zeros(()) for _ in range(300)], lambda t: t[7].add_(1), repr),
     "a large tensor": (lambda: torch.zeros(300, 300), lambda t: t.data[5].add_(1), lambda t: t.sum().item()),
     "an iterator": (lambda: iter([1, 2, 3]), next, lambda i: i.__length_hint__()),
+    "a count": (itertools.count, next, repr),
     "a queue": (queue.Queue, lambda q: q.put(1), queue.Queue.qsize),
     "generators": (
         lambda: (torch.Generator(), np.random.default_rng(0), random.Random(0)),

@@ -466,3 +466,36 @@ def test_a_sweep_that_closes_no_recorder_needs_few_files_and_one_thread(tmp_path
     for n in range(300):
         run = netviz.load(tmp_path / f"{n}.npz")
         assert (run.layers[0].bias[-1], run.metrics["loss"].values.tolist()) == (n + 1, [n, n])
+
+
+def test_a_loop_by_hand_that_has_diverged_still_makes_steps(path):
+    model = mlp(4, 2)
+    with netviz.Recorder(model, path=path) as rec:
+        for _ in range(4):
+            backward(model)
+            for tensor in model.parameters():
+                tensor.data -= torch.nan * tensor.grad
+            rec.log(loss=1)
+    assert netviz.load(path).steps[-1] == 4
+
+
+def test_a_model_that_changes_its_memory_format_on_the_way(path):
+    model, x = nn.Sequential(nn.Conv2d(3, 2, 2)), torch.randn(2, 3, 4, 4)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with netviz.Recorder(model, path=path):
+        train(model, optimizer, 3, x)
+        train(model.to(memory_format=torch.channels_last), optimizer, 2, x)
+    assert np.array_equal(netviz.load(path).layers[0].weight[-1], weights(model))
+
+
+def test_a_clamp_that_begins_to_bite_late_is_in_every_snapshot(path):
+    model = mlp(4, 300, 2)
+    optimizer = torch.optim.Adam(model.parameters(), 0.02)
+    with netviz.Recorder(model, path=path, every=7) as rec:
+        for _ in range(40):
+            model.zero_grad()
+            model[0].weight.sum().backward()
+            optimizer.step()
+            model[0].weight.data.clamp_(min=-0.9)
+            rec.log(loss=1)
+    assert netviz.load(path).layers[0].weight.min(axis=(1, 2))[-4:].tolist() == [np.float32(-0.9)] * 4

@@ -191,8 +191,11 @@ def _brightness(values: Array, *, activations: bool) -> Array:
     """A higher activation is brighter, and a sigmoid's 1 is always full. Of a δ, the size is what matters."""
     if not activations:
         return np.asarray(np.abs(values) / (np.abs(values).max() or 1))
-    low, high = min(values.min(), 0), max(values.max(), 1) if values.max() > 0 else 0
-    return np.asarray((values - low) / ((high - low) or 1))
+    low, high = values.min(), max(values.max(), 1)
+    if low >= 0:
+        return np.asarray(values / high)
+    # Negative values stay dim, unless there are no others, as after a log-softmax.
+    return np.asarray(np.interp(values, [low, 0, high], [0, 0.15 if values.max() > 0 else 1, 1]))
 
 
 def _stadium(width: float, height: float) -> Array:

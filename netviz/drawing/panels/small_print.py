@@ -31,12 +31,15 @@ class SmallPrint:
         wordings = (
             " · ".join(filter(None, [self._sample, when])),
             " · ".join(filter(None, [self._sample, when.rpartition(": ")[2]])),
-            " · ".join(filter(None, [self._sample.rpartition(": ")[2], when.rpartition(": ")[2]])),
-            " · ".join(filter(None, ["a sample" if self._sample else "", when.rpartition(": ")[2]])),
+            " · ".join(filter(None, ["sampled" if self._sample else "", when.rpartition(": ")[2]])),
         )
         if wordings not in self._texts:
             self._texts[wordings] = self._canvas.fit(wordings, self._width)
         self._label.set_text(self._texts[wordings])
+
+    def _are_held_out(self, chosen: list[bool]) -> bool:
+        """Whether these are the held-out curves, beside others."""
+        return not all(chosen) and chosen == [curve.held_out for curve in self._curves]
 
     def _when(self, t: float) -> str:
         def step(curve: Curve) -> str:
@@ -46,9 +49,9 @@ class SmallPrint:
         steps = set(map(step, self._dated))
         if steps <= {"–"}:
             return ""
-        held_out = [curve for curve in self._curves if curve.held_out]
-        if len(steps) == 1 and len(self._dated) == len(self._curves):
+        if len(steps) == 1 and self._are_held_out([id(c) in map(id, self._dated) for c in self._curves]):
+            named = self._are_held_out([bool(curve.sample) for curve in self._curves])
+            return f"{'' if named else 'held-out: '}at step {steps.pop()}"
+        if len(set(map(step, self._curves))) == 1:
             return f"at step {steps.pop()}"
-        if len(steps) == 1 and list(map(id, self._dated)) == list(map(id, held_out)):
-            return f"{'' if self._sample.startswith('held-out') else 'held-out: '}at step {steps.pop()}"
         return f"at steps {' | '.join(map(step, self._curves))}"

@@ -33,7 +33,7 @@ class SilentUpdates:
         """The steps that were made since the last look."""
         before, self._sums = self._sums, checksums(tensors)
         trained, loaded, self.loaded = self._has_new_gradient(tensors), self.loaded, False
-        changed = before != self._sums
+        changed = before != self._sums or (trained and self.count > 0 and _have_diverged(tensors))
         if after_optimizer and self._in_a_row < CONFIRMING:
             self._in_a_row = self._in_a_row + 1 if changed and trained and not loaded else 0
             steps = CONFIRMING if self._in_a_row == CONFIRMING else 0
@@ -57,3 +57,8 @@ class SilentUpdates:
             return False
         before, self._gradient = self._gradient, (weakref.ref(gradient), gradient._version)
         return before is None or before[0]() is not gradient or before[1] != gradient._version
+
+
+def _have_diverged(tensors: list[Tensor]) -> bool:
+    """An update leaves NaN as it is, and is a step all the same."""
+    return any(bool(tensor.data.sum().isnan()) for tensor in tensors)

@@ -49,6 +49,7 @@ class WeightSample:
                 places,
                 [_spread(t, self._whole) for t in self._tensors] or [torch.zeros(1)],
             )
+            self.is_in_order = all(tensor.is_contiguous() for tensor in self._tensors)
             self._one_device = len({view.device for view in self._views}) == 1
         if self._one_device:
             return torch.cat(self._views)
@@ -80,7 +81,7 @@ class Habit:
     def __init__(self) -> None:
         self.is_known = False
         self._looks: dict[int, list[Distance]] = {}
-        self._usual = 0.0
+        self._usual, self._on_cpu = 0.0, True
 
     def explains(self, sample: WeightSample, step: int, *, first: bool) -> bool:
         """Look at the weights. True if they have changed in a way that belongs to the step.
@@ -90,19 +91,23 @@ class Habit:
         """
         earlier, distance = self._looks.get(step - 1, []), sample.distance()
         self._looks = {step - 1: earlier, step: [*self._looks.get(step, []), distance]}
+        self._on_cpu = sample.noted.is_cpu
         if first:
             return distance() > 0
         before = max((look() for look in earlier), default=0.0)
         # On a GPU, asking means waiting, which a loop without such edits is spared.
-        if not (before or self.is_known or sample.noted.is_cpu) or not (size := distance()):
+        if not (before or self.is_known or self._on_cpu) or not (size := distance()):
             return False
         belongs = size <= LARGER * (before or self._usual) or size <= SLIGHT * sample.last_move()
         if belongs and (before or self.is_known):
             self.is_known, self._usual = True, size
         return belongs
 
-    def has_seen_edit(self, step: int) -> bool:
-        return step in self._looks and any(look() for look in self._looks[step])
+    def wants_look_after(self, step: int) -> bool:
+        """If this step had an edit. A GPU is not asked, so there any lone look gets a second."""
+        if not self._looks.get(step):
+            return False
+        return any(look() for look in self._looks[step]) if self._on_cpu else not self._looks.get(step - 1)
 
 
 def checksums(tensors: list[Tensor]) -> list[complex]:

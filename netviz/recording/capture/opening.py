@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -189,4 +190,6 @@ class Opening:
     def _loss_name(self) -> str | None:
         if self.evaluator or self._config.loss_fn is None:
             return self.evaluator.loss_name if self.evaluator else None
-        return name_loss(self._isolation)
+        with suppress(Exception):  # the run does without
+            return name_loss(self._isolation)
+        return None

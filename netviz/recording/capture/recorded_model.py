@@ -50,9 +50,8 @@ class RecordedModel:
         """Remember the weights as this step's. A small model's are all kept, whatever happens next."""
         self.sample.note()
         self.stage.step = None
-        if self._sampled_whole:
-            self._noted = step
-        elif self.stage.small:
+        self._noted = step if self._sampled_whole and self.sample.is_in_order else None
+        if self.stage.small and self._noted is None:
             self.stage.copy_values(step)
 
     def snapshot(self, step: int) -> Callable[[], dict[str, Array]]:

@@ -140,8 +140,7 @@ class Stage:
 
     def lies_as(self, tensors: list[Tensor]) -> bool:
         """Whether the row of values is just these tensors, flattened and joined."""
-        same = self._plain is not None and list(map(id, self._plain)) == list(map(id, tensors))
-        return same and all(tensor.is_contiguous() for tensor in tensors)
+        return self._plain is not None and list(map(id, self._plain)) == list(map(id, tensors))
 
     def copy_values(self, step: int, row: Tensor | None = None) -> None:
         if row is not None:

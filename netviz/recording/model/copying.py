@@ -9,6 +9,7 @@ import dis
 import queue
 import random
 import sysconfig
+import warnings
 import weakref
 from array import array
 from collections import deque
@@ -79,7 +80,10 @@ class Copier:
         if kind in ATOMS:
             return value
         known = self._copies.get(id(value))
-        made: T = known[1] if known else _way_to_copy(kind)(self, value)  # type: ignore[arg-type]
+        try:
+            made: T = known[1] if known else _way_to_copy(kind)(self, value)  # type: ignore[arg-type]
+        except Exception:  # what cannot be copied is shared
+            made = self._keep(value, value)
         if (known or made is not value) and kind not in (FunctionType, tuple):
             self.reached.add(id(value))
         return made
@@ -186,14 +190,11 @@ class Copier:
 
     def _rebuilt(self, value: Any) -> Any:
         """A container or generator of any class, through the recipe by which it is pickled."""
-        try:
-            if isinstance(value, CONTAINERS) and len(value) > LONGEST:
-                return self._keep(value, copy.copy(value))
-            recipe: Any = (*value.__reduce_ex__(4), None, None, None)
-            make, args, state, items, pairs = recipe[:5]
-            made = self._keep(value, make(*map(self, args)))
-        except Exception:
-            return value
+        if isinstance(value, CONTAINERS) and len(value) > LONGEST:
+            return self._keep(value, copy.copy(value))
+        recipe: Any = (*value.__reduce_ex__(4), None, None, None)
+        make, args, state, items, pairs = recipe[:5]
+        made = self._keep(value, make(*map(self, args)))
         if state is not None and hasattr(made, "__setstate__"):
             made.__setstate__(self(state))
         else:
@@ -204,12 +205,14 @@ class Copier:
             made[self(key)] = self(item)
         return made
 
+    def _iterator(self, value: Any) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # Python 3.12 deprecates the recipes of itertools
+            return self._rebuilt(value)
+
     def _instance(self, value: Any) -> Any:
+        """This raises for a lock, a file or anything else whose state is not Python's."""
         kind: Any = type(value)
-        try:
-            made: Any = self._keep(value, object.__new__(_without_finalizer(kind)))
-        except TypeError:  # a lock, a file, a running generator: its state is not Python's
-            return value
+        made: Any = self._keep(value, object.__new__(_without_finalizer(kind)))
         self._attributes(value, made)
         return made
 
@@ -234,7 +237,8 @@ class Copier:
     def _queue(self, value: "queue.Queue[Any]") -> Any:
         """No thread serves the copy, so it must never wait."""
         made = self._instance(value)
-        made.maxsize, made.get = 0, lambda *_, **__: queue.Queue.get(made, block=False)
+        made.maxsize, made.join = 0, lambda: None
+        made.get = lambda *_, **__: queue.Queue.get(made, block=False)
         return made
 
     def _attributes(self, value: object, made: object) -> None:
@@ -270,8 +274,9 @@ def _way_to_copy(kind: type) -> Callable[[Copier, Any], Any]:
         return Copier._module
     if issubclass(kind, queue.Queue):
         return Copier._queue
-    iterates = kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__")
-    if iterates or issubclass(kind, (*CONTAINERS, *GENERATORS, partial, SimpleNamespace)):
+    if kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__"):
+        return Copier._iterator
+    if issubclass(kind, (*CONTAINERS, *GENERATORS, partial, SimpleNamespace)):
         return Copier._rebuilt
     return Copier._same if kind.__module__.startswith(MACHINERY) else Copier._instance
 

@@ -61,8 +61,8 @@ class Evaluator:
         self._held_out = held_out_rows(probe, sample)
         self._order = np.argsort(np.concatenate([part.rows for part in self._parts]))
 
-        asked, shifts, widths = zip(*isolation.run(self._ask), strict=True)
-        reading = read(list(asked), look.clues(probe.kind, shifts=all(shifts)))
+        asked, echoes, widths = zip(*isolation.run(self._ask), strict=True)
+        reading = read(list(asked), look.clues(probe.kind, echoes=all(echoes)))
         targets = None if reading.targets is None else reading.targets[self._order]
         self._reading = replace(reading, targets=targets)
         if reading.doubt:
@@ -75,12 +75,17 @@ class Evaluator:
         self._describe(probe, sample, list(widths))
 
     def _ask(self, copier: Copier) -> list[tuple[dict[Layout, Evidence], bool, list[torch.Size]]]:
-        found = []
+        found, answer, sizes = [], None, None
         for part in self._parts:
-            answer = self._answer(part.batch, len(part.rows), copier)
+            before, sizes = sizes, [tensor.shape for tensor in tensors_in(part.batch)]
+            if answer and sizes == before and isinstance(part.batch, Prepared):
+                # The loss is asked at random outputs, so only their shapes matter.
+                answer = Answer(answer.outputs, copier(part.batch.targets))
+            else:
+                answer = self._answer(part.batch, len(part.rows), copier)
             asked = evidence(answer, len(part.rows), self._look.axes, self._loss, copier)
             shapes = [tensor.shape for tensor in tensors_in(answer.outputs)]
-            found.append((asked, self._look.shifts(part.batch, answer), shapes))
+            found.append((asked, self._look.echoes(part.batch, answer), shapes))
         return found
 
     def _answer(self, batch: Any, rows: int, copier: Copier) -> Answer:

@@ -83,7 +83,7 @@ class FirstLook:
             self._isolation, scores, None if targets is None else self._loss.fitted(targets, scores)
         )
 
-    def clues(self, kind: Kind | None, *, shifts: bool) -> Clues:
+    def clues(self, kind: Kind | None, *, echoes: bool) -> Clues:
         scores, axis = self._scores, self.network.unit_axis
         traced = axis is not None and self._main == 0 and isinstance(self._split.caller, UsualCall)
         return Clues(
@@ -96,23 +96,27 @@ class FirstLook:
             activation=self.activation,
             unit_axis=axis % scores.ndim if traced and axis is not None else None,
             loss=self.loss_name,
-            shifts=shifts,
+            shifts=echoes and self._may_shift(),
         )
 
-    def shifts(self, batch: Any, answer: Answer) -> bool:
-        """Whether the targets are a language model's own inputs. Its own loss tells if it is a causal one."""
-        tokens, labels, scores = self._split.caller.tokens(batch), answer.targets, answer.scores
-        if not (isinstance(labels, Tensor) and isinstance(scores, Tensor)) or tokens is None:
+    def echoes(self, batch: Any, answer: Answer) -> bool:
+        """Whether the targets are a language model's own inputs."""
+        tokens, labels = self._split.caller.tokens(batch), answer.targets
+        if tokens is None or not isinstance(labels, Tensor) or tokens.shape != labels.shape:
             return False
-        if not tokens.shape == labels.shape == scores.shape[:-1] or labels.ndim != 2:
+        return bool(((tokens.to(labels.device) == labels) | (labels == IGNORED)).all())
+
+    def _may_shift(self) -> bool:
+        """A model's own loss tells a causal one from a masked one."""
+        scores, labels, loss = self._scores, self._target, self._answer.own_loss
+        if labels is None or labels.ndim != 2 or labels.shape != scores.shape[:-1]:
             return False
-        labels = labels.to(scores.device)
-        if not ((tokens.to(scores.device) == labels) | (labels == IGNORED)).all():
-            return False
-        if answer.own_loss is None or answer.own_loss.isnan().any():
+        if loss is None or loss.isnan().any():
             return True
-        unshifted = nn.functional.cross_entropy(scores.flatten(0, 1), labels.flatten().long())
-        return not torch.isclose(unshifted, answer.own_loss.mean().to(unshifted), rtol=1e-5).item()
+        unshifted = nn.functional.cross_entropy(
+            scores.flatten(0, 1), labels.flatten().long().to(scores.device)
+        )
+        return not torch.isclose(unshifted, loss.mean().to(unshifted), rtol=1e-5).item()
 
     def sums(self) -> bool:
         """Whether the loss of a batch taken twice is twice its loss."""

@@ -87,7 +87,7 @@ def _tried(
 ) -> Split:
     rows = np.resize(random_positions(source.population, FEW), FEW)
     batches = source.batches([rows, rows[:2], rows[2:], rows[[0, 0, 2, 2]]])
-    caller = find_caller(model, probe.call, batches[0], isolation, own_loss)
+    caller = find_caller(model, probe.call, batches[1], isolation, own_loss)
     few, first, second, doubled = map(caller.prepare, batches)
 
     def outputs(batch: Any, times: int = 1) -> list[Tensor]:

@@ -4,7 +4,7 @@ Ctrl-C only ever lands in the main thread, so it cannot tear a record that is wr
 """
 
 import os
-from threading import Event, Lock, Thread
+from threading import Event, Lock, Thread, current_thread
 from typing import Protocol
 
 NAME = "netviz journal"
@@ -66,8 +66,7 @@ class JournalThread:
             pass
 
     def _work(self) -> None:
-        thread = self._thread
-        while self._thread is thread:
+        while self._thread is current_thread():
             self._wake.wait(TICK)
             self._wake.clear()
             with self._lock:

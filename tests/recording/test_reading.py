@@ -328,3 +328,15 @@ def test_an_endless_stream_is_sampled_over_a_stated_length(path, monkeypatch, ba
     probe = probed(path, mlp(4, 3), Probe(stream, rows=30), CE)[0].probe
     assert probe.sample == "30 of the first 300 examples"
     assert probe.targets.tolist() == (probe.rows // 100).tolist() and len(set(probe.targets)) == 3
+
+
+@pytest.mark.parametrize("kind", [torch.bool, torch.float32])
+def test_a_mask_that_the_model_hands_to_its_loss(path, kind, either_way):
+    model = Net(lambda net, x: (net.a(x), (x > 2).to(kind)), a=tagger(7))
+
+    def loss_fn(outputs, targets):
+        return (F.cross_entropy(outputs[0].mT, targets, reduction="none") * outputs[1]).sum()
+
+    labels = TOKENS.roll(1, 0)
+    _, found = probed(path, model, (TOKENS, labels), loss_fn)
+    assert found["label_accuracy"] == near((model.a(TOKENS).argmax(-1) == labels)[TOKENS > 2])

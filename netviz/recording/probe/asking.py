@@ -110,7 +110,9 @@ def _gradients(
     The draws lie between 0 and 1, where every loss is defined. Each has its mirror image, so that an
     answer that one draw gets right by a wide margin, the next gets wrong.
     """
-    real = [n for n, output in enumerate(outputs) if output.is_floating_point()]
+    real = [
+        n for n, output in enumerate(outputs) if output.is_floating_point() and not (n and _is_mask(output))
+    ]
     generator, found = torch.Generator().manual_seed(0), {n: list[Tensor]() for n in real}
     values: dict[int, Tensor] = {}
     for draw in range(DRAWS if sum(outputs[n].numel() for n in real) <= MANY_VALUES else 1):
@@ -130,6 +132,11 @@ def _gradients(
             if gradient is not None:
                 found[n].append(gradient.nan_to_num())
     return found
+
+
+def _is_mask(output: Tensor) -> bool:
+    """A model may hand its loss the positions to count, and those must stay as they are."""
+    return bool(((output == 0) | (output == 1)).all() and output.any())
 
 
 def stacked(parts: list[Array], fill: float) -> Array:

@@ -15,6 +15,7 @@ from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
+from netviz.recording.model.stock import is_stock
 from netviz.recording.probe.asking import Evidence, Layout, evidence
 from netviz.recording.probe.budget import plan
 from netviz.recording.probe.calling import Answer, Prepared, UsualCall
@@ -75,14 +76,15 @@ class Evaluator:
         self._describe(probe, sample, list(widths))
 
     def _ask(self, copier: Copier) -> list[tuple[dict[Layout, Evidence], bool, list[torch.Size]]]:
-        found, answer, sizes = [], None, None
+        found, answer, before = [], None, list[torch.Size]()
+        # Torch's own losses read nothing but the outputs, and those are replaced by random ones.
+        shapes_suffice = not self._loss.is_given or is_stock(self._isolation.loss_fn)
         for part in self._parts:
-            before, sizes = sizes, [tensor.shape for tensor in tensors_in(part.batch)]
-            if answer and sizes == before and isinstance(part.batch, Prepared):
-                # The loss is asked at random outputs, so only their shapes matter.
+            sizes = [tensor.shape for tensor in tensors_in(part.batch)]
+            if answer and shapes_suffice and sizes == before and isinstance(part.batch, Prepared):
                 answer = Answer(answer.outputs, copier(part.batch.targets))
             else:
-                answer = self._answer(part.batch, len(part.rows), copier)
+                answer, before = self._answer(part.batch, len(part.rows), copier), sizes
             asked = evidence(answer, len(part.rows), self._look.axes, self._loss, copier)
             shapes = [tensor.shape for tensor in tensors_in(answer.outputs)]
             found.append((asked, self._look.echoes(part.batch, answer), shapes))

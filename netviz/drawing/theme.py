@@ -42,7 +42,7 @@ class Theme:
         middle = mix(self.negative, self.positive, 0.5)
         if np.ptp(middle[:3]) <= GREY:
             return mix(self.negative, self.positive, share)
-        grey = np.append(np.full(3, middle[:3].max()), 255).astype(np.uint8)
+        grey = np.array([*[middle[:3].max()] * 3, 255], np.uint8)
         share = np.asarray(share, float)
         sides = (mix(grey, colour, np.abs(2 * share - 1)) for colour in (self.negative, self.positive))
         return np.where((share < 0.5)[..., None], *sides)

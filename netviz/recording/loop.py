@@ -58,7 +58,7 @@ class Loop:
         self.rounds, self._silent, self._habit = Rounds(optimizers), SilentUpdates(), Habit()
         self._given, self._announced = bool(optimizers), False
         self._open = self._updating = self._looking = self._counted_by_log = False
-        self._last_load = self._last_hold = -LOADS_APART
+        self._last_load = self._last_hold = self._amended_at_log = -LOADS_APART
         self._wired = isinstance(config.model, nn.Module)
         self._waiting: Listener | None = None
 
@@ -186,6 +186,7 @@ class Loop:
         if rounds.count and rounds.logs == 1:
             if self._habit.is_known:
                 self._amend()
+                self._amended_at_log = self.step
         elif not self._announced and (not rounds.count or rounds.logs > rounds.most_logs):
             self._count_silent_updates(placed_at)
 
@@ -260,8 +261,13 @@ class Loop:
         model, habit, looks = self.recording.model, self._habit, self._looking or at_the_end
         if model is None or not self._open or not (looks or habit.is_known):
             return
+        after_log = self._amended_at_log == self.step
+        if after_log and at_the_end and habit.outlasts_log is False:
+            return
         first = self.rounds.count == 1 and not at_the_end
         belongs = not looks or habit.explains(model.sample, self.step, first=first)
+        if after_log and looks:
+            habit.outlasts_log = habit.outlasts_log or belongs
         if belongs and not model.structure.has_changed():
             self.recording.capture(self.step)
 

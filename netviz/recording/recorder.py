@@ -16,6 +16,7 @@ from torch.optim import Optimizer
 from netviz.errors import NetvizError
 from netviz.recording import process, watching
 from netviz.recording.capture.optimizers import StepHooks, find_optimizers
+from netviz.recording.compiler import uncompiled
 from netviz.recording.config import LossFunction, RecorderConfig
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
@@ -177,7 +178,7 @@ class Recorder:
         try:
             if loop.recording.writer.error:
                 raise loop.recording.writer.error
-            action(loop, *args)
+            uncompiled(action, loop, *args)
         except Exception as error:
             self._fail(error)
             return None

@@ -7,17 +7,16 @@ set and `Module.load_state_dict` is wrapped, and both are given back when the la
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import torch
 from torch import nn
-from torch.compiler import is_compiling
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from netviz.recording.capture.optimizers import Arguments, StepHooks, tensor_ids
+from netviz.recording.compiler import uncompiled
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.tensors import capturing
@@ -66,8 +65,8 @@ def remove(watcher: Watcher) -> None:
 
 
 def _install() -> None:
-    _installed.callback(register_optimizer_step_pre_hook(_before_step).remove)
-    _installed.callback(register_optimizer_step_post_hook(_after_step).remove)
+    _installed.callback(register_optimizer_step_pre_hook(partial(uncompiled, _before_step)).remove)
+    _installed.callback(register_optimizer_step_post_hook(partial(uncompiled, _after_step)).remove)
     load = nn.Module.load_state_dict
 
     @wraps(load)
@@ -88,8 +87,6 @@ def _install() -> None:
 
 
 def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments | None:
-    if is_compiling():
-        return _enter_uncompiled(optimizer, args, kwargs)
     watcher = _steady.get(id(optimizer))
     if watcher and watcher.loop.steady is optimizer and len(args) == 1 and not kwargs:
         try:
@@ -103,8 +100,6 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
 
 
 def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    if is_compiling():
-        return _leave_uncompiled(optimizer)
     watcher = _steady.get(id(optimizer))
     if watcher is None or not watcher.quick:
         return _leave(optimizer)
@@ -134,11 +129,6 @@ def _leave(optimizer: Optimizer) -> None:
             _steady[id(optimizer)] = watchers[0]
         else:
             _steady.pop(id(optimizer), None)
-
-
-# Inside a compiled step, torch would compile the recorder too. This form imports the compiler only then.
-_enter_uncompiled = torch._compile._disable_dynamo(_enter)
-_leave_uncompiled = torch._compile._disable_dynamo(_leave)
 
 
 def _before_load(module: nn.Module) -> None:

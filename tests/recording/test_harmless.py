@@ -174,6 +174,19 @@ def test_a_compiled_loss_and_a_compiled_optimizer(path):
     assert connections(run) == {"x > first", "first > last"}
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
+def test_a_compiled_step_does_not_compile_the_recorder(path):
+    torch.compiler.reset()
+    model, x = Chain(), torch.randn(5, 4)
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
+    step = torch.compile(optimizer.step, backend="eager")
+    with netviz.Recorder(model, optimizer, path, every=3, probe=x):
+        for _ in range(7):
+            any_loss(model(x)).backward()
+            step()
+    assert torch.is_grad_enabled() and netviz.load(path).probe.steps.tolist() == [0, 3, 6, 7]
+
+
 def test_data_parallel_lends_no_prefix(path):
     model = nn.DataParallel(Chain())
     optimizer = torch.optim.SGD(model.parameters(), 0.1)

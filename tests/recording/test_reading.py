@@ -340,3 +340,25 @@ def test_a_mask_that_the_model_hands_to_its_loss(path, kind, either_way):
     labels = TOKENS.roll(1, 0)
     _, found = probed(path, model, (TOKENS, labels), loss_fn)
     assert found["label_accuracy"] == near((model.a(TOKENS).argmax(-1) == labels)[TOKENS > 2])
+
+
+@pytest.mark.parametrize("form", ["a list", "a list with a call", "a stream of objects"])
+def test_examples_that_come_as_batches(path, form):
+    model, batches = mlp(4, 3), list(DataLoader(TensorDataset(X, Y), 16))
+    objects = (SimpleNamespace(x=x, y=y) for x, y in batches)
+    probe = {
+        "a list": batches,
+        "a list with a call": Probe(batches, call=lambda model, b: (model(b[0]), b[1])),
+        "a stream of objects": Probe(objects, call=lambda model, b: (model(b.x), b.y)),
+    }[form]
+    _, found = probed(path, model, probe, CE)
+    assert found == {"accuracy": near(model(X).argmax(1) == Y), "loss": near(CE(model(X), Y))}
+
+
+@pytest.mark.parametrize("loader", [False, True])
+def test_a_call_that_scores_only_some_rows(path, loader):
+    model, chosen = mlp(4, 3), torch.arange(60) % 3 == 1
+    data = DataLoader(TensorDataset(X, Y, chosen), 16) if loader else (X, Y, chosen)
+    _, found = probed(path, model, Probe(data, call=lambda model, b: (model(b[0])[b[2]], b[1][b[2]])), CE)
+    scores, truth = model(X)[chosen], Y[chosen]
+    assert found == {"accuracy": near(scores.argmax(1) == truth), "loss": near(CE(scores, truth))}

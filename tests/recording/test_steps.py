@@ -499,3 +499,21 @@ def test_a_clamp_that_begins_to_bite_late_is_in_every_snapshot(path):
             model[0].weight.data.clamp_(min=-0.9)
             rec.log(loss=1)
     assert netviz.load(path).layers[0].weight.min(axis=(1, 2))[-4:].tolist() == [np.float32(-0.9)] * 4
+
+
+@pytest.mark.parametrize("clamps", [False, True])
+def test_averaged_weights_that_lie_close_are_no_part_of_the_last_step(path, clamps):
+    model = mlp(4, 3, 2)
+    optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    with netviz.Recorder(model, path=path, every=100) as rec:
+        for _ in range(8):
+            before = copy.deepcopy(model.state_dict())
+            train(model, optimizer, 1, X)
+            for tensor in model.parameters() if clamps else ():
+                tensor.data.clamp_(-0.1, 0.1)
+            rec.log(loss=1)
+        last = weights(model)
+        through_data(
+            model, {name: (before[name] + now) / 2 - 0.01 for name, now in model.state_dict().items()}
+        )
+    assert np.array_equal(netviz.load(path).layers[0].weight[-1], last)

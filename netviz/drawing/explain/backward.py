@@ -95,7 +95,7 @@ def _hidden(stage: Stage, learning: Learning, layer: int) -> Beat:
     after, amber = layer + 1, stage.canvas.theme.loss
     here, there = learning.gradients[layer - 1 : after]
     dense, units, downstream = stage.story.chain.layers[layer], stage.units(layer), stage.units(after)
-    page = stage.page(f"δ travels back and sums in {stage.columns[layer].caption}", units, downstream)
+    page = stage.page(f"{stage.columns[layer].caption}: δ travels back and sums", units, downstream)
     slope = f" × {_slope_name(stage, layer)}" if stage.story.chain.layers[layer - 1].activation.slope else ""
     own: list[Piece] = [(f"        δ^{{{layer}}}", amber), f" = sum{slope}"] if slope else []
     page.formula("sum = ", (f"δ^{{{after}}}", amber), f"·(W^{{{after}}})^{{T}}", *own)

@@ -23,7 +23,7 @@ def _layer(stage: Stage, layer: int) -> Beat:
     symbol = dense.activation.symbol
     scaled = layer == 1 and stage.story.chain.probe.info.input_scaling
 
-    page = stage.page(f"One matrix product in {stage.columns[layer].caption}", inputs, neurons)
+    page = stage.page(f"{stage.columns[layer].caption}: one matrix product", inputs, neurons)
     bias = "" if dense.b is None else f" + {b}"
     page.formula(
         f"{z} = ", (X, blue), f"·{W}{bias}        ", (a, blue), f" = {symbol}({z})" if symbol else f" = {z}"

@@ -13,7 +13,6 @@ SAMPLED = 512
 """The values watched of each tensor. Torch's own count of changes misses those made through `.data`."""
 LARGER = 10
 """An edit this many times the loop's usual one is something else."""
-SLIGHT = 1.01
 
 Distance = Callable[[], float]
 """Waits for the device only if it is called."""
@@ -38,9 +37,13 @@ class WeightSample:
         """The largest change since the note."""
         return _distance(self.noted, self._read())
 
-    def last_move(self) -> float:
-        """The largest change between the last two notes."""
-        return _distance(self._earlier, self.noted)()
+    def is_taken_back(self) -> bool:
+        """Whether a few values have gone back toward where the step found them, as under a clamp."""
+        now, noted, earlier = self._read(), self.noted, self._earlier
+        if not now.shape == noted.shape == earlier.shape or now.dtype != noted.dtype:
+            return False
+        between = (torch.minimum(earlier, noted) <= now) & (now <= torch.maximum(earlier, noted))
+        return bool(between.all() and 2 * (now != noted).sum() < len(now))
 
     def _read(self) -> Tensor:
         places = list(map(Tensor.data_ptr, self._tensors))
@@ -82,12 +85,14 @@ class Habit:
         self.is_known = False
         self._looks: dict[int, list[Distance]] = {}
         self._usual, self._on_cpu = 0.0, True
+        self.outlasts_log: bool | None = None
+        """Whether edits come after the step's `log` call, once that has been seen."""
 
     def explains(self, sample: WeightSample, step: int, *, first: bool) -> bool:
         """Look at the weights. True if they have changed in a way that belongs to the step.
 
         An edit belongs if the step before had one too. After the `first` step, that is taken on trust.
-        So does one that takes back no more than the step has moved, as a clamp that has just begun to bite.
+        So does a clamp that has just begun to bite.
         """
         earlier, distance = self._looks.get(step - 1, []), sample.distance()
         self._looks = {step - 1: earlier, step: [*self._looks.get(step, []), distance]}
@@ -98,7 +103,7 @@ class Habit:
         # On a GPU, asking means waiting, which a loop without such edits is spared.
         if not (before or self.is_known or self._on_cpu) or not (size := distance()):
             return False
-        belongs = size <= LARGER * (before or self._usual) or size <= SLIGHT * sample.last_move()
+        belongs = size <= LARGER * (before or self._usual) or sample.is_taken_back()
         if belongs and (before or self.is_known):
             self.is_known, self._usual = True, size
         return belongs

@@ -16,7 +16,7 @@ from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.config import RecorderConfig
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import parameters
-from netviz.recording.probe.evaluation import Evaluator
+from netviz.recording.probe.evaluation import Evaluator, evaluator_for
 from netviz.recording.probe.losses import name_loss
 from netviz.recording.tracing.calls import Call, Listener
 from netviz.recording.warning import warn
@@ -113,7 +113,7 @@ class Opening:
         config = self._config
         if config.probe is None or not isinstance(config.model, nn.Module):
             return
-        self.evaluator = self.evaluator or Evaluator(config.probe, config.model, self._isolation)
+        self.evaluator = self.evaluator or evaluator_for(config.probe, config.model, self._isolation)
         tensors = self.tensors
         sums = checksums(tensors)
         moved = [id(t) for t, old, new in zip(tensors, self._sums or (), sums, strict=False) if old != new]

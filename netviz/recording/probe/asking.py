@@ -37,7 +37,7 @@ class Layout:
     def by_row(self, tensor: Tensor, rows: int) -> Tensor:
         """(rows, values), of a tensor that is shaped like the output less its classes."""
         axis = self.row_axis - (self.class_axis is not None and self.class_axis < self.row_axis)
-        return (tensor.movedim(axis, 0) if axis else tensor).reshape(rows, -1)
+        return (tensor.movedim(axis, 0) if axis else tensor).reshape(rows, tensor.numel() // rows)
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _layouts(
         if row_axis is None or output.is_complex():
             continue
         for m, target in enumerate(targets):
-            if target.numel() % rows or not target.numel() or target.is_complex():
+            if target.numel() % rows or target.is_complex():
                 continue
             if output.numel() == target.numel():
                 yield Layout(n, row_axis, None, m)

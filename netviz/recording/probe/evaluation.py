@@ -39,6 +39,18 @@ JOINED_BYTES = 64e6
 PREFIXES = {False: "", True: "val_"}
 
 
+def evaluator_for(given: Any, model: nn.Module, isolation: Isolation) -> "Evaluator":
+    """A list holds examples, or else batches of them."""
+    try:
+        return Evaluator(given, model, isolation)
+    except Exception:
+        probe = as_probe(given)
+        if isinstance(probe.inputs, list):
+            with suppress(Exception):
+                return Evaluator(replace(probe, inputs=iter(probe.inputs)), model, isolation)
+        raise
+
+
 class Evaluator:
     """A probe that has been read: its sample, the meaning of the outputs, and how its loss adds up."""
 

@@ -15,7 +15,6 @@ from netviz.recording.probe.asking import Layout
 from netviz.recording.probe.calling import Answer, UsualCall
 from netviz.recording.probe.examples import Batches, Rows, WithTargets, length
 from netviz.recording.probe.losses import ProbeLoss, joined, name_loss
-from netviz.recording.probe.parts import example_counts
 from netviz.recording.probe.probe import HOW_TO_CALL
 from netviz.recording.probe.reading import Clues
 from netviz.recording.probe.splitting import FEW, Split
@@ -23,6 +22,8 @@ from netviz.recording.tensors import replace_tensors, tensors_in
 from netviz.recording.tracing.calls import Call, Listener
 from netviz.recording.tracing.network import find_network
 from netviz.runfile.header import Kind
+
+MOST_COUNTED = 64
 
 
 class FirstLook:
@@ -39,7 +40,7 @@ class FirstLook:
         self._main = next(n for n, tensor in enumerate(self.outputs) if tensor is scores)
         self._scores, self._target = scores, next(tensors_in(answer.targets), None)
 
-        self.counts = example_counts(split.source, len(scores)) if isinstance(split.source, Batches) else []
+        self.counts = self._count(split.source) if isinstance(split.source, Batches) else []
         self.rows = self.counts[0] if self.counts else FEW
         self.knows_rows = split.axes[self._main] is not None
         """Otherwise each example goes through the model alone, and all the outputs are its own."""
@@ -74,6 +75,16 @@ class FirstLook:
             sizes = {size for tensor in tensors_in(answer.scores) for size in tensor.shape}
             if targets not in sizes and targets % inputs and not self._loss.is_given:
                 raise NetvizError(f"The probe has {inputs:,} inputs but {targets:,} targets.")
+
+    def _count(self, source: Batches) -> list[int]:
+        """Each batch has an example for each row of its outputs. If it hides how many, the model is asked."""
+        caller = self._split.caller
+        if len(source.whole) == 1:
+            return [len(self._scores)]
+        if length(source.whole[0]) == len(self._scores) > 1:
+            return list(map(length, source.whole))
+        batches = map(caller.prepare, source.whole[:MOST_COUNTED])
+        return self._isolation.run(lambda copier: [length(caller(batch, copier).scores) for batch in batches])
 
     def _name_loss(self) -> str | None:
         if not self._loss.is_given:

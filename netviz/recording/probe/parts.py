@@ -8,7 +8,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.recording.probe.description import held_out_rows
-from netviz.recording.probe.examples import Batches, Items, Sample, length, random_positions
+from netviz.recording.probe.examples import Batches, Items, Sample, random_positions
 from netviz.recording.probe.probe import Probe
 from netviz.recording.probe.splitting import Split
 
@@ -22,17 +22,6 @@ class Part:
     """Its examples' places in the sample."""
 
 
-def example_counts(source: Batches, output_rows: int) -> list[int]:
-    """How many examples each batch holds, given the rows of the first one's output.
-
-    A lone batch, such as a whole graph, has one for each row. Batches that hide theirs count as one each.
-    """
-    if len(source.whole) == 1:
-        return [output_rows]
-    counts = list(map(length, source.whole))
-    return counts if output_rows == counts[0] else [1] * len(counts)
-
-
 def cut(
     probe: Probe, split: Split, rows: int, chunk: int | None, counts: list[int]
 ) -> tuple[Sample, list[Part]]:
@@ -42,7 +31,9 @@ def cut(
         starts = np.cumsum([0, *counts])
         chosen = random_positions(len(counts), ceil(rows * len(counts) / starts[-1]))
         positions = np.concatenate([np.arange(starts[n], starts[n + 1]) for n in chosen])
-        sample = Sample(positions, positions, int(starts[-1]), source.endless)
+        sample = Sample(
+            positions, positions, int(starts[-1]), source.endless or len(counts) < len(source.whole)
+        )
         groups = np.split(np.arange(len(positions)), np.cumsum([counts[n] for n in chosen])[:-1])
         batches = [source.whole[n] for n in chosen]
     else:

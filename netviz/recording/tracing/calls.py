@@ -17,6 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from netviz.recording.compiler import uncompiled
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import is_compiled, unwrap
 from netviz.recording.tensors import capturing, map_tensors, tensors_in
@@ -130,7 +131,7 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         for listener, call in zip(hearing, calls, strict=False):
             if call and call.training and (around := listener._around):
                 listener._around = None
-                afterwards.append(around())
+                afterwards.append(uncompiled(around))
     for listener in hearing:
         listener._inside = True
     if is_compiled(module):
@@ -146,7 +147,7 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         call.outputs = [weakref.ref(tensor) for tensor in tensors_in(result)]
     for after in afterwards:
         with suppress(Exception):
-            after()
+            uncompiled(after)
     return result
 
 

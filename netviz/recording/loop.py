@@ -92,8 +92,7 @@ class Loop:
         if model is None or self._updating or model.structure.has_changed():
             return False
         if self._looking:
-            self._amend()
-            if self._habit.wants_look_after(self.step):
+            if not model.sample.is_certainly_as_noted():
                 return False
             self._looking = False
             recording.commit()
@@ -110,10 +109,9 @@ class Loop:
         recording, self._updating = self.recording, False
         assert recording.model
         self.rounds.repeat()
-        self.step += 1
+        self.step, self.expects_log = self.step + 1, self._wired
         if self.step < recording.due and monotonic() < recording.stale:
             recording.model.note(self.step)
-            self.expects_log = self._wired
         elif recording.capture(self.step):
             self._looking = True
             if recording.owes_evaluation:

@@ -7,11 +7,14 @@ set and `Module.load_state_dict` is wrapped, and both are given back when the la
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import torch
 from torch import nn
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
+from torch.compiler import is_compiling
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
@@ -20,6 +23,8 @@ from netviz.recording.compiler import uncompiled
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.tensors import capturing
+
+HAS_CUDA = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 
 
 @dataclass(eq=False)
@@ -65,8 +70,8 @@ def remove(watcher: Watcher) -> None:
 
 
 def _install() -> None:
-    _installed.callback(register_optimizer_step_pre_hook(partial(uncompiled, _before_step)).remove)
-    _installed.callback(register_optimizer_step_post_hook(partial(uncompiled, _after_step)).remove)
+    _installed.callback(register_optimizer_step_pre_hook(_before_step).remove)
+    _installed.callback(register_optimizer_step_post_hook(_after_step).remove)
     load = nn.Module.load_state_dict
 
     @wraps(load)
@@ -83,14 +88,16 @@ def _install() -> None:
     _installed.callback(give_back)
 
 
-# These run inside every optimizer's step, and must never raise there.
+# These run inside every optimizer's step, and must never raise there. Each call that they save counts.
 
 
 def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments | None:
+    if is_compiling() or get_eval_frame_callback():
+        return uncompiled(_enter, optimizer, args, kwargs)
     watcher = _steady.get(id(optimizer))
     if watcher and watcher.loop.steady is optimizer and len(args) == 1 and not kwargs:
         try:
-            plain = "found_inf" not in optimizer.__dict__ and not capturing()
+            plain = "found_inf" not in optimizer.__dict__ and not (HAS_CUDA and capturing())
             watcher.quick = plain and watcher.loop.begin_quickly(optimizer)
         except Exception:
             watcher.quick = False
@@ -100,6 +107,8 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
 
 
 def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if is_compiling() or get_eval_frame_callback():
+        return uncompiled(_leave, optimizer)
     watcher = _steady.get(id(optimizer))
     if watcher is None or not watcher.quick:
         return _leave(optimizer)

@@ -37,6 +37,11 @@ class WeightSample:
         """The largest change since the note."""
         return _distance(self.noted, self._read())
 
+    def is_certainly_as_noted(self) -> bool:
+        """False also on a GPU, where asking would mean waiting."""
+        now = self._read()
+        return now.is_cpu and self.noted.is_cpu and torch.equal(now, self.noted)
+
     def is_taken_back(self) -> bool:
         """Whether a few values have gone back toward where the step found them, as under a clamp."""
         now, noted, earlier = self._read(), self.noted, self._earlier
@@ -48,10 +53,8 @@ class WeightSample:
     def _read(self) -> Tensor:
         places = list(map(Tensor.data_ptr, self._tensors))
         if places != self._places:
-            self._places, self._views = (
-                places,
-                [_spread(t, self._whole) for t in self._tensors] or [torch.zeros(1)],
-            )
+            self._places = places
+            self._views = [_spread(tensor, self._whole) for tensor in self._tensors] or [torch.zeros(1)]
             self.is_in_order = all(tensor.is_contiguous() for tensor in self._tensors)
             self._one_device = len({view.device for view in self._views}) == 1
         if self._one_device:

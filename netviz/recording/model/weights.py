@@ -113,13 +113,15 @@ class Structure:
         self._lazy = [tensor for tensor in parameters(model) if is_lazy(tensor)]
         self._members = [member for table in self._tables for member in table.values()]
         """Held, so that no newcomer gets the id of one."""
-        self._views = [table.values() for table in self._tables]
+        self._views = [table.values() for table in self._tables if table]
+        self._empty = [table for table in self._tables if not table]
         self._ids = list(map(id, self._members))
         self._shapes = list(map(_shape, self.tensors))
 
     def has_changed(self) -> bool:
         return (
             list(map(id, chain.from_iterable(self._views))) != self._ids
+            or any(self._empty)
             or list(map(_shape, self.tensors)) != self._shapes
             or (bool(self._lazy) and not all(map(is_lazy, self._lazy)))
         )

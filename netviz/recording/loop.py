@@ -1,8 +1,8 @@
-"""Following a training loop: what counts as a step, and which weights are that step's."""
+"""Following a training loop: what counts as a step."""
 
 import sys
 import threading
-from collections.abc import Callable, KeysView, Mapping
+from collections.abc import KeysView, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
@@ -12,22 +12,19 @@ from torch import nn
 from torch.optim import Optimizer
 
 from netviz.recording.capture.by_hand import SilentUpdates
-from netviz.recording.capture.edits import Habit, changes
 from netviz.recording.capture.opening import Opening
 from netviz.recording.capture.steps import Rounds
 from netviz.recording.config import RecorderConfig
 from netviz.recording.model.models import parameters
+from netviz.recording.open_step import OpenStep
 from netviz.recording.provenance import optimizer_settings
 from netviz.recording.recording import Recording
 from netviz.recording.tensors import capturing
-from netviz.recording.tracing.calls import Listener
 from netviz.recording.warning import warn
 from netviz.runfile.claim import Claim
 from netviz.runfile.header import Header
 from netviz.runfile.writing.writer import Record
 
-FIRST_STEPS = 2
-"""Those that are watched closely, to learn the habits of the loop and of the model."""
 LOADS_APART = 10
 """Before a state dict is loaded the step is set aside, unless that was done fewer steps ago than this."""
 MOST_OPTIMIZERS = 16
@@ -35,7 +32,7 @@ MOST_OPTIMIZERS = 16
 
 
 class Loop:
-    """Turns what a loop does into steps. A step stays open to the loop's own edits until the next begins."""
+    """Turns what a loop does into steps."""
 
     def __init__(
         self,
@@ -55,12 +52,11 @@ class Loop:
         """While nothing is expected but more steps of one optimizer, that one. They take a short cut."""
         self.expects_log = False
         """The next `log` call follows such a step, and needs no more than counting."""
-        self.rounds, self._silent, self._habit = Rounds(optimizers), SilentUpdates(), Habit()
+        self.rounds, self._silent = Rounds(optimizers), SilentUpdates()
         self._given, self._announced = bool(optimizers), False
-        self._open = self._updating = self._looking = self._counted_by_log = False
-        self._last_load = self._last_hold = self._amended_at_log = -LOADS_APART
+        self._updating = self._counted_by_log = False
+        self._last_load = self._last_hold = -LOADS_APART
         self._wired = isinstance(config.model, nn.Module)
-        self._waiting: Listener | None = None
 
         opening = Opening(config, step)
         if not opening.is_lazy:
@@ -71,6 +67,7 @@ class Loop:
         if self.moved_to:
             print(f"Moved the earlier {claim.given} to {self.moved_to}.", file=sys.stderr)
         self.recording = Recording(opening, claim, header, config.every)
+        self._latest = OpenStep(config.model, self.recording, self.rounds)
         if moved_to and step:
             self.recording.continues(moved_to, remove=overwrite)
         opening.listen(self._silent.reset)
@@ -91,10 +88,10 @@ class Loop:
         recording, model = self.recording, self.recording.model
         if model is None or self._updating or model.structure.has_changed():
             return False
-        if self._looking:
+        if self._latest.is_watched:
             if not model.sample.is_certainly_as_noted():
                 return False
-            self._looking = False
+            self._latest.is_watched = False
             recording.commit()
         self._updating = True
         if self.step + 1 < recording.due:
@@ -109,11 +106,12 @@ class Loop:
         recording, self._updating = self.recording, False
         assert recording.model
         self.rounds.repeat()
-        self.step, self.expects_log = self.step + 1, self._wired
+        self.step = self._latest.step = self.step + 1
+        self.expects_log = self._wired
         if self.step < recording.due and monotonic() < recording.stale:
             recording.model.note(self.step)
         elif recording.capture(self.step):
-            self._looking = True
+            self._latest.is_watched = True
             if recording.owes_evaluation:
                 recording.evaluate()
 
@@ -134,23 +132,15 @@ class Loop:
     def after_update(self, optimizer: Optimizer) -> None:
         if self._announced and not self._given:
             return
-        rounds, recording, habit = self.rounds, self.recording, self._habit
+        rounds = self.rounds
         if optimizer not in rounds.known:
             self._note_optimizer(optimizer)
         if rounds.logs > rounds.most_logs:
             self._silent.reset()
         self.step += rounds.add(optimizer)
-        self._updating, self._open, self.expects_log = False, True, False
-        due, early = recording.capture(self.step), rounds.count <= FIRST_STEPS
-        # The habit is learnt at the start, at each snapshot, and at the step after an edit was seen.
-        self._looking = due or early or habit.wants_look_after(self.step - 1)
-        owed = due and recording.owes_evaluation and rounds.is_complete
-        if owed and not habit.is_known:
-            recording.evaluate()
-        if early or (owed and habit.is_known):
-            self._await_forward()
-        elif not habit.is_known:
-            self.steady = optimizer if rounds.is_alone(optimizer) else None
+        self._updating = self.expects_log = False
+        if self._latest.begin(self.step) and rounds.is_alone(optimizer):
+            self.steady = optimizer
 
     def regroup(self) -> None:
         """An optimizer is new, or holds more tensors than it did."""
@@ -182,9 +172,7 @@ class Loop:
         if not self._wired:
             self._wired = self.recording.learn_wiring(values)
         if rounds.count and rounds.logs == 1:
-            if self._habit.is_known:
-                self._amend()
-                self._amended_at_log = self.step
+            self._latest.at_log()
         elif not self._announced and (not rounds.count or rounds.logs > rounds.most_logs):
             self._count_silent_updates(placed_at)
 
@@ -222,70 +210,24 @@ class Loop:
             recording.evaluate()
 
     def _rewind(self) -> None:
-        self._stop_waiting()
+        self._latest.close()
         self.recording.rewind()
         self.step, self.steady = self.recording.opening.step, None
-        self._open = self._updating = False
+        self._updating = False
         self._silent.count = 0
         self._change_header(steps_are_logs=False, optimizers=self._header.optimizers)
 
     # The end of a step.
 
-    def _await_forward(self) -> None:
-        if self._waiting is None and isinstance(self._config.model, nn.Module):
-            self._waiting = Listener(self._config.model, self._before_forward)
-
-    def _before_forward(self) -> Callable[[], None]:
-        """The loop's edits are over. What this pass changes, be it a statistic or a weight, is not one."""
-        if self.rounds.is_complete:
-            self._settle()
-        model = self.recording.model
-        moved = changes(model.watched if model and self.rounds.count <= FIRST_STEPS else [])
-
-        def afterwards() -> None:
-            self._stop_waiting()
-            if model:
-                model.ignore(moved())
-
-        return afterwards
-
-    def _stop_waiting(self) -> None:
-        if self._waiting:
-            self._waiting.stop()
-            self._waiting = None
-
-    def _amend(self, *, at_the_end: bool = False) -> None:
-        """Take the step's weights again if the loop has edited them as it always does."""
-        model, habit, looks = self.recording.model, self._habit, self._looking or at_the_end
-        if model is None or not self._open or not (looks or habit.is_known):
-            return
-        after_log = self._amended_at_log == self.step
-        if after_log and at_the_end and habit.outlasts_log is False:
-            return
-        first = self.rounds.count == 1 and not at_the_end
-        belongs = not looks or habit.explains(model.sample, self.step, first=first)
-        if after_log and looks:
-            habit.outlasts_log = habit.outlasts_log or belongs
-        if belongs and not model.structure.has_changed():
-            self.recording.capture(self.step)
-
-    def _settle(self) -> None:
-        """Take the loop's edits in, and run a probe that has waited for them or for another optimizer."""
-        self._amend()
-        model = self.recording.model
-        if self._open and model and self.recording.owes_evaluation and model.is_as_noted():
-            self.recording.evaluate()
-
     def _end_step(self, untouched: bool) -> None:
         """The next update is about to begin or, unless `untouched`, has happened already."""
         self.thread = threading.current_thread()
-        self._stop_waiting()
-        if model := self.recording.model:
-            if untouched:
-                self._settle()
-            if not model.follow():
-                self._move_aside(untouched)
-        recording, self._open = self.recording, False
+        if untouched:
+            self._latest.settle()
+        self._latest.close()
+        if self.recording.model and not self.recording.model.follow():
+            self._move_aside(untouched)
+        recording = self.recording
         recording.commit()
         model = recording.model or recording.start(untouched)
         # One change before any training may be no step, and then the first forward pass is yet to come.
@@ -306,13 +248,12 @@ class Loop:
         if self.step >= self._last_hold + LOADS_APART:
             self._last_hold = self.step
             self.hold()
-        self._open = False
+        self._latest.close()
 
     def hold(self) -> None:
         """Set the latest step aside, in case it is the last."""
         recording, model, self.steady = self.recording, self.recording.model, None
-        self._amend(at_the_end=True)
-        self._open = False
+        self._latest.close_as_last()
         if model and model.can_snapshot(self.step):
             recording.hold(self.step)
             if model.is_as_noted():
@@ -352,7 +293,7 @@ class Loop:
 
     def finish(self, interrupted: bool) -> None:
         self.steady = None
-        self._stop_waiting()
+        self._latest.close()
         self.recording.finish(interrupted)
 
     def _move_aside(self, untouched: bool) -> None:
@@ -373,6 +314,7 @@ class Loop:
             opening.look()
         self._wired = isinstance(self._config.model, nn.Module)
         self.recording = Recording(opening, self._claim, self._header, self._config.every)
+        self._latest.recording = self.recording
 
     def _change_header(self, **changes: Any) -> None:
         self._header = replace(self._header, **changes)

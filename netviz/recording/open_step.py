@@ -1,0 +1,99 @@
+"""The latest step, which stays open to the loop's own edits until the next one begins."""
+
+from collections.abc import Callable
+
+from torch import nn
+
+from netviz.recording.capture.edits import Habit, changes
+from netviz.recording.capture.steps import Rounds
+from netviz.recording.model.models import Model
+from netviz.recording.recording import Recording
+from netviz.recording.tracing.calls import Listener
+
+FIRST_STEPS = 2
+"""Those that are watched closely, to learn the habits of the loop and of the model."""
+
+
+class OpenStep:
+    """Takes an optimizer's step again if the loop has edited its weights as it always does.
+
+    That habit is learnt at the start, at each snapshot, and at the step after an edit was seen.
+    """
+
+    def __init__(self, model: Model, recording: Recording, rounds: Rounds) -> None:
+        self._model, self._rounds = model, rounds
+        self.recording = recording
+        self.step = 0
+        self.is_open = False
+        self.is_watched = False
+        """Whether the weights are compared to see if there was an edit."""
+        self.habit = Habit()
+        self._amended_at_log: int | None = None
+        self._listener: Listener | None = None
+
+    def begin(self, step: int) -> bool:
+        """An optimizer has just made this step. True if nothing more is expected of it."""
+        recording, rounds, habit = self.recording, self._rounds, self.habit
+        self.step, self.is_open = step, True
+        due, early = recording.capture(step), rounds.count <= FIRST_STEPS
+        self.is_watched = due or early or habit.wants_look_after(step - 1)
+        owed = due and recording.owes_evaluation and rounds.is_complete
+        if owed and not habit.is_known:
+            recording.evaluate()
+        if (early or (owed and habit.is_known)) and isinstance(self._model, nn.Module):
+            self._listener = self._listener or Listener(self._model, self._before_forward)
+        return not (early or habit.is_known)
+
+    def at_log(self) -> None:
+        if self.habit.is_known:
+            self._amend()
+            self._amended_at_log = self.step
+
+    def settle(self) -> None:
+        """Take the loop's edits in, and run a probe that has waited for them or for another optimizer."""
+        self._amend()
+        model = self.recording.model
+        if self.is_open and model and self.recording.owes_evaluation and model.is_as_noted():
+            self.recording.evaluate()
+
+    def close_as_last(self) -> None:
+        """What comes now may be the end, with other weights swapped in."""
+        if self._amended_at_log != self.step or self.habit.outlasts_log is not False:
+            self.is_watched = True
+            self._amend(trusting=False)
+        self.close()
+
+    def close(self) -> None:
+        self.is_open = False
+        self._stop_listening()
+
+    def _amend(self, *, trusting: bool = True) -> None:
+        model, habit = self.recording.model, self.habit
+        if model is None or not self.is_open:
+            return
+        belongs = habit.is_known
+        if self.is_watched:
+            belongs = habit.explains(model.sample, self.step, first=trusting and self._rounds.count == 1)
+            if self._amended_at_log == self.step:
+                habit.outlasts_log = habit.outlasts_log or belongs
+        if belongs and not model.structure.has_changed():
+            self.recording.capture(self.step)
+
+    def _before_forward(self) -> Callable[[], None]:
+        """The loop's edits are over. What this pass changes, be it a statistic or a weight, is not one."""
+        if self._rounds.is_complete:
+            self.settle()
+        model = self.recording.model
+        moved = changes(model.watched if model and self._rounds.count <= FIRST_STEPS else [])
+
+        def afterwards() -> None:
+            self._stop_listening()
+            if model:
+                model.ignore(moved())
+
+        return afterwards
+
+    def _stop_listening(self) -> None:
+        if self._listener:
+            self._listener.stop()
+            self._listener = None

@@ -175,7 +175,7 @@ class Recording:
                 warn(f"netviz goes on without the probe, which failed at step {pending.step:,}: {error}")
 
     def has(self, step: int) -> bool:
-        return self._pending is not None or step <= self._stored
+        return self._pending is not None or step <= max(self._stored, self._published)
 
     def hold(self, step: int, *, wanted: bool = False) -> None:
         """Snapshot this step while its weights are still there, or else from what is staged of them."""

@@ -418,7 +418,7 @@ def test_resuming_from_a_checkpoint_between_two_distant_snapshots(path):
     assert record(path, model, X, start_step=8).steps[0] == 0
 
 
-def test_a_sweep_over_one_model_keeps_its_runs_apart(tmp_path):
+def test_a_sweep_over_one_model_keeps_its_runs_apart(tmp_path, either_size):
     model, recorders = mlp(4, 2), []
     for n in (1, 2, 3):
         recorders.append(netviz.Recorder(model, path=tmp_path / f"{n}.npz", every=10))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from netviz.runfile.header import Edge, Header
 from netviz.runfile.naming import counted_layers, layer_titles
-from netviz.runfile.patterns import matches, no_match
+from netviz.runfile.patterns import is_chosen, no_match
 from netviz.words import counted
 
 STACK = 3
@@ -31,7 +31,7 @@ def diagram(header: Header, room: int, patterns: Sequence[str] | None = None, st
     wanted = used
     if patterns is not None:
         titles = layer_titles(nodes)
-        wanted = [n for n in layers if matches(nodes[n].name, patterns) or titles[nodes[n].name] in patterns]
+        wanted = [n for n in layers if is_chosen(nodes[n].name, titles[nodes[n].name], patterns)]
     if patterns and not wanted:
         raise no_match(patterns, (nodes[n].name for n in layers))
 

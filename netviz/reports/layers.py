@@ -11,7 +11,7 @@ from netviz.drawing.numbers import figure
 from netviz.drawing.panels.plot import Axis
 from netviz.drawing.theme import Theme
 from netviz.reports.plots import Readout, Trace, WebPlot, band, line, notes
-from netviz.runfile.patterns import matches
+from netviz.runfile.patterns import is_chosen
 from netviz.runfile.run import Layer, Parameter, Run
 from netviz.words import counted
 
@@ -40,7 +40,7 @@ def layer_plots(run: Run, across: Axis, theme: Theme, patterns: Sequence[str] | 
                 _gradients(run, layer, across, theme),
             )
             for layer in layers.values()
-            if patterns is None or matches(layer.name, patterns) or layer.title in patterns
+            if patterns is None or is_chosen(layer.name, layer.title, patterns)
         ]
 
 

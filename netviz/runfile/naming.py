@@ -6,9 +6,8 @@ from netviz.runfile.header import Node
 
 
 def counted_layers(nodes: Iterable[Node]) -> list[str]:
-    """The names of the layers that count: each once however often it is used, and no norm layers."""
-    weighted = [node for node in nodes if node.parameters]
-    return list(dict.fromkeys(node.name for node in weighted if node.kind != "norm"))
+    """The names of the layers that count, each once however often it is used."""
+    return list(dict.fromkeys(node.name for node in nodes if _counts(node)))
 
 
 def layer_titles(nodes: Iterable[Node]) -> dict[str, str]:
@@ -23,11 +22,15 @@ def layer_titles(nodes: Iterable[Node]) -> dict[str, str]:
         if node.name in titles:
             continue
         title = node.name or "model"
-        if node.parameters and node.kind != "norm":
+        if _counts(node):
             count += 1
         if node.name.isdecimal():
-            title = f"{'layer' if node.parameters and node.kind != 'norm' else node.kind} {count}"
+            title = f"{'layer' if _counts(node) else node.kind} {count}"
             while title in titles.values():
                 title += "′"
         titles[node.name] = title
     return titles
+
+
+def _counts(node: Node) -> bool:
+    return bool(node.parameters) and node.kind != "norm"

@@ -1,6 +1,6 @@
 """Choosing layers by name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from netviz.errors import NetvizError
@@ -21,3 +21,8 @@ def matches(name: str, patterns: str | Iterable[str]) -> bool:
 def no_match(patterns: Iterable[str], names: Iterable[str]) -> NetvizError:
     some = first_few(list(dict.fromkeys(names)), 12)
     return NetvizError(f"No layer matches {','.join(patterns)!r}. The layers are {some}.")
+
+
+def is_chosen(name: str, title: str, patterns: Sequence[str]) -> bool:
+    """A viewer may also ask for a layer by the title that the picture gives it."""
+    return matches(name, patterns) or title in patterns

@@ -75,7 +75,7 @@ def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -
 
 
 def _logarithmic(sizes: dict[Block, float]) -> Limits:
-    """It reaches a power of ten below the weakest layer. An even number of them has a round middle."""
+    """It reaches half a decade below the weakest layer. An even number of decades has a round middle."""
     limit = 10.0 ** ceil(log10(max(sizes.values())))
     decades = log10(limit / min(filter(None, sizes.values()))) + 0.5
     return Limits(dict.fromkeys(sizes, limit), limit, 1, min(MOST_DECADES, 2 * ceil(decades / 2)))

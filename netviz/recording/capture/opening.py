@@ -93,8 +93,7 @@ class Opening:
 
     def look(self, *, strict: bool = False) -> RecordedModel:
         """Take the first snapshot anew. If `strict`, a probe that cannot be read is an error."""
-        before = self.model
-        if before and not before.follow():
+        if self.model and not self.model.follow():
             self.evaluator = self._sums = None
         try:
             self._evaluate()

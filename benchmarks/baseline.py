@@ -22,8 +22,8 @@ from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import Shapes
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.training import TrainingScene
+from netviz.film.mp4 import PRESET, x264
 from netviz.film.pacing import frame_times
-from netviz.film.quality import PRESET, x264
 from netviz.options import parse_options
 from netviz.runfile.loading import load
 

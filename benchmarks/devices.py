@@ -10,9 +10,9 @@ from itertools import islice
 
 import torch
 
-from netviz.tasks.catalogue import prepare
 from netviz.tasks.devices import threads_for
 from netviz.tasks.options import RecordOptions
+from netviz.tasks.record import prepare
 
 SIZES = [
     {"task": "xor"},

@@ -9,8 +9,8 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from statistics import median
 
-from netviz.tasks.catalogue import prepare
 from netviz.tasks.options import BITS, MOST_BITS, TASKS, RecordOptions
+from netviz.tasks.record import prepare
 
 OTHER_ADDERS = [f"adder:{bits}" for bits in range(1, MOST_BITS + 1) if bits != BITS]
 

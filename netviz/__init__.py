@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from netviz.errors import NetvizError
 
 if TYPE_CHECKING:
-    from netviz.api import figure, render
-    from netviz.explaining import explain
+    from netviz.api.explain import explain
+    from netviz.api.render import figure, render
+    from netviz.api.report import report
     from netviz.recording.callbacks.huggingface import TrainerCallback as TrainerCallback
     from netviz.recording.callbacks.lightning import LightningCallback as LightningCallback
     from netviz.recording.probe.probe import Probe
     from netviz.recording.recorder import Recorder
-    from netviz.reporting import report
     from netviz.runfile.loading import load
     from netviz.runfile.run import Run
 
@@ -24,11 +24,11 @@ _HOMES = {
     "Probe": "netviz.recording.probe.probe",
     "Recorder": "netviz.recording.recorder",
     "Run": "netviz.runfile.run",
-    "explain": "netviz.explaining",
-    "figure": "netviz.api",
+    "explain": "netviz.api.explain",
+    "figure": "netviz.api.render",
     "load": "netviz.runfile.loading",
-    "render": "netviz.api",
-    "report": "netviz.reporting",
+    "render": "netviz.api.render",
+    "report": "netviz.api.report",
     # Not in __all__, because each needs an optional library.
     "LightningCallback": "netviz.recording.callbacks.lightning",
     "TrainerCallback": "netviz.recording.callbacks.huggingface",

@@ -11,7 +11,7 @@ from netviz.errors import NetvizError
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def naming_errors(path: Path) -> Iterator[None]:
     """Turn the system's refusal to write `path` into an error that names it."""
     try:
         yield
@@ -28,12 +28,12 @@ def make_way(target: Path, given: Path) -> None:
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a draft that becomes `path` on success. It is created at once, so a bad path fails early."""
     target = Path(os.path.realpath(path))  # write through a link instead of replacing it
     draft = target.with_name(f".netviz-{os.urandom(6).hex()}.part")
     try:
-        with writing(path):
+        with naming_errors(path):
             make_way(target, path)
             draft.touch()
             yield draft
@@ -43,7 +43,7 @@ def whole(path: Path) -> Iterator[Path]:
             draft.unlink()
 
 
-class Unbuffered(FileIO):
+class UnbufferedFile(FileIO):
     """A killed process loses nothing that it has put here, and a forked one has nothing to flush again."""
 
     def put(self, data: bytes | memoryview) -> None:

@@ -16,11 +16,12 @@ DIRECT = {
     "recording": {"runfile", "maths", "torch"},
     "tasks": {"recording"},
     "analysis": {"runfile", "maths"},
-    "drawing": {"analysis", "matplotlib"},
+    "wording": {"analysis"},
+    "drawing": {"wording", "matplotlib"},
     "film": {"drawing", "av"},
     "reports": {"film", "imageio"},
 }
-FRONT = {"api", "cli", "explaining", "reporting"}
+FRONT = {"api", "cli"}
 WATCHED = {*DIRECT, *FRONT, "torch", "matplotlib", "av", "imageio"}
 
 
@@ -38,7 +39,7 @@ def imports(file):
 
 
 def test_every_folder_has_a_place():
-    assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} == {*DIRECT, "cli"}
+    assert {file.parent.name for file in PACKAGE.glob("*/__init__.py")} == {*DIRECT, *FRONT}
 
 
 @pytest.mark.parametrize("folder", DIRECT)

@@ -1,4 +1,4 @@
-"""Which metrics share a chart, and what they are called there."""
+"""Which metrics share a chart, and their values as they are drawn."""
 
 import re
 import shlex
@@ -9,10 +9,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from netviz.analysis.smoothing import smoothed
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.runfile.limits import MAX_METRICS
+from netviz.runfile.header import MAX_METRICS
 from netviz.runfile.run import Run
 from netviz.words import printable
 
@@ -191,3 +190,27 @@ def _is_never_wholly_right(run: Run) -> bool:
     wholes = [metric for key, metric in accuracies.items() if not _part(key)]
     labelled = run.probe is not None and run.probe.info.kind == "labels" and len(wholes) < len(accuracies)
     return labelled and not any(metric.source == "log" or metric.values.any() for metric in wholes)
+
+
+def smoothed(recorded: Array) -> Array | None:
+    """A centred mean, so without lag, or None if the values are smooth enough as they are."""
+    finite = np.isfinite(recorded)
+    values = recorded[finite]
+    if len(values) < 40:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        rises = np.diff(values)
+        turns = np.mean(np.sign(rises[1:]) * np.sign(rises[:-1]) < 0)
+        jitter = np.median(np.abs(np.diff(rises)))
+        if turns < 0.25 or jitter <= 0.02 * min(np.median(np.abs(values)), np.ptp(values)):
+            return None
+        # The window opens slowly, as the early fall is steep. Only at the very end does it lean back.
+        position, widest = np.arange(len(values)), max(4, len(values) // 50)
+        ahead = np.minimum(np.minimum(position // 3, position[::-1]), widest)
+        behind = np.maximum(ahead, np.minimum(position // 3, widest // 2))
+        # A running sum would lose every digit after one huge value, so those are capped first.
+        cap = 1e6 * np.median(np.abs(values)) or np.inf
+        sums = np.concatenate([[0], np.cumsum(values.clip(-cap, cap))])
+        result = np.full(len(finite), np.nan)
+        result[finite] = (sums[position + ahead + 1] - sums[position - behind]) / (ahead + behind + 1)
+    return result

@@ -16,7 +16,7 @@ RATES = [10.0**-power for power in range(13)]
 
 
 @dataclass(frozen=True)
-class Learning:
+class Backpropagation:
     """What the example's error does to the network."""
 
     loss: Loss
@@ -37,7 +37,7 @@ class Explanation:
     chain: Chain
     example: Example
     values: list[Values]
-    learning: Learning | str
+    learning: Backpropagation | str
     """Or why only the forward pass can be shown."""
 
 
@@ -62,7 +62,7 @@ def explanation(
     else:
         chosen = probe_example(chain, example)
     values = forward(chain.layers, chosen.x)
-    learning: Learning | str
+    learning: Backpropagation | str
     if chosen.target is None:
         remedy = "the probe has none" if input is None else "give one with --expected"
         learning = f"there is no target ({remedy})"
@@ -81,18 +81,20 @@ def _hardest(chain: Chain, loss: Loss | str) -> int:
     return int(np.argmax(losses * chain.inputs.any(axis=1)))  # inputs of 0 give their weights no gradient
 
 
-def _learning(run: Run, layers: list[Dense], values: list[Values], target: Array, loss: Loss) -> Learning:
+def _learning(
+    run: Run, layers: list[Dense], values: list[Values], target: Array, loss: Loss
+) -> Backpropagation:
     outputs = values[-1].a
     check_range(loss, outputs)
     before = loss.value(outputs, target)
     gradients = backward(layers, values, loss.gradient(outputs, target))
     rate, caveat = _own_rate(run)
 
-    def step(lr: float) -> Learning:
+    def step(lr: float) -> Backpropagation:
         moved = descend(layers, gradients, lr)
         with np.errstate(all="ignore"):
             again = forward(moved, values[0].X)
-            return Learning(
+            return Backpropagation(
                 loss, gradients, lr, caveat, moved, again, before, loss.value(again[-1].a, target)
             )
 

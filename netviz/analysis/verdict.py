@@ -32,7 +32,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Reading:
+class LastValue:
     """The last value of a charted metric, as recorded."""
 
     chart: Chart
@@ -45,7 +45,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Verdict:
-    readings: list[Reading]
+    readings: list[LastValue]
     """Without the probe's accuracies, which `scores` give as exact counts."""
     scores: dict[str, Score]
     """By split. Empty without a probe that has targets."""
@@ -68,7 +68,7 @@ def verdict(run: Run) -> Verdict:
             name, metric = curve.name, run.metrics[curve.name]
             if not (scores and metric.source == "probe" and chart.shares):
                 split, step = HELD_OUT if curve.held_out else TRAINING, int(curve.steps[-1])
-                readings.append(Reading(chart, split, name, metric.source, step, float(curve.values[-1])))
+                readings.append(LastValue(chart, split, name, metric.source, step, float(curve.values[-1])))
     return Verdict(readings, scores, has_nan(run, -1))
 
 

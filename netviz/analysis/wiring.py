@@ -1,24 +1,73 @@
 """Which units of each layer are shown, and which recorded weight each line between them stands for."""
 
 from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 
-from netviz.analysis.diagram import Diagram
-from netviz.analysis.matrix import Matrix, matrix, positions
-from netviz.analysis.survey import Survey
+from netviz.analysis.columns import LayerColumns
+from netviz.analysis.weights import WeightSurvey
 from netviz.arrays import Array, largest
 from netviz.errors import NetvizError
 from netviz.runfile.header import Edge
-from netviz.runfile.run import Layer, Run
+from netviz.runfile.run import Layer, Parameter, Run
 
 WHOLE, SHOWN = 16, 12
 """By default a layer of up to WHOLE units is shown whole, and a wider one by SHOWN of them."""
 MAX_LINES = 30_000
 
 
+def positions(parameter: Parameter) -> Array:
+    """Where each stored element of a tensor lies in a snapshot."""
+    info = parameter.info
+    return np.arange(parameter.start, parameter.start + info.stored_size).reshape(info.stored_shape)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    index: Array
+    """(stored units, stored inputs, kernel) positions in a snapshot."""
+    units: Array
+    """(stored units,) their numbers."""
+    inputs: Array
+    """(stored units, stored inputs): the number of the input that each weight reads."""
+    shape: tuple[int, int]
+    """Units and inputs of the whole layer."""
+    kernel: tuple[int, ...]
+
+    @property
+    def one_to_one(self) -> bool:
+        return self.shape[0] == self.shape[1] > 1 and self.index.shape[1] == 1
+
+    def rows(self, units: Array) -> Array:
+        return np.asarray(np.searchsorted(self.units, units))
+
+
+def matrix(layer: Layer) -> Matrix | None:
+    """None for a layer whose weights do not each join one input to one unit."""
+    weight, node = layer.parameters.get("weight"), layer.node
+    if weight is None or node.kind not in ("dense", "conv", "norm") or not weight.info.stored_size:
+        return None
+    index, shape, groups = positions(weight), weight.info.shape, node.groups
+    axes = [weight.indices(axis) for axis in range(len(shape))]
+    if len(shape) == 1:
+        # A norm layer is one group per unit; a dense layer with a vector of weights is one unit.
+        side, groups = (1, shape[0]) if node.kind == "norm" else (0, 1)
+        index, shape = np.expand_dims(index, side), (shape[0], 1) if side else (1, shape[0])
+        axes.insert(side, np.zeros(1, int))
+    elif not shape or node.kind == "norm" or (node.transposed and groups > 1):
+        return None
+    elif node.transposed:
+        index, shape, axes = index.swapaxes(0, 1), (shape[1], shape[0], *shape[2:]), [axes[1], axes[0]]
+    inputs = (axes[0] * groups // shape[0] * shape[1])[:, None] + axes[1]
+    kernel = index.shape[2:]
+    return Matrix(
+        index.reshape(*inputs.shape, prod(kernel)), axes[0], inputs, (shape[0], shape[1] * groups), kernel
+    )
+
+
 @dataclass(eq=False)
-class Block:
+class DrawnLayer:
     """A layer, an input, or (without a layer) the inputs of a layer that no drawn units lead to."""
 
     layer: Layer | None
@@ -26,7 +75,7 @@ class Block:
     total: int
     units: Array = field(default_factory=lambda: np.zeros(0, int))
     """The numbers of the units shown."""
-    inlet: "Block | None" = None
+    inlet: "DrawnLayer | None" = None
 
     @property
     def is_box(self) -> bool:
@@ -51,8 +100,8 @@ class Block:
 
 @dataclass(frozen=True)
 class Lines:
-    source: Block
-    target: Block
+    source: DrawnLayer
+    target: DrawnLayer
     starts: Array
     """Per line, the place of its source among the units shown; likewise `ends`."""
     ends: Array
@@ -64,16 +113,21 @@ class Lines:
 
 class Wiring:
     def __init__(
-        self, run: Run, diagram: Diagram, survey: Survey, max_units: int | None, room: dict[int, int]
+        self,
+        run: Run,
+        layers: LayerColumns,
+        survey: WeightSurvey,
+        max_units: int | None,
+        room: dict[int, int],
     ) -> None:
         """`room` is the number of units that fit at each node; an explicit `max_units` overrules it."""
         self._survey, self._max_units = survey, max_units
-        column = {n: number for number, nodes in enumerate(diagram.columns) for n in nodes}
+        column = {n: number for number, nodes in enumerate(layers.columns) for n in nodes}
         self.blocks = {n: _block(run.nodes[n]) for n in column}
         self.arrows: list[Edge] = []
         """Connections that are not drawn unit by unit."""
-        joins: list[tuple[Block, Block, Edge]] = []
-        for edge in diagram.edges:
+        joins: list[tuple[DrawnLayer, DrawnLayer, Edge]] = []
+        for edge in layers.edges:
             source, target = self.blocks[edge.source], self.blocks[edge.target]
             adjacent = column[edge.target] == column[edge.source] + 1
             if (
@@ -89,7 +143,7 @@ class Wiring:
         joins = _pixels_as_units(joins)
         for n, block in self.blocks.items():
             if block.matrix and not any(target is block for _, target, _ in joins):
-                block.inlet = Block(None, None, block.matrix.shape[1])
+                block.inlet = DrawnLayer(None, None, block.matrix.shape[1])
                 joins.append((block.inlet, block, Edge(n, n)))
 
         for n, block in self.blocks.items():
@@ -107,7 +161,9 @@ class Wiring:
             raise NetvizError(f"That is {count:,} lines and the limit is {MAX_LINES:,}. Lower --max-units.")
         self.lines = [self._lines(*join) for join in joins]
 
-    def _own_units(self, block: Block, joins: list[tuple[Block, Block, Edge]], room: int) -> Array:
+    def _own_units(
+        self, block: DrawnLayer, joins: list[tuple[DrawnLayer, DrawnLayer, Edge]], room: int
+    ) -> Array:
         weights = block.matrix
         assert weights
         for source, target, _ in joins:
@@ -118,7 +174,9 @@ class Wiring:
         moved = np.abs(self._survey.change[weights.index]).sum(axis=(1, 2))
         return self._most(weights.units, moved, block.total, room)
 
-    def _read_units(self, block: Block, joins: list[tuple[Block, Block, Edge]], room: int) -> Array:
+    def _read_units(
+        self, block: DrawnLayer, joins: list[tuple[DrawnLayer, DrawnLayer, Edge]], room: int
+    ) -> Array:
         """For units with no weights of their own: those whose outgoing weights changed most."""
         reads, moved = np.zeros((2, block.total))
         for source, target, edge in joins:
@@ -136,7 +194,7 @@ class Wiring:
         count = self._max_units or (total if total <= min(WHOLE, room) else max(1, min(SHOWN, room - 1)))
         return units.take(largest(moved, count))
 
-    def _lines(self, source: Block, target: Block, edge: Edge) -> Lines:
+    def _lines(self, source: DrawnLayer, target: DrawnLayer, edge: Edge) -> Lines:
         owners, index = _owners(target, edge)
         ends, columns = np.nonzero(np.isin(owners, source.units, kind="table"))
         starts, index = np.searchsorted(source.units, owners[ends, columns]), index[ends, columns]
@@ -148,19 +206,21 @@ class Wiring:
         return Lines(source, target, starts, ends, index.ravel()[order[firsts]], len(pairs) < index.size)
 
 
-def _block(layer: Layer) -> Block:
+def _block(layer: Layer) -> DrawnLayer:
     weights = matrix(layer)
-    return Block(layer, weights, weights.shape[0] if weights else layer.node.units or 0)
+    return DrawnLayer(layer, weights, weights.shape[0] if weights else layer.node.units or 0)
 
 
-def _owners(target: Block, edge: Edge) -> tuple[Array, Array]:
+def _owners(target: DrawnLayer, edge: Edge) -> tuple[Array, Array]:
     """For the target's shown units: the source unit that each weight reads, and the weights' positions."""
     assert target.matrix and edge.offset is not None
     rows = target.matrix.rows(target.units)
     return (target.matrix.inputs[rows] - edge.offset) // edge.span, target.matrix.index[rows]
 
 
-def _pixels_as_units(joins: list[tuple[Block, Block, Edge]]) -> list[tuple[Block, Block, Edge]]:
+def _pixels_as_units(
+    joins: list[tuple[DrawnLayer, DrawnLayer, Edge]],
+) -> list[tuple[DrawnLayer, DrawnLayer, Edge]]:
     """An image that is only ever flattened is shown by its pixels, not by its one or three channels."""
     for block in {source for source, _, _ in joins if source.layer and source.layer.kind == "input"}:
         spans = {edge.span for source, _, edge in joins if source is block}

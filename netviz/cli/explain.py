@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import netviz
-from netviz.cli.look import look_flags
+from netviz.cli.flags import look_flags
 
 
 @click.command()

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import netviz
-from netviz.cli.look import checked, look_flags
+from netviz.cli.flags import checked, look_flags
 
 
 @click.command()

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from netviz.cli.look import checked, look_flags
+import netviz
+from netviz.cli.flags import checked, look_flags
 
 
 @click.command()
@@ -28,6 +29,4 @@ def report(runs: tuple[str, ...], output: tuple[str, ...], **options: Any) -> No
       netviz report slow.npz fast.npz --at 0,500,last
     """
     options = checked(options)
-    from netviz import reporting
-
-    click.echo(reporting.report(runs, output, **options))
+    click.echo(netviz.report(runs, output, **options))

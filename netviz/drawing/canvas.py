@@ -35,7 +35,7 @@ def own_settings() -> AbstractContextManager[None]:
     return matplotlib.rc_context(settings | {"svg.fonttype": "none", "pdf.fonttype": 42})
 
 
-class Picture(Figure):
+class NotebookFigure(Figure):
     def _repr_mimebundle_(self, **_: object) -> dict[str, bytes]:
         """A notebook shows a plain Figure only if pyplot is in use and it has Axes."""
         with own_settings():
@@ -53,7 +53,7 @@ class Canvas:
         dpi = 72 * self.zoom
         # The crumb keeps rounding from losing a row of pixels.
         inches = ((size[0] + 1e-9) / dpi, (size[1] + 1e-9) / dpi)
-        self.figure = Picture(inches, dpi=dpi, facecolor=theme.background)
+        self.figure = NotebookFigure(inches, dpi=dpi, facecolor=theme.background)
         FigureCanvasAgg(self.figure)
         flip = Affine2D().scale(1 / self.rect.width, -1 / self.rect.height).translate(0, 1)
         self.transform = flip + self.figure.transFigure

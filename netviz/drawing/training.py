@@ -8,14 +8,14 @@ from netviz.analysis.curves import Chart, charts, left_out
 from netviz.analysis.milestones import milestones
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
 from netviz.arrays import Array, nearest
-from netviz.drawing.banner import Banner
+from netviz.drawing.answers.choice import probe_panel
+from netviz.drawing.answers.panel import AnswersPanel
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
+from netviz.drawing.header import Banner
 from netviz.drawing.layout import Layout, lay_out
-from netviz.drawing.network.views import Views
-from netviz.drawing.panels.chart import ChartPanel, Span
-from netviz.drawing.panels.choice import probe_panel
-from netviz.drawing.panels.probe import ProbePanel
+from netviz.drawing.network.panel import Views
+from netviz.drawing.panels.chart import ChartPanel, TimeAxis
 from netviz.drawing.scene import Panel
 from netviz.drawing.theme import choose_theme
 from netviz.errors import NetvizError
@@ -49,7 +49,7 @@ class TrainingScene:
         self.networks = self._views.networks
 
         events = milestones(runs[0]) if options.captions and networks == 1 else []
-        span = Span.of(runs, self._clock)
+        span = TimeAxis.of(runs, self._clock)
         self._charts = []
         for chart, rect in zip(shown, layout.panels, strict=False):
             marks = [event.step for event in events if event.chart == chart.name]
@@ -83,7 +83,7 @@ class TrainingScene:
 
 def _fill(
     page: Rect, runs: Sequence[Run], options: Options, networks: int, beneath: bool, room: int = SIDE_PANELS
-) -> tuple[list[Chart], type[ProbePanel] | None, Layout]:
+) -> tuple[list[Chart], type[AnswersPanel] | None, Layout]:
     """The charts and the answers. Further curves take whatever `room` those leave."""
     answers = probe_panel(runs[0]) if "answers" in options.panels and networks == 1 else None
     found = charts(runs, options.metrics, room - bool(answers))

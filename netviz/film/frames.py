@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
 
 from netviz.arrays import Array
+from netviz.console import progress
 from netviz.drawing.artists.pixels import screen
 from netviz.drawing.scene import Scene
-from netviz.files import writing
-from netviz.progress import progress
+from netviz.files import naming_errors
 
 AHEAD = 3
 """Frames that drawing may run ahead of encoding. Memory does not grow with the film."""
@@ -74,5 +74,5 @@ def frames(scene: Scene, times: Array) -> Iterator[Array]:
 
 def _wait(jobs: Jobs) -> None:
     for path, job in jobs.items():
-        with writing(path):
+        with naming_errors(path):
             job.result()

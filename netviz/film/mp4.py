@@ -9,12 +9,18 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from netviz.arrays import Array
-from netviz.film.quality import PRESET, x264
 
+PRESET, QUANTIZER = "ultrafast", 22
 _BT709 = _LIMITED_RANGE = 1
 
 
-class Mp4:
+def x264(coarseness: int = 0) -> str:
+    """Nothing in the picture travels, so the preset's search for motion is enough. The tools that make
+    still detail small are turned back on, and a key frame every 100 keeps scrubbing quick."""
+    return f"qp={QUANTIZER + 5 * coarseness}:cabac=1:8x8dct=1:deblock=0,0:keyint=100"
+
+
+class Mp4Encoder:
     def __init__(self, path: Path, size: tuple[int, int], fps: float, coarseness: int = 0) -> None:
         # An absolute path, because ffmpeg reads a name with a colon as a protocol.
         self._container = av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"})

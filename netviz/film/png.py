@@ -14,7 +14,7 @@ from netviz.arrays import Array
 THREADS = 4
 
 
-class Pngs:
+class PngEncoder:
     """Compressing is slow, so threads share it."""
 
     def __init__(self, paths: list[Path]) -> None:

@@ -1,38 +1,81 @@
-"""From a scene to files, which appear whole or not at all."""
+"""From a scene to files, which appear whole or not at all, and within their size budget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from netviz.console import progress
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.scene import Scene
 from netviz.errors import NetvizError
-from netviz.files import whole, writing
-from netviz.film.budget import Rung, rungs
+from netviz.files import atomic_write, naming_errors
 from netviz.film.frames import Encoder, film
+from netviz.film.outputs import FILMS, Result, Target, WrittenFile
 from netviz.film.pacing import frame_times
-from netviz.film.result import Result, Written
-from netviz.film.targets import FILMS, Target
-from netviz.options import Options
-from netviz.progress import progress
+from netviz.options import MIN_SIDE, Options
 from netviz.words import file_size
 
+# Each reduction: (coarseness of the encoder, share of the frame rate, share of each side).
+LADDER = (
+    (0, 1, 1),
+    (1, 1, 1),
+    (1, 1 / 2, 1),
+    (2, 1 / 2, 1),
+    (2, 1 / 2, 3 / 4),
+    (3, 1 / 3, 3 / 4),
+    (3, 1 / 3, 1 / 2),
+    (4, 1 / 5, 1 / 2),
+    (4, 1 / 5, 3 / 8),
+)
 Build = Callable[[Options], Scene]
 Drafts = dict[Target, list[Path]]
+
+
+@dataclass(frozen=True)
+class Reduction:
+    options: Options
+    coarseness: int = 0
+
+    def given_up(self, asked: Options) -> list[str]:
+        size, fps = self.options.size, self.options.fps
+        losses = {
+            "fine colour detail": self.coarseness,
+            f"frame rate ({asked.fps:g} → {fps:.3g} fps)": fps != asked.fps,
+            f"size ({asked.size[0]}×{asked.size[1]} → {size[0]}×{size[1]})": size != asked.size,
+        }
+        return [loss for loss, applies in losses.items() if applies]
+
+
+def reductions(options: Options) -> Iterator[Reduction]:
+    """The duration is never given up, nor any of what the picture shows."""
+    yield Reduction(options)
+    for coarseness, rate, scale in LADDER[1:]:
+        scale = max(scale, MIN_SIDE / min(options.size))
+        width, height = (side if scale == 1 else 2 * round(side * scale / 2) for side in options.size)
+        frames = max(min(2, options.frames), round(options.frames * rate))
+        fps = options.fps * frames / options.frames
+        yield Reduction(replace(options, size=(width, height), fps=fps), coarseness)
 
 
 def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
     """`build` makes the scene; it is called again whenever a size budget calls for other options."""
     with ExitStack() as stack, own_settings():
-        drafts = {t: [stack.enter_context(whole(file)) for file in t.files(options.frames)] for t in targets}
-        written: dict[Target, Written] = {}
-        for rung in rungs(options):
-            _attempt(build(rung.options), {t: files for t, files in drafts.items() if t not in written}, rung)
+        drafts = {
+            t: [stack.enter_context(atomic_write(file)) for file in t.files(options.frames)] for t in targets
+        }
+        written: dict[Target, WrittenFile] = {}
+        for reduction in reductions(options):
+            _attempt(
+                build(reduction.options),
+                {t: files for t, files in drafts.items() if t not in written},
+                reduction,
+            )
             for target in drafts.keys() - written.keys():
                 sizes = [file.stat().st_size for file in drafts[target]]
                 if options.max_file_size is None or max(sizes) <= options.max_file_size:
-                    written[target] = Written(
-                        target.path, sum(sizes), len(sizes), tuple(rung.given_up(options))
+                    written[target] = WrittenFile(
+                        target.path, sum(sizes), len(sizes), tuple(reduction.given_up(options))
                     )
                 elif target.suffix not in FILMS:
                     raise _too_large(target, max(sizes), options, "Stills are not reduced: lower --size.")
@@ -43,15 +86,15 @@ def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
         raise _too_large(target, size, options, "Allow more, or lower --duration.")
 
 
-def _attempt(scene: Scene, drafts: Drafts, rung: Rung) -> None:
+def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
     for target, files in drafts.items():
         if target.is_still:
-            with writing(target.path):
+            with naming_errors(target.path):
                 _save_still(scene, scene.end, files[0], target.suffix)
     moving = {target: files for target, files in drafts.items() if not target.is_still}
     if not moving:
         return
-    times = frame_times(scene, rung.options)
+    times = frame_times(scene, reduction.options)
     with ExitStack() as stack:
         encoders = {}
         for target, files in moving.items():
@@ -59,7 +102,9 @@ def _attempt(scene: Scene, drafts: Drafts, rung: Rung) -> None:
                 for t, file in progress(list(zip(times, files, strict=True)), "Rendering", "frame"):
                     _save_still(scene, t, file, target.suffix)
             else:
-                encoders[target.path] = stack.enter_context(closing(_encoder(scene, target, files, rung)))
+                encoders[target.path] = stack.enter_context(
+                    closing(_encoder(scene, target, files, reduction))
+                )
         if encoders:
             film(scene, times, encoders)
 
@@ -69,19 +114,18 @@ def _save_still(scene: Scene, t: float, path: Path, suffix: str) -> None:
     scene.canvas.figure.savefig(path, format=suffix[1:])
 
 
-def _encoder(scene: Scene, target: Target, files: list[Path], rung: Rung) -> Encoder:
+def _encoder(scene: Scene, target: Target, files: list[Path], reduction: Reduction) -> Encoder:
     # Imported here, so that a still does not wait for PyAV.
-    from netviz.film.gif import Gif
-    from netviz.film.mp4 import Mp4
-    from netviz.film.palette import Palette
-    from netviz.film.png import Pngs
+    from netviz.film.gif import GifEncoder, Palette
+    from netviz.film.mp4 import Mp4Encoder
+    from netviz.film.png import PngEncoder
 
-    size, fps = rung.options.size, rung.options.fps
+    size, fps = reduction.options.size, reduction.options.fps
     if target.numbered:
-        return Pngs(files)
+        return PngEncoder(files)
     if target.suffix == ".mp4":
-        return Mp4(files[0], size, fps, rung.coarseness)
-    return Gif(files[0], size, fps, Palette(scene.canvas), rung.coarseness)
+        return Mp4Encoder(files[0], size, fps, reduction.coarseness)
+    return GifEncoder(files[0], size, fps, Palette(scene.canvas), reduction.coarseness)
 
 
 def _too_large(target: Target, size: int, options: Options, remedy: str) -> NetvizError:

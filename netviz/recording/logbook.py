@@ -12,8 +12,7 @@ from torch import Tensor
 
 from netviz.errors import NetvizError
 from netviz.recording.tensors import capturing, fetch
-from netviz.runfile.header import MetricInfo
-from netviz.runfile.limits import MAX_METRICS
+from netviz.runfile.header import MAX_METRICS, MetricInfo
 from netviz.runfile.writing.writer import Entry, Record, RunWriter
 
 BATCH = 2048

@@ -11,18 +11,17 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from netviz.recording.capture.by_hand import SilentUpdates
-from netviz.recording.capture.opening import Opening
-from netviz.recording.capture.steps import Rounds
-from netviz.recording.config import RecorderConfig
+from netviz.console import warn
+from netviz.recording.capture.edits import SilentUpdates
+from netviz.recording.capture.optimizers import OptimizerRounds
+from netviz.recording.capture.start import RunStart
+from netviz.recording.config import RecorderConfig, optimizer_settings
 from netviz.recording.model.models import parameters
 from netviz.recording.open_step import OpenStep
-from netviz.recording.provenance import optimizer_settings
 from netviz.recording.recording import Recording
 from netviz.recording.tensors import capturing
-from netviz.recording.warning import warn
-from netviz.runfile.claim import Claim
 from netviz.runfile.header import Header
+from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.writer import Record
 
 LOADS_APART = 10
@@ -38,12 +37,12 @@ class Loop:
         self,
         config: RecorderConfig,
         optimizers: list[Optimizer],
-        claim: Claim,
+        lock: RunLock,
         header: Header,
         step: int,
         overwrite: bool,
     ) -> None:
-        self._config, self._claim, self._header = config, claim, header
+        self._config, self._lock, self._header = config, lock, header
         self.step = self._first_step = step
         self.tensor_ids(afresh=True)
         self.thread = threading.current_thread()
@@ -52,25 +51,25 @@ class Loop:
         """While nothing is expected but more steps of one optimizer, that one. They take a short cut."""
         self.expects_log = False
         """The next `log` call follows such a step, and needs no more than counting."""
-        self.rounds, self._silent = Rounds(optimizers), SilentUpdates()
+        self.rounds, self._silent = OptimizerRounds(optimizers), SilentUpdates()
         self._given, self._announced = bool(optimizers), False
         self._updating = self._counted_by_log = False
         self._last_load = self._last_hold = -LOADS_APART
         self._wired = isinstance(config.model, nn.Module)
 
-        opening = Opening(config, step)
-        if not opening.is_lazy:
-            self._silent.reset(opening.look(strict=True).watched)
+        start = RunStart(config, step)
+        if not start.is_lazy:
+            self._silent.reset(start.look(strict=True).watched)
         # A run that is resumed is read before it is overwritten.
-        moved_to = claim.clear(overwrite and not step)
+        moved_to = lock.clear(overwrite and not step)
         self.moved_to = None if overwrite else moved_to
         if self.moved_to:
-            print(f"Moved the earlier {claim.given} to {self.moved_to}.", file=sys.stderr)
-        self.recording = Recording(opening, claim, header, config.every)
+            print(f"Moved the earlier {lock.given} to {self.moved_to}.", file=sys.stderr)
+        self.recording = Recording(start, lock, header, config.every)
         self._latest = OpenStep(config.model, self.recording, self.rounds)
         if moved_to and step:
             self.recording.continues(moved_to, remove=overwrite)
-        opening.listen(self._silent.reset)
+        start.listen(self._silent.reset)
 
     @property
     def has_stepped(self) -> bool:
@@ -95,11 +94,11 @@ class Loop:
             recording.commit()
         self._updating = True
         if self.step + 1 < recording.due:
-            model.stage.hold_gradients(optimizer, self.rounds)
+            model.buffer.hold_gradients(optimizer, self.rounds)
         else:
-            model.stage.clear()
-            model.stage.follow()
-            model.stage.take_gradients(optimizer, self.rounds, copy=True)
+            model.buffer.clear()
+            model.buffer.follow()
+            model.buffer.take_gradients(optimizer, self.rounds, copy=True)
         return True
 
     def end_quickly(self) -> None:
@@ -127,7 +126,7 @@ class Loop:
         self._updating = True
         model, step = self.recording.model, self.step + (not joins)
         assert model
-        model.stage.take_gradients(optimizer, self.rounds, copy=self.recording.is_due(step))
+        model.buffer.take_gradients(optimizer, self.rounds, copy=self.recording.is_due(step))
 
     def after_update(self, optimizer: Optimizer) -> None:
         if self._announced and not self._given:
@@ -145,7 +144,7 @@ class Loop:
     def regroup(self) -> None:
         """An optimizer is new, or holds more tensors than it did."""
         if self.recording.model:
-            self.recording.model.stage.regroup()
+            self.recording.model.buffer.regroup()
 
     def _note_optimizer(self, optimizer: Optimizer) -> None:
         self.regroup()
@@ -177,11 +176,11 @@ class Loop:
             self._count_silent_updates(placed_at)
 
     def _count_silent_updates(self, placed_at: int | None) -> None:
-        silent, opening, self.steady = self._silent, self.recording.opening, None
-        if silent.count == 1 and opening.is_listening and opening.has_seen_training:
+        silent, start, self.steady = self._silent, self.recording.start, None
+        if silent.count == 1 and start.is_listening and start.has_seen_training:
             self._rewind()  # the first change came before any training, so it only set the weights up
-        model = self.recording.model or opening.model
-        tensors = model.watched if model and model.follow() else opening.tensors
+        model = self.recording.model or start.model
+        tensors = model.watched if model and model.follow() else start.tensors
         if steps := silent.look(tensors, after_optimizer=self.rounds.count > 0):
             if silent.count == steps and placed_at is None:
                 self._change_header(steps_are_logs=True)
@@ -189,7 +188,7 @@ class Loop:
             self._counted_by_log = True
 
     def _count_trailing_step(self) -> None:
-        model, silent = self.recording.model or self.recording.opening.model, self._silent
+        model, silent = self.recording.model or self.recording.start.model, self._silent
         if self._announced or self.rounds.count or not (model and model.follow()):
             return
         if silent.has_trailing_step(model.watched):
@@ -205,14 +204,14 @@ class Loop:
         recording, self.step = self.recording, step
         assert recording.model
         if gradients:
-            recording.model.stage.take_gradients(None, self.rounds, copy=recording.is_due(step))
+            recording.model.buffer.take_gradients(None, self.rounds, copy=recording.is_due(step))
         if recording.capture(step) and recording.owes_evaluation:
             recording.evaluate()
 
     def _rewind(self) -> None:
         self._latest.close()
         self.recording.rewind()
-        self.step, self.steady = self.recording.opening.step, None
+        self.step, self.steady = self.recording.start.step, None
         self._updating = False
         self._silent.count = 0
         self._change_header(steps_are_logs=False, optimizers=self._header.optimizers)
@@ -229,15 +228,13 @@ class Loop:
             self._move_aside(untouched)
         recording = self.recording
         recording.commit()
-        model = recording.model or recording.start(untouched)
+        model = recording.model or recording.begin(untouched)
         # One change before any training may be no step, and then the first forward pass is yet to come.
-        if recording.opening.is_listening and (
-            self._silent.count != 1 or recording.opening.has_seen_training
-        ):
-            recording.opening.stop_listening()
-        model.stage.clear()
+        if recording.start.is_listening and (self._silent.count != 1 or recording.start.has_seen_training):
+            recording.start.stop_listening()
+        model.buffer.clear()
         if recording.is_due(self.step + 1):
-            model.stage.follow()
+            model.buffer.follow()
 
     def before_load(self) -> None:
         """A state dict is about to be loaded, which is a one-off unless it happens after every step."""
@@ -266,12 +263,12 @@ class Loop:
         recording = self.recording
         if recording.model and not recording.model.follow():
             self._move_aside(untouched=True)
-        elif self.step > recording.opening.step:
+        elif self.step > recording.start.step:
             recording.capture(self.step)
             recording.hold(self.step, wanted=True)
             recording.evaluate()
-        elif not (recording.model or recording.opening.is_lazy):
-            self._silent.reset(recording.opening.look().watched)
+        elif not (recording.model or recording.start.is_lazy):
+            self._silent.reset(recording.start.look().watched)
 
     def publish(self) -> None:
         """Make the latest step readable, as this loop may be over."""
@@ -281,13 +278,13 @@ class Loop:
 
     def end(self) -> None:
         self._count_trailing_step()
-        model = self.recording.model or self.recording.start(untouched=True)
+        model = self.recording.model or self.recording.begin(untouched=True)
         if self._updating:  # an update was cut short, and the gradients are its own
-            model.stage.clear()
+            model.buffer.clear()
         self.hold()
         if not (self.recording.has(self.step) or self._updating):
             warn(
-                f"The weights were overwritten after step {self.step:,}, so {self._claim.given} ends a "
+                f"The weights were overwritten after step {self.step:,}, so {self._lock.given} ends a "
                 "little earlier. Close the recorder first, or use load_state_dict."
             )
 
@@ -302,18 +299,18 @@ class Loop:
         with suppress(RuntimeError):  # a tensor that was resized in place has taken its values along
             self.hold()
         old.finish(interrupted=False)
-        moved_to = self._claim.clear(overwrite=False)
+        moved_to = self._lock.clear(overwrite=False)
         print(
             f"netviz: the model's layers changed after step {self.step:,}. The run so far is now "
-            f"{moved_to}, and {self._claim.given} goes on from here.",
+            f"{moved_to}, and {self._lock.given} goes on from here.",
             file=sys.stderr,
         )
-        opening = Opening(self._config, self.step)
-        opening.calls = old.opening.calls
+        start = RunStart(self._config, self.step)
+        start.calls = old.start.calls
         if untouched:
-            opening.look()
+            start.look()
         self._wired = isinstance(self._config.model, nn.Module)
-        self.recording = Recording(opening, self._claim, self._header, self._config.every)
+        self.recording = Recording(start, self._lock, self._header, self._config.every)
         self._latest.recording = self.recording
 
     def _change_header(self, **changes: Any) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from torch import nn
 
-from netviz.recording.capture.edits import Habit, changes
-from netviz.recording.capture.steps import Rounds
+from netviz.recording.capture.edits import EditHabit, changes
+from netviz.recording.capture.optimizers import OptimizerRounds
 from netviz.recording.model.models import Model
 from netviz.recording.recording import Recording
-from netviz.recording.tracing.calls import Listener
+from netviz.recording.tracing.calls import CallListener
 
 FIRST_STEPS = 2
 """Those that are watched closely, to learn the habits of the loop and of the model."""
@@ -20,16 +20,16 @@ class OpenStep:
     That habit is learnt at the start, at each snapshot, and at the step after an edit was seen.
     """
 
-    def __init__(self, model: Model, recording: Recording, rounds: Rounds) -> None:
+    def __init__(self, model: Model, recording: Recording, rounds: OptimizerRounds) -> None:
         self._model, self._rounds = model, rounds
         self.recording = recording
         self.step = 0
         self.is_open = False
         self.is_watched = False
         """Whether the weights are compared to see if there was an edit."""
-        self.habit = Habit()
+        self.habit = EditHabit()
         self._amended_at_log: int | None = None
-        self._listener: Listener | None = None
+        self._listener: CallListener | None = None
 
     def begin(self, step: int) -> bool:
         """An optimizer has just made this step. True if nothing more is expected of it."""
@@ -41,7 +41,7 @@ class OpenStep:
         if owed and not habit.is_known:
             recording.evaluate()
         if (early or (owed and habit.is_known)) and isinstance(self._model, nn.Module):
-            self._listener = self._listener or Listener(self._model, self._before_forward)
+            self._listener = self._listener or CallListener(self._model, self._before_forward)
         return not (early or habit.is_known)
 
     def at_log(self) -> None:

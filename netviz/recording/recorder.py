@@ -13,19 +13,18 @@ from typing import Any, Self
 from torch import nn
 from torch.optim import Optimizer
 
+from netviz.console import warn
 from netviz.errors import NetvizError
 from netviz.recording import process, watching
 from netviz.recording.capture.optimizers import StepHooks, find_optimizers
-from netviz.recording.compiler import uncompiled
-from netviz.recording.config import LossFunction, RecorderConfig
+from netviz.recording.config import LossFunction, RecorderConfig, first_header
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import Model, checked
-from netviz.recording.provenance import first_header
-from netviz.recording.warning import warn
-from netviz.runfile.claim import Claim
-from netviz.runfile.limits import MAX_STEP
-from netviz.runfile.patterns import split_patterns
+from netviz.recording.torch_private import uncompiled
+from netviz.runfile.header import MAX_STEP
+from netviz.runfile.layers import split_patterns
+from netviz.runfile.writing.lock import RunLock
 
 RECENT = 16
 
@@ -87,11 +86,11 @@ class Recorder:
         self._cell = process.notebook_cell()
         _make_way(self.path)
         header = first_header(title, config, optimizers, steps_per_epoch)
-        self._claim = Claim(self.path)
+        self._lock = RunLock(self.path)
         try:
-            self._loop = loop = Loop(wanted, optimizers, self._claim, header, self._steps, overwrite)
+            self._loop = loop = Loop(wanted, optimizers, self._lock, header, self._steps, overwrite)
         except BaseException:
-            self._claim.release()
+            self._lock.release()
             raise
         self.moved_to = loop.moved_to
         hooks = StepHooks(
@@ -99,7 +98,7 @@ class Recorder:
         )
         self._watcher = watching.Watcher(loop, hooks, partial(self._guarded, Loop.before_load), self._fail)
         watching.add(self._watcher)
-        _open[self._claim.files.run] = self
+        _open[self._lock.files.run] = self
 
     @property
     def steps(self) -> int:
@@ -147,7 +146,7 @@ class Recorder:
             self._guarded(Loop.end)
         finally:
             self._loop, self._steps, self._warn_of_late_calls = None, loop.step, True
-            del _open[self._claim.files.run]
+            del _open[self._lock.files.run]
             watching.remove(self._watcher)
             del self._watcher
             self._finish(loop, interrupted)
@@ -198,7 +197,7 @@ class Recorder:
         except Exception as error:
             self._fail(error)
         finally:
-            self._claim.release()
+            self._lock.release()
 
 
 def _check(

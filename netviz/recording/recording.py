@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.files import writing
-from netviz.recording.capture.opening import Opening
+from netviz.console import warn
+from netviz.files import naming_errors
 from netviz.recording.capture.recorded_model import RecordedModel
+from netviz.recording.capture.start import RunStart
 from netviz.recording.logbook import Logbook
-from netviz.recording.warning import warn
-from netviz.runfile.claim import Claim
 from netviz.runfile.header import Header
 from netviz.runfile.paths import files_of
 from netviz.runfile.writing import resuming
+from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.schedule import default_gap
 from netviz.runfile.writing.writer import Entry, Record, RunWriter
 
@@ -31,7 +31,7 @@ USUAL_BATCH = 32
 
 
 @dataclass
-class Pending:
+class PendingSnapshot:
     """The latest step's snapshot. Until the next step begins, it may be taken again."""
 
     step: int
@@ -44,18 +44,18 @@ class Pending:
 class Recording:
     """A run from its first snapshot to its finished file."""
 
-    def __init__(self, opening: Opening, claim: Claim, header: Header, every: int | None) -> None:
-        self.opening, self._claim, self._every = opening, claim, every
+    def __init__(self, start: RunStart, lock: RunLock, header: Header, every: int | None) -> None:
+        self.start, self._lock, self._every = start, lock, every
         self.model: RecordedModel | None = None
         """None until the first update."""
         self._earlier: tuple[Path, bool] | None = None
-        self._pending: Pending | None = None
-        self._stored = self._evaluated = self._published = opening.step
-        self._origin = opening.step
+        self._pending: PendingSnapshot | None = None
+        self._stored = self._evaluated = self._published = start.step
+        self._origin = start.step
         self._warned = False
-        with writing(claim.given):
-            self.writer = RunWriter(claim, header)
-            opening.write_provisionally(self.writer)
+        with naming_errors(lock.given):
+            self.writer = RunWriter(lock, header)
+            start.write_provisionally(self.writer)
             self.writer.flush()
             if self.writer.error:
                 self.writer.abandon()
@@ -66,42 +66,42 @@ class Recording:
         """Take over the history of the run at `path`. That is decided once the weights are loaded."""
         self._earlier = path.absolute(), remove
 
-    def start(self, untouched: bool) -> RecordedModel:
-        opening = self.opening
-        model = opening.settle(untouched)
+    def begin(self, untouched: bool) -> RecordedModel:
+        start = self.start
+        model = start.settle(untouched)
         if self._earlier:
-            opening.resume(self._earlier[0], model)
-            if history := opening.history:
+            start.resume(self._earlier[0], model)
+            if history := start.history:
                 self._origin = int(history.steps[0])
                 # What was logged at the checkpoint's step came before it.
-                self._write_logged(resuming.metrics_before(history, opening.step + 1, "log"))
-        opening.write(self.writer, model)
+                self._write_logged(resuming.metrics_before(history, start.step + 1, "log"))
+        start.write(self.writer, model)
         if self._earlier and self._earlier[1]:
             self.writer.flush()
             with suppress(PermissionError):  # Windows removes no file that is still being read
                 if not self.writer.error:
                     files_of(self._earlier[0]).remove()
         self.model, self._earlier = model, None
-        self._stored = self._evaluated = self._published = opening.step
+        self._stored = self._evaluated = self._published = start.step
         model.sample.note()
-        self._plan(opening.step, monotonic())
+        self._plan(start.step, monotonic())
         return model
 
     def rewind(self) -> None:
         """Take back every step since the start. What was logged meanwhile moves to the first step."""
         self.logbook.send()
         self.writer.offer(None)
-        run, first = self.writer.restart(), self.opening.step
+        run, first = self.writer.restart(), self.start.step
         logged = {
             info: (steps if info in self.logbook.placed else np.minimum(steps, first), values)
             for info, steps, values in resuming.series_of(run, "log")
         }
-        self.opening.write_provisionally(self.writer)
+        self.start.write_provisionally(self.writer)
         self._write_logged(Record(metrics=logged))
-        self.opening.history = run if self._origin < first else None
+        self.start.history = run if self._origin < first else None
         self.model = self._pending = None
-        if self.opening.evaluator:
-            self.opening.evaluator.scorer.forget()
+        if self.start.evaluator:
+            self.start.evaluator.scorer.forget()
 
     def _write_logged(self, record: Record) -> None:
         for info in record.metrics:
@@ -115,7 +115,7 @@ class Recording:
             self.model.retrace(loss)
             self.writer.write(Record(changes=self.model.header_fields()))
         elif loss is not None:
-            self.opening.loss = loss
+            self.start.loss = loss
         return loss is not None
 
     def is_due(self, step: int) -> bool:
@@ -140,11 +140,11 @@ class Recording:
         if model and step > max(self._stored, self._published):
             self._published = step
             tables = self._pending.tables if self._pending else model.snapshot(step)
-            self.writer.add(lambda: Record(tables(), mode="provisional"), model.stage.snapshot_bytes)
+            self.writer.add(lambda: Record(tables(), mode="provisional"), model.buffer.snapshot_bytes)
 
     def _plan(self, step: int, began: float) -> None:
         assert self.model
-        gap = self._every or default_gap(step - self._origin, self.model.stage.snapshot_bytes)
+        gap = self._every or default_gap(step - self._origin, self.model.buffer.snapshot_bytes)
         self.due = (step // gap + 1) * gap
         self._rest(began)
 
@@ -153,32 +153,32 @@ class Recording:
 
     def _take(self, model: RecordedModel, step: int, wanted: bool) -> None:
         tables = model.snapshot(step)
-        self._pending = Pending(step, tables, wanted)
+        self._pending = PendingSnapshot(step, tables, wanted)
         self.writer.offer(lambda: Record(tables(), mode="provisional"))
 
     @property
     def owes_evaluation(self) -> bool:
-        pending, evaluator = self._pending, self.opening.evaluator
+        pending, evaluator = self._pending, self.start.evaluator
         if pending is None or evaluator is None or pending.evaluation or not pending.wanted:
             return False
-        batch = self.opening.calls[0].rows if self.opening.calls else USUAL_BATCH
+        batch = self.start.calls[0].rows if self.start.calls else USUAL_BATCH
         return pending.step >= self._evaluated + evaluator.gap(batch, self._evaluated - self._origin)
 
     def evaluate(self) -> None:
         """Run the probe for the pending snapshot. If it fails, only the probe stops."""
-        pending, evaluator = self._pending, self.opening.evaluator
+        pending, evaluator = self._pending, self.start.evaluator
         if pending and evaluator and not pending.evaluation:
             try:
                 pending.evaluation = evaluator.evaluate(pending.step)
             except Exception as error:
-                self.opening.evaluator = None
+                self.start.evaluator = None
                 warn(f"netviz goes on without the probe, which failed at step {pending.step:,}: {error}")
 
     def has(self, step: int) -> bool:
         return self._pending is not None or step <= max(self._stored, self._published)
 
     def hold(self, step: int, *, wanted: bool = False) -> None:
-        """Snapshot this step while its weights are still there, or else from what is staged of them."""
+        """Snapshot this step while its weights are still there, or else from what is buffered of them."""
         assert self.model
         if self._pending:
             self._pending.wanted |= wanted
@@ -194,17 +194,17 @@ class Recording:
         if not (pending.wanted or last):
             return
         self._stored = pending.step
-        self.writer.add(lambda: Record(pending.tables()), self.model.stage.snapshot_bytes)
+        self.writer.add(lambda: Record(pending.tables()), self.model.buffer.snapshot_bytes)
         if pending.evaluation:
             self._evaluated = pending.step
-            evaluator = self.opening.evaluator
+            evaluator = self.start.evaluator
             self.writer.add(pending.evaluation, evaluator.evaluation_bytes if evaluator else 0)
         if self._every and not self._warned and self.writer.journal.size > LARGE_FILE:
             self._warned = True
-            warn(f"{self._claim.given} has passed 1 GB. For a smaller file, raise `every` or leave it out.")
+            warn(f"{self._lock.given} has passed 1 GB. For a smaller file, raise `every` or leave it out.")
 
     def finish(self, interrupted: bool) -> None:
-        self.opening.stop_listening()
+        self.start.stop_listening()
         try:
             self.commit(last=True)
             self.logbook.send()

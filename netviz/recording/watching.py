@@ -19,10 +19,10 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from netviz.recording.capture.optimizers import Arguments, StepHooks, tensor_ids
-from netviz.recording.compiler import uncompiled
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.tensors import capturing
+from netviz.recording.torch_private import uncompiled
 
 HAS_CUDA = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 

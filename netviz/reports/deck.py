@@ -5,11 +5,11 @@ from dataclasses import replace
 from math import ceil
 
 from netviz.analysis.curves import charts, left_out
+from netviz.console import tell
 from netviz.drawing.header import default_title, describe
 from netviz.drawing.theme import choose_theme
 from netviz.drawing.training import SIDE_PANELS
 from netviz.options import Options
-from netviz.progress import tell
 from netviz.reports import pictures
 from netviz.reports.provenance import commands
 from netviz.reports.slides import BODY, SLIDE, Slides
@@ -20,7 +20,7 @@ _LINES = {"weights": "a weight", "change": "how far a weight has moved", "gradie
 
 
 def deck(runs: Sequence[Run], options: Options) -> bytes:
-    talk = Talk(runs, options)
+    talk = Deck(runs, options)
     stages = pictures.stages(runs, options)  # before the film, so that a bad --at fails at once
     talk.add_film()
     for stage in stages:
@@ -30,7 +30,7 @@ def deck(runs: Sequence[Run], options: Options) -> bytes:
     return talk.slides.save()
 
 
-class Talk:
+class Deck:
     def __init__(self, runs: Sequence[Run], options: Options) -> None:
         self._runs, self._options, self._theme = runs, options, choose_theme(options)
         self._title = options.title or default_title(runs)
@@ -52,7 +52,7 @@ class Talk:
         alt = f"{self._title}: an animation of training from step {film.steps[0]:,} to {film.steps[-1]:,}."
         self.slides.picture(film.data, " ".join([alt, *self._headlines]))
 
-    def add_stage(self, stage: pictures.Stage) -> None:
+    def add_stage(self, stage: pictures.Still) -> None:
         advice = "Positions never move, so compare line by line."
         self.slides.add("Early against late", [f"{stage.caption}.", self._key, advice])
         self.slides.picture(stage.png, " ".join([f"{stage.caption}.", *self._networks]))

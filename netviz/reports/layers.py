@@ -7,12 +7,12 @@ from math import prod
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.drawing.numbers import figure
-from netviz.drawing.panels.plot import Axis
+from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
 from netviz.reports.plots import Readout, Trace, WebPlot, band, line, notes
-from netviz.runfile.patterns import is_chosen
+from netviz.runfile.layers import is_chosen
 from netviz.runfile.run import Layer, Parameter, Run
+from netviz.wording.numbers import format_value
 from netviz.words import counted
 
 BLOW_UP = 1e3
@@ -103,4 +103,4 @@ def _gradients(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot | 
 
 
 def _change(values: Array) -> str:
-    return " → ".join(figure(float(value)) for value in values[:: max(1, len(values) - 1)])
+    return " → ".join(format_value(float(value)) for value in values[:: max(1, len(values) - 1)])

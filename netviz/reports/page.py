@@ -12,13 +12,12 @@ from netviz import __version__
 from netviz.analysis.curves import charts, left_out
 from netviz.analysis.mistakes import Mistake, mistakes
 from netviz.analysis.timeline import Clock, step_name
+from netviz.console import tell
 from netviz.drawing.header import default_title
-from netviz.drawing.panels.plot import Axis
+from netviz.drawing.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme
-from netviz.film.result import Written
-from netviz.film.targets import Target
+from netviz.film.outputs import Target, WrittenFile
 from netviz.options import SHAPES, Options
-from netviz.progress import tell
 from netviz.reports import pictures
 from netviz.reports.layers import layer_plots
 from netviz.reports.plots import SIDE, curve_plot
@@ -40,7 +39,7 @@ _VARIABLES = replace(
 )
 
 
-def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tuple[bytes, list[Written]]:
+def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tuple[bytes, list[WrittenFile]]:
     """The page, and the `films` that were written in the same pass as its own."""
     stages = [pictures.stages(runs, replace(options, size=size)) for size in (options.size, UPRIGHT)]
     film = pictures.film(runs, options, ".mp4", films)

@@ -13,12 +13,11 @@ from netviz.analysis.timeline import Clock
 from netviz.drawing.canvas import HEADING, Canvas, own_settings
 from netviz.drawing.header import HEIGHT
 from netviz.drawing.layout import grid
-from netviz.drawing.panels.chart import ChartPanel, Span
+from netviz.drawing.panels.chart import ChartPanel, TimeAxis
 from netviz.drawing.theme import Theme, choose_theme, contrast
 from netviz.drawing.training import TrainingScene
+from netviz.film.outputs import Target, WrittenFile
 from netviz.film.pacing import frame_times
-from netviz.film.result import Written
-from netviz.film.targets import Target
 from netviz.film.writing import write
 from netviz.options import Options
 from netviz.runfile.run import Run
@@ -29,12 +28,12 @@ class Film:
     data: bytes
     steps: list[int]
     """The step that each frame shows."""
-    written: list[Written]
+    written: list[WrittenFile]
     """The files that were made in the same pass."""
 
 
 @dataclass(frozen=True)
-class Stage:
+class Still:
     png: bytes
     caption: str
 
@@ -50,7 +49,7 @@ def film(runs: Sequence[Run], options: Options, suffix: str, others: Sequence[Ta
         return Film(own.path.read_bytes(), steps, list(written[: len(others)]))
 
 
-def stages(runs: Sequence[Run], options: Options) -> list[Stage]:
+def stages(runs: Sequence[Run], options: Options) -> list[Still]:
     """Early against late on one scale: in one picture for one run, and in a picture a moment for several."""
     if all(len(run.steps) == 1 for run in runs):
         return []
@@ -64,7 +63,7 @@ def stages(runs: Sequence[Run], options: Options) -> list[Stage]:
             caption = (
                 "The network early and late" if len(runs) == 1 else f"The networks at step {scene.end:,}"
             )
-            found.append(Stage(_png(scene.canvas), caption))
+            found.append(Still(_png(scene.canvas), caption))
     return found
 
 
@@ -84,7 +83,12 @@ def curves(
         for chart, cell in zip(shown, grid(page, len(shown), in_a_row=True), strict=True):
             steps = [mark.step for mark in marks if mark.chart == chart.name]
             panel = ChartPanel(
-                canvas, cell.inset(8, 0, 8), chart, Span.of(runs, clock, epochs=False), steps, runs=len(runs)
+                canvas,
+                cell.inset(8, 0, 8),
+                chart,
+                TimeAxis.of(runs, clock, epochs=False),
+                steps,
+                runs=len(runs),
             )
             panel.show(clock.last)
         return _png(canvas)

@@ -8,7 +8,7 @@ import numpy as np
 from netviz.analysis.curves import Chart, Curve, sample_note
 from netviz.arrays import Array, latest
 from netviz.drawing.panels.curves import coloured_curves, reading, thinned, value_axis
-from netviz.drawing.panels.plot import Axis
+from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
 
 SIDE = 1000

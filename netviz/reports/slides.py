@@ -17,7 +17,7 @@ from netviz.drawing.canvas import one_line
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import Theme
 from netviz.reports.pictures import is_dark
-from netviz.reports.summary import Table
+from netviz.reports.summary import VerdictTable
 
 SLIDE = Rect(0, 0, 1280, 720)
 TITLE = Rect(44, 14, 1040, 60)
@@ -70,7 +70,7 @@ class Slides:
         frame.word_wrap, frame.margin_left, frame.auto_size = True, 0, MSO_AUTO_SIZE.TEXT_TO_FIT_SHAPE
         _write(frame, lines, gap=6)
 
-    def table(self, rect: Rect, table: Table, alt: str) -> None:
+    def table(self, rect: Rect, table: VerdictTable, alt: str) -> None:
         theme, roomy = self._theme, rect.height / (len(table.rows) + 1) >= 64
         large, small = (24, 14) if roomy else (14, 11)
         rows: list[list[list[Line]]] = [[[], *([(name, small + 3, theme.muted)] for name in table.columns)]]

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from netviz.analysis.comparison import labels
 from netviz.analysis.milestones import Milestone, milestones
 from netviz.analysis.verdict import HELD_OUT, TRAINING, Count, Score, Verdict, verdict
-from netviz.drawing.numbers import figure, percent
 from netviz.drawing.panels.curves import reading
 from netviz.runfile.run import ProbeRecord, Run
+from netviz.wording.numbers import format_percent, format_value
 from netviz.words import counted
 
 _STATES = {"recording": "The recording had not finished.", "interrupted": "The recording was interrupted."}
 
 
 @dataclass(frozen=True)
-class Cell:
+class VerdictCell:
     value: str
     note: str
 
@@ -28,7 +28,7 @@ class Summary:
     verdict: Verdict
     headline: str
     caveats: list[str]
-    cells: dict[tuple[str, str], Cell]
+    cells: dict[tuple[str, str], VerdictCell]
     """By measure and split."""
     milestones: list[Milestone]
 
@@ -37,9 +37,9 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Table:
+class VerdictTable:
     columns: list[str]
-    rows: dict[str, list[Cell | None]]
+    rows: dict[str, list[VerdictCell | None]]
 
 
 def summaries(runs: Sequence[Run]) -> list[Summary]:
@@ -54,17 +54,17 @@ def summaries(runs: Sequence[Run]) -> list[Summary]:
     return found
 
 
-def verdict_table(found: Sequence[Summary]) -> Table:
+def verdict_table(found: Sequence[Summary]) -> VerdictTable:
     """One run has a column for each split; several runs have a column each."""
     keys = list(dict.fromkeys(key for summary in found for key in summary.cells))
     if len(found) > 1:
         rows = {
             f"{measure}, {split}": [s.cells.get((measure, split)) for s in found] for measure, split in keys
         }
-        return Table([summary.label for summary in found], rows)
+        return VerdictTable([summary.label for summary in found], rows)
     splits = [split for split in (TRAINING, HELD_OUT) if any(key[1] == split for key in keys)]
     rows = {measure: [found[0].cells.get((measure, split)) for split in splits] for measure, _ in keys}
-    return Table([split.capitalize() for split in splits], rows)
+    return VerdictTable([split.capitalize() for split in splits], rows)
 
 
 def caveats(found: Sequence[Summary]) -> list[str]:
@@ -100,7 +100,7 @@ def _result(probe: ProbeRecord, split: str, score: Score) -> str:
         return f"{score.parts.right:,} of {score.parts.total:,} {split} labels"
     examples = f"{score.rows:,} {split} {probe.info.noun if score.rows > 1 or score.answers else 'example'}"
     if score.answers is None:
-        return f"{figure(score.error or 0)} on {examples}"
+        return f"{format_value(score.error or 0)} on {examples}"
     return f"{score.answers.right:,} of {examples}"
 
 
@@ -116,7 +116,7 @@ def _caveats(run: Run, end: Verdict) -> list[str]:
     return list(filter(None, notes))
 
 
-def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], Cell]:
+def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], VerdictCell]:
     cells, sampled = {}, ", sampled" if run.probe and run.probe.sample else ""
     for last in end.readings:
         chart, logged = last.chart, last.source == "log"
@@ -124,7 +124,9 @@ def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], Cell]:
             "Loss" if chart.subject == "loss" else "Accuracy" if chart.name == "accuracy" else chart.name
         )
         origin = f"{last.name} as logged " if logged else ""
-        cell = Cell(reading(chart, last.value), f"{origin}at step {last.step:,}{'' if logged else sampled}")
+        cell = VerdictCell(
+            reading(chart, last.value), f"{origin}at step {last.step:,}{'' if logged else sampled}"
+        )
         cells[last.name if (measure, last.split) in cells else measure, last.split] = cell
     for split, score in end.scores.items():
         assert run.probe
@@ -136,14 +138,14 @@ def _cells(run: Run, end: Verdict) -> dict[tuple[str, str], Cell]:
             measure = f"{'whole ' * bool(score.parts)}{info.noun} right"
             cells[measure[0].upper() + measure[1:], split] = _share(score.answers, remark)
         if score.error is not None:
-            cells["RMS error", split] = Cell(
-                figure(score.error), f"on {counted(score.rows, 'example')}{remark}"
+            cells["RMS error", split] = VerdictCell(
+                format_value(score.error), f"on {counted(score.rows, 'example')}{remark}"
             )
     return cells
 
 
-def _share(count: Count, remark: str) -> Cell:
-    return Cell(
-        percent(count.right / count.total) if count.total else "–",
+def _share(count: Count, remark: str) -> VerdictCell:
+    return VerdictCell(
+        format_percent(count.right / count.total) if count.total else "–",
         f"{count.right:,} of {count.total:,}{remark}",
     )

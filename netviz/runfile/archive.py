@@ -10,9 +10,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 from numpy.lib import format as npy
 
 from netviz.errors import NetvizError
-from netviz.runfile.header import Header, decode_header
-from netviz.runfile.limits import MAX_UNPACKED_BYTES
-from netviz.runfile.table import Source, Table
+from netviz.runfile.header import MAX_UNPACKED_BYTES, Header, decode_header
+from netviz.runfile.table import OpenFile, Table
 from netviz.words import file_size
 
 # The end of a zip member's local header: the lengths of its name and of its extra field.
@@ -21,20 +20,20 @@ DESCRIPTOR = 24
 """The most bytes that a zip may put between one member and the next."""
 
 
-def read_archive(source: Source) -> tuple[Header, dict[str, Table]]:
+def read_archive(source: OpenFile) -> tuple[Header, dict[str, Table]]:
     with ZipFile(source.file) as archive:
         if "header.npy" not in archive.namelist():
             raise NetvizError("it is not a netviz run (it has no netviz header)")
         _check_directory(source, archive)
         if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
-            return read_archive(Source(_unpacked(archive), source.name))
+            return read_archive(OpenFile(_unpacked(archive), source.name))
         # The header goes first: a foreign or newer file may hold arrays that this version cannot read.
         header = decode_header(_table(source, archive.getinfo("header.npy")).read().tobytes())
         members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
         return header, {name: _table(source, member) for name, member in members.items() if name != "header"}
 
 
-def _check_directory(source: Source, archive: ZipFile) -> None:
+def _check_directory(source: OpenFile, archive: ZipFile) -> None:
     """No checksum covers a zip's directory, and damage there would make a table vanish in silence."""
     members = sorted(archive.infolist(), key=lambda member: member.header_offset)
     ends = [0, *(_start(source, member) + member.compress_size for member in members)]
@@ -45,12 +44,12 @@ def _check_directory(source: Source, archive: ZipFile) -> None:
         archive.open(member).close()  # compares the name with the member's own
 
 
-def _start(source: Source, member: ZipInfo) -> int:
+def _start(source: OpenFile, member: ZipInfo) -> int:
     lengths: tuple[int, int] = LOCAL_HEADER.unpack(source.read(member.header_offset, LOCAL_HEADER.size))
     return member.header_offset + LOCAL_HEADER.size + sum(lengths)
 
 
-def _table(source: Source, member: ZipInfo) -> Table:
+def _table(source: OpenFile, member: ZipInfo) -> Table:
     start = _start(source, member)
     source.file.seek(start)
     wide = npy.read_magic(source.file) != (1, 0)
@@ -67,7 +66,7 @@ def _table(source: Source, member: ZipInfo) -> Table:
     return table
 
 
-def _verify(source: Source, start: int, member: ZipInfo) -> None:
+def _verify(source: OpenFile, start: int, member: ZipInfo) -> None:
     if source.checksum(start, member.file_size) != member.CRC:
         raise source.unreadable(f"it is damaged ({member.filename} fails its checksum)")
 

@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
 from netviz.arrays import Array
-from netviz.files import Unbuffered, whole
+from netviz.files import UnbufferedFile, atomic_write
 from netviz.runfile.header import Header, encode_header
 from netviz.runfile.table import Table, blocks, raw
 
@@ -23,7 +23,7 @@ Tables = Mapping[str, Table | Array]
 
 class Draft:
     def __init__(self, path: Path) -> None:
-        self._path, self._file = path, Unbuffered(path, "w")
+        self._path, self._file = path, UnbufferedFile(path, "w")
         self._file.seek(FIRST_ROW)
         self.rows = self.size = self._crc = 0
 
@@ -56,13 +56,13 @@ class Draft:
         self._file.close()
 
     def reopen(self) -> None:
-        self._file = Unbuffered(self._path, "r+")
+        self._file = UnbufferedFile(self._path, "r+")
         self._file.seek(FIRST_ROW + self.size)
 
 
 def save(path: Path | str, header: Header, tables: Tables) -> None:
     """Write a run, whole or not at all. The same run always gives the same bytes."""
-    with whole(Path(path)) as temporary, closing(Draft(temporary)) as draft:
+    with atomic_write(Path(path)) as temporary, closing(Draft(temporary)) as draft:
         for block in blocks(tables["snapshots"]):
             draft.add(block)
         draft.finish(header, tables)

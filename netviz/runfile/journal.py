@@ -17,11 +17,11 @@ from zlib_ng.zlib_ng import crc32
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.files import Unbuffered
+from netviz.files import UnbufferedFile
 from netviz.runfile.draft import FIRST_ROW, Draft
 from netviz.runfile.header import Header, decode_header, encode_header
-from netviz.runfile.paths import Files
-from netviz.runfile.table import Source, Table, in_memory, raw
+from netviz.runfile.paths import RunFiles
+from netviz.runfile.table import OpenFile, Table, in_memory, raw
 
 MAGIC = b"netviz journal\n\0"
 WORD = struct.Struct("<I")
@@ -33,9 +33,9 @@ Parts = dict[str, tuple[np.dtype[np.generic], tuple[int, ...]]]
 
 
 class Journal:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: RunFiles) -> None:
         self.draft = Draft(files.draft)
-        self._path, self._file = files.journal, Unbuffered(files.journal, "w")
+        self._path, self._file = files.journal, UnbufferedFile(files.journal, "w")
         self._end = 0
         self._slots: list[tuple[bytes, int]] = []
 
@@ -65,7 +65,7 @@ class Journal:
 
     def reopen(self) -> None:
         self.draft.reopen()
-        self._file = Unbuffered(self._path, "r+")
+        self._file = UnbufferedFile(self._path, "r+")
 
     def _place(self, frame: bytes) -> int:
         """Provisional records take turns in two slots, so that one is whole while the other is written."""
@@ -75,14 +75,14 @@ class Journal:
 
 
 def read_journal(
-    journal: Source, draft: Source | None, *, check: bool = True
+    journal: OpenFile, draft: OpenFile | None, *, check: bool = True
 ) -> tuple[Header, dict[str, Table]]:
     """Everything up to the first record that is not whole. Who has just written it need not `check` it."""
     tables: dict[str, Table] = {}
     provisional, drafted = [], FIRST_ROW
     for mode, parts, apart, offset in _frames(journal):
         if mode == "provisional":  # copied, as a live recorder will overwrite it
-            copy = Source(BytesIO(journal.read(offset, _size(parts) + WORD.size)), journal.name)
+            copy = OpenFile(BytesIO(journal.read(offset, _size(parts) + WORD.size)), journal.name)
             provisional += [(copy, parts)] if _is_whole(copy, 0, _size(parts)) else []
             continue
         crc = 0
@@ -119,7 +119,7 @@ def _sort_metrics(tables: dict[str, Table]) -> None:
             tables[name], tables[other] = in_memory(steps[order]), in_memory(tables[other].read()[order])
 
 
-def _frames(journal: Source) -> Iterator[tuple[Mode, Parts, Parts, int]]:
+def _frames(journal: OpenFile) -> Iterator[tuple[Mode, Parts, Parts, int]]:
     """Each record's mode, its arrays here and in the draft, and where the bytes of those here begin."""
     offset = len(MAGIC)
     while offset + 2 * WORD.size <= journal.size:
@@ -141,11 +141,11 @@ def _size(parts: Parts) -> int:
     return sum(prod(shape) * dtype.itemsize for dtype, shape in parts.values())
 
 
-def _is_whole(source: Source, offset: int, size: int, crc: int = 0) -> bool:
+def _is_whole(source: OpenFile, offset: int, size: int, crc: int = 0) -> bool:
     return WORD.pack(source.checksum(offset, size, crc)) == source.read(offset + size, WORD.size)
 
 
-def _extend(tables: dict[str, Table], parts: Parts, source: Source, offset: int) -> int:
+def _extend(tables: dict[str, Table], parts: Parts, source: OpenFile, offset: int) -> int:
     """Returns where these arrays end."""
     for name, (dtype, shape) in parts.items():
         table = tables.setdefault(name, Table(dtype, shape[1:]))
@@ -156,6 +156,6 @@ def _extend(tables: dict[str, Table], parts: Parts, source: Source, offset: int)
     return offset
 
 
-def _step(snapshot: Source) -> int:
+def _step(snapshot: OpenFile) -> int:
     """A snapshot's record begins with its step."""
     return int.from_bytes(snapshot.read(0, 8), "little")

@@ -13,7 +13,7 @@ from netviz.runfile.header import Header
 from netviz.runfile.journal import MAGIC, read_journal
 from netviz.runfile.paths import files_of, run_named
 from netviz.runfile.run import Run
-from netviz.runfile.table import Source, Table, Unreadable, open_source
+from netviz.runfile.table import OpenFile, Table, UnreadableError, open_source
 from netviz.runfile.validation import validate
 
 # What zipfile, NumPy and msgspec raise on bytes that are not what they claim to be.
@@ -30,7 +30,7 @@ def load(path: str | os.PathLike[str]) -> Run:
         tables = with_sides(tables)
         validate(header, tables)
         return Run(path, header, tables)
-    except Unreadable:
+    except UnreadableError:
         raise
     except NetvizError as error:
         raise source.unreadable(str(error)) from None
@@ -40,7 +40,7 @@ def load(path: str | os.PathLike[str]) -> Run:
         raise source.unreadable(f"it is damaged ({str(error)[:200]})") from None
 
 
-def _open(path: Path) -> list[Source]:
+def _open(path: Path) -> list[OpenFile]:
     """The run, or else its journal and its draft."""
     try:
         if path.exists() and not path.is_file():
@@ -55,7 +55,7 @@ def _open(path: Path) -> list[Source]:
     raise NetvizError(f"Cannot read {path}: there is no such file. Record a run first, or check the name.")
 
 
-def _read(source: Source, draft: Source | None = None) -> tuple[Header, dict[str, Table]]:
+def _read(source: OpenFile, draft: OpenFile | None = None) -> tuple[Header, dict[str, Table]]:
     start = source.read(0, min(len(MAGIC), source.size))
     if not start:
         raise NetvizError("the file is empty")

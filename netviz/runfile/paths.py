@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Files(NamedTuple):
+class RunFiles(NamedTuple):
     run: Path
     journal: Path
     draft: Path
@@ -15,8 +15,8 @@ class Files(NamedTuple):
             file.unlink(missing_ok=True)
 
 
-def files_of(run: Path) -> Files:
-    return Files(run, run.with_name(f"{run.name}.journal"), run.with_name(f"{run.name}.draft"))
+def files_of(run: Path) -> RunFiles:
+    return RunFiles(run, run.with_name(f"{run.name}.journal"), run.with_name(f"{run.name}.draft"))
 
 
 def run_named(path: Path) -> Path:

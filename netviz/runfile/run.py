@@ -10,7 +10,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.runfile.header import STATISTICS, Header, Node, ParameterInfo, ProbeInfo
-from netviz.runfile.naming import counted_layers, layer_titles
+from netviz.runfile.layers import counted_layers, layer_titles
 from netviz.runfile.table import Table
 from netviz.words import counted, first_few
 

@@ -21,7 +21,7 @@ WIDE = 1 << 14
 """Past this many bytes in a row, seeking to a part of it is quicker than reading all of it."""
 
 
-class Source:
+class OpenFile:
     """An open file. Holding it keeps a run readable after its file is moved aside or replaced."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
@@ -43,15 +43,15 @@ class Source:
             crc = crc32(self.read(offset + done, min(BLOCK, size - done)), crc)
         return crc
 
-    def unreadable(self, reason: str) -> "Unreadable":
-        return Unreadable(f"Cannot read {self.name}: {reason}.")
+    def unreadable(self, reason: str) -> "UnreadableError":
+        return UnreadableError(f"Cannot read {self.name}: {reason}.")
 
 
-def open_source(path: Path) -> Source:
-    return Source(path.open("rb"), str(path))
+def open_source(path: Path) -> OpenFile:
+    return OpenFile(path.open("rb"), str(path))
 
 
-class Unreadable(NetvizError):
+class UnreadableError(NetvizError):
     """An error that already names its file."""
 
 
@@ -65,10 +65,10 @@ class Table:
         self.row_bytes = self._stride = prod(row_shape) * dtype.itemsize
         self.verify: Callable[[], None] = lambda: None
         """Checks the bytes before any of them is used."""
-        self._stretches: list[tuple[Source, int]] = []
+        self._stretches: list[tuple[OpenFile, int]] = []
         self._starts = [0]
 
-    def extend(self, source: Source, offset: int, rows: int) -> None:
+    def extend(self, source: OpenFile, offset: int, rows: int) -> None:
         self._stretches.append((source, offset))
         self._starts.append(len(self) + rows)
 
@@ -144,7 +144,7 @@ class Table:
         view.verify, view._stride = self.verify, self._stride
         return view
 
-    def _place(self, row: int) -> tuple[Source, int]:
+    def _place(self, row: int) -> tuple[OpenFile, int]:
         row = range(len(self))[row]
         stretch = bisect_right(self._starts, row) - 1
         source, offset = self._stretches[stretch]
@@ -153,7 +153,7 @@ class Table:
 
 def in_memory(rows: Array) -> Table:
     table = Table(rows.dtype, rows.shape[1:])
-    table.extend(Source(BytesIO(rows.tobytes()), "memory"), 0, len(rows))
+    table.extend(OpenFile(BytesIO(rows.tobytes()), "memory"), 0, len(rows))
     return table
 
 

@@ -7,8 +7,17 @@ from math import isfinite, prod
 import numpy as np
 
 from netviz.errors import NetvizError
-from netviz.runfile.header import STATISTICS, Header, Node, ParameterInfo, ProbeInfo
-from netviz.runfile.limits import MAX_AXIS, MAX_METRICS, MAX_NODES, MAX_STEP
+from netviz.runfile.header import (
+    MAX_AXIS,
+    MAX_METRICS,
+    MAX_NODES,
+    MAX_STEP,
+    STATISTICS,
+    Header,
+    Node,
+    ParameterInfo,
+    ProbeInfo,
+)
 from netviz.runfile.table import Table
 
 Tables = Mapping[str, Table]

@@ -1,13 +1,22 @@
-"""How a task is trained: the optimizer's settings, and how long and how fast it runs."""
+"""How a task is trained: for how long, how fast, and by which update rule."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import repeat
 
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.sgd import sgd
+
 from netviz.tasks.options import RecordOptions
 
 PLAIN_RATES = {"sgd": 0.1, "momentum": 0.1, "adam": 0.01}
 CHECK_EVERY = 50  # asking whether the task is solved makes the host wait for a GPU
+MOMENTUM = 0.9
+
+Update = Callable[[list[Tensor]], None]
+"""Moves the parameters, given their gradients."""
 
 
 @dataclass(frozen=True)
@@ -65,3 +74,59 @@ class Recipe:
 
 
 GENERAL = Recipe("adam", 0.01, steps=1500, cycles=3, betas=(0.9, 0.99), weight_decay=1e-4, anneal=True)
+
+
+def optimizer(recipe: Recipe, parameters: list[Tensor], share: Tensor) -> Update:
+    """`share` scales an annealed rate and decay. It is a tensor, so a CUDA graph sees it change.
+
+    The rules are torch's, called as functions: its classes import the compiler, which takes a second.
+    """
+    return _adam(recipe, parameters, share) if recipe.optimizer == "adam" else _sgd(recipe, parameters)
+
+
+def _sgd(recipe: Recipe, parameters: list[Tensor]) -> Update:
+    velocities: list[Tensor | None] = [None] * len(parameters)
+    momentum = MOMENTUM if recipe.optimizer == "momentum" else 0.0
+
+    def update(gradients: list[Tensor]) -> None:
+        sgd(
+            parameters,
+            gradients,
+            velocities,
+            lr=recipe.lr,
+            momentum=momentum,
+            weight_decay=0.0,
+            dampening=0.0,
+            nesterov=False,
+            maximize=False,
+        )
+
+    return update
+
+
+def _adam(recipe: Recipe, parameters: list[Tensor], share: Tensor) -> Update:
+    means, squares = ([torch.zeros_like(parameter) for parameter in parameters] for _ in range(2))
+    counts = [torch.zeros_like(share) for _ in parameters]
+
+    def update(gradients: list[Tensor]) -> None:
+        if recipe.weight_decay:
+            pairs = zip(gradients, parameters, strict=True)
+            gradients = [gradient.addcmul(w, share, value=recipe.weight_decay) for gradient, w in pairs]
+        adam(
+            parameters,
+            gradients,
+            means,
+            squares,
+            [],
+            counts,
+            fused=True,
+            lr=share * recipe.lr,
+            beta1=recipe.betas[0],
+            beta2=recipe.betas[1],
+            eps=1e-8,
+            weight_decay=0.0,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    return update

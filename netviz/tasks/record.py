@@ -8,15 +8,31 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from netviz.console import progress
 from netviz.errors import NetvizError
-from netviz.progress import progress
 from netviz.recording.probe.probe import Probe
 from netviz.recording.recorder import Recorder
 from netviz.runfile.paths import files_of
-from netviz.tasks.catalogue import prepare
+from netviz.tasks.built_in import built_in_task
+from netviz.tasks.devices import find_device
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.outcome import advice, closing_line
+from netviz.tasks.table import standardised, table_task
+from netviz.tasks.task import held_out_rows
 from netviz.tasks.training import Training
+
+
+def prepare(options: RecordOptions) -> Training:
+    """Everything that can be wrong with the options fails here, before any file is touched."""
+    device = find_device(options.device)
+    if options.data and options.target is not None:
+        task = table_task(options.data, options.target)
+    else:
+        task = built_in_task(options)
+    held_out = held_out_rows(task.targets, options.holdout, options.seed)
+    if options.data:
+        task = standardised(task, ~held_out)
+    return Training(task.given(options), held_out, options.seed, device)
 
 
 def record_task(

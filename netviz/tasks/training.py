@@ -11,14 +11,14 @@ from netviz.arrays import Array
 from netviz.maths.scoring import rows_right
 from netviz.tasks.devices import repeated, threads_for
 from netviz.tasks.network import LOSSES, build_network
-from netviz.tasks.optimizers import optimizer
+from netviz.tasks.recipe import optimizer
 from netviz.tasks.task import Task
 
 CHUNK = 8192
 
 
 @dataclass(frozen=True)
-class Score:
+class Fit:
     rows: int
     share: float
     """Of the answers that are right, or for real values of the variance that is explained."""
@@ -82,14 +82,14 @@ class Training:
         with torch.no_grad():
             return torch.cat([self.model(chunk) for chunk in torch.split(self.inputs, CHUNK)]).cpu().numpy()
 
-    def score(self, held_out: bool = False) -> Score:
+    def score(self, held_out: bool = False) -> Fit:
         rows = self.held_out == held_out
         outputs, targets = self.outputs()[rows].astype(float), self.task.targets[rows]
         if self.task.kind != "values":
-            return Score(len(outputs), float(rows_right(self.task.kind, outputs, targets).mean()), 0.0)
+            return Fit(len(outputs), float(rows_right(self.task.kind, outputs, targets).mean()), 0.0)
         squared = float(np.mean((outputs - targets) ** 2))
         [(_, spread)] = self.task.labels.get("target_scaling") or [(0.0, 1.0)]
-        return Score(len(outputs), 1 - squared / (float(targets.var()) or 1.0), spread * squared**0.5)
+        return Fit(len(outputs), 1 - squared / (float(targets.var()) or 1.0), spread * squared**0.5)
 
     def solved(self) -> bool:
         return self._nearness() >= 1

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from netviz.analysis.smoothing import smoothed
+from netviz.analysis.curves import smoothed
 
 
 def test_smoothing_removes_noise_without_lag():

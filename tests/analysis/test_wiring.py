@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from netviz import NetvizError
-from netviz.analysis.diagram import diagram
-from netviz.analysis.survey import Survey
+from netviz.analysis.columns import choose_layers
+from netviz.analysis.weights import WeightSurvey
 from netviz.analysis.wiring import Wiring
 from netviz.runfile.header import Edge, Node, ParameterInfo
 from tests.runs import build, dense, drifting
 
 
 def wire(run, max_units=None, room=6, patterns=None):
-    shown = diagram(run.header, room, patterns)
-    return Wiring(run, shown, Survey(run), max_units, dict.fromkeys(range(len(run.nodes)), 30))
+    shown = choose_layers(run.header, room, patterns)
+    return Wiring(run, shown, WeightSurvey(run), max_units, dict.fromkeys(range(len(run.nodes)), 30))
 
 
 def weights_on(run, lines):
@@ -76,7 +76,7 @@ def test_a_layer_stored_in_part_keeps_its_true_unit_numbers(tmp_path):
     )
     assert weights_on(run, wire(run).lines[0]) == {(20, 4): 1, (70, 4): 2, (20, 9): 3, (70, 9): 4}
     assert list(run.tables["values"][0][wire(run).blocks[1].biases]) == [5, 10]
-    assert "large layers were recorded in part" in diagram(run.header, 6).notes
+    assert "large layers were recorded in part" in choose_layers(run.header, 6).notes
 
 
 @pytest.mark.parametrize("edges", [[], [Edge(0, 1, offset=None)]])
@@ -88,7 +88,7 @@ def test_no_lines_join_layers_unless_the_trace_showed_which_unit_feeds_which(tmp
 
 
 def test_a_deep_model_shows_its_ends_and_counts_the_rest(tmp_path):
-    shown = diagram(drifting(tmp_path / "r.npz", [2] * 21).header, 6)
+    shown = choose_layers(drifting(tmp_path / "r.npz", [2] * 21).header, 6)
     assert shown.columns == [[0], [1], [2], [3], [4], [], [20]]
     assert shown.notes == ["5 of 20 layers shown"]
     assert all(edge.target != 20 for edge in shown.edges)
@@ -96,7 +96,7 @@ def test_a_deep_model_shows_its_ends_and_counts_the_rest(tmp_path):
 
 def test_a_layer_that_was_never_used_is_left_out_and_counted(tmp_path):
     nodes = [layer("a", "dense", 2), replace(layer("b", "dense", 2), used=False)]
-    shown = diagram(
+    shown = choose_layers(
         build(tmp_path / "r.npz", {"a": counting(2, 2), "b": counting(2, 2)}, nodes, []).header, 6
     )
     assert (shown.columns, shown.notes) == ([[0]], ["1 unused layer left out"])
@@ -104,9 +104,9 @@ def test_a_layer_that_was_never_used_is_left_out_and_counted(tmp_path):
 
 def test_layers_are_chosen_by_pattern(tmp_path):
     header = drifting(tmp_path / "r.npz", [2] * 6).header
-    assert diagram(header, 6, ["fc[34]"]).columns == [[], [3], [4], []]
+    assert choose_layers(header, 6, ["fc[34]"]).columns == [[], [3], [4], []]
     with pytest.raises(NetvizError, match=r"No layer matches 'head'.*fc1, fc2"):
-        diagram(header, 6, ["head"])
+        choose_layers(header, 6, ["head"])
 
 
 def test_too_many_lines_are_refused(tmp_path):

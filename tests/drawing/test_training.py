@@ -8,10 +8,10 @@ from matplotlib import font_manager
 import netviz
 from netviz import NetvizError
 from netviz.drawing.artists.cells import Cells
-from netviz.drawing.numbers import percent, tick
 from netviz.drawing.theme import DARK, choose_theme, contrast
 from netviz.options import Options
 from netviz.runfile.header import ProbeInfo
+from netviz.wording.numbers import format_percent, format_tick
 from tests.pictures import drawn, faults, filmed, rgb, scene_of, words
 from tests.runs import adder, dense, drifting, probe_tables
 
@@ -68,12 +68,12 @@ def test_a_noisy_curve_is_smoothed_but_its_number_is_raw(tmp_path):
 
 
 def test_ticks_lose_no_digit():
-    found = [tick(value) for value in (0, -0.25, 1500, 12_500, 1_000_025, 1.25e-5, 1e-10, 3e20)]
+    found = [format_tick(value) for value in (0, -0.25, 1500, 12_500, 1_000_025, 1.25e-5, 1e-10, 3e20)]
     assert found == ["0", "−0.25", "1500", "12.5k", "1.000025M", "1.25e−5", "1e−10", "3e20"]
 
 
 def test_percentages_never_round_to_perfect():
-    assert [percent(share) for share in (0.99999, 1, 1e-6, 0)] == ["99.9%", "100.0%", "0.1%", "0.0%"]
+    assert [format_percent(share) for share in (0.99999, 1, 1e-6, 0)] == ["99.9%", "100.0%", "0.1%", "0.0%"]
 
 
 @pytest.mark.parametrize("size", ["16:9", "4:3", "square", "portrait", "2560x1080"])

@@ -5,8 +5,8 @@ from PIL import Image
 
 import netviz
 from netviz.drawing.theme import DARK
+from netviz.film.gif import TOLERANCE
 from netviz.film.pacing import frame_times
-from netviz.film.quality import TOLERANCE
 from netviz.options import parse_options
 from tests.pictures import QUICK, filmed, gif_frames, mp4_frames, rgb, scene_of
 from tests.runs import adder, drifting

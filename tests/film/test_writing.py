@@ -13,8 +13,8 @@ import torch
 import netviz
 from netviz import NetvizError
 from netviz.drawing.training import TrainingScene
-from netviz.film.gif import Gif
-from netviz.film.result import Written
+from netviz.film.gif import GifEncoder
+from netviz.film.outputs import WrittenFile
 from tests.pictures import QUICK, drawn, gif_frames
 from tests.runs import drifting
 
@@ -86,7 +86,7 @@ def test_an_input_is_recognised_under_another_name(run):
     ("owner", "method", "fault", "raised"),
     [
         (TrainingScene, "show", KeyboardInterrupt(), KeyboardInterrupt),
-        (Gif, "add", OSError(errno.ENOSPC, "No space left on device"), NetvizError),
+        (GifEncoder, "add", OSError(errno.ENOSPC, "No space left on device"), NetvizError),
     ],
 )
 def test_a_failure_midway_keeps_the_old_file_and_leaves_nothing(
@@ -124,7 +124,10 @@ def test_an_impossible_budget_is_an_error_and_writes_nothing(run):
 
 
 def test_a_large_gif_suggests_a_budget():
-    assert ["--max-file-size" in str(Written(Path("a.gif"), size)) for size in (9e6, 11e6)] == [False, True]
+    assert ["--max-file-size" in str(WrittenFile(Path("a.gif"), size)) for size in (9e6, 11e6)] == [
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import netviz
-from netviz.files import Unbuffered
+from netviz.files import UnbufferedFile
 from netviz.recording import process, recording
 from tests.recording.zoo import mlp, record, train
 
@@ -147,13 +147,13 @@ def test_a_full_disk_warns_once_keeps_what_there_is_and_lets_training_go_on(path
     rec, step = started(path, every=1)
     step(3)
     awaited(path, lambda run: run.steps[-1] == 3)
-    put = Unbuffered.put
+    put = UnbufferedFile.put
 
     def full(file, data):
         put(file, data[:5])
         no_space()
 
-    monkeypatch.setattr(Unbuffered, "put", full)
+    monkeypatch.setattr(UnbufferedFile, "put", full)
     monkeypatch.setattr("zipfile.ZipFile.open", no_space)
     with pytest.warns(RuntimeWarning, match="No space left on device") as caught:
         step(2)

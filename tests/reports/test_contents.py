@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from netviz.api import render
-from netviz.drawing.panels.plot import Axis
+from netviz.api.render import render
+from netviz.api.report import report
+from netviz.drawing.plot import Axis
 from netviz.options import parse_options
-from netviz.reporting import report
 from netviz.reports.layers import gradient_norm, pooled
 from netviz.reports.plots import line
 from netviz.reports.provenance import commands

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 from pptx import Presentation
 
+from netviz.api.report import report
 from netviz.errors import NetvizError
-from netviz.reporting import report
 from tests.runs import drifting
 
 QUICK = {"size": "640x360", "fps": 10, "duration": 0.5}

@@ -7,7 +7,7 @@ import imageio.v3 as iio
 import numpy as np
 import pytest
 
-from netviz.reporting import report
+from netviz.api.report import report
 from netviz.runfile.header import Node, ProbeInfo
 from tests.pictures import mp4_frames
 from tests.runs import build, probe_tables

@@ -15,8 +15,7 @@ import pytest
 from netviz import NetvizError, load
 from netviz.runfile import archive
 from netviz.runfile.draft import save
-from netviz.runfile.header import Edge, Node, ParameterInfo, encode_header
-from netviz.runfile.limits import MAX_NODES
+from netviz.runfile.header import MAX_NODES, Edge, Node, ParameterInfo, encode_header
 from tests.runfile.sample import HEADER, TABLES, contents
 
 

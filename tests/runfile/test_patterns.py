@@ -1,6 +1,6 @@
 import pytest
 
-from netviz.runfile.patterns import matches
+from netviz.runfile.layers import matches
 
 
 @pytest.mark.parametrize(

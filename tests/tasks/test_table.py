@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from netviz import NetvizError
-from netviz.tasks.catalogue import prepare
 from netviz.tasks.options import RecordOptions
+from netviz.tasks.record import prepare
 from netviz.tasks.table import table_task
 
 HEADER = ["length", "région", "price", "species"]

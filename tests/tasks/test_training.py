@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from netviz import NetvizError
-from netviz.tasks.catalogue import prepare
 from netviz.tasks.options import TASKS, RecordOptions
 from netviz.tasks.recipe import Recipe
+from netviz.tasks.record import prepare
 from netviz.tasks.task import held_out_rows
 
 

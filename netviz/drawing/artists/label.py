@@ -12,8 +12,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
 from netviz.arrays import Array
-from netviz.drawing.artists import filming
-from netviz.drawing.artists.pixels import on_screen, stamp
+from netviz.drawing.artists.pixels import filming, on_screen, stamp
 from netviz.drawing.fonts import advance
 
 _PAD = 4

@@ -1,7 +1,10 @@
 """Direct access to what Agg has drawn."""
 
+from typing import TypeGuard
+
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from numpy.typing import ArrayLike
 
@@ -33,3 +36,8 @@ def stamp(renderer: RendererAgg, rgba: Array, left: int, top: int) -> None:
     """Blend an image over the screen."""
     if rgba.size:
         renderer.draw_image(renderer.new_gc(), left, int(renderer.height) - top - len(rgba), rgba[::-1])
+
+
+def filming(renderer: RendererBase, artist: Artist) -> TypeGuard[RendererAgg]:
+    """Only the frame loop animates artists, and there size and background never change."""
+    return artist.get_animated() and isinstance(renderer, RendererAgg)

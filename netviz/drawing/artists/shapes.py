@@ -10,8 +10,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.path import Path
 
 from netviz.arrays import Array
-from netviz.drawing.artists import filming
-from netviz.drawing.artists.pixels import blank, on_screen, screen, words
+from netviz.drawing.artists.pixels import blank, filming, on_screen, screen, words
 from netviz.drawing.theme import mix, rgba
 
 _COVERS = 16

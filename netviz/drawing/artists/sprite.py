@@ -9,8 +9,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.transforms import Bbox, TransformedBbox
 
 from netviz.arrays import Array
-from netviz.drawing.artists import filming
-from netviz.drawing.artists.pixels import blank, on_screen, stamp
+from netviz.drawing.artists.pixels import blank, filming, on_screen, stamp
 from netviz.drawing.geometry import Rect
 
 

@@ -7,8 +7,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import LineCollection
 
 from netviz.arrays import Array
-from netviz.drawing.artists import filming
-from netviz.drawing.artists.pixels import on_screen, screen, words
+from netviz.drawing.artists.pixels import filming, on_screen, screen, words
 from netviz.drawing.scale import Pen
 from netviz.drawing.theme import mix
 

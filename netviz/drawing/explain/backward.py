@@ -5,69 +5,69 @@ from functools import partial
 
 import numpy as np
 
-from netviz.analysis.explanation import Learning
+from netviz.analysis.explanation import Backpropagation
 from netviz.drawing.canvas import NORMAL
-from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, Fill, View
-from netviz.drawing.explain.digits import factor, number
 from netviz.drawing.explain.formula import Formula, Piece, fraction
+from netviz.drawing.explain.network import ARRIVAL, SETTLED, Fill, NetworkState
 from netviz.drawing.explain.page import Page, among
-from netviz.drawing.explain.stage import Beat, Script, Stage, source_unit, weight_name
+from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard, source_unit, weight_name
+from netviz.wording.numbers import factor, number
 
 
-def backward_act(stage: Stage, learning: Learning) -> Iterator[Script]:
-    yield partial(_loss, stage, learning)
-    for layer in range(stage.depth - 1, 0, -1):
-        yield partial(_hidden, stage, learning, layer)
-    yield partial(_chain_rule, stage, learning)
+def backward_act(board: Storyboard, learning: Backpropagation) -> Iterator[ShotMaker]:
+    yield partial(_loss, board, learning)
+    for layer in range(board.depth - 1, 0, -1):
+        yield partial(_hidden, board, learning, layer)
+    yield partial(_chain_rule, board, learning)
 
 
-def chosen_weight(stage: Stage, learning: Learning) -> tuple[int, int, int]:
+def chosen_weight(board: Storyboard, learning: Backpropagation) -> tuple[int, int, int]:
     """(layer, input, neuron) of the steepest weight in sight, in the first layer that learns anything."""
     found = []
-    for layer, dense in enumerate(stage.story.chain.layers, 1):
-        rows, columns = stage.units(layer - 1), stage.units(layer)
+    for layer, dense in enumerate(board.story.chain.layers, 1):
+        rows, columns = board.units(layer - 1), board.units(layer)
         sizes = np.abs(among(learning.gradients[layer - 1].W, rows, columns))
         i, j = np.unravel_index(sizes.argmax(), sizes.shape)
         found.append(("W" in dense.frozen, not sizes.any(), layer, int(rows.shown[i]), int(columns.shown[j])))
     return min(found)[2:]
 
 
-def _fills(stage: Stage, learning: Learning, reached: int) -> list[Fill]:
+def _fills(board: Storyboard, learning: Backpropagation, reached: int) -> list[Fill]:
     """Activations, replaced by δ from layer `reached` on."""
-    deltas: list[Fill] = [(gradients.delta, stage.canvas.theme.loss) for gradients in learning.gradients]
-    return stage.activations()[:reached] + deltas[reached - 1 :]
+    deltas: list[Fill] = [(gradients.delta, board.canvas.theme.loss) for gradients in learning.gradients]
+    return board.activations()[:reached] + deltas[reached - 1 :]
 
 
-def _slope_name(stage: Stage, layer: int) -> str:
-    symbol = stage.story.chain.layers[layer - 1].activation.symbol
+def _slope_name(board: Storyboard, layer: int) -> str:
+    symbol = board.story.chain.layers[layer - 1].activation.symbol
     return f"{symbol if symbol in ('σ', 'tanh') else 'f'}′(z^{{{layer}}})"
 
 
-def _slope_rule(stage: Stage, layer: int) -> str:
-    symbol = stage.story.chain.layers[layer - 1].activation.symbol
+def _slope_rule(board: Storyboard, layer: int) -> str:
+    symbol = board.story.chain.layers[layer - 1].activation.symbol
     rules = {
         "σ": "The sigmoid's slope is σ′(z) = a·(1 − a).",
         "tanh": "The slope is tanh′(z) = 1 − a².",
         "ReLU": "ReLU's slope f′(z) is 1 where z > 0, and otherwise 0.",
         "": "A linear neuron's slope f′(z) is 1.",
     }
-    if stage.story.chain.layers[layer - 1].activation.slope is None:
+    if board.story.chain.layers[layer - 1].activation.slope is None:
         return f"The {symbol} ties the neurons together, so each δ draws on all of them."
     return rules.get(symbol, f"f′(z) is the slope of {symbol}.")
 
 
-def _through_activation(page: Page, stage: Stage, learning: Learning, layer: int) -> None:
-    slope, units = stage.story.chain.layers[layer - 1].activation.slope, stage.units(layer)
+def _through_activation(page: Page, board: Storyboard, learning: Backpropagation, layer: int) -> None:
+    slope, units = board.story.chain.layers[layer - 1].activation.slope, board.units(layer)
     if slope:
-        page.row("slope =", slope(stage.story.values[layer - 1].z), units)
+        page.row("slope =", slope(board.story.values[layer - 1].z), units)
     page.row(f"δ^{{{layer}}} =", learning.gradients[layer - 1].delta, units, page.theme.loss)
 
 
-def _loss(stage: Stage, learning: Learning) -> Beat:
-    layer, story, theme, loss = stage.depth, stage.story, stage.canvas.theme, learning.loss
-    units = stage.units(layer)
+def _loss(board: Storyboard, learning: Backpropagation) -> Shot:
+    layer, story, theme, loss = board.depth, board.story, board.canvas.theme, learning.loss
+    units = board.units(layer)
     assert story.example.target is not None
-    page = stage.page(f"The loss: {loss.title}", units)
+    page = board.page(f"The loss: {loss.title}", units)
     page.formula(loss.formula, " = ", (number(learning.before), theme.loss))
     count = f" The number of outputs is n = {units.total:,}." if "/ n" in loss.formula else ""
     page.note(f"o is an output and t its target.{count}")
@@ -79,33 +79,35 @@ def _loss(stage: Stage, learning: Learning) -> Beat:
     page.heading("The error term δ = ∂E/∂z")
     page.formula(f"∂E/∂o = {loss.derivative}")
     if story.chain.layers[-1].activation.slope:
-        page.formula((f"δ^{{{layer}}}", theme.loss), f" = ∂E/∂o × {_slope_name(stage, layer)}")
-    page.note(_slope_rule(stage, layer))
+        page.formula((f"δ^{{{layer}}}", theme.loss), f" = ∂E/∂o × {_slope_name(board, layer)}")
+    page.note(_slope_rule(board, layer))
     page.y += 12
     page.reveal(ARRIVAL / 2)
     page.row("∂E/∂o =", learning.gradients[-1].a, units)
-    _through_activation(page, stage, learning, layer)
+    _through_activation(page, board, learning, layer)
     page.reveal(ARRIVAL - 0.03, SETTLED)
-    return Beat(
-        page, View(layer, stage.activations(), _fills(stage, learning, layer), stage.weights), deltas=True
+    return Shot(
+        page,
+        NetworkState(layer, board.activations(), _fills(board, learning, layer), board.weights),
+        deltas=True,
     )
 
 
-def _hidden(stage: Stage, learning: Learning, layer: int) -> Beat:
-    after, amber = layer + 1, stage.canvas.theme.loss
+def _hidden(board: Storyboard, learning: Backpropagation, layer: int) -> Shot:
+    after, amber = layer + 1, board.canvas.theme.loss
     here, there = learning.gradients[layer - 1 : after]
-    dense, units, downstream = stage.story.chain.layers[layer], stage.units(layer), stage.units(after)
-    page = stage.page(f"{stage.columns[layer].caption}: δ travels back and sums", units, downstream)
-    slope = f" × {_slope_name(stage, layer)}" if stage.story.chain.layers[layer - 1].activation.slope else ""
+    dense, units, downstream = board.story.chain.layers[layer], board.units(layer), board.units(after)
+    page = board.page(f"{board.columns[layer].caption}: δ travels back and sums", units, downstream)
+    slope = f" × {_slope_name(board, layer)}" if board.story.chain.layers[layer - 1].activation.slope else ""
     own: list[Piece] = [(f"        δ^{{{layer}}}", amber), f" = sum{slope}"] if slope else []
     page.formula("sum = ", (f"δ^{{{after}}}", amber), f"·(W^{{{after}}})^{{T}}", *own)
-    page.note(_slope_rule(stage, layer))
+    page.note(_slope_rule(board, layer))
     page.y += 10
     page.row(f"δ^{{{after}}} =", there.delta, downstream, amber)
-    page.matrix("W^{T} =", dense.W.T, downstream, units, stage.limit, "ji")
+    page.matrix("W^{T} =", dense.W.T, downstream, units, board.limit, "ji")
     page.reveal()
     page.row("sum =", here.a, units)
-    _through_activation(page, stage, learning, layer)
+    _through_activation(page, board, learning, layer)
     page.reveal(ARRIVAL - 0.03, SETTLED)
 
     i = int(units.shown[np.abs(here.delta[0, units.shown]).argmax()])
@@ -115,28 +117,30 @@ def _hidden(stage: Stage, learning: Learning, layer: int) -> Beat:
     ]
     page.worked_sum(f"sum_{{{i + 1}}}", terms, downstream.total, here.a[0, i])
     page.reveal(SETTLED + 0.05)
-    fills = _fills(stage, learning, after), _fills(stage, learning, layer)
-    view = View(after, *fills, stage.weights, [after], pulses=(dense.W * there.delta, amber), backward=True)
-    return Beat(page, view, deltas=True)
+    fills = _fills(board, learning, after), _fills(board, learning, layer)
+    view = NetworkState(
+        after, *fills, board.weights, [after], pulses=(dense.W * there.delta, amber), backward=True
+    )
+    return Shot(page, view, deltas=True)
 
 
-def _chain_rule(stage: Stage, learning: Learning) -> Beat:
-    layer, i, j = chosen_weight(stage, learning)
-    theme, values = stage.canvas.theme, stage.story.values[layer - 1]
+def _chain_rule(board: Storyboard, learning: Backpropagation) -> Shot:
+    layer, i, j = chosen_weight(board, learning)
+    theme, values = board.canvas.theme, board.story.values[layer - 1]
     gradients = learning.gradients[layer - 1]
-    slope = stage.story.chain.layers[layer - 1].activation.slope
+    slope = board.story.chain.layers[layer - 1].activation.slope
     index, w, x = f"^{{{layer}}}_{{{j + 1}}}", weight_name(layer, i, j), source_unit(layer, i)
     links = [("∂E", f"∂z{index}", gradients.delta[0, j], theme.loss, "the neuron's δ")]
     if slope:
-        origin = "from the loss's formula" if layer == stage.depth else "the weighted sum of the next δs"
+        origin = "from the loss's formula" if layer == board.depth else "the weighted sum of the next δs"
         links = [
             ("∂E", f"∂a{index}", gradients.a[0, j], theme.loss, origin),
             (f"∂a{index}", f"∂z{index}", slope(values.z)[0, j], theme.text, "the slope of the activation"),
         ]
     links.append((f"∂z{index}", f"∂{w}", values.X[0, i], theme.accuracy, "the value that the weight carries"))
 
-    page = stage.page("The chain rule for one weight")
-    canvas, left, y = stage.canvas, page.rect.left, page.y + 58
+    page = board.page("The chain rule for one weight")
+    canvas, left, y = board.canvas, page.rect.left, page.y + 58
     end = fraction(canvas, left, y, "∂E", f"∂{w}", theme.text)
     for place, (over, under, _, colour, _) in enumerate(links):
         end = Formula(canvas, ["  ×  " if place else "  =  "], 24).write(end, y)
@@ -165,6 +169,8 @@ def _chain_rule(stage: Stage, learning: Learning) -> Beat:
     page.formula(x_piece, " × ", delta_piece, " = ", *numbers, f" = {number(gradients.W[i, j])}")
     page.reveal(SETTLED + 0.05)
 
-    onward = [(layer + 1, j, k) for k in stage.units(layer + 1).shown] if layer < stage.depth else []
-    fills = _fills(stage, learning, layer)
-    return Beat(page, View(layer, fills, fills, stage.weights, traced=[(layer, i, j), *onward]), deltas=True)
+    onward = [(layer + 1, j, k) for k in board.units(layer + 1).shown] if layer < board.depth else []
+    fills = _fills(board, learning, layer)
+    return Shot(
+        page, NetworkState(layer, fills, fills, board.weights, traced=[(layer, i, j), *onward]), deltas=True
+    )

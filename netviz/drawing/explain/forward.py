@@ -2,28 +2,38 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
-from netviz.drawing.explain.answer import answer
-from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, View
-from netviz.drawing.explain.stage import Beat, Script, Stage, source, source_unit, weight_name
+from netviz.analysis.explanation import Explanation
+from netviz.arrays import Array
+from netviz.drawing.canvas import NORMAL, SMALL
+from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
+from netviz.drawing.explain.page import Page
+from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard, source, source_unit, weight_name
+from netviz.maths.binary import number_of
+from netviz.maths.losses import target_rows
+from netviz.maths.scaling import unscaled
+from netviz.maths.scoring import answers
+from netviz.runfile.header import ProbeInfo
+from netviz.wording.numbers import cells, number
 
 
-def forward_act(stage: Stage) -> Iterator[Script]:
-    for layer in range(1, stage.depth + 1):
-        yield partial(_layer, stage, layer)
-    yield partial(answer, stage)
+def forward_act(board: Storyboard) -> Iterator[ShotMaker]:
+    for layer in range(1, board.depth + 1):
+        yield partial(_layer, board, layer)
+    yield partial(answer, board)
 
 
-def _layer(stage: Stage, layer: int) -> Beat:
-    dense, values = stage.story.chain.layers[layer - 1], stage.story.values[layer - 1]
-    inputs, neurons, blue = stage.units(layer - 1), stage.units(layer), stage.canvas.theme.accuracy
+def _layer(board: Storyboard, layer: int) -> Shot:
+    dense, values = board.story.chain.layers[layer - 1], board.story.values[layer - 1]
+    inputs, neurons, blue = board.units(layer - 1), board.units(layer), board.canvas.theme.accuracy
     X, (W, b, z, a) = source(layer), (f"{letter}^{{{layer}}}" for letter in "Wbza")
     symbol = dense.activation.symbol
-    scaled = layer == 1 and stage.story.chain.probe.info.input_scaling
+    scaled = layer == 1 and board.story.chain.probe.info.input_scaling
 
-    page = stage.page(f"{stage.columns[layer].caption}: one matrix product", inputs, neurons)
+    page = board.page(f"{board.columns[layer].caption}: one matrix product", inputs, neurons)
     bias = "" if dense.b is None else f" + {b}"
     page.formula(
         f"{z} = ", (X, blue), f"·{W}{bias}        ", (a, blue), f" = {symbol}({z})" if symbol else f" = {z}"
@@ -32,7 +42,7 @@ def _layer(stage: Stage, layer: int) -> Beat:
     page.formula((key, page.theme.muted), size=16)
     page.y += 10
     page.row(f"{X} =", values.X, inputs, blue)
-    page.matrix(f"{W} =", dense.W, inputs, neurons, stage.limit, "ij")
+    page.matrix(f"{W} =", dense.W, inputs, neurons, board.limit, "ij")
     if dense.b is not None:
         page.row(f"{b} =", dense.b, neurons)
     page.reveal()
@@ -49,6 +59,109 @@ def _layer(stage: Stage, layer: int) -> Beat:
     page.worked_sum(f"z{index}", terms, inputs.total, values.z[0, j], added)
     page.reveal(SETTLED + 0.05)
 
-    fills = stage.activations()
+    fills = board.activations()
     before, after = ([*fills[:known], *[None] * (len(fills) - known)] for known in (layer, layer + 1))
-    return Beat(page, View(layer, before, after, stage.weights, [layer], pulses=(values.X.T * dense.W, blue)))
+    return Shot(
+        page, NetworkState(layer, before, after, board.weights, [layer], pulses=(values.X.T * dense.W, blue))
+    )
+
+
+def answer(board: Storyboard) -> Shot:
+    story, units, theme = board.story, board.units(board.depth), board.canvas.theme
+    info, outputs, target = story.chain.probe.info, story.values[-1].a, story.example.target
+    names = info.output_names or [str(unit + (info.kind != "classes")) for unit in range(units.total)]
+    page = board.page("The answer")
+    page.note(_rule(info))
+    given = _answer(story, outputs)
+    wanted = None if target is None else _unscaled(story, target)
+    table = {"output": cells(outputs[0, units.shown])}
+    for title, values in (("reads as", given), ("target", wanted)):
+        if values is not None and (title == "target" or info.kind != "values" or info.target_scaling):
+            table[title] = [number(value, 4) for value in values[units.shown]]
+    _table(page, [names[unit] for unit in units.shown], table, units.partial)
+    page.reveal()
+
+    page.y += 20
+    page.heading(_question(story) + _in_words(info, given), 40, theme.accuracy)
+    page.reveal(ARRIVAL / 2)
+    if wanted is not None:
+        page.heading(_verdict(info, given, wanted), 26)
+    if isinstance(story.learning, str):
+        page.y += 8
+        page.note(f"No backward pass, because {story.learning}.")
+    page.reveal(SETTLED - 0.1)
+    fills = board.activations()
+    return Shot(page, NetworkState(board.depth, fills, fills, board.weights))
+
+
+def _table(page: Page, names: list[str], table: dict[str, list[str]], partial: bool) -> None:
+    """One line for each output."""
+    theme, pitch = page.theme, min(38, (page.rect.height - 290) / (len(names) + partial))
+    size, width = float(np.clip(0.68 * pitch, SMALL, 20)), min(130, page.rect.width / 4.6)
+    room = min(page.rect.width - 3 * width, max(page.canvas.measure(name, size) for name in names) + 10)
+    xs = page.rect.left + room + width * np.arange(1, 4)
+    page.y += 10
+    for x, title in zip(xs, table, strict=False):
+        page.text(x, page.y + 12, title, NORMAL, align="right")
+    page.y += 28
+    page.canvas.line([page.rect.left, xs[len(table) - 1]], [page.y, page.y], theme.muted)
+    for row, name in enumerate(names):
+        y = page.y + 4 + (row + 0.5) * pitch
+        page.text(page.rect.left, y, name, size, theme.text, width=room)
+        for x, (title, texts) in zip(xs, table.items(), strict=False):
+            page.text(x, y, texts[row], size, theme.accuracy if title == "output" else theme.text, "right")
+    page.y += 4 + len(names) * pitch
+    if partial:
+        page.text(page.rect.left, page.y + pitch / 2, "⋮", size)
+        page.y += pitch
+
+
+def _unscaled(story: Explanation, values: Array) -> Array:
+    return unscaled(values[0], story.chain.probe.info.target_scaling)
+
+
+def _question(story: Explanation) -> str:
+    """Such as "3 + 5 = ", where the inputs spell out numbers."""
+    info, x = story.chain.probe.info, story.example.x[0]
+    if not info.operands or not np.isin(x, (0, 1)).all():
+        return ""
+    operands = np.split(x, list(accumulate(operand.bits for operand in info.operands)))[:-1]
+    return f" {info.operator} ".join(str(number_of(bits)) for bits in operands) + " = "
+
+
+def _rule(info: ProbeInfo) -> str:
+    if info.kind == "bits":
+        return f"An output above {info.threshold:g} reads as 1." + " The lowest bit comes first." * bool(
+            info.operands
+        )
+    if info.kind == "classes":
+        return "The class with the largest output wins."
+    return "The output is the answer" + (", scaled back to its own units." if info.target_scaling else ".")
+
+
+def _answer(story: Explanation, outputs: Array) -> Array:
+    """(outputs,) bits, a 1 at the winning class, or values in the user's units."""
+    info = story.chain.probe.info
+    read = answers(info.kind, outputs, info.threshold)
+    return _unscaled(story, target_rows(outputs, read))
+
+
+def _in_words(info: ProbeInfo, answer: Array) -> str:
+    names = info.output_names
+    if info.kind == "classes":
+        return names[answer.argmax()] if names else f"class {answer.argmax()}"
+    if info.operands:
+        return str(number_of(answer))
+    if len(answer) > (8 if info.kind == "bits" else 2):
+        return f"{len(answer):,} {info.kind}"
+    text = ", ".join(number(value, 4) for value in answer)
+    return f"{names[0]} = {text}" if names and len(names) == 1 else text
+
+
+def _verdict(info: ProbeInfo, given: Array, wanted: Array) -> str:
+    if info.kind == "values":
+        return f"Off by {'at most ' * (len(given) > 1)}{number(np.abs(given - wanted).max())}"
+    wrong = int((given != wanted).sum())
+    if wrong and info.kind == "bits" and not info.operands and len(given) > 1:
+        return f"✗ Wrong in {wrong:,} of {len(given):,} bits"
+    return f"✗ Wrong: it should be {_in_words(info, wanted)}" if wrong else "✓ Right"

@@ -9,11 +9,11 @@ from netviz.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas
-from netviz.drawing.explain.digits import cells, factor, number
 from netviz.drawing.explain.formula import Formula, Piece
 from netviz.drawing.geometry import Rect
 from netviz.drawing.scale import colours, levels
 from netviz.drawing.theme import mix
+from netviz.wording.numbers import cells, factor, number
 
 GUTTER, NARROWEST_CELL = 88, 60
 WORDS = 220

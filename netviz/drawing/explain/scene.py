@@ -9,11 +9,11 @@ from netviz.analysis.explanation import Explanation
 from netviz.arrays import Array
 from netviz.drawing.canvas import HEADING, NORMAL, Canvas
 from netviz.drawing.explain.backward import backward_act
-from netviz.drawing.explain.diagram import DOT, NARROWEST_GAP, Diagram
 from netviz.drawing.explain.formula import Formula
 from netviz.drawing.explain.forward import forward_act
+from netviz.drawing.explain.network import DOT, NARROWEST_GAP, ExampleNetwork
 from netviz.drawing.explain.page import GUTTER, NARROWEST_CELL, Page, among
-from netviz.drawing.explain.stage import Beat, Script, Stage, choose_columns
+from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard, choose_columns
 from netviz.drawing.explain.update import update
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import HEIGHT, draw_header
@@ -44,28 +44,30 @@ class ExplanationScene:
         self.canvas = canvas = Canvas(options.size, choose_theme(options))
         self.end = float(len(pages))
         whole = canvas.rect.inset(45, 22, 45, 20)
-        stage, network = _lay_out(canvas, whole.inset(top=HEIGHT + 14), story, options)
+        board, network = _lay_out(canvas, whole.inset(top=HEIGHT + 14), story, options)
         tabs = _header(canvas, whole, story, options)
 
-        scripts: list[Script] = list(forward_act(stage))
+        scripts: list[ShotMaker] = list(forward_act(board))
         if not isinstance(story.learning, str):
-            scripts += [*backward_act(stage, story.learning), partial(update, stage, story.learning)]
+            scripts += [*backward_act(board, story.learning), partial(update, board, story.learning)]
         acts = [act for act, count in page_count(story).items() for _ in range(count)]
-        self._beats = [scripts[number]() for number in pages]
+        self._shots = [scripts[number]() for number in pages]
         self._margins = [
             (
                 _tabs(canvas, tabs, acts, number),
-                _legend(canvas, network.inset(top=network.height - BAR), beat, stage),
+                _legend(canvas, network.inset(top=network.height - BAR), shot, board),
             )
-            for beat, number in zip(self._beats, pages, strict=True)
+            for shot, number in zip(self._shots, pages, strict=True)
         ]
         # A deep network is shown a few layers at a time.
-        across = int(np.clip((network.width - DOT - 60) // (DOT + NARROWEST_GAP), 1, stage.depth))
+        across = int(np.clip((network.width - DOT - 60) // (DOT + NARROWEST_GAP), 1, board.depth))
         self._firsts = [
-            min((beat.view.layer - 1) // across * across, stage.depth - across) for beat in self._beats
+            min((shot.view.layer - 1) // across * across, board.depth - across) for shot in self._shots
         ]
         self._diagrams = {
-            first: Diagram(canvas, network.inset(bottom=BAR + 16), stage.columns, first, first + across)
+            first: ExampleNetwork(
+                canvas, network.inset(bottom=BAR + 16), board.columns, first, first + across
+            )
             for first in set(self._firsts)
         }
 
@@ -75,14 +77,14 @@ class ExplanationScene:
 
     def show(self, t: float) -> None:
         now = int(np.clip(ceil(t) - 1, 0, self.end - 1))
-        for number, (beat, margins) in enumerate(zip(self._beats, self._margins, strict=True)):
-            for page in (beat.page, *margins):
+        for number, (shot, margins) in enumerate(zip(self._shots, self._margins, strict=True)):
+            for page in (shot.page, *margins):
                 page.show(t - now if number == now else None)
         for first, diagram in self._diagrams.items():
-            diagram.show(self._beats[now].view if first == self._firsts[now] else None, t - now)
+            diagram.show(self._shots[now].view if first == self._firsts[now] else None, t - now)
 
 
-def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -> tuple[Stage, Rect]:
+def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -> tuple[Storyboard, Rect]:
     """The page goes beside the network, or under it where the picture is not wide."""
     if not 0.55 <= options.size[0] / options.size[1] <= 2:
         raise NetvizError("An explanation needs a --size between portrait (9:16) and twice as wide as high.")
@@ -103,7 +105,7 @@ def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -
     ]
     largest = float(np.quantile(np.abs(np.concatenate(in_sight)), 0.95))
     limit = automatic_limit(largest) if options.color_limit == "auto" else options.color_limit
-    return Stage(canvas, page, story, columns, limit), network
+    return Storyboard(canvas, page, story, columns, limit), network
 
 
 def _header(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -> Rect:
@@ -137,14 +139,14 @@ def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
     return page
 
 
-def _legend(canvas: Canvas, rect: Rect, beat: Beat, stage: Stage) -> Page:
+def _legend(canvas: Canvas, rect: Rect, shot: Shot, board: Storyboard) -> Page:
     page = Page(canvas, rect)
     theme = canvas.theme
-    page.text(rect.left, rect.top + 10, beat.lines, NORMAL)
+    page.text(rect.left, rect.top + 10, shot.lines, NORMAL)
     dots = [("dot = ", theme.muted), ("activation", theme.accuracy), (" or ", theme.muted), ("δ", theme.loss)]
-    Formula(canvas, dots if beat.deltas else dots[:2], NORMAL).write(rect.left, rect.top + 33)
+    Formula(canvas, dots if shot.deltas else dots[:2], NORMAL).write(rect.left, rect.top + 33)
     bar = Rect(max(rect.left + 250, rect.right - 330), rect.top + 4, rect.right - 30, rect.top + 17)
-    colour_bar(canvas, bar, beat.limit or stage.limit)
+    colour_bar(canvas, bar, shot.limit or board.limit)
     page.y = rect.bottom
     page.reveal()
     return page

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from netviz.analysis.explanation import Learning
+from netviz.analysis.explanation import Backpropagation
 from netviz.drawing.canvas import NORMAL
 from netviz.drawing.explain.backward import chosen_weight
-from netviz.drawing.explain.diagram import ARRIVAL, SETTLED, View
-from netviz.drawing.explain.digits import digits_apart, factor, number
+from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page, among
-from netviz.drawing.explain.stage import Beat, Stage, weight_name
+from netviz.drawing.explain.storyboard import Shot, Storyboard, weight_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
+from netviz.wording.numbers import digits_apart, factor, number
 
 
-def update(stage: Stage, learning: Learning) -> Beat:
-    layers, theme = stage.story.chain.layers, stage.canvas.theme
-    page = stage.page("All weights move together")
+def update(board: Storyboard, learning: Backpropagation) -> Shot:
+    layers, theme = board.story.chain.layers, board.canvas.theme
+    page = board.page("All weights move together")
     page.y += 10
     page.formula(f"w ← w − η·∂E/∂w        η = {number(learning.lr)}", size=26)
     page.y += 6
@@ -30,7 +30,7 @@ def update(stage: Stage, learning: Learning) -> Beat:
     page.y += 32
     page.reveal()
 
-    layer, i, j = chosen_weight(stage, learning)
+    layer, i, j = chosen_weight(board, learning)
     old, new = layers[layer - 1].W[i, j], learning.layers[layer - 1].W[i, j]
     if "W" not in layers[layer - 1].frozen:
         digits, gradient = digits_apart(old, new), learning.gradients[layer - 1].W[i, j]
@@ -53,16 +53,16 @@ def update(stage: Stage, learning: Learning) -> Beat:
         page.reveal(SETTLED)
 
     changes = [moved.W - dense.W for dense, moved in zip(layers, learning.layers, strict=True)]
-    in_sight = [among(change, stage.units(c), stage.units(c + 1)) for c, change in enumerate(changes)]
+    in_sight = [among(change, board.units(c), board.units(c + 1)) for c, change in enumerate(changes)]
     limit = limit_for(0.7 * max(np.abs(change).max() for change in in_sight))
-    fills = stage.activations(), stage.activations(learning.values)
-    view = View(
-        layer, *fills, [change / limit for change in changes], range(1, stage.depth + 1), growing=True
+    fills = board.activations(), board.activations(learning.values)
+    view = NetworkState(
+        layer, *fills, [change / limit for change in changes], range(1, board.depth + 1), growing=True
     )
-    return Beat(page, view, lines="line = change of weight", limit=limit)
+    return Shot(page, view, lines="line = change of weight", limit=limit)
 
 
-def _bar(page: Page, learning: Learning, name: str, value: float) -> None:
+def _bar(page: Page, learning: Backpropagation, name: str, value: float) -> None:
     theme, y = page.theme, page.y + 18
     longest = np.nanmax(np.abs([learning.before, learning.after, 1e-300]))
     length = (page.rect.width - 240) * (abs(value) / longest if np.isfinite(longest * value) else 0)

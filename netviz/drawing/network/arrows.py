@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from netviz.analysis.wiring import Block
+from netviz.analysis.wiring import DrawnLayer
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.network.places import ARCS, Place
-from netviz.drawing.network.plan import Plan
+from netviz.drawing.network.plan import NetworkPlan
 
 WIDTH = 1.6
 Point = tuple[float, float]
 
 
-def draw_arrows(canvas: Canvas, plan: Plan, places: dict[Block, Place]) -> None:
+def draw_arrows(canvas: Canvas, plan: NetworkPlan, places: dict[DrawnLayer, Place]) -> None:
     for edge in plan.wiring.arrows:
         source, target = plan.wiring.blocks[edge.source], plan.wiring.blocks[edge.target]
         start, end = places[source], places[target]
@@ -42,5 +42,5 @@ def _arc(canvas: Canvas, start: Point, end: Point, height: float, added: bool) -
         canvas.marks(xs[-1:], ys[-1:], theme.background, 9, "+", markeredgewidth=2, changing=True)
 
 
-def _top(block: Block, place: Place) -> float:
+def _top(block: DrawnLayer, place: Place) -> float:
     return place.cell.top if block.is_box or not len(place.ys) else float(place.ys[0]) - place.radius - 2

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from netviz.analysis.matrix import positions
-from netviz.analysis.playhead import Playhead
-from netviz.analysis.survey import Survey
+from netviz.analysis.weights import WeightReader, WeightSurvey
+from netviz.analysis.wiring import positions
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.maps import HeatMap, matrix_map
@@ -14,7 +13,9 @@ from netviz.runfile.run import Layer
 LEAST_HEIGHT = 84
 
 
-def draw_box(canvas: Canvas, rect: Rect, layer: Layer, survey: Survey, playhead: Playhead) -> list[HeatMap]:
+def draw_box(
+    canvas: Canvas, rect: Rect, layer: Layer, survey: WeightSurvey, reader: WeightReader
+) -> list[HeatMap]:
     canvas.box(rect, outline=canvas.theme.tint(canvas.theme.muted, 0.6))
     tensors = {role: parameter for role, parameter in layer.parameters.items() if parameter.info.stored_size}
     if not tensors:
@@ -34,6 +35,6 @@ def draw_box(canvas: Canvas, rect: Rect, layer: Layer, survey: Survey, playhead:
             canvas.text(row.x, row.top + 8, name, align="center", width=rect.width - 8)
         index = np.atleast_1d(positions(tensors[role]))
         area = row.inset(top=LINE + 1 if len(matrices) > 1 else 4, bottom=LINE + 2)
-        maps.append(matrix_map(canvas, area, index.reshape(len(index), -1), survey, playhead))
+        maps.append(matrix_map(canvas, area, index.reshape(len(index), -1), survey, reader))
         canvas.text(row.x, row.bottom - 10, maps[-1].label, align="center")
     return maps

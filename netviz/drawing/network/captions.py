@@ -2,29 +2,33 @@
 
 import numpy as np
 
-from netviz.analysis.wiring import Block
+from netviz.analysis.wiring import DrawnLayer
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.network.limits import Limits
+from netviz.drawing.network.limits import ColourLimits
 from netviz.drawing.network.maps import short_name
 from netviz.drawing.network.places import Place
-from netviz.drawing.network.plan import LINE, Plan
-from netviz.drawing.numbers import tick
+from netviz.drawing.network.plan import LINE, NetworkPlan
+from netviz.wording.numbers import format_tick
 
 
-def caption(block: Block, limits: Limits) -> list[str]:
+def caption(block: DrawnLayer, limits: ColourLimits) -> list[str]:
     """What goes under a layer's name."""
     assert block.layer
     kind = "" if block.layer.kind in ("dense", "input") and not block.is_box else block.layer.kind
     if block.matrix and block.matrix.kernel:
         kind += " " + "×".join(map(str, block.matrix.kernel))
     count = f"{len(block.units)} of {block.total:,}" if block.in_part else ""
-    limit = f"±{tick(limits.by_block[block])}" if block.matrix and limits.shared is None else ""
+    limit = f"±{format_tick(limits.by_block[block])}" if block.matrix and limits.shared is None else ""
     return [line for line in (kind, count, limit) if line]
 
 
 def draw_captions(
-    canvas: Canvas, rect: Rect, plan: Plan, places: dict[Block, Place], captions: dict[Block, list[str]]
+    canvas: Canvas,
+    rect: Rect,
+    plan: NetworkPlan,
+    places: dict[DrawnLayer, Place],
+    captions: dict[DrawnLayer, list[str]],
 ) -> None:
     size = SMALL if any(captions.values()) or len(plan.columns) > 4 else NORMAL
     for column in plan.columns:

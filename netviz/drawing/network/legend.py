@@ -7,12 +7,12 @@ import numpy as np
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL, Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.network.limits import Limits
-from netviz.drawing.network.plan import Plan
-from netviz.drawing.numbers import tick
+from netviz.drawing.network.limits import ColourLimits
+from netviz.drawing.network.plan import NetworkPlan
 from netviz.drawing.scale import PLAIN_LIMIT
 from netviz.maths.activations import sigmoid
 from netviz.options import Options
+from netviz.wording.numbers import format_tick
 
 BAR, ROW = 46, 20
 """The heights of the colour bar with its numbers, and of a row of notes."""
@@ -25,12 +25,12 @@ _MEANINGS = {
 
 
 def note_rows(
-    canvas: Canvas, width: float, plans: Sequence[Plan], limits: Limits, options: Options
+    canvas: Canvas, width: float, plans: Sequence[NetworkPlan], limits: ColourLimits, options: Options
 ) -> list[str]:
     """The notes that these networks need, wrapped to `width`."""
     notes = dict.fromkeys(note for plan in plans for note in _notes(plan, options))
     if limits.decades and limits.shared:
-        notes[f"logarithmic scale, from {tick(limits.shared / 10**limits.decades)}"] = None
+        notes[f"logarithmic scale, from {format_tick(limits.shared / 10**limits.decades)}"] = None
     rows: list[str] = []
     for note in notes:
         if rows and canvas.measure(joined := f"{rows[-1]}  ·  {note}") <= width:
@@ -40,7 +40,7 @@ def note_rows(
     return rows
 
 
-def _notes(plan: Plan, options: Options) -> list[str]:
+def _notes(plan: NetworkPlan, options: Options) -> list[str]:
     wiring, start = plan.wiring, f"since step {plan.run.steps[0]:,}"
     blocks = list(wiring.blocks.values())
     boxed = [p for block in blocks if block.is_box and block.layer for p in block.layer.parameters.values()]
@@ -53,11 +53,11 @@ def _notes(plan: Plan, options: Options) -> list[str]:
         "ring = no bias": options.nodes == "biases" and any(b.matrix and b.biases is None for b in blocks),
         "⊕ = added": any(edge.kind == "skip" for edge in wiring.arrows),
     }
-    return [*plan.diagram.notes, *(note for note, applies in notes.items() if applies)]
+    return [*plan.layers.notes, *(note for note, applies in notes.items() if applies)]
 
 
 def draw_legend(
-    canvas: Canvas, rect: Rect, notes: list[str], limits: Limits, has_nan: bool, options: Options
+    canvas: Canvas, rect: Rect, notes: list[str], limits: ColourLimits, has_nan: bool, options: Options
 ) -> None:
     for row, note in enumerate(notes):
         canvas.text(rect.left, rect.top + (row + 0.25) * ROW, note, width=rect.width)
@@ -101,9 +101,9 @@ def colour_bar(canvas: Canvas, rect: Rect, limit: float | None, decades: int = 0
     if limit is None:
         marks = {-1.0: "−", 0.0: "0 (range under each layer)" if rect.width > 240 else "0", 1.0: "+"}
     else:
-        marks = {-1.0: f"≤ {tick(-limit)}", 0.0: "0", 1.0: f"≥ {tick(limit)}"}
+        marks = {-1.0: f"≤ {format_tick(-limit)}", 0.0: "0", 1.0: f"≥ {format_tick(limit)}"}
         half = limit / 10 ** (decades // 2) if decades else limit / 2
-        if rect.width > (5 if decades else 6) * canvas.measure(f"≤ {tick(-half)}"):
-            marks |= {-0.5: tick(-half), 0.5: tick(half)}
+        if rect.width > (5 if decades else 6) * canvas.measure(f"≤ {format_tick(-half)}"):
+            marks |= {-0.5: format_tick(-half), 0.5: format_tick(half)}
     for share, text in marks.items():
         canvas.text(rect.x + share * rect.width / 2, rect.bottom + 16, text, align="center")

@@ -6,12 +6,12 @@ from math import ceil, log10
 
 import numpy as np
 
-from netviz.analysis.survey import Survey
-from netviz.analysis.wiring import Block, Wiring
+from netviz.analysis.weights import WeightSurvey
+from netviz.analysis.wiring import DrawnLayer, Wiring
 from netviz.arrays import Array
-from netviz.drawing.numbers import round_up
 from netviz.drawing.scale import PLAIN_LIMIT, REACH
 from netviz.options import Options
+from netviz.wording.numbers import round_up
 
 WIDELY = 3
 """Layers share one scale unless their ranges differ by more than this factor."""
@@ -21,8 +21,8 @@ MOST_DECADES = 12
 
 
 @dataclass(frozen=True)
-class Limits:
-    by_block: dict[Block, float]
+class ColourLimits:
+    by_block: dict[DrawnLayer, float]
     shared: float | None
     reach: float
     """The largest values, in limits: where lines are widest."""
@@ -39,9 +39,9 @@ def automatic_limit(size: float, least: float = 2, most: float = 10 * PLAIN_LIMI
     return PLAIN_LIMIT if least <= size <= most else limit_for(size)
 
 
-def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -> Limits:
+def choose_limits(networks: Sequence[tuple[Wiring, WeightSurvey]], options: Options) -> ColourLimits:
     """One answer for all the networks in a picture, so that their colours compare."""
-    sizes: dict[Block, float] = {}
+    sizes: dict[DrawnLayer, float] = {}
     for wiring, survey in networks:
         for block in wiring.blocks.values():
             if block.matrix:
@@ -71,17 +71,17 @@ def choose_limits(networks: Sequence[tuple[Wiring, Survey]], options: Options) -
         names = {block: block.layer and block.layer.name for block in own}
         own = {block: max(v for other, v in own.items() if names[other] == names[block]) for block in own}
     reach = float(np.clip(max((sizes[block] / own[block] for block in own), default=1) * 1.2, 0.5, REACH))
-    return Limits(own, next(iter(own.values())) if len(set(own.values())) == 1 else None, reach)
+    return ColourLimits(own, next(iter(own.values())) if len(set(own.values())) == 1 else None, reach)
 
 
-def _logarithmic(sizes: dict[Block, float]) -> Limits:
+def _logarithmic(sizes: dict[DrawnLayer, float]) -> ColourLimits:
     """It reaches half a decade below the weakest layer. An even number of decades has a round middle."""
     limit = 10.0 ** ceil(log10(max(sizes.values())))
     decades = log10(limit / min(filter(None, sizes.values()))) + 0.5
-    return Limits(dict.fromkeys(sizes, limit), limit, 1, min(MOST_DECADES, 2 * ceil(decades / 2)))
+    return ColourLimits(dict.fromkeys(sizes, limit), limit, 1, min(MOST_DECADES, 2 * ceil(decades / 2)))
 
 
-def _drawn(wiring: Wiring, block: Block) -> Array:
+def _drawn(wiring: Wiring, block: DrawnLayer) -> Array:
     """The weights set the scale; a few large biases would turn every line grey."""
     return np.concatenate([lines.index for lines in wiring.lines if lines.target is block])
 

@@ -5,16 +5,15 @@ from math import ceil, prod
 
 import numpy as np
 
-from netviz.analysis.playhead import Playhead
-from netviz.analysis.survey import Survey
-from netviz.analysis.wiring import Block, Wiring
+from netviz.analysis.weights import WeightReader, WeightSurvey
+from netviz.analysis.wiring import DrawnLayer, Wiring
 from netviz.arrays import Array, spread
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
-from netviz.drawing.numbers import tick
 from netviz.drawing.scale import heat, levels
+from netviz.wording.numbers import format_tick
 
 STRIP = 142
 """The height of the row of maps under a network, captions included."""
@@ -23,7 +22,7 @@ TILES = 12
 
 
 @dataclass(frozen=True)
-class Map:
+class WeightMap:
     name: str
     index: Array
     """(rows, columns) positions in a snapshot, or (tiles, channels, rows, columns)."""
@@ -32,7 +31,7 @@ class Map:
     what: str = ""
 
 
-def strip_maps(wiring: Wiring, width: float) -> list[Map]:
+def strip_maps(wiring: Wiring, width: float) -> list[WeightMap]:
     """Tiles for a first layer that reads images, and the whole matrix for each layer shown in part."""
     maps = []
     for block in wiring.blocks.values():
@@ -45,11 +44,11 @@ def strip_maps(wiring: Wiring, width: float) -> list[Map]:
         elif any(len(end.units) < end.total for end in (block, *sources)):
             index = weights.index.reshape(len(weights.units), -1).T
             per_unit = prod(block.layer.parameters["weight"].info.shape) // weights.shape[0]
-            maps.append(Map(name, index, (per_unit, weights.shape[0])))
+            maps.append(WeightMap(name, index, (per_unit, weights.shape[0])))
     return maps[: max(1, int((width + GAP) // (NARROWEST + GAP)))]
 
 
-def _tiles(block: Block, sources: list[Block]) -> Map | None:
+def _tiles(block: DrawnLayer, sources: list[DrawnLayer]) -> WeightMap | None:
     assert block.layer and block.matrix
     first = sources[0].layer
     if len(sources) > 1 or first is None or first.kind != "input":
@@ -63,47 +62,49 @@ def _tiles(block: Block, sources: list[Block]) -> Map | None:
     image = len(shape) == 2 or (len(shape) == 3 and shape[0] <= 4)
     if not image or prod(shape) != index[0].size or min(shape[-2:]) < 2:
         return None
-    return Map(block.layer.title, index.reshape(len(index), -1, *shape[-2:]), (block.total,), what)
+    return WeightMap(block.layer.title, index.reshape(len(index), -1, *shape[-2:]), (block.total,), what)
 
 
 class HeatMap:
     """The change since the first snapshot. `index` is (rows, columns, values that are averaged)."""
 
     def __init__(
-        self, canvas: Canvas, cells: Cells, index: Array, survey: Survey, playhead: Playhead
+        self, canvas: Canvas, cells: Cells, index: Array, survey: WeightSurvey, reader: WeightReader
     ) -> None:
-        self._cells, self._index, self._playhead = canvas.add(cells, changing=True), index, playhead
+        self._cells, self._index, self._reader = canvas.add(cells, changing=True), index, reader
         self._heat, self.shape = heat(canvas.theme), index.shape[:2]
         shown = index[index >= 0]
         # Where few values have changed, as in an embedding, the largest of them sets the scale.
         size = 1.5 * float(survey.sizes(shown, "change").max()) or survey.largest_change(shown)
         self.limit = limit_for(size)
-        self.label = f"±{tick(self.limit)}"
+        self.label = f"±{format_tick(self.limit)}"
         if not size:
             self.label = "unchanged" if survey.is_unchanged(int(shown[0])) else "0 as shown"
         self._blank = np.nonzero(index[..., 0] < 0)
         self._background = cells.colours[0, 0].copy()
 
     def show(self, t: float) -> None:
-        change = self._playhead.at(t, self._index, "change")
+        change = self._reader.at(t, self._index, "change")
         with np.errstate(over="ignore", invalid="ignore"):
             change = change[..., 0] if change.shape[2] == 1 else change.mean(axis=2)
         self._cells.colours = self._heat.take(levels(change, self.limit), axis=0)
         self._cells.colours[self._blank] = self._background
 
 
-def matrix_map(canvas: Canvas, rect: Rect, index: Array, survey: Survey, playhead: Playhead) -> HeatMap:
+def matrix_map(
+    canvas: Canvas, rect: Rect, index: Array, survey: WeightSurvey, reader: WeightReader
+) -> HeatMap:
     """Too large a matrix gives evenly spaced rows and columns; averaging them would cancel out."""
     rows, columns = (
         spread(count, count if count <= room else max(1, int(room / 2)))
         for count, room in zip(index.shape, (rect.height, rect.width), strict=True)
     )
     index = index[rows[:, None], columns, None]
-    return HeatMap(canvas, Cells(rect, index.shape[:2], canvas.theme.background), index, survey, playhead)
+    return HeatMap(canvas, Cells(rect, index.shape[:2], canvas.theme.background), index, survey, reader)
 
 
 def draw_strip(
-    canvas: Canvas, rect: Rect, maps: list[Map], survey: Survey, playhead: Playhead
+    canvas: Canvas, rect: Rect, maps: list[WeightMap], survey: WeightSurvey, reader: WeightReader
 ) -> list[HeatMap]:
     shares = [1.6 if item.what else 1 for item in maps]
     spare = max(0, rect.width - WIDEST * sum(shares) * 0.85 - GAP * (len(maps) - 1))
@@ -111,12 +112,12 @@ def draw_strip(
     for item, cell in zip(maps, rect.inset(spare / 2, 0, spare / 2).columns(shares, GAP), strict=True):
         area = cell.inset(top=14, bottom=36)
         if item.what:
-            heat_map = _tile_map(canvas, area, item.index, survey, playhead)
+            heat_map = _tile_map(canvas, area, item.index, survey, reader)
             count, channels, rows, columns = item.index.shape
             size = f"{count} {item.what}, {rows} × {columns}"
             sizes = [f"{size}, mean of {channels} channels", f"{size}, mean"] if channels > 1 else [size]
         else:
-            heat_map = matrix_map(canvas, area, item.index, survey, playhead)
+            heat_map = matrix_map(canvas, area, item.index, survey, reader)
             whole, part = (" × ".join(f"{n:,}" for n in shape) for shape in (item.whole, heat_map.shape))
             sizes = (
                 [f"all {whole}"] if part == whole else [f"{part} of {whole}", f"part of {whole}", "in part"]
@@ -129,7 +130,9 @@ def draw_strip(
     return drawn
 
 
-def _tile_map(canvas: Canvas, rect: Rect, tiles: Array, survey: Survey, playhead: Playhead) -> HeatMap:
+def _tile_map(
+    canvas: Canvas, rect: Rect, tiles: Array, survey: WeightSurvey, reader: WeightReader
+) -> HeatMap:
     count, channels, height, width = tiles.shape
     across = max(
         range(1, count + 1), key=lambda n: min(rect.width / n / width, rect.height / ceil(count / n) / height)
@@ -141,7 +144,7 @@ def _tile_map(canvas: Canvas, rect: Rect, tiles: Array, survey: Survey, playhead
     index = index.reshape(down * height, across * width, channels)
     area = rect.fit(across * width / (down * height))
     cells = Cells(area, index.shape[:2], canvas.theme.background, 3, (height, width))
-    return HeatMap(canvas, cells, index, survey, playhead)
+    return HeatMap(canvas, cells, index, survey, reader)
 
 
 def short_name(canvas: Canvas, name: str, width: float) -> str:

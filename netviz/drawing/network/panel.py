@@ -1,103 +1,67 @@
-"""The network as columns of dots and lines."""
+"""One or more networks on one colour scale, with their legend."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from netviz.analysis.playhead import Playhead
-from netviz.analysis.wiring import Block
-from netviz.arrays import Array
-from netviz.drawing.artists.shapes import Shapes
-from netviz.drawing.artists.strokes import Strokes
-from netviz.drawing.canvas import Canvas
+from netviz.analysis.comparison import labels
+from netviz.analysis.weights import WeightSurvey
+from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.network.arrows import draw_arrows
-from netviz.drawing.network.boxes import draw_box
-from netviz.drawing.network.captions import caption, draw_captions
-from netviz.drawing.network.limits import Limits
-from netviz.drawing.network.maps import STRIP, draw_strip
-from netviz.drawing.network.places import Place, place
-from netviz.drawing.network.plan import Plan
-from netviz.drawing.network.responses import Responses
-from netviz.drawing.network.units import DOT, RING, SQUARE, segments, sides
-from netviz.drawing.scale import Pen, levels, logarithmic
-from netviz.drawing.scene import Panel
+from netviz.drawing.header import clauses
+from netviz.drawing.layout import grid
+from netviz.drawing.network.drawing import NetworkDrawing
+from netviz.drawing.network.legend import BAR, ROW, draw_legend, note_rows
+from netviz.drawing.network.limits import choose_limits
+from netviz.drawing.network.plan import NetworkPlan
+from netviz.options import Options
+from netviz.runfile.run import Run
 
-Colouring = list[tuple[Array, Block]]
-"""Positions in a snapshot, with the layer whose scale they are on."""
+CELL_HEADING = 28
 
 
-class NetworkPanel:
-    def __init__(self, canvas: Canvas, rect: Rect, plan: Plan, limits: Limits) -> None:
-        self._canvas, self._plan, self._playhead = canvas, plan, Playhead(plan.run)
-        self._scale = limits
-        self._parts: list[Panel] = []
-        if plan.maps:
-            strip, rect = rect.inset(top=rect.height - STRIP), rect.inset(bottom=STRIP)
-            self._parts += draw_strip(canvas, strip, plan.maps, plan.survey, self._playhead)
-        captions = {block: caption(block, limits) for block in plan.wiring.blocks.values()}
-        responses = Responses(canvas, plan.run) if plan.options.nodes == "activations" else None
-        if responses:
-            captions = {block: [*lines, responses.caption(block)] for block, lines in captions.items()}
-        places, middles = place(canvas, rect, plan, 1 + max(map(len, captions.values()), default=0))
+class Views:
+    """Each run following the film, or else each run held at each of several `moments`."""
 
-        colouring = self._add_lines(places, limits.reach)
-        draw_arrows(canvas, plan, places)
-        draw_captions(canvas, rect, plan, places, captions)
-        colouring += self._add_units(places)
-        self._index = np.concatenate([np.zeros(0, int), *(index for index, _ in colouring)])
-        self._limits = np.array([limits.by_block[block] for index, block in colouring for _ in index])
+    def __init__(
+        self, canvas: Canvas, rect: Rect, runs: Sequence[Run], moments: Sequence[int], options: Options
+    ) -> None:
+        held: Sequence[int | None] = moments or [None]
+        self._views = [(number, step) for number in range(len(runs)) for step in held]
+        several = len(self._views) > 1
 
-        for block in captions:
-            if block.layer and block.is_box:
-                self._parts += draw_box(canvas, places[block].box, block.layer, plan.survey, self._playhead)
-            if responses:
-                responses.add(block, places[block])
-        self._parts += [responses] if responses else []
-        for x, column in zip(middles, plan.columns, strict=True):
-            if not column:
-                canvas.marks([x - 12, x, x + 12], [rect.y - 14] * 3, None, 5)
+        def cells(note_count: int) -> list[Rect]:
+            found = grid(
+                rect.inset(bottom=BAR + 16 + ROW * note_count), len(self._views), in_a_row=bool(moments)
+            )
+            return [cell.inset(top=CELL_HEADING if several else 6) for cell in found]
+
+        # The notes follow from the plans, so those are made for an estimate of the room.
+        estimate = cells(1)[0]
+        plans = [
+            NetworkPlan((estimate.width, estimate.height), run, WeightSurvey(run), options) for run in runs
+        ]
+        limits = choose_limits([(plan.wiring, plan.survey) for plan in plans], options)
+        notes = note_rows(canvas, rect.width, plans, limits, options)
+        legend = rect.inset(top=rect.height - BAR - ROW * len(notes))
+        draw_legend(canvas, legend, notes, limits, any(plan.survey.has_nan for plan in plans), options)
+
+        names = labels(runs) if len(runs) > 1 else [""]
+        self.networks = []
+        for (number, step), cell in zip(self._views, cells(len(notes)), strict=True):
+            if several:
+                colour = canvas.theme.series[number] if len(runs) > 1 else canvas.theme.text
+                when = _when(runs, number, step)
+                parts = [when, names[number]] if moments else [names[number], when]
+                text = clauses(canvas, ", ".join(filter(None, parts)), cell.width, NORMAL, bold=True)
+                canvas.text(cell.x, cell.top - 16, text, NORMAL, colour, "center", bold=True)
+            self.networks.append(NetworkDrawing(canvas, cell, plans[number], limits))
 
     def show(self, t: float) -> None:
-        values = self._playhead.at(t, self._index, self._plan.options.edges)
-        if self._scale.decades and self._scale.shared:
-            found = levels(logarithmic(values, self._scale.shared, self._scale.decades), 1)
-        else:
-            found = levels(values, self._limits)
-        lines = len(self.strokes.segments)
-        self.strokes.levels = found[:lines]
-        self._units.colours[self._biased] = self.strokes.pen.colours[found[lines:]]
-        for part in self._parts:
-            part.show(t)
+        for (_, step), network in zip(self._views, self.networks, strict=True):
+            network.show(t if step is None else step)
 
-    def _add_lines(self, places: dict[Block, Place], reach: float) -> Colouring:
-        groups, theme = self._plan.wiring.lines, self._canvas.theme
-        join = sides if self._plan.options.nodes == "activations" else segments
-        ends = [join(places[g.source].circles[g.starts], places[g.target].circles[g.ends]) for g in groups]
-        radius = min((places[group.target].radius for group in groups), default=1)
-        crowd = max((len(group.index) for group in groups), default=1) * (19 / radius) ** 0.5
-        pen = Pen.make(
-            theme,
-            float(np.clip(radius * (0.36 if join is segments else 0.22), 1.5, 10)),
-            reach=reach,
-            lines=max(1, int(crowd)),
-        )
-        strokes = Strokes(np.concatenate([np.zeros((0, 2, 2)), *ends]), pen, theme.background)
-        self.strokes = self._canvas.add(strokes, changing=True)
-        return [(group.index, group.target) for group in groups]
 
-    def _add_units(self, places: dict[Block, Place]) -> Colouring:
-        biases = {block: block.biases for block in places}
-        shapes = [
-            SQUARE if block.matrix is None else RING if biases[block] is None else DOT
-            for block in places
-            for _ in block.units
-        ]
-        self._biased = np.flatnonzero([shape is DOT for shape in shapes])
-        circles = np.concatenate([np.zeros((0, 3)), *(where.circles for where in places.values())])
-        theme = self._canvas.theme
-        units = Shapes(shapes, circles, theme.tint(theme.muted, 0.75), theme.background)
-        self._units = self._canvas.add(units, changing=True)
-        dots = [(p.x, p.ellipsis + dy) for p in places.values() if p.ellipsis for dy in (-4.5, 0, 4.5)]
-        if dots:
-            xs, ys = np.transpose(dots)
-            self._canvas.marks(xs, ys, None, 2.6, changing=True, snap=False)
-        return [(index, block) for block, index in biases.items() if index is not None]
+def _when(runs: Sequence[Run], number: int, step: int | None) -> str:
+    last = runs[number].steps[-1]
+    if step is not None:
+        return f"step {min(step, last):,}"
+    return f"ends at {last:,}" if last < max(run.steps[-1] for run in runs) else ""

@@ -4,17 +4,23 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
 
-from netviz.analysis.wiring import Block
+from netviz.analysis.wiring import DrawnLayer
 from netviz.arrays import Array
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.network.plan import LINE, Plan
+from netviz.drawing.network.plan import LINE, NetworkPlan
 
 ARCS = 34
 """The height kept free above the columns for arcs."""
 PORT = 4
 """The radius of the small squares at a box's outputs and at a layer's own inputs."""
+# Inputs are square, and a neuron without a bias is hollow, so neither looks like a bias of zero.
+DOT = Path.unit_circle()
+SQUARE = Path.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5).scale(1.6))
+RING = Path.make_compound_path(DOT, DOT.transformed(Affine2D().scale(0.78, -0.78)))
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,8 @@ class Place:
 
 
 def place(
-    canvas: Canvas, rect: Rect, plan: Plan, caption_lines: int
-) -> tuple[dict[Block, Place], list[float]]:
+    canvas: Canvas, rect: Rect, plan: NetworkPlan, caption_lines: int
+) -> tuple[dict[DrawnLayer, Place], list[float]]:
     """Each block's place, and the middle of each column."""
     if any(map(plan.is_arc, plan.wiring.arrows)):
         rect = rect.inset(top=ARCS)
@@ -75,18 +81,18 @@ def place(
     return places, xs
 
 
-def _half_box(rect: Rect, plan: Plan) -> float:
+def _half_box(rect: Rect, plan: NetworkPlan) -> float:
     return float(np.clip(0.3 * rect.width / len(plan.columns), 38, 120))
 
 
-def _middles(canvas: Canvas, rect: Rect, plan: Plan) -> list[float]:
-    def margin(column: list[Block]) -> float:
+def _middles(canvas: Canvas, rect: Rect, plan: NetworkPlan) -> list[float]:
+    def margin(column: list[DrawnLayer]) -> float:
         if any(block.is_box for block in column):
             return _half_box(rect, plan) + 6
         names = [canvas.measure(name, NORMAL) for block in column for name in plan.names(block)]
         return max(44, min(max(names, default=0), rect.width / 6) + 40) if column else 12
 
-    def gap(before: list[Block], column: list[Block]) -> float:
+    def gap(before: list[DrawnLayer], column: list[DrawnLayer]) -> float:
         if any(block.inlet for block in column):
             return 1.35 if before else 0.9
         if not (before and column):
@@ -103,13 +109,26 @@ def _middles(canvas: Canvas, rect: Rect, plan: Plan) -> list[float]:
     return list(left + gaps / gaps[-1] * (right - left))
 
 
-def _slots(block: Block) -> int:
+def _slots(block: DrawnLayer) -> int:
     return max(1, len(block.units) + block.in_part)
 
 
-def _spaced(block: Block, x: float, cell: Rect, radius: float) -> Place:
+def _spaced(block: DrawnLayer, x: float, cell: Rect, radius: float) -> Place:
     slots, count = _slots(block), len(block.units)
     pitch = min(cell.height / slots, max(8 * radius, cell.height / (slots + 1.5)))
     ys = cell.y + (np.arange(slots) - (slots - 1) / 2) * pitch
     ellipsis = max(ys[-1], ys[count - 1] + radius + 8) if block.in_part else None
     return Place(x, ys[:count], radius, cell, ellipsis)
+
+
+def segments(starts: Array, ends: Array) -> Array:
+    """(lines, 2, 2) between (x, y, radius) circles, stopping a little short of each."""
+    direction = ends[:, :2] - starts[:, :2]
+    direction /= np.hypot(*direction.T)[:, None]
+    start, end = (circles[:, 2:] + np.minimum(circles[:, 2:] / 4, 3) for circles in (starts, ends))
+    return np.stack([starts[:, :2] + direction * start, ends[:, :2] - direction * end], axis=1)
+
+
+def sides(starts: Array, ends: Array) -> Array:
+    """The same between the facing sides of tiles: aimed at a centre, a line would pass behind other tiles."""
+    return np.stack([starts[:, :2] + starts[:, 2:] * [1, 0], ends[:, :2] - ends[:, 2:] * [1, 0]], axis=1)

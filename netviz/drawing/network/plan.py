@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from netviz.analysis.diagram import STACK, diagram
-from netviz.analysis.survey import Survey
-from netviz.analysis.wiring import Block, Wiring
+from netviz.analysis.columns import STACK, choose_layers
+from netviz.analysis.weights import WeightSurvey
+from netviz.analysis.wiring import DrawnLayer, Wiring
 from netviz.drawing.network.maps import STRIP, strip_maps
 from netviz.options import Options
 from netviz.runfile.header import Edge
@@ -16,25 +16,25 @@ LINE = 17
 """The height of a line of small text, and the least room that a unit gets by default."""
 
 
-class Plan:
-    def __init__(self, size: tuple[float, float], run: Run, survey: Survey, options: Options) -> None:
+class NetworkPlan:
+    def __init__(self, size: tuple[float, float], run: Run, survey: WeightSurvey, options: Options) -> None:
         self.run, self.survey, self.options = run, survey, options
         width, height = size
         stack = int(np.clip(height // 150, 1, STACK))
         # In a small cell, short captions are better than losing the layers of a small network.
         columns = max(int(width // COLUMN), 5 if width > 3 * COLUMN else 4)
-        self.diagram = diagram(run.header, columns, options.layers, stack)
+        self.layers = choose_layers(run.header, columns, options.layers, stack)
         self.wiring = self._wire(height)
         self.maps = strip_maps(self.wiring, width) if height > 3 * STRIP else []
         if self.maps:
             self.wiring = self._wire(height - STRIP)
             self.maps = strip_maps(self.wiring, width)
-        self._column_of = {n: number for number, nodes in enumerate(self.diagram.columns) for n in nodes}
+        self._column_of = {n: number for number, nodes in enumerate(self.layers.columns) for n in nodes}
         # Arcs run over the top, so the layers that they touch stand highest in their columns.
         high = {n for edge in self.wiring.arrows if self.is_arc(edge) for n in (edge.source, edge.target)}
         self.columns = [
             [self.wiring.blocks[n] for n in sorted(nodes, key=lambda n: n not in high)]
-            for nodes in self.diagram.columns
+            for nodes in self.layers.columns
         ]
 
     def is_arc(self, edge: Edge) -> bool:
@@ -43,7 +43,7 @@ class Plan:
     def length(self, edge: Edge) -> int:
         return self._column_of[edge.target] - self._column_of[edge.source]
 
-    def names(self, block: Block) -> list[str]:
+    def names(self, block: DrawnLayer) -> list[str]:
         """What the shown units are called, for an input at the left edge or an output at the right."""
         info, nodes = self.run.header.probe, self.run.header.nodes
         if info is None or block.layer is None:
@@ -59,6 +59,6 @@ class Plan:
         return [names[unit] for unit in block.units] if names and len(names) == block.total else []
 
     def _wire(self, height: float) -> Wiring:
-        columns = self.diagram.columns
+        columns = self.layers.columns
         room = {n: max(3, int(height / len(nodes) // LINE) - 2) for nodes in columns for n in nodes}
-        return Wiring(self.run, self.diagram, self.survey, self.options.max_units, room)
+        return Wiring(self.run, self.layers, self.survey, self.options.max_units, room)

@@ -15,8 +15,8 @@ from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.curves import coloured_curves, reading, thinned, value_axis
 from netviz.drawing.panels.heading import heading
-from netviz.drawing.panels.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.panels.small_print import SmallPrint
+from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.runfile.run import Run
 
 SPARSE = 16
@@ -24,7 +24,7 @@ SPARSE = 16
 
 
 @dataclass(frozen=True)
-class Span:
+class TimeAxis:
     """The horizontal axis that all charts of a picture share."""
 
     ticks: Array
@@ -33,7 +33,7 @@ class Span:
     name: str
 
     @classmethod
-    def of(cls, runs: Sequence[Run], clock: Clock, *, epochs: bool = True) -> "Span":
+    def of(cls, runs: Sequence[Run], clock: Clock, *, epochs: bool = True) -> "TimeAxis":
         lengths = {run.header.steps_per_epoch for run in runs}
         length = lengths.pop() if epochs and len(lengths) == 1 else None
         return cls(clock.ticks, length, "epoch" if length else step_name(runs))
@@ -53,7 +53,7 @@ class ChartPanel:
         canvas: Canvas,
         rect: Rect,
         chart: Chart,
-        span: Span,
+        span: TimeAxis,
         marks: Sequence[int] = (),
         *,
         runs: int = 1,

@@ -7,9 +7,9 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, Curve
 from netviz.arrays import Array
-from netviz.drawing.numbers import figure, percent
-from netviz.drawing.panels.plot import Axis
+from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
+from netviz.wording.numbers import format_percent, format_value
 
 BLOW_UP = 100
 """Values this many times the early ones are off the scale, and marked so."""
@@ -38,7 +38,7 @@ def value_axis(chart: Chart, curves: Sequence[Curve]) -> Axis:
 
 
 def reading(chart: Chart, value: float) -> str:
-    return percent(value) if chart.shares else figure(value)
+    return format_percent(value) if chart.shares else format_value(value)
 
 
 def thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:

@@ -10,14 +10,13 @@ from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.capture import snapshots
 from netviz.recording.capture.edits import WeightSample
-from netviz.recording.capture.snapshots import Stage
+from netviz.recording.capture.snapshots import SnapshotBuffer
 from netviz.recording.capture.subset import choose
 from netviz.recording.config import RecorderConfig
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.weights import Structure, find_weights
 from netviz.recording.tracing.network import Evidence, Network, find_network
-from netviz.runfile.header import ParameterInfo
-from netviz.runfile.limits import MAX_NODES
+from netviz.runfile.header import MAX_NODES, ParameterInfo
 
 
 class RecordedModel:
@@ -36,31 +35,31 @@ class RecordedModel:
         self.store(choose(self.shapes, self.network), double)
 
     def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:
-        self.infos, self.stage = infos, Stage(self._weights, infos, double)
+        self.infos, self.buffer = infos, SnapshotBuffer(self._weights, infos, double)
         self._watch()
 
     def _watch(self) -> None:
         self.sample = WeightSample(
             self.watched, whole=sum(map(Tensor.numel, self.watched)) <= snapshots.SMALL
         )
-        self._sampled_whole = self.stage.small and self.stage.lies_as(self.watched)
+        self._sampled_whole = self.buffer.small and self.buffer.lies_as(self.watched)
         self._noted: int | None = None
 
     def note(self, step: int) -> None:
         """Remember the weights as this step's. A small model's are all kept, whatever happens next."""
         self.sample.note()
-        self.stage.step = None
+        self.buffer.step = None
         self._noted = step if self._sampled_whole and self.sample.is_in_order else None
-        if self.stage.small and self._noted is None:
-            self.stage.copy_values(step)
+        if self.buffer.small and self._noted is None:
+            self.buffer.copy_values(step)
 
     def snapshot(self, step: int) -> Callable[[], dict[str, Array]]:
-        self._stage(step)
-        return self.stage.snapshot(step)
+        self._fill_buffer(step)
+        return self.buffer.snapshot(step)
 
-    def _stage(self, step: int) -> None:
-        if self.stage.step != step:
-            self.stage.copy_values(step, self.sample.noted if self._noted == step else None)
+    def _fill_buffer(self, step: int) -> None:
+        if self.buffer.step != step:
+            self.buffer.copy_values(step, self.sample.noted if self._noted == step else None)
 
     @property
     def watched(self) -> list[Tensor]:
@@ -77,7 +76,7 @@ class RecordedModel:
 
     def _keep_noted(self) -> None:
         if self._noted is not None:
-            self._stage(self._noted)
+            self._fill_buffer(self._noted)
             self._noted = None
 
     def is_as_noted(self) -> bool:
@@ -85,7 +84,7 @@ class RecordedModel:
 
     def can_snapshot(self, step: int) -> bool:
         """Whether the latest step's weights are still to be had. A layer that was replaced keeps its own."""
-        return step in (self.stage.step, self._noted) or not self.sample.distance()()
+        return step in (self.buffer.step, self._noted) or not self.sample.distance()()
 
     def follow(self) -> bool:
         """Find replaced layers and rebound weights. False if the model no longer has this shape."""
@@ -96,9 +95,9 @@ class RecordedModel:
             return False
         self.structure, self._weights = Structure(self._config.model), weights
         self._keep_noted()
-        self.stage.bind(weights)
+        self.buffer.bind(weights)
         self.sample.watch(self.watched)
-        self._sampled_whole = self._sampled_whole and self.stage.lies_as(self.watched)
+        self._sampled_whole = self._sampled_whole and self.buffer.lies_as(self.watched)
         return True
 
     def _trace(self, evidence: Evidence | Network) -> Network:

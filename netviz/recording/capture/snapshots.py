@@ -1,7 +1,7 @@
 """Copying weights and gradients out of a running training, at little cost and with no wait for the device."""
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
@@ -12,11 +12,9 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from netviz.arrays import Array
-from netviz.recording.capture.optimizers import loss_scale, tensor_ids
-from netviz.recording.capture.statistics import norm, summary
-from netviz.recording.capture.steps import Rounds
+from netviz.recording.capture.optimizers import OptimizerRounds, loss_scale, tensor_ids
 from netviz.recording.model.weights import Weight, as_real
-from netviz.recording.tensors import fetch
+from netviz.recording.tensors import fetch, widened
 from netviz.runfile.header import STATISTICS, ParameterInfo
 
 SMALL = 50_000
@@ -27,9 +25,11 @@ NONE: frozenset[int] = frozenset()
 
 Sources = list[tuple[int, Tensor]]
 """Positions of weights, with the tensors that hold their gradients."""
+CPU_CHUNK, DEVICE_CHUNK = 1 << 18, 1 << 24
+"""Values in a piece: on the CPU few enough to stay in the cache, elsewhere enough to need few kernels."""
 
 
-class Stage:
+class SnapshotBuffer:
     """One snapshot in the making, on the model's device: a row of values and a row of gradients.
 
     `clear`, `take_gradients` and a small model's `copy_values` run at every step, so they do little.
@@ -74,7 +74,7 @@ class Stage:
             if info.kept
         }
         self.step: int | None = None
-        """Whose values are staged."""
+        """Whose values are buffered."""
         self.clear()
 
     def follow(self) -> None:
@@ -92,7 +92,7 @@ class Stage:
         self._present = NONE
         self._after_update = False
 
-    def take_gradients(self, optimizer: Optimizer | None, rounds: Rounds, *, copy: bool) -> None:
+    def take_gradients(self, optimizer: Optimizer | None, rounds: OptimizerRounds, *, copy: bool) -> None:
         """An optimizer's gradients and those that no optimizer holds. Without one, all that are left.
 
         Unless `copy`, they are only remembered, in case a snapshot of this step is wanted after all.
@@ -109,7 +109,7 @@ class Stage:
             strong = self._strong
             self._held += [(n, g if strong else weakref.ref(g), g._version) for n, g in gradients.items()]
 
-    def hold_gradients(self, optimizer: Optimizer, rounds: Rounds) -> None:
+    def hold_gradients(self, optimizer: Optimizer, rounds: OptimizerRounds) -> None:
         """As `clear` and `take_gradients` without a copy, in the little time that most steps can spare."""
         own, strays = self._sources.get(id(optimizer)) or self._find_sources(optimizer, rounds)
         if not self._strong or (strays and any(source.requires_grad for _, source in strays)):
@@ -121,7 +121,7 @@ class Stage:
                 (n, found, found._version) for n, source in own if (found := source.grad) is not None
             ]
 
-    def _find_sources(self, optimizer: Optimizer | None, rounds: Rounds) -> tuple[Sources, Sources]:
+    def _find_sources(self, optimizer: Optimizer | None, rounds: OptimizerRounds) -> tuple[Sources, Sources]:
         sources = [(n, w.source) for n, w in enumerate(self._weights) if w.source is not None]
         own, strays = [(n, source) for n, source in sources if source.is_leaf], []
         if optimizer is not None:
@@ -170,7 +170,7 @@ class Stage:
         _copy_all([views[n] for n in tensors], dense)
 
     def snapshot(self, step: int) -> Callable[[], dict[str, Array]]:
-        """What is staged, as one row of each table, to be collected once the device has delivered it."""
+        """What is buffered, as one row of each table, to be collected once the device has delivered it."""
         if self._held:
             self._copy_gradients(dict(self._unchanged_gradients()))
             self._held, self._after_update = [], True
@@ -210,3 +210,24 @@ def _copy_all(targets: list[Tensor], sources: list[Any]) -> None:
         torch._foreach_copy_(targets, sources)
     finally:
         torch._C._set_grad_enabled(tracking)
+
+
+def summary(tensor: Tensor) -> Tensor:
+    """Mean, standard deviation, least and greatest."""
+    sums, lows, highs = torch.stack([torch.stack([c.sum(), *c.aminmax()]) for c in _chunks(tensor)]).T
+    mean = sums.sum() / tensor.numel()
+    spread = torch.stack([(chunk - mean).square_().sum() for chunk in _chunks(tensor)]).sum()
+    return torch.stack([mean, (spread / tensor.numel()).sqrt(), lows.min(), highs.max()])
+
+
+def norm(tensor: Tensor) -> Tensor:
+    return torch.stack([chunk.square().sum() for chunk in _chunks(tensor)]).sum().sqrt()
+
+
+def _chunks(tensor: Tensor) -> Iterator[Tensor]:
+    if tensor.is_sparse:
+        tensor = tensor.coalesce().values()
+    rows = max(1, (CPU_CHUNK if tensor.is_cpu else DEVICE_CHUNK) * len(tensor) // max(1, tensor.numel()))
+    return (
+        widened(chunk if chunk.is_floating_point() else chunk.float()) for chunk in torch.split(tensor, rows)
+    )

@@ -11,7 +11,7 @@ from typing import Any
 from torch import nn
 
 from netviz.recording.model.copying import Copier
-from netviz.recording.model.guard import Guard
+from netviz.recording.model.guard import OperationGuard
 
 Hook = Callable[..., Any]
 
@@ -19,7 +19,7 @@ Hook = Callable[..., Any]
 class ForwardHooks:
     """The hooks of one pass, by the ids that torch gave them."""
 
-    def __init__(self, copier: Copier, guard: Guard, observers: set[int]) -> None:
+    def __init__(self, copier: Copier, guard: OperationGuard, observers: set[int]) -> None:
         self._copier, self._guard, self._observers = copier, guard, observers
         self._thread = get_ident()
         self._reach: dict[int, set[object]] = {}

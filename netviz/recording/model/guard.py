@@ -11,7 +11,7 @@ from netviz.recording.model.randomness import Randomness
 from netviz.recording.tensors import tensors_in
 
 
-class Guard(TorchDispatchMode):
+class OperationGuard(TorchDispatchMode):
     """Lets a pass use a large tensor's real memory, and saves only the parts that it is about to write."""
 
     supports_higher_order_operators = True

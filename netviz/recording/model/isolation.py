@@ -9,22 +9,36 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from types import FunctionType
 from typing import Any, TypeVar
 
 import torch
 from torch import nn
+from torch.nn import functional as F
 from torch.nn.modules import module as torch_module
 
 from netviz.recording.model.copying import Copier, global_names, is_library
 from netviz.recording.model.forward_hooks import ForwardHooks
-from netviz.recording.model.guard import Guard
+from netviz.recording.model.guard import OperationGuard
 from netviz.recording.model.randomness import Randomness
-from netviz.recording.model.stock import is_stock
 
 T = TypeVar("T")
 
 HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks")
+FAMILIES = (
+    "activation",
+    "batchnorm",
+    "container",
+    "conv",
+    "dropout",
+    "flatten",
+    "linear",
+    "loss",
+    "normalization",
+    "pooling",
+)
+LOSS_FUNCTIONS = (F.cross_entropy, F.nll_loss, F.mse_loss, F.l1_loss, F.binary_cross_entropy_with_logits)
 
 
 class _Thread(threading.local):
@@ -88,7 +102,7 @@ class Isolation:
             self._set_modes(stack, devices, autocast)
             if "torch._dynamo" in sys.modules:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
-            guard = stack.enter_context(closing(Guard(Randomness(stack, devices))))
+            guard = stack.enter_context(closing(OperationGuard(Randomness(stack, devices))))
             copier = Copier(guard.protect)
             hooks = ForwardHooks(copier, guard, self._observers)
             _lend(modules, copier, guard, hooks, stack)
@@ -117,7 +131,7 @@ def _devices(modules: list[nn.Module]) -> set[torch.device]:
 
 
 def _lend(
-    modules: list[nn.Module], copier: Copier, guard: Guard, hooks: ForwardHooks, stack: ExitStack
+    modules: list[nn.Module], copier: Copier, guard: OperationGuard, hooks: ForwardHooks, stack: ExitStack
 ) -> None:
     """No module's `train` is called: that may change its weights."""
     for module in modules:
@@ -166,3 +180,23 @@ def _share_variables(forward: object, copier: Copier) -> None:
             copier.share(forward.__globals__[name])
         for cell in forward.__closure__ or ():
             copier.share(cell)
+
+
+def is_stock(function: object) -> bool:
+    """Whether calling it runs none of the user's code."""
+    if not isinstance(function, nn.Module):
+        return any(function is known for known in LOSS_FUNCTIONS)
+    kind: type = type(function)
+    if not _is_stock_class(kind):
+        return False
+    state = vars(function)
+    hooked = state["_forward_hooks"] or state["_forward_pre_hooks"]
+    everywhere = torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks
+    return not (hooked or everywhere or "forward" in state or "_compiled_call_impl" in state)
+
+
+@cache
+def _is_stock_class(kind: type) -> bool:
+    home, _, family = kind.__module__.rpartition(".")
+    odd = kind.__name__.startswith(("Lazy", "Fractional", "TripletMarginWithDistance"))
+    return home == "torch.nn.modules" and family in FAMILIES and not odd

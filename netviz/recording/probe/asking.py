@@ -25,7 +25,7 @@ MANY_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Layout:
+class OutputLayout:
     """One way in which an output may answer a target. Both are positions among the tensors of their kind."""
 
     output: int
@@ -41,7 +41,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LossResponse:
     """What one batch shows of a layout. All arrays are (rows, values)."""
 
     targets: Array
@@ -59,7 +59,7 @@ class Evidence:
 
 def evidence(
     answer: Answer, rows: int, axes: list[int | None], loss: ProbeLoss, copier: Copier
-) -> dict[Layout, Evidence]:
+) -> dict[OutputLayout, LossResponse]:
     outputs, targets = list(tensors_in(answer.outputs)), list(tensors_in(answer.targets))
     layouts = list(_layouts(outputs, targets, rows, axes))
     gradients = _gradients(answer, outputs, loss, copier) if loss.is_given and layouts else {}
@@ -77,13 +77,13 @@ def evidence(
                 arrays.append((mean - usual).argmin(axis))
         given, *asked = (fetch(layout.by_row(array, rows))() for array in arrays)
         exact = [n for n in shape if n > 1] == [n for n in target.shape if n > 1]
-        found[layout] = Evidence(given, None if axis is None else output.shape[axis], exact, *asked)
+        found[layout] = LossResponse(given, None if axis is None else output.shape[axis], exact, *asked)
     return found
 
 
 def _layouts(
     outputs: list[Tensor], targets: list[Tensor], rows: int, axes: list[int | None]
-) -> Iterator[Layout]:
+) -> Iterator[OutputLayout]:
     for n, (output, row_axis) in enumerate(zip(outputs, axes, strict=True)):
         if row_axis is None or output.is_complex():
             continue
@@ -91,11 +91,11 @@ def _layouts(
             if target.numel() % rows or target.is_complex():
                 continue
             if output.numel() == target.numel():
-                yield Layout(n, row_axis, None, m)
+                yield OutputLayout(n, row_axis, None, m)
             for axis in reversed(range(output.ndim)):
                 fits = output.shape[axis] > 1 and prod(_without(output.shape, axis)) == target.numel()
                 if fits and axis != row_axis:
-                    yield Layout(n, row_axis, axis, m)
+                    yield OutputLayout(n, row_axis, axis, m)
 
 
 def _without(shape: torch.Size, axis: int | None) -> list[int]:

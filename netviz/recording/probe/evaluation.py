@@ -11,26 +11,24 @@ import torch
 from torch import Tensor, nn
 
 from netviz.arrays import Array
+from netviz.console import warn
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
 from netviz.recording.model.copying import Copier
-from netviz.recording.model.isolation import Isolation
-from netviz.recording.model.stock import is_stock
-from netviz.recording.probe.asking import Evidence, Layout, evidence
-from netviz.recording.probe.budget import plan
+from netviz.recording.model.isolation import Isolation, is_stock
+from netviz.recording.probe.asking import LossResponse, OutputLayout, evidence
 from netviz.recording.probe.calling import Answer, Prepared, UsualCall
 from netviz.recording.probe.description import check_description, describe, held_out_rows
 from netviz.recording.probe.examples import Batches, Sample, size_of
 from netviz.recording.probe.first_look import FirstLook
 from netviz.recording.probe.losses import Pooling, ProbeLoss, joined, pooled
-from netviz.recording.probe.parts import Part, cut
 from netviz.recording.probe.plane import plane_over
 from netviz.recording.probe.probe import Probe, as_probe
 from netviz.recording.probe.reading import known_threshold, read
+from netviz.recording.probe.sampling import Part, cut, plan
 from netviz.recording.probe.scorer import ProbeScorer
 from netviz.recording.probe.splitting import Trials, find_split
 from netviz.recording.tensors import fetch, map_tensors, tensors_in
-from netviz.recording.warning import warn
 from netviz.runfile.writing.writer import Entry, Record
 
 STORED_INPUT_BYTES = 4e6
@@ -87,7 +85,7 @@ class Evaluator:
         self._pooling = self._find_pooling(trials)
         self._describe(probe, sample, list(widths))
 
-    def _ask(self, copier: Copier) -> list[tuple[dict[Layout, Evidence], bool, list[torch.Size]]]:
+    def _ask(self, copier: Copier) -> list[tuple[dict[OutputLayout, LossResponse], bool, list[torch.Size]]]:
         found, answer, before = [], None, list[torch.Size]()
         # Torch's own losses read nothing but the outputs, and those are replaced by random ones.
         shapes_suffice = not self._loss.is_given or is_stock(self._isolation.loss_fn)

@@ -11,15 +11,15 @@ from netviz.maths.scoring import IGNORED
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.weights import find_weights
-from netviz.recording.probe.asking import Layout
+from netviz.recording.probe.asking import OutputLayout
 from netviz.recording.probe.calling import Answer, UsualCall
 from netviz.recording.probe.examples import Batches, Rows, WithTargets, length
 from netviz.recording.probe.losses import ProbeLoss, joined, name_loss
 from netviz.recording.probe.probe import HOW_TO_CALL
-from netviz.recording.probe.reading import Clues
+from netviz.recording.probe.reading import OutputClues
 from netviz.recording.probe.splitting import FEW, Split
 from netviz.recording.tensors import replace_tensors, tensors_in
-from netviz.recording.tracing.calls import Call, Listener
+from netviz.recording.tracing.calls import Call, CallListener
 from netviz.recording.tracing.network import find_network
 from netviz.runfile.header import Kind
 
@@ -57,7 +57,7 @@ class FirstLook:
         self.loss_name = self._name_loss()
 
     def _listen(self, copier: Copier) -> tuple[Answer, list[Call]]:
-        listener = Listener(self._model)
+        listener = CallListener(self._model)
         try:
             answer = self._split.caller(self._split.few, copier)
         finally:
@@ -94,12 +94,12 @@ class FirstLook:
             self._isolation, scores, None if targets is None else self._loss.fitted(targets, scores)
         )
 
-    def clues(self, kind: Kind | None, *, echoes: bool) -> Clues:
+    def clues(self, kind: Kind | None, *, echoes: bool) -> OutputClues:
         scores, axis = self._scores, self.network.unit_axis
         traced = axis is not None and self._main == 0 and isinstance(self._split.caller, UsualCall)
-        return Clues(
+        return OutputClues(
             kind,
-            main=Layout(self._main, self.axes[self._main] or 0),
+            main=OutputLayout(self._main, self.axes[self._main] or 0),
             shape=tuple(scores.shape),
             rows=self.rows if self.knows_rows else 1,
             target_shape=None if self._target is None else tuple(self._target.shape),

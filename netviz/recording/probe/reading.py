@@ -10,7 +10,7 @@ from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED, NO_ANSWER
 from netviz.recording.model.weights import as_real
-from netviz.recording.probe.asking import Evidence, Layout, stacked
+from netviz.recording.probe.asking import LossResponse, OutputLayout, stacked
 from netviz.recording.probe.probe import HOW_TO_CALL
 from netviz.runfile.header import Kind
 
@@ -28,12 +28,12 @@ CHOOSING = ("softmax", "log_softmax")
 
 
 @dataclass(frozen=True)
-class Clues:
+class OutputClues:
     """What is known of the outputs, apart from the answers of the loss."""
 
     kind: Kind | None
     """As the user gave it."""
-    main: Layout
+    main: OutputLayout
     """The logits, or else the first output."""
     shape: tuple[int, ...]
     """Of that output, for a batch of `rows`."""
@@ -49,11 +49,11 @@ class Clues:
 
 
 @dataclass(frozen=True)
-class Reading:
+class OutputReading:
     """How the outputs are stored and scored."""
 
     kind: Kind
-    layout: Layout
+    layout: OutputLayout
     targets: Array | None
     shifted: bool = False
     """A language model's output at one position answers the label of the next."""
@@ -71,7 +71,7 @@ class Reading:
         return table[:, :MOST_UNREAD] if self.doubt else table.int() if table.dtype == torch.bool else table
 
 
-def read(parts: list[dict[Layout, Evidence]], clues: Clues) -> Reading:
+def read(parts: list[dict[OutputLayout, LossResponse]], clues: OutputClues) -> OutputReading:
     """`parts` holds what each batch has shown."""
     if clues.target_shape is None:
         return _without_targets(clues)
@@ -86,11 +86,11 @@ def read(parts: list[dict[Layout, Evidence]], clues: Clues) -> Reading:
     return _by_shapes(found, clues)
 
 
-def _in_all(layout: Layout, parts: list[dict[Layout, Evidence]]) -> bool:
+def _in_all(layout: OutputLayout, parts: list[dict[OutputLayout, LossResponse]]) -> bool:
     return all(layout in part for part in parts)
 
 
-def _joined(parts: list[Evidence]) -> Evidence:
+def _joined(parts: list[LossResponse]) -> LossResponse:
     targets, first = stacked([part.targets for part in parts], IGNORED), parts[0]
     exact = all(part.exact for part in parts)
     asked = [
@@ -100,10 +100,10 @@ def _joined(parts: list[Evidence]) -> Evidence:
         )
         if len(arrays := [array for array in column if array is not None]) == len(parts)
     ]
-    return Evidence(targets, first.classes, exact, *asked)
+    return LossResponse(targets, first.classes, exact, *asked)
 
 
-def _verified(asked: dict[Layout, Evidence], clues: Clues) -> Reading | None:
+def _verified(asked: dict[OutputLayout, LossResponse], clues: OutputClues) -> OutputReading | None:
     """The reading that the loss agrees with best."""
     choices = []
     for layout, evidence in asked.items():
@@ -117,13 +117,13 @@ def _verified(asked: dict[Layout, Evidence], clues: Clues) -> Reading | None:
     _, layout, targets, shift = max(choices, key=lambda choice: choice[0])
     if layout.class_axis is None:
         return _of_like_targets(layout, targets, clues)
-    rival = Layout(layout.output, layout.row_axis, clues.unit_axis, layout.target)
+    rival = OutputLayout(layout.output, layout.row_axis, clues.unit_axis, layout.target)
     if layout.output == clues.main.output and rival != layout and rival in asked and clues.kind is None:
         return _doubt(clues, "the loss takes the classes along another axis than the last layer gives them")
     return _of_labels(layout, targets.astype(np.int64), asked[layout].classes or 0, clues.kind, bool(shift))
 
 
-def _counted(evidence: Evidence, shift: int) -> tuple[Array, Array]:
+def _counted(evidence: LossResponse, shift: int) -> tuple[Array, Array]:
     """The targets that the outputs answer, and which of them the loss counts."""
     assert evidence.sometimes is not None and evidence.always is not None
     targets = evidence.targets[:, shift:]
@@ -136,7 +136,7 @@ def _counted(evidence: Evidence, shift: int) -> tuple[Array, Array]:
     return targets, np.isin(targets, targets[sometimes]) if evidence.classes else np.isfinite(targets)
 
 
-def _support(evidence: Evidence, targets: Array, counted: Array) -> float:
+def _support(evidence: LossResponse, targets: Array, counted: Array) -> float:
     """How closely the loss pulls the outputs toward these targets: 0 if too loosely, over 1 for classes."""
     truth = targets[counted].astype(float)
     pulls = [a[:, : targets.shape[1]][counted] for a in (evidence.wanted, evidence.favoured) if a is not None]
@@ -149,7 +149,7 @@ def _support(evidence: Evidence, targets: Array, counted: Array) -> float:
     return CORRELATION if np.isnan(correlation) else correlation if correlation >= CORRELATION else 0
 
 
-def _by_shapes(found: dict[Layout, Evidence], clues: Clues) -> Reading:
+def _by_shapes(found: dict[OutputLayout, LossResponse], clues: OutputClues) -> OutputReading:
     """Without a loss to ask."""
     own = {
         layout: e for layout, e in found.items() if (layout.output, layout.target) == (clues.main.output, 0)
@@ -184,14 +184,16 @@ def _by_shapes(found: dict[Layout, Evidence], clues: Clues) -> Reading:
     return _of_labels(layout, labels[:, 1:] if clues.shifts else labels, count, clues.kind, clues.shifts)
 
 
-def _of_labels(layout: Layout, labels: Array, count: int, kind: Kind | None, shifted: bool) -> Reading:
+def _of_labels(
+    layout: OutputLayout, labels: Array, count: int, kind: Kind | None, shifted: bool
+) -> OutputReading:
     many = count > MOST_CLASSES and kind is None
     if shifted or labels.shape[1] > 1 or IGNORED in labels or kind == "labels" or many:
-        return Reading("labels", layout, labels, shifted)
-    return Reading("classes", layout, labels[:, 0])
+        return OutputReading("labels", layout, labels, shifted)
+    return OutputReading("classes", layout, labels[:, 0])
 
 
-def _of_like_targets(layout: Layout, targets: Array, clues: Clues) -> Reading:
+def _of_like_targets(layout: OutputLayout, targets: Array, clues: OutputClues) -> OutputReading:
     """Where there is a target for each output."""
     size, kind, counted = targets.shape[1], clues.kind, targets != IGNORED
     binary = bool(np.isin(targets[counted], (0, 1)).all())
@@ -205,23 +207,23 @@ def _of_like_targets(layout: Layout, targets: Array, clues: Clues) -> Reading:
         raise NetvizError("The probe's kind is bits, but its targets are not all 0 or 1.")
     kind = kind or ("bits" if binary and size <= MOST_BITS else "values")
     # Real values have no mark for one that does not count.
-    return Reading(kind, layout, None if kind == "values" and not counted.all() else targets)
+    return OutputReading(kind, layout, None if kind == "values" and not counted.all() else targets)
 
 
-def _without_targets(clues: Clues) -> Reading:
+def _without_targets(clues: OutputClues) -> OutputReading:
     size = int(np.prod(clues.shape)) // clues.rows
     scores = clues.loss in ON_CLASSES or clues.activation in CHOOSING
     if clues.kind == "classes" or (clues.kind is None and scores):
         if size > MOST_CLASSES and clues.kind is None:
             axis = len(clues.shape) - 1 if clues.unit_axis is None else clues.unit_axis
-            return Reading("labels", replace(clues.main, class_axis=axis), None)
-        return Reading("classes", clues.main, None)
+            return OutputReading("labels", replace(clues.main, class_axis=axis), None)
+        return OutputReading("classes", clues.main, None)
     bits = size <= MOST_BITS and (clues.loss in ON_LOGITS or clues.activation == "sigmoid")
-    return Reading(clues.kind or ("bits" if bits else "values"), clues.main, None)
+    return OutputReading(clues.kind or ("bits" if bits else "values"), clues.main, None)
 
 
-def _doubt(clues: Clues, reason: str) -> Reading:
-    return Reading("values", clues.main, None, doubt=reason)
+def _doubt(clues: OutputClues, reason: str) -> OutputReading:
+    return OutputReading("values", clues.main, None, doubt=reason)
 
 
 def known_threshold(loss: str | None, activation: str | None) -> float | None:

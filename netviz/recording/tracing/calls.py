@@ -17,10 +17,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from netviz.recording.compiler import uncompiled
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import is_compiled, unwrap
 from netviz.recording.tensors import capturing, map_tensors, tensors_in
+from netviz.recording.torch_private import uncompiled
 
 REPLAYED_VALUES = 1 << 16
 """A batch with more values than this is first replayed with fewer rows."""
@@ -62,7 +62,7 @@ class Call:
         return Call(self.module, args, kwargs, self.autocast)
 
 
-class Listener:
+class CallListener:
     """Keeps the first call of a model or, where only its parts are ever called, of each outermost part."""
 
     def __init__(self, model: nn.Module, around: Callable[[], Callable[[], None]] | None = None) -> None:
@@ -109,7 +109,7 @@ class Listener:
         return call
 
 
-_listeners: list[Listener] = []
+_listeners: list[CallListener] = []
 
 
 def _install(wanted: bool = True) -> None:

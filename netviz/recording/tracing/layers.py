@@ -28,7 +28,7 @@ MODULE_KINDS = {
 
 
 @dataclass(frozen=True)
-class Use:
+class WeightUse:
     """A weight as an operation receives it."""
 
     weight: Weight
@@ -38,7 +38,7 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Layout:
+class LayerCall:
     """A layer, and the axes of its input and output along which their units lie."""
 
     node: Node
@@ -50,10 +50,10 @@ def describe(
     operation: str,
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    uses: Mapping[int, list[Use]],
+    uses: Mapping[int, list[WeightUse]],
     result: Tensor,
     caller: tuple[str, nn.Module],
-) -> Layout:
+) -> LayerCall:
     """`uses` holds the weights behind each argument, by the argument's id, in the arguments' order."""
     kind = next((kind for kind, pattern in KINDS.items() if re.fullmatch(pattern, operation)), None)
     all_uses = [use for group in uses.values() for use in group]
@@ -76,29 +76,29 @@ def describe(
             if rank > 1 and all(bias.shape == (units,) for bias in biases):
                 roles = {"weight": main.weight.name} | ({"bias": biases[0].name} if biases else {})
                 name = layer_name(main.weight, caller[0])
-                return Layout(
+                return LayerCall(
                     Node(name, kind, units, roles, transposed=transposed, groups=groups), axis, axis
                 )
-        return Layout(replace(node, kind="weights"))
+        return LayerCall(replace(node, kind="weights"))
     if kind == "norm":
         last = operation in ("layer_norm", "rms_norm")
         if len(main.weight.shape) > 1:
-            return Layout(node)
+            return LayerCall(node)
         node = replace(
             node, parameters=dict(zip(("weight", "bias"), (w.name for w in weights), strict=False))
         )
         return _along(node, result, -1 if last else 1)
     if kind:
         return replace(_along(node, result, -1), reads=None)
-    return Layout(node)
+    return LayerCall(node)
 
 
-def _along(node: Node, result: Tensor, axis: int) -> Layout:
-    return Layout(replace(node, units=result.shape[axis]), axis, axis)
+def _along(node: Node, result: Tensor, axis: int) -> LayerCall:
+    return LayerCall(replace(node, units=result.shape[axis]), axis, axis)
 
 
 def _dense(
-    operation: str, args: Sequence[Any], uses: Mapping[int, list[Use]], main: Use, result: Tensor
+    operation: str, args: Sequence[Any], uses: Mapping[int, list[WeightUse]], main: WeightUse, result: Tensor
 ) -> tuple[bool, int, int] | None:
     """Whether the matrix is stored (in, out), its groups, and the axis that it works along."""
     if len(main.weight.shape) != 2:
@@ -112,7 +112,7 @@ def _dense(
 
 
 def _conv(
-    operation: str, args: Sequence[Any], kwargs: Mapping[str, Any], main: Use
+    operation: str, args: Sequence[Any], kwargs: Mapping[str, Any], main: WeightUse
 ) -> tuple[bool, int, int] | None:
     rank = len(main.weight.shape)
     groups = args[6] if len(args) > 6 else kwargs.get("groups", 1)

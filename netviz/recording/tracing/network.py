@@ -14,15 +14,13 @@ from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import Model, join
 from netviz.recording.model.weights import Weight
-from netviz.recording.tracing import bare
+from netviz.recording.tracing import autograd
 from netviz.recording.tracing.calls import Call
 from netviz.recording.tracing.flow import Flow
 from netviz.recording.tracing.layers import declared
 from netviz.recording.tracing.tracer import MAX_USES, Tracer
-from netviz.runfile.header import Edge, Node
-from netviz.runfile.limits import MAX_NODES
-from netviz.runfile.naming import counted_layers
-from netviz.runfile.patterns import matches, no_match
+from netviz.runfile.header import MAX_NODES, Edge, Node
+from netviz.runfile.layers import counted_layers, matches, no_match
 from netviz.runfile.validation import validate_node
 
 Evidence = list[Call] | Tensor
@@ -79,8 +77,8 @@ def _of_tensors(weights: list[Weight], loss: Tensor | None) -> Network:
     nodes: list[Node] = []
     edges: list[Edge] = []
     with suppress(RecursionError):
-        nodes, edges = (nodes, edges) if loss is None else bare.from_loss(weights, loss)
-    rest = bare.by_names(_unseen(weights, nodes))
+        nodes, edges = (nodes, edges) if loss is None else autograd.from_loss(weights, loss)
+    rest = autograd.by_names(_unseen(weights, nodes))
     reason = "some tensors' use could not be followed" if nodes else "no loss tensor was logged to trace"
     return Network((*nodes, *rest), tuple(edges), reason if rest else None)
 

@@ -19,7 +19,7 @@ from netviz.recording.tracing import operations
 from netviz.recording.tracing.calls import Call
 from netviz.recording.tracing.flow import Flow, compact, elements_of, merged, units_of
 from netviz.recording.tracing.graph import Graph
-from netviz.recording.tracing.layers import Layout, Use, describe
+from netviz.recording.tracing.layers import LayerCall, WeightUse, describe
 from netviz.runfile.header import Node
 
 MAX_USES = 6
@@ -47,7 +47,7 @@ class Tracer(TorchFunctionMode):
     def replay(self, call: Call, origins: dict[int, Flow]) -> list[Flow]:
         """Run the call and return the flow of each output. `origins` holds the inputs that are not new."""
         for weight in self._weights:
-            self._uses[getattr(weight.module, weight.attribute)] = [Use(weight)]
+            self._uses[getattr(weight.module, weight.attribute)] = [WeightUse(weight)]
         args, kwargs = map_tensors(Tensor.clone, (call.args, call.kwargs))
         for position, (name, tensor) in enumerate(_named_inputs(call.module, args, kwargs)):
             if position in origins:
@@ -79,10 +79,12 @@ class Tracer(TorchFunctionMode):
         stale = flow.labels is not None and flow.labels.shape != tensor.shape
         return flow.mixed() if stale else flow
 
-    def _uses_of(self, tensor: Tensor) -> list[Use]:
+    def _uses_of(self, tensor: Tensor) -> list[WeightUse]:
         """Pruning and the old weight norms compute their weight anew as the layer is called."""
         fresh = [
-            Use(weight) for weight in self._computed if vars(weight.module).get(weight.attribute) is tensor
+            WeightUse(weight)
+            for weight in self._computed
+            if vars(weight.module).get(weight.attribute) is tensor
         ]
         return fresh or self._uses.get(tensor, [])
 
@@ -161,7 +163,7 @@ class Tracer(TorchFunctionMode):
         return units_of(self.graph.add(Node("+", "sum", units), links), lead.labels.shape, axis)
 
     def _layer(
-        self, name: str, layout: Layout, flows: list[Flow], uses: list[Use], results: list[Tensor]
+        self, name: str, layout: LayerCall, flows: list[Flow], uses: list[WeightUse], results: list[Tensor]
     ) -> list[Flow]:
         node, result = layout.node, results[0]
         if name in operations.ELEMENTWISE and name != "batch_norm" and len(flows) == len(uses) == 1:
@@ -169,7 +171,7 @@ class Tracer(TorchFunctionMode):
                 return flows
             axis = _varying_axis(uses[0], result, flows[0])
             if axis is not None:
-                node, layout = replace(node, units=result.shape[axis]), Layout(node, axis, axis)
+                node, layout = replace(node, units=result.shape[axis]), LayerCall(node, axis, axis)
         if node.kind == "norm" and "weight" not in node.parameters:
             node = replace(node, parameters={"weight": uses[0].weight.name}) if len(uses) == 1 else node
         if node.kind != "embedding":
@@ -195,7 +197,7 @@ class Tracer(TorchFunctionMode):
             for tensor in results
         ]
 
-    def _absorb_bias(self, flow: Flow, use: Use, alone: Node) -> bool:
+    def _absorb_bias(self, flow: Flow, use: WeightUse, alone: Node) -> bool:
         """In `x @ W + b`, the vector is the bias of the layer that was just made."""
         position = len(self.graph.vertices) - 1
         if flow.sources != {position: None} or flow.labels is None:
@@ -229,12 +231,14 @@ def _named_inputs(
     return list(named_tensors(dict(zip(names, args, strict=False)) | kwargs))
 
 
-def _applies_weights(name: str, arguments: list[Tensor], uses: dict[int, list[Use]]) -> bool:
+def _applies_weights(name: str, arguments: list[Tensor], uses: dict[int, list[WeightUse]]) -> bool:
     """A layer that reads no input of the model, such as an embedding of positions."""
     return name.startswith(("embedding", "linear", "conv")) and id(arguments[0]) not in uses
 
 
-def _changed(name: str, argument: Tensor, result: Tensor, uses: dict[int, list[Use]]) -> list[Use]:
+def _changed(
+    name: str, argument: Tensor, result: Tensor, uses: dict[int, list[WeightUse]]
+) -> list[WeightUse]:
     """The weights behind the result of an operation on weights alone."""
     found = [use for group in uses.values() for use in group]
     if name in operations.COPIES:
@@ -254,7 +258,7 @@ def _is_whole(flow: Flow) -> bool:
     return len(flow.sources) == 1 and flow.labels is not None
 
 
-def _varying_axis(use: Use, result: Tensor, flow: Flow) -> int | None:
+def _varying_axis(use: WeightUse, result: Tensor, flow: Flow) -> int | None:
     """The axis of units under an elementwise weight, if the weight has one value for each of them."""
     size = torch.Size(use.weight.shape).numel()
     labels = flow.labels

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.runfile.claim import Claim
 from netviz.runfile.draft import save
 from netviz.runfile.header import Header, MetricInfo
 from netviz.runfile.journal import Journal, Mode, read_journal
 from netviz.runfile.loading import with_sides
 from netviz.runfile.run import Run
-from netviz.runfile.table import Source, open_source
+from netviz.runfile.table import OpenFile, open_source
+from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.schedule import thinned
 from netviz.runfile.writing.thread import JOURNALS, TICK
 
@@ -52,8 +52,8 @@ Entry = Callable[[], Record]
 class RunWriter:
     """Queues records for the journal thread, and makes the run file of them at the end."""
 
-    def __init__(self, claim: Claim, header: Header) -> None:
-        self._claim, self._first_header = claim, header
+    def __init__(self, lock: RunLock, header: Header) -> None:
+        self._lock, self._first_header = lock, header
         self.error: Exception | None = None
         """Why writing has stopped, if it has."""
         self.on_tick: Callable[[], None] = lambda: None
@@ -63,7 +63,7 @@ class RunWriter:
         self._begin()
 
     def _begin(self) -> None:
-        self.journal, self.header = Journal(self._claim.files), self._first_header
+        self.journal, self.header = Journal(self._lock.files), self._first_header
         self._written: Header | None = None
         self._positions: dict[MetricInfo, int] = {}
         self._offer: tuple[Entry, float] | None = None
@@ -99,8 +99,8 @@ class RunWriter:
         self._stop()
         if self.error:
             raise self.error
-        files = self._claim.files
-        journal, draft = (Source(BytesIO(f.read_bytes()), str(f)) for f in (files.journal, files.draft))
+        files = self._lock.files
+        journal, draft = (OpenFile(BytesIO(f.read_bytes()), str(f)) for f in (files.journal, files.draft))
         header, tables = read_journal(journal, draft)
         with suppress(PermissionError):  # Windows removes no file that is being read
             files.remove()
@@ -118,7 +118,7 @@ class RunWriter:
 
     def abandon(self) -> None:
         self._stop()
-        self._claim.files.remove()
+        self._lock.files.remove()
 
     def _stop(self) -> None:
         try:
@@ -133,7 +133,7 @@ class RunWriter:
 
     def _make_file(self, thin: bool) -> None:
         """The journal goes only once the run stands whole in its place."""
-        files, draft = self._claim.files, None if self.error else self.journal.draft
+        files, draft = self._lock.files, None if self.error else self.journal.draft
         with closing(open_source(files.journal)) as records, closing(open_source(files.draft)) as snapshots:
             header, tables = read_journal(records, snapshots, check=draft is None)
             count = len(tables.get("steps", ()))
@@ -175,16 +175,16 @@ class RunWriter:
     def park(self) -> None:
         self.journal.close()
         with suppress(OSError):
-            self._parked = self._claim.files.journal.stat()
-        self._claim.unlock()
+            self._parked = self._lock.files.journal.stat()
+        self._lock.unlock()
 
     def _unpark(self) -> None:
         if not self._parked:
             return
-        self._claim.lock()
-        found = self._claim.files.journal.stat()
+        self._lock.lock()
+        found = self._lock.files.journal.stat()
         if not os.path.samestat(found, self._parked) or found.st_size != self._parked.st_size:
-            raise OSError(f"another process has recorded to {self._claim.given} meanwhile")
+            raise OSError(f"another process has recorded to {self._lock.given} meanwhile")
         self.journal.reopen()
         self._parked = None
 

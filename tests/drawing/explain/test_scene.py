@@ -9,10 +9,10 @@ from torch import nn
 import netviz
 from netviz.analysis.explanation import explanation
 from netviz.drawing.canvas import own_settings
-from netviz.drawing.explain.digits import cells
 from netviz.drawing.explain.scene import ExplanationScene, page_count
 from netviz.film.frames import frames
 from netviz.options import parse_options
+from netviz.wording.numbers import cells
 from tests.chains import recorded, recorded_task
 
 

@@ -1,0 +1,1 @@
+"""The public functions that turn runs into pictures and documents."""

@@ -1,0 +1,1 @@
+"""The panels of the probe's answers."""

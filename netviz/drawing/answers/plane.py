@@ -1,0 +1,135 @@
+"""Models of one or two inputs, shown over all their values: a decision boundary or a fitted curve."""
+
+import numpy as np
+from matplotlib.artist import Artist
+
+from netviz.arrays import Array, spread
+from netviz.drawing.answers.panel import POINTS, AnswersPanel
+from netviz.drawing.artists.cells import Cells
+from netviz.drawing.artists.sprite import Sprite
+from netviz.drawing.geometry import Rect
+from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
+from netviz.drawing.theme import mix, rgba
+from netviz.maths.scaling import unscaled
+from netviz.maths.scoring import answers
+
+SHADES = 8
+
+
+class _Examples(AnswersPanel):
+    """Draws training examples as dots and held-out ones as rings."""
+
+    def span(self) -> tuple[Array, Array]:
+        """The examples' inputs, and (low, high) of the plane, in the user's units."""
+        assert self.probe.inputs and self.info.plane
+        inputs = self.probe.inputs.read().reshape(len(self.targets), -1)
+        ends = np.reshape(self.info.plane, (-1, 2)).T
+        return unscaled(inputs, self.info.input_scaling), unscaled(ends, self.info.input_scaling).T
+
+    def points(self, xs: Array, ys: Array, rows: Array, colour: str) -> list[Artist]:
+        canvas, background = self.canvas, self.canvas.theme.background
+        rows = rows & np.isin(np.arange(len(rows)), spread(len(rows), POINTS))
+        rings = rows & self.probe.held_out & self.split
+        dots = rows & ~rings
+        return [
+            canvas.marks(xs[dots], ys[dots], colour, 6, mec=background, markeredgewidth=0.7),
+            canvas.marks(xs[rings], ys[rings], colour, 6, mfc=background, markeredgewidth=1.5),
+        ]
+
+    def key(self) -> list[tuple[str, str | None]]:
+        some = [(f"{POINTS} of {len(self.targets):,}", None)] if len(self.targets) > POINTS else []
+        return [*([("○ held-out", None)] if self.split else []), *some]
+
+
+class Boundary(_Examples):
+    share = 2.1
+
+    def title(self) -> str:
+        return "Decision boundary"
+
+    def build(self, rect: Rect) -> None:
+        assert self.probe.plane
+        canvas, theme = self.canvas, self.canvas.theme
+        inputs, (across, up) = self.span()
+        classes = self.class_names()
+        area = rect.inset(left=GUTTER - 10, right=96, bottom=FOOT)
+        area = area.inset(right=max(0, area.width - 1.3 * area.height))
+        plot = Plot(area, Axis(*across), Axis(*up))
+        plot.draw(canvas, grid=False)
+
+        # The recorded grid is blended up to about two pixels a cell, so that the boundary is a curve.
+        recorded = self.probe.plane.row_shape
+        self._blends = [
+            _blend(n, int(length / 2)) for n, length in zip(recorded, (area.height, area.width), strict=False)
+        ]
+        self._cells = canvas.add(Cells(area, tuple(map(len, self._blends)), theme.background), changing=True)
+        shades = [mix(theme.background, ink, np.linspace(0.08, 0.42, SHADES)) for ink in theme.series]
+        self._shades = np.concatenate([*shades, [rgba(theme.faint)]])
+
+        xs, ys, truth = plot.x(inputs[:, 0]), plot.y(inputs[:, 1]), self.targets.ravel()
+        dots = [dot for n in range(len(classes)) for dot in self.points(xs, ys, truth == n, theme.series[n])]
+        canvas.add(Sprite(dots, area), changing=True)
+        first, second = self.input_names(2)
+        key = [(f"● {name}", ink) for name, ink in zip(classes, theme.series, strict=False)]
+        for row, (text, ink) in enumerate([*key, *self.key(), (f"→ {first}", None), (f"↑ {second}", None)]):
+            canvas.text(
+                area.right + 12, area.top + 8 + 19 * row, text, colour=ink, width=rect.right - area.right
+            )
+
+    def paint(self, evaluation: int, outputs: Array) -> None:
+        assert self.probe.plane
+        down, across = self._blends
+        with np.errstate(all="ignore"):
+            scores = (
+                down[::-1] @ np.moveaxis(self.probe.plane[evaluation], -1, 0).astype(np.float32) @ across.T
+            )
+            if self.info.kind == "bits":
+                chosen = answers("bits", scores[0], self.info.threshold)
+                lead = np.abs(scores[0] - self.info.threshold) * (2 if self.info.threshold else 0.25)
+            else:
+                best, second, chosen = (
+                    scores[0],
+                    np.full_like(scores[0], -np.inf),
+                    np.zeros(scores[0].shape, int),
+                )
+                for number, score in enumerate(scores[1:], 1):
+                    chosen = np.where(score > best, number, chosen)
+                    best, second = np.maximum(best, score), np.maximum(second, np.minimum(best, score))
+                lead = (best - second) * (1 if scores.min() >= 0 and scores.max() <= 1 else 0.25)
+            shade = chosen * SHADES + (np.minimum(lead, 1) * (SHADES - 0.01)).astype(int)
+        self._cells.colours = self._shades.take(np.where(np.isnan(lead), -1, shade), axis=0)
+
+
+class FittedCurve(_Examples):
+    share = 1.7
+
+    def title(self) -> str:
+        return "Fitted curve"
+
+    def build(self, rect: Rect) -> None:
+        assert self.probe.plane
+        canvas, theme = self.canvas, self.canvas.theme
+        inputs, (across,) = self.span()
+        targets = unscaled(self.targets, self.info.target_scaling)[:, 0]
+        self._plot = plot = Plot(rect.inset(GUTTER, 14, 0, FOOT), Axis(*across), Axis.around(targets, 0.15))
+        plot.draw(canvas)
+        self.points(plot.x(inputs[:, 0]), plot.y(targets), np.ones(len(targets), bool), theme.muted)
+        name = self.info.output_names[0] if self.info.output_names else "output"
+        key = [f"{name} against {self.input_names(1)[0]}", *(text for text, _ in self.key())]
+        canvas.text(rect.right, rect.top + 2, "   ".join(key), align="right", width=rect.width)
+        xs = np.linspace(plot.rect.left, plot.rect.right, self.probe.plane.row_shape[0])
+        self._curve = canvas.line(xs, xs, theme.accuracy, 3, changing=True)
+
+    def paint(self, evaluation: int, outputs: Array) -> None:
+        assert self.probe.plane
+        values, axis = unscaled(self.probe.plane[evaluation], self.info.target_scaling)[:, 0], self._plot.up
+        # Off the scale it is not drawn, as a line along the edge would pass for a fit.
+        self._curve.set_ydata(
+            self._plot.y(np.where((values >= axis.low) & (values <= axis.high), values, np.nan))
+        )
+
+
+def _blend(recorded: int, shown: int) -> Array:
+    """(shown, recorded) weights of linear interpolation."""
+    places = (np.arange(shown) + 0.5) / shown * (recorded - 1)
+    return np.asarray(np.maximum(0, 1 - np.abs(places[:, None] - np.arange(recorded))), np.float32)

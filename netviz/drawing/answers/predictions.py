@@ -1,0 +1,53 @@
+"""Real values: each prediction against its true value."""
+
+from netviz.arrays import Array, spread
+from netviz.drawing.answers.panel import POINTS, AnswersPanel
+from netviz.drawing.geometry import Rect
+from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
+from netviz.maths.scaling import unscaled
+
+
+class Predictions(AnswersPanel):
+    share = 1.7
+
+    def title(self) -> str:
+        return "Predicted against true"
+
+    def build(self, rect: Rect) -> None:
+        canvas = self.canvas
+        truth = unscaled(self.targets, self.info.target_scaling)
+        self._picked = spread(truth.size, POINTS)
+        axis = Axis.around(truth, 0.12)
+        self._plot = plot = Plot(rect.inset(GUTTER, 14, 0, FOOT), axis, axis)
+        plot.draw(canvas)
+        canvas.line(
+            [plot.rect.left, plot.rect.right],
+            [plot.rect.bottom, plot.rect.top],
+            canvas.theme.muted,
+            dashes=(4, 4),
+        )
+        canvas.text(rect.left, plot.rect.bottom + 15, "true")
+        if truth.size > POINTS:
+            canvas.text(rect.left, rect.top + 2, f"{POINTS} of {truth.size:,} values")
+        self._xs = plot.x(truth.ravel()[self._picked])
+        held_out = self.probe.held_out[self._picked // truth.shape[1]]
+        self._marks = []
+        right = rect.right
+        for rows, ink, name in reversed(
+            list(zip((~held_out, held_out), self.inks, ("● train", "● held-out"), strict=True))
+        ):
+            if rows.any():
+                canvas.text(right, rect.top + 2, name, colour=ink, align="right")
+                right -= canvas.measure(name) + 14
+                size = 10 if len(rows) < 20 else 4.5
+                inside = canvas.marks([], [], ink, size, changing=True)
+                outside = canvas.marks([], [], ink, size, "|", markeredgewidth=1, changing=True)
+                self._marks.append((rows, inside, outside))
+
+    def paint(self, evaluation: int, outputs: Array) -> None:
+        values = unscaled(outputs, self.info.target_scaling).ravel()[self._picked]
+        ys, axis = self._plot.y(values), self._plot.up
+        clipped = (values < axis.low) | (values > axis.high)
+        for rows, inside, outside in self._marks:
+            inside.set_data(self._xs[rows & ~clipped], ys[rows & ~clipped])
+            outside.set_data(self._xs[rows & clipped], ys[rows & clipped])

@@ -1,0 +1,102 @@
+"""What all three acts share: the units in sight, and the colours of their numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from netviz.analysis.explanation import Explanation
+from netviz.arrays import Array, largest
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.explain.network import Fill, NetworkState, UnitColumn
+from netviz.drawing.explain.page import Page, Units
+from netviz.drawing.geometry import Rect
+from netviz.maths.network import Values
+
+
+@dataclass(frozen=True)
+class Storyboard:
+    canvas: Canvas
+    rect: Rect
+    """Where pages are written."""
+    story: Explanation
+    columns: list[UnitColumn]
+    limit: float
+
+    def page(self, heading: str, *units: Units) -> Page:
+        """With room for matrices of these units."""
+        page = Page(self.canvas, self.rect, max([1, *(one.slots for one in units)]))
+        page.heading(heading)
+        return page
+
+    def units(self, column: int) -> Units:
+        return self.columns[column].units
+
+    @property
+    def depth(self) -> int:
+        return len(self.columns) - 1
+
+    @property
+    def weights(self) -> list[Array]:
+        return [layer.W / self.limit for layer in self.story.chain.layers]
+
+    def activations(self, values: list[Values] | None = None) -> list[Fill]:
+        values = values or self.story.values
+        return [(a, self.canvas.theme.accuracy) for a in (values[0].X, *(value.a for value in values))]
+
+
+@dataclass(frozen=True)
+class Shot:
+    """A page, and what the diagram does meanwhile."""
+
+    page: Page
+    view: NetworkState
+    deltas: bool = False
+    """Some dots hold δ instead of an activation."""
+    lines: str = "line = weight"
+    limit: float | None = None
+    """Of the lines' colours, if it is not the board's."""
+
+
+ShotMaker = Callable[[], Shot]
+"""Pages are written only if they will be shown."""
+
+
+def choose_columns(story: Explanation, most: int) -> list[UnitColumn]:
+    """A layer too wide to show keeps the units that pass on most for this example."""
+    layers, values, info = story.chain.layers, story.values, story.chain.probe.info
+    signals = [
+        np.abs(value.X[0]) * np.linalg.norm(layer.W, axis=1)
+        for layer, value in zip(layers, values, strict=True)
+    ]
+    outputs, target = values[-1].a[0], story.example.target
+    if target is not None:  # the answer given and the answer wanted
+        outputs = (
+            np.where(target[0] == 1, np.inf, outputs) if info.kind == "classes" else abs(outputs - target[0])
+        )
+    columns = []
+    for c, signal in enumerate([*signals, outputs]):
+        total = len(signal)
+        units = Units(largest(signal, total if total <= most else min(most, 8) - 1), total)
+        symbol = layers[c - 1].activation.symbol if c else ""
+        kind = {"σ": "sigmoid", "": "linear" if c else ""}.get(symbol, symbol)
+        names = {0: info.input_names, len(layers): info.output_names}.get(c)
+        detail = f"{len(units.shown)} of {total:,}" if units.partial else kind
+        caption = story.chain.names[c - 1] if c else "input"
+        columns.append(
+            UnitColumn(units, caption, detail, [names[unit] for unit in units.shown] if names else [])
+        )
+    return columns
+
+
+def source(layer: int) -> str:
+    """The name of a layer's input."""
+    return "X" if layer == 1 else f"a^{{{layer - 1}}}"
+
+
+def source_unit(layer: int, unit: int) -> str:
+    return f"{source(layer).lower()}_{{{unit + 1}}}"
+
+
+def weight_name(layer: int, i: int, j: int) -> str:
+    return f"w^{{{layer}}}_{{{i + 1},{j + 1}}}"

@@ -1,0 +1,102 @@
+"""The network as columns of dots and lines."""
+
+import numpy as np
+
+from netviz.analysis.weights import WeightReader
+from netviz.analysis.wiring import DrawnLayer
+from netviz.arrays import Array
+from netviz.drawing.artists.shapes import Shapes
+from netviz.drawing.artists.strokes import Strokes
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.network.activations import ActivationTiles
+from netviz.drawing.network.arrows import draw_arrows
+from netviz.drawing.network.boxes import draw_box
+from netviz.drawing.network.captions import caption, draw_captions
+from netviz.drawing.network.limits import ColourLimits
+from netviz.drawing.network.maps import STRIP, draw_strip
+from netviz.drawing.network.places import DOT, RING, SQUARE, Place, place, segments, sides
+from netviz.drawing.network.plan import NetworkPlan
+from netviz.drawing.scale import Pen, levels, logarithmic
+from netviz.drawing.scene import Panel
+
+Colouring = list[tuple[Array, DrawnLayer]]
+"""Positions in a snapshot, with the layer whose scale they are on."""
+
+
+class NetworkDrawing:
+    def __init__(self, canvas: Canvas, rect: Rect, plan: NetworkPlan, limits: ColourLimits) -> None:
+        self._canvas, self._plan, self._reader = canvas, plan, WeightReader(plan.run)
+        self._scale = limits
+        self._parts: list[Panel] = []
+        if plan.maps:
+            strip, rect = rect.inset(top=rect.height - STRIP), rect.inset(bottom=STRIP)
+            self._parts += draw_strip(canvas, strip, plan.maps, plan.survey, self._reader)
+        captions = {block: caption(block, limits) for block in plan.wiring.blocks.values()}
+        responses = ActivationTiles(canvas, plan.run) if plan.options.nodes == "activations" else None
+        if responses:
+            captions = {block: [*lines, responses.caption(block)] for block, lines in captions.items()}
+        places, middles = place(canvas, rect, plan, 1 + max(map(len, captions.values()), default=0))
+
+        colouring = self._add_lines(places, limits.reach)
+        draw_arrows(canvas, plan, places)
+        draw_captions(canvas, rect, plan, places, captions)
+        colouring += self._add_units(places)
+        self._index = np.concatenate([np.zeros(0, int), *(index for index, _ in colouring)])
+        self._limits = np.array([limits.by_block[block] for index, block in colouring for _ in index])
+
+        for block in captions:
+            if block.layer and block.is_box:
+                self._parts += draw_box(canvas, places[block].box, block.layer, plan.survey, self._reader)
+            if responses:
+                responses.add(block, places[block])
+        self._parts += [responses] if responses else []
+        for x, column in zip(middles, plan.columns, strict=True):
+            if not column:
+                canvas.marks([x - 12, x, x + 12], [rect.y - 14] * 3, None, 5)
+
+    def show(self, t: float) -> None:
+        values = self._reader.at(t, self._index, self._plan.options.edges)
+        if self._scale.decades and self._scale.shared:
+            found = levels(logarithmic(values, self._scale.shared, self._scale.decades), 1)
+        else:
+            found = levels(values, self._limits)
+        lines = len(self.strokes.segments)
+        self.strokes.levels = found[:lines]
+        self._units.colours[self._biased] = self.strokes.pen.colours[found[lines:]]
+        for part in self._parts:
+            part.show(t)
+
+    def _add_lines(self, places: dict[DrawnLayer, Place], reach: float) -> Colouring:
+        groups, theme = self._plan.wiring.lines, self._canvas.theme
+        join = sides if self._plan.options.nodes == "activations" else segments
+        ends = [join(places[g.source].circles[g.starts], places[g.target].circles[g.ends]) for g in groups]
+        radius = min((places[group.target].radius for group in groups), default=1)
+        crowd = max((len(group.index) for group in groups), default=1) * (19 / radius) ** 0.5
+        pen = Pen.make(
+            theme,
+            float(np.clip(radius * (0.36 if join is segments else 0.22), 1.5, 10)),
+            reach=reach,
+            lines=max(1, int(crowd)),
+        )
+        strokes = Strokes(np.concatenate([np.zeros((0, 2, 2)), *ends]), pen, theme.background)
+        self.strokes = self._canvas.add(strokes, changing=True)
+        return [(group.index, group.target) for group in groups]
+
+    def _add_units(self, places: dict[DrawnLayer, Place]) -> Colouring:
+        biases = {block: block.biases for block in places}
+        shapes = [
+            SQUARE if block.matrix is None else RING if biases[block] is None else DOT
+            for block in places
+            for _ in block.units
+        ]
+        self._biased = np.flatnonzero([shape is DOT for shape in shapes])
+        circles = np.concatenate([np.zeros((0, 3)), *(where.circles for where in places.values())])
+        theme = self._canvas.theme
+        units = Shapes(shapes, circles, theme.tint(theme.muted, 0.75), theme.background)
+        self._units = self._canvas.add(units, changing=True)
+        dots = [(p.x, p.ellipsis + dy) for p in places.values() if p.ellipsis for dy in (-4.5, 0, 4.5)]
+        if dots:
+            xs, ys = np.transpose(dots)
+            self._canvas.marks(xs, ys, None, 2.6, changing=True, snap=False)
+        return [(index, block) for block, index in biases.items() if index is not None]

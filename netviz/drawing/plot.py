@@ -1,0 +1,91 @@
+"""Fixed axes with round ticks, drawn without the cost of matplotlib's Axes."""
+
+from dataclasses import dataclass
+from math import ceil, floor, log10
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from netviz.arrays import Array
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.wording.numbers import format_tick
+
+GUTTER, FOOT = 56, 24
+"""Room for the numbers to the left of a plot and under it."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    log: bool = False
+    percent: bool = False
+    whole: bool = False
+
+    @classmethod
+    def around(cls, values: Array, margin: float = 0.05) -> "Axis":
+        finite = values[np.isfinite(values)]
+        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
+        # Any closer, and the ticks would need more digits than there is room for.
+        pad = (
+            max((high - low) * margin, 1e-3 * abs(high) - (high - low)) if high > low else abs(high) / 2 or 1
+        )
+        return cls(low - pad, high + pad)
+
+    @classmethod
+    def logarithmic(cls, values: Array) -> "Axis | None":
+        """Only for finite values that are all positive and differ widely."""
+        wide = values.size and 0 < 8 * values.min() < values.max()
+        return cls(float(values.min()) / 1.15, float(values.max()) * 1.15, log=True) if wide else None
+
+    def share(self, values: ArrayLike) -> Array:
+        """How far along the axis each value lies, held at the ends. NaN stays NaN."""
+        inside = np.clip(values, self.low, self.high)
+        if self.log:
+            return np.asarray((np.log10(inside) - log10(self.low)) / (log10(self.high) - log10(self.low)))
+        return np.asarray((inside - self.low) / (self.high - self.low))
+
+    def ticks(self, most: int) -> dict[float, str]:
+        if self.percent:
+            return {0: "0", 0.5: "50%", 1: "100%"} if most > 2 else {0: "0", 1: "100%"}
+        if self.log:
+            powers = range(ceil(log10(self.low)), floor(log10(self.high)) + 1)
+            found = [10.0**power for power in powers[:: -max(1, ceil(len(powers) / most))]]
+            if len(found) < 2:
+                found = [m * 10.0**p for p in range(powers.start - 1, powers.stop) for m in (1, 3)]
+        else:
+            locator = MaxNLocator(max(1, most - 1), steps=[1, 2, 2.5, 5, 10], integer=self.whole)
+            found = list(locator.tick_values(self.low, self.high))
+        slack = 0 if self.log else 1e-9 * (self.high - self.low)
+        return {
+            v: format_tick(v if abs(v) > slack else 0)
+            for v in found
+            if self.low - slack <= v <= self.high + slack
+        }
+
+
+@dataclass(frozen=True)
+class Plot:
+    rect: Rect
+    across: Axis
+    up: Axis
+
+    def x(self, values: ArrayLike) -> Array:
+        return self.rect.left + self.across.share(values) * self.rect.width
+
+    def y(self, values: ArrayLike) -> Array:
+        return self.rect.bottom - self.up.share(values) * self.rect.height
+
+    def draw(self, canvas: Canvas, *, grid: bool = True) -> None:
+        rect = self.rect
+        for value, text in self.up.ticks(int(np.clip(rect.height // 24 + 1, 2, 5))).items():
+            y = float(self.y(value))
+            canvas.text(rect.left - 8, y, text, align="right")
+            if grid:
+                canvas.line([rect.left, rect.right], [y, y])
+        if grid:
+            canvas.line([rect.left, rect.right], [rect.bottom] * 2)
+        for value, text in self.across.ticks(int(np.clip(rect.width // 62 + 1, 2, 7))).items():
+            canvas.text(float(self.x(value)), rect.bottom + 15, text, align="center")

@@ -1,0 +1,194 @@
+"""The start of a run: its first snapshot, and the history that it continues."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from netviz.console import warn
+from netviz.errors import NetvizError
+from netviz.recording.capture.edits import changes, checksums
+from netviz.recording.capture.recorded_model import RecordedModel
+from netviz.recording.config import RecorderConfig
+from netviz.recording.model.isolation import Isolation
+from netviz.recording.model.models import parameters
+from netviz.recording.probe.evaluation import Evaluator, evaluator_for
+from netviz.recording.probe.losses import name_loss
+from netviz.recording.tracing.calls import Call, CallListener
+from netviz.runfile.run import Run
+from netviz.runfile.writing import resuming
+from netviz.runfile.writing.writer import Entry, Record, RunWriter
+
+
+class RunStart:
+    """Looks at the model until its first update, as the loop may still load weights or shape lazy layers.
+
+    The first look is at once, so that mistakes show early and there is something on disk.
+    """
+
+    def __init__(self, config: RecorderConfig, step: int) -> None:
+        self._config, self.step = config, step
+        module = config.model if isinstance(config.model, nn.Module) else None
+        self._isolation = Isolation(module, config.loss_fn)
+        self.model: RecordedModel | None = None
+        self.evaluator: Evaluator | None = None
+        self.history: Run | None = None
+        self.calls: list[Call] = []
+        self.loss: Tensor | None = None
+        """For bare tensors, one that was logged before the first step."""
+        self._listener: CallListener | None = None
+        self._moved_by_forward: set[int] = set()
+        self._sums: list[complex] | None = None
+        self._snapshot = Record()
+        self._evaluation: Entry | None = None
+
+    @property
+    def is_lazy(self) -> bool:
+        return any(map(is_lazy, parameters(self._config.model)))
+
+    @property
+    def has_seen_training(self) -> bool:
+        return any(call.training for call in self._heard())
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor in parameters(self._config.model) if not is_lazy(tensor)]
+
+    @property
+    def is_listening(self) -> bool:
+        return self._listener is not None
+
+    def listen(self, on_first_pass: Callable[[list[Tensor]], None]) -> None:
+        """`on_first_pass` gets the tensors to watch, once the model has been called with gradients."""
+        if isinstance(self._config.model, nn.Module):
+            self._listener = CallListener(self._config.model, partial(self._watch_forward, on_first_pass))
+
+    def stop_listening(self) -> None:
+        if self._listener:
+            self._listener.stop()
+            self.calls, self._listener = self._heard(), None
+
+    def _heard(self) -> list[Call]:
+        return (self._listener and self._listener.calls) or self.calls
+
+    def _watch_forward(self, then: Callable[[list[Tensor]], None]) -> Callable[[], None]:
+        """Learn which weights the forward pass itself changes, as a momentum encoder's does."""
+        if self.model and not self.model.is_as_noted():  # a loop that updates by hand gives no later chance
+            self.look()
+        moved = changes(self.tensors)
+
+        def afterwards() -> None:
+            self._moved_by_forward = moved()
+            if self.model or not self.is_lazy:
+                model = self.model or self.look()
+                model.ignore(self._moved_by_forward)
+                then(model.watched)
+
+        return afterwards
+
+    def look(self, *, strict: bool = False) -> RecordedModel:
+        """Take the first snapshot anew. If `strict`, a probe that cannot be read is an error."""
+        if self.model and not self.model.follow():
+            self.evaluator = self._sums = None
+        try:
+            self._evaluate()
+        except Exception as error:
+            if strict:
+                raise
+            self._config, self.evaluator, self._evaluation = replace(self._config, probe=None), None, None
+            warn(f"netviz goes on without the probe. {error}")
+        evidence = self._heard() or (self.evaluator.network if self.evaluator else [])
+        self.model = model = RecordedModel(self._config, self._isolation, evidence)
+        model.ignore(self._moved_by_forward)
+        self._take_snapshot(model)
+        return model
+
+    def _evaluate(self) -> None:
+        config = self._config
+        if config.probe is None or not isinstance(config.model, nn.Module):
+            return
+        self.evaluator = self.evaluator or evaluator_for(config.probe, config.model, self._isolation)
+        tensors = self.tensors
+        sums = checksums(tensors)
+        moved = [id(t) for t, old, new in zip(tensors, self._sums or (), sums, strict=False) if old != new]
+        if self._sums is None or not self._moved_by_forward.issuperset(moved):
+            self._evaluation, self._sums = self.evaluator.evaluate(self.step), sums
+
+    def _take_snapshot(self, model: RecordedModel) -> None:
+        model.buffer.copy_values(self.step)
+        self._snapshot = Record(model.buffer.snapshot(self.step)())
+
+    def write_provisionally(self, writer: RunWriter) -> None:
+        if self.model:
+            writer.write(Record(changes=self.model.header_fields()))
+            writer.write(replace(self._snapshot, mode="provisional"))
+
+    def settle(self, untouched: bool) -> RecordedModel:
+        """`untouched` says that no update has happened. After one, only an earlier look knows the start."""
+        if untouched or not (self.model and self.model.follow()):
+            model = self.look()
+            if not untouched:
+                self._snapshot, self._evaluation = Record(), None
+        else:
+            model = self.model
+            model.buffer.follow()
+            if self._heard():
+                model.retrace(self._heard())
+        if self.loss is not None:
+            model.retrace(self.loss)
+            self.loss = None
+        return model
+
+    def resume(self, path: Path, model: RecordedModel) -> None:
+        """Continue the run at `path`, if these weights may have come from it."""
+        own, snapshot = (model.infos, model.buffer.is_double), self._snapshot
+        try:
+            run = resuming.earlier_run(path, model.shapes)
+            if run.steps[0] >= self.step:
+                return
+            double = run.tables["values"].dtype.itemsize == 8
+            if (run.header.parameters, double) != own:
+                model.store(run.header.parameters, double)
+                self._take_snapshot(model)
+            values = self._snapshot.tables.get("snapshots")
+            if values is not None and not resuming.passes_near(run, self.step, values[0, 0]):
+                raise NetvizError(f"The weights are far from all those in {path}.")
+        except NetvizError as error:
+            model.store(*own)
+            self._snapshot = snapshot
+            print(f"netviz: starting afresh at step {self.step:,}. {error}", file=sys.stderr)
+        else:
+            self.history = run
+
+    def write(self, writer: RunWriter, model: RecordedModel) -> None:
+        """The header, any history, and the first snapshot and evaluation."""
+        history, evaluator, step = self.history, self.evaluator, self.step
+        self.history = None
+        writer.write(Record(changes=model.header_fields() | {"loss": self._loss_name()}))
+        if history:
+            for record in resuming.snapshots_before(history, step):
+                writer.write(record)
+            writer.write(resuming.metrics_before(history, step, "probe"))
+        writer.write(self._snapshot)
+        if evaluator is None:
+            return
+        if history and history.probe:
+            evaluator.scorer.settle(history.probe.info.threshold)
+        first = self._evaluation() if self._evaluation else Record()
+        if history and resuming.has_probe(history, evaluator.constants | first.tables):
+            for record in resuming.evaluations_before(history, step):
+                writer.write(record)
+        writer.write(Record(evaluator.constants, changes={"probe": evaluator.scorer.info}))
+        writer.write(first)
+
+    def _loss_name(self) -> str | None:
+        if self.evaluator or self._config.loss_fn is None:
+            return self.evaluator.loss_name if self.evaluator else None
+        with suppress(Exception):  # the run does without
+            return name_loss(self._isolation)
+        return None

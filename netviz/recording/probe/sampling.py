@@ -1,0 +1,94 @@
+"""How many of a probe's examples are used, how often, and in which batches."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from netviz.arrays import Array
+from netviz.recording.probe.description import held_out_rows
+from netviz.recording.probe.examples import Batches, Items, Sample, random_positions
+from netviz.recording.probe.probe import Probe
+from netviz.recording.probe.splitting import Split
+
+MOST_ROWS = 4096
+CHEAP, CHEAP_IF_ASKED = 5e6, 1e8
+"""Multiplications up to which every snapshot is evaluated; the second for an explicit Probe taken whole."""
+SHARE = 0.04
+"""The part of the training time that a costlier probe may take."""
+HELD_BYTES, OUTPUT_BYTES = 64e6, 256e3
+FEWEST_ROWS, FIRST_GAP = 8, 5
+
+
+@dataclass(frozen=True)
+class Budget:
+    rows: int
+    affordable: int
+    """The rows that are cheap enough to evaluate at every snapshot."""
+
+    def gap(self, rows: int, batch: int, done: int) -> int:
+        """The fewest steps after an evaluation that came `done` steps into the run.
+
+        A forward pass costs about half a training step. The first gaps double, as learning is quickest then.
+        """
+        steady = ceil((rows / (2 * batch) + 0.5) / SHARE)
+        return 0 if self.rows <= self.affordable else min(steady, max(FIRST_GAP, done))
+
+
+def plan(population: int, held: int, stored: int, work: int, asked: int | None, explicit: bool) -> Budget:
+    """One example takes `held` bytes, `stored` bytes at each evaluation and `work` multiplications."""
+    whole = min(asked or population, population)
+    affordable = int((CHEAP_IF_ASKED if explicit else CHEAP) // work)
+    if whole <= min(affordable, MOST_ROWS):
+        rows = whole
+    else:
+        affordable = int(CHEAP // work)
+        rows = max(min(affordable, 1024), 256 if work < 1e9 else 32)
+    fitting = max(FEWEST_ROWS, int(min(HELD_BYTES / max(1, held), OUTPUT_BYTES / max(1, stored))))
+    return Budget(min(asked or min(rows, fitting), population), affordable)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One prepared batch."""
+
+    batch: Any
+    rows: Array
+    """Its examples' places in the sample."""
+
+
+def cut(
+    probe: Probe, split: Split, rows: int, chunk: int | None, counts: list[int]
+) -> tuple[Sample, list[Part]]:
+    """About `rows` examples, at most `chunk` at a time. Training and held-out ones are kept apart."""
+    source = split.source
+    if isinstance(source, Batches):
+        starts = np.cumsum([0, *counts])
+        chosen = random_positions(len(counts), ceil(rows * len(counts) / starts[-1]))
+        positions = np.concatenate([np.arange(starts[n], starts[n + 1]) for n in chosen])
+        sample = Sample(
+            positions, positions, int(starts[-1]), source.endless or len(counts) < len(source.whole)
+        )
+        groups = np.split(np.arange(len(positions)), np.cumsum([counts[n] for n in chosen])[:-1])
+        batches = [source.whole[n] for n in chosen]
+    else:
+        positions = random_positions(source.population, rows)
+        indices = [source.indices[n] for n in positions] if isinstance(source, Items) else positions
+        sample = Sample(positions, np.array(indices, np.int64), source.population, source.endless)
+        held_out = held_out_rows(probe, sample)
+        sides = [np.flatnonzero(held_out == flag) for flag in (False, True) if flag in held_out]
+        groups = [group for side in sides for group in _batched(side, chunk, split)]
+        batches = source.batches([positions[group] for group in groups])
+    return sample, [
+        Part(split.caller.prepare(batch), group) for batch, group in zip(batches, groups, strict=True)
+    ]
+
+
+def _batched(rows: Array, chunk: int | None, split: Split) -> list[Array]:
+    """Where an example's company matters, a data set is batched as its own loader would."""
+    if split.independent:
+        return np.array_split(rows, ceil(len(rows) / (chunk or 1)))
+    assert isinstance(split.source, Items)
+    size = split.source.batch_size if chunk else 1
+    return np.split(rows, range(size, len(rows), size))

@@ -1,0 +1,141 @@
+"""The network of bare tensors, which have no forward pass to replay: from an autograd graph, or names."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from torch import Tensor
+
+from netviz.recording.model.weights import Weight
+from netviz.recording.tracing.graph import Graph, Link
+from netviz.recording.tracing.layers import declared
+from netviz.runfile.header import Edge, Node
+
+ACTIVATIONS = {"Sigmoid": "sigmoid", "Tanh": "tanh", "Relu": "relu", "Silu": "silu", "Softmax": "softmax"}
+LINEAR = {"Add", "Sub", "Rsub", "Mul", "Div", "Neg", "Clone", "ToCopy", "UnsafeView", "NativeDropout"}
+CURVED = {
+    "Exp",
+    "Log",
+    "Pow",
+    "Reciprocal",
+    "Abs",
+    "Clamp",
+    "ClampMin",
+    "LeakyRelu",
+    "Gelu",
+    "Elu",
+    "Softplus",
+}
+
+
+def by_names(weights: list[Weight]) -> list[Node]:
+    """A matrix is a dense layer if a vector of like name fits just one of its sides: `W1` and `b1`."""
+    biases = {_stem(weight.name, "bias"): weight for weight in weights if len(weight.shape) == 1}
+    layers = {}
+    for weight in weights:
+        stem = _stem(weight.name, "weight")
+        bias = biases.get(stem) if stem is not None and len(weight.shape) == 2 else None
+        as_in_torch = weight.name.endswith(".weight")
+        sides = [axis for axis, size in enumerate(weight.shape) if bias and bias.shape == (size,)]
+        if bias and (len(sides) == 1 or (sides and as_in_torch)):
+            roles = {"weight": weight.name, "bias": biases.pop(stem).name}
+            name = weight.name.removesuffix(".weight")
+            layers[weight.name] = Node(name, "dense", bias.shape[0], roles, transposed=sides == [1])
+    paired = {name for node in layers.values() for name in node.parameters.values()}
+    order = {weight.name: position for position, weight in enumerate(weights)}
+    nodes = [*layers.values(), *declared([weight for weight in weights if weight.name not in paired])]
+    return sorted(nodes, key=lambda node: min(order[name] for name in node.parameters.values()))
+
+
+def _stem(name: str, role: str) -> str | None:
+    stem, found = re.subn(rf"(?<![a-z])({role}(es|s)?|{role[0]})(?![a-z])", "#", name.lower(), count=1)
+    return stem if found else None
+
+
+@dataclass(frozen=True)
+class LayerOutput:
+    """A layer's output on its way through the graph."""
+
+    node: int
+    axis: int | None
+    """Where its units lie, unless they were mixed."""
+    activation: str | None = None
+    bent: bool = False
+    """Something not linear was applied besides."""
+
+    def link(self, axis: int | None) -> Link:
+        name = "custom" if self.bent else self.activation
+        return Link(self.node, (name, ()) if name else None, 0 if axis and axis == self.axis else None)
+
+
+def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edge]]:
+    """The products with weights that led to `loss`. Only the graph's shape is read, so it may be spent."""
+    graph, known = Graph(), {id(weight.source): weight for weight in weights}
+
+    def weight_at(step: Any) -> tuple[Weight, bool] | None:
+        """The weight that a step of the graph stands for, and whether it was transposed."""
+        if _name(step) in ("T", "ToCopy") or (_name(step) == "Permute" and step._saved_dims == (1, 0)):
+            found = weight_at(step.next_functions[0][0])
+            return found and (found[0], found[1] != (_name(step) != "ToCopy"))
+        weight = known.get(id(step.variable)) if hasattr(step, "variable") else None
+        return (weight, False) if weight else None
+
+    def dense(left: Any, right: Any) -> tuple[LayerOutput, ...]:
+        found = [w if w and len(w[0].shape) == 2 else None for w in map(weight_at, (left, right))]
+        if bool(found[0]) == bool(found[1]):
+            return _mixed(strands(left) + strands(right))
+        (weight, flipped), data, axis = (found[1], left, -1) if found[1] else (found[0], right, -2)  # type: ignore[misc]
+        transposed = flipped != (axis == -1)
+        units, inputs = weight.shape[::-1] if transposed else weight.shape
+        links = [strand.link(axis) for strand in strands(data)]
+        if data is None:
+            links = [Link(graph.add(Node("input", "input", inputs, shape=(inputs,)), []), None, 0)]
+        name = weight.name.removesuffix(".weight")
+        return (
+            LayerOutput(
+                graph.add(Node(name, "dense", units, {"weight": weight.name}, transposed=transposed), links),
+                axis,
+            ),
+        )
+
+    def biased(found: tuple[LayerOutput, ...], step: Any) -> tuple[LayerOutput, ...]:
+        bias, vertex = weight_at(step), graph.vertices[found[0].node] if len(found) == 1 else None
+        if (
+            bias
+            and vertex
+            and found[0] == LayerOutput(found[0].node, -1)
+            and bias[0].shape == (vertex.node.units,)
+        ):
+            vertex.node = replace(vertex.node, parameters={"bias": bias[0].name} | vertex.node.parameters)
+        return found
+
+    @cache
+    def strands(step: Any) -> tuple[LayerOutput, ...]:
+        name, before = _name(step), [earlier for earlier, _ in step.next_functions] if step else []
+        if name in ("Mm", "Mv"):
+            return dense(*before)
+        if name == "Addmm":
+            return biased(dense(*before[1:]), before[0]) + _mixed(strands(before[0]))
+        found = tuple(dict.fromkeys(strand for earlier in before for strand in strands(earlier)))
+        if len(found) != 1:
+            return _mixed(found)
+        if name == "Add":
+            return biased(biased(found, before[0]), before[-1])
+        if name in ACTIVATIONS and not found[0].activation and not found[0].bent:
+            return (replace(found[0], activation=ACTIVATIONS[name]),)
+        if name in CURVED or name in ACTIVATIONS:
+            return (replace(found[0], bent=True),)
+        return found if name in LINEAR else _mixed(found)
+
+    for strand in strands(loss.grad_fn):  # what bends a last layer's output may be the loss itself
+        graph.vertices[strand.node].results.append(replace(strand, bent=False).link(None).activation)
+    return graph.finish()
+
+
+def _name(step: Any) -> str:
+    return re.sub(r"Backward\d*$", "", type(step).__name__)
+
+
+def _mixed(found: tuple[LayerOutput, ...]) -> tuple[LayerOutput, ...]:
+    return tuple(dict.fromkeys(replace(strand, axis=None) for strand in found))

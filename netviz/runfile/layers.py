@@ -1,0 +1,60 @@
+"""What a run's layers are called, how they are counted, and choosing them by name."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from netviz.errors import NetvizError
+from netviz.runfile.header import Node
+from netviz.words import first_few
+
+
+def counted_layers(nodes: Iterable[Node]) -> list[str]:
+    """The names of the layers that count, each once however often it is used."""
+    return list(dict.fromkeys(node.name for node in nodes if _counts(node)))
+
+
+def layer_titles(nodes: Iterable[Node]) -> dict[str, str]:
+    """A title for each node's name.
+
+    Torch numbers the modules of a Sequential from 0, activations included. Such layers are counted from 1
+    instead, as in the formulas, and a norm layer takes the number of the layer before it.
+    """
+    titles: dict[str, str] = {}
+    count = 0
+    for node in nodes:
+        if node.name in titles:
+            continue
+        title = node.name or "model"
+        if _counts(node):
+            count += 1
+        if node.name.isdecimal():
+            title = f"{'layer' if _counts(node) else node.kind} {count}"
+            while title in titles.values():
+                title += "′"
+        titles[node.name] = title
+    return titles
+
+
+def _counts(node: Node) -> bool:
+    return bool(node.parameters) and node.kind != "norm"
+
+
+def split_patterns(patterns: str | Iterable[str]) -> tuple[str, ...]:
+    """One text of patterns with commas between them, or several such texts."""
+    texts = [patterns] if isinstance(patterns, str) else patterns
+    return tuple(part.strip() for text in texts for part in text.split(",") if part.strip())
+
+
+def matches(name: str, patterns: str | Iterable[str]) -> bool:
+    """Whether a shell-style pattern fits the layer or a module around it: `encoder` takes `encoder.0`."""
+    return any(fnmatchcase(name, p) or fnmatchcase(name, f"{p}.*") for p in split_patterns(patterns))
+
+
+def no_match(patterns: Iterable[str], names: Iterable[str]) -> NetvizError:
+    some = first_few(list(dict.fromkeys(names)), 12)
+    return NetvizError(f"No layer matches {','.join(patterns)!r}. The layers are {some}.")
+
+
+def is_chosen(name: str, title: str, patterns: Sequence[str]) -> bool:
+    """A viewer may also ask for a layer by the title that the picture gives it."""
+    return matches(name, patterns) or title in patterns

@@ -1,0 +1,76 @@
+"""The sole right to record to a path, and what becomes of the run that was there before."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from netviz.errors import NetvizError
+from netviz.files import make_way, naming_errors, numbered
+from netviz.runfile.paths import files_of
+
+_claimed: set[Path] = set()
+
+
+class RunLock:
+    """Held from the start of a recording to its end. The system drops it if the process dies."""
+
+    def __init__(self, path: Path) -> None:
+        self.given = path
+        real = Path(os.path.realpath(path))  # the same file after a change of folder, and through a link
+        with naming_errors(path):
+            make_way(real, path)
+            self.files = files_of(real)
+            self.files.journal.exists()  # fails now if the name is too long
+            self._lock = FileLock(_lock_path(real), thread_local=False)
+            if real in _claimed:
+                raise self._refusal()
+            self.lock()
+        _claimed.add(real)
+
+    def lock(self) -> None:
+        """Keep other processes out. This takes an open file, so an idle run may `unlock` for a while."""
+        if self._lock.is_locked:
+            return
+        _lock_path(self.files.run).touch()  # filelock would take a refusal for another holder
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise self._refusal() from None
+
+    def unlock(self) -> None:
+        if self._lock.is_locked:
+            with suppress(OSError):  # Windows refuses, and filelock removes the file there itself
+                _lock_path(self.files.run).unlink()
+            self._lock.release()
+
+    def clear(self, overwrite: bool) -> Path | None:
+        """Make room for a new run. Returns where the old one went, if there was one to keep."""
+        with naming_errors(self.given):
+            if overwrite:
+                self.files.remove()
+            if not any(map(Path.exists, self.files)):
+                return None
+            aside = next(filter(_is_free, numbered(self.files.run)))
+            for old, new in zip(self.files, files_of(aside), strict=True):
+                with suppress(FileNotFoundError):
+                    old.rename(new)
+        return aside if self.given.is_symlink() else self.given.with_name(aside.name)
+
+    def release(self) -> None:
+        self.unlock()
+        _claimed.discard(self.files.run)
+
+    def _refusal(self) -> NetvizError:
+        return NetvizError(
+            f"Another recorder is writing {self.given}. Close it first, or record to another path."
+        )
+
+
+def _lock_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.lock")
+
+
+def _is_free(path: Path) -> bool:
+    return not any(map(os.path.lexists, (*files_of(path), _lock_path(path))))

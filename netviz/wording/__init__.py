@@ -1,0 +1,1 @@
+"""The facts of `analysis` as sentences, the same in every picture, page and deck."""

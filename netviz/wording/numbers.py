@@ -1,0 +1,73 @@
+"""Numbers as they are written in a picture or on a page."""
+
+import re
+from math import floor, isfinite, isnan, log10
+
+import numpy as np
+
+from netviz.arrays import Array
+
+
+def format_value(value: float) -> str:
+    """A measurement, to about four digits."""
+    if not isfinite(value):
+        return "NaN" if isnan(value) else "∞" if value > 0 else "−∞"
+    size = abs(value)
+    style = ".4f" if 0.001 <= size < 10 or size == 0 else ".2f" if 10 <= size < 1e4 else ".2e"
+    return tidy(format(value, style))
+
+
+def format_percent(share: float) -> str:
+    """Never 100% while anything is wrong, nor 0% while anything is right."""
+    if not isfinite(share):
+        return format_value(share)
+    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+
+
+def format_tick(value: float) -> str:
+    """A round number, as short as it can be without losing a digit."""
+    size = abs(value)
+    if size >= 1e12 or 0 < size < 1e-3:
+        return tidy(re.sub(r"\.?0*e", "e", f"{value:.6e}"))
+    suffix, scale = (
+        ("G", 1e9) if size >= 1e9 else ("M", 1e6) if size >= 1e6 else ("k", 1e3) if size >= 1e4 else ("", 1)
+    )
+    return tidy(f"{value / scale + 0.0:.10g}{suffix}")
+
+
+def round_up(value: float) -> float:
+    """The next round number, to end a legend with."""
+    power = 10.0 ** floor(log10(value))
+    return float(
+        f"{next(m for m in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if m * power >= value * 0.999) * power:.2g}"
+    )
+
+
+def tidy(text: str) -> str:
+    return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")
+
+
+def cells(values: Array) -> list[str]:
+    """Six characters or so each, all with the decimals that suit the largest."""
+    largest = np.abs(values).max()
+    if not 0.01 <= largest < 1e5:
+        return [tidy(f"{value:.0e}") if value else "0" for value in values.flat]
+    decimals = 0 if (values % 1 == 0).all() else 3 - int(np.searchsorted([0.5, 99.995, 999.95], largest))
+    return [tidy(f"{round(value, decimals) + 0.0:.{decimals}f}") for value in values.flat]
+
+
+def number(value: float, digits: int = 3) -> str:
+    if not np.isfinite(value):
+        return format_value(value)
+    return tidy(f"{value:,.0f}" if 10**digits - 1 < abs(value) < 1e9 else f"{value + 0.0:.{digits}g}")
+
+
+def factor(value: float, digits: int = 3) -> str:
+    """In brackets if negative, to follow another sign."""
+    return f"({number(value, digits)})" if value < 0 else number(value, digits)
+
+
+def digits_apart(first: float, second: float) -> int:
+    """Enough digits to show how two numbers differ."""
+    change = abs(first - second) / max(abs(first), abs(second), 1e-300)
+    return int(np.clip(2 - np.floor(np.log10(change)), 3, 8)) if 0 < change < np.inf else 3

@@ -1,13 +1,22 @@
 """Runs with known contents, built without torch."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from netviz.runfile.draft import save
 from netviz.runfile.header import Edge, Header, MetricInfo, Node, Operand, ParameterInfo, ProbeInfo
 from netviz.runfile.loading import load
+from netviz.runfile.series import IMPLIED, PROBE_STEPS, STEPS
+from netviz.runfile.writing.records import Record
+from netviz.runfile.writing.writer import write_run
+
+
+def declared(tables):
+    """The same tables by their series, where they are given by name."""
+    known = {table.name: table for table in (STEPS, PROBE_STEPS, *IMPLIED)}
+    return {known.get(name, name): rows for name, rows in tables.items()}
 
 
 def build(path, tensors, nodes, edges, *, steps=None, metrics=None, tables=None, gradients=None, **header):
@@ -19,20 +28,24 @@ def build(path, tensors, nodes, edges, *, steps=None, metrics=None, tables=None,
         "snapshots": np.stack([values, gradients], axis=1),
         **(tables or {}),
     }
-    infos = []
-    for position, (name, (at, found, *source)) in enumerate((metrics or {}).items()):
-        arrays[f"metrics/{position}/steps"] = np.asarray(at, np.int64)
-        arrays[f"metrics/{position}/values"] = np.asarray(found, float)
-        infos.append(MetricInfo(name, *source))
+    points = {
+        MetricInfo(name, *source): (np.asarray(at, np.int64), np.asarray(found, float))
+        for name, (at, found, *source) in (metrics or {}).items()
+    }
     base = Header(
         parameters=tuple(ParameterInfo(name, np.shape(t)[1:]) for name, t in tensors.items()),
         nodes=tuple(nodes),
         edges=tuple(edges),
         parameter_count=values.shape[1],
-        metrics=tuple(infos),
-        state="finished",
     )
-    save(path, replace(base, **header), arrays)
+    interrupted = header.pop("state", None) == "interrupted"
+    with (
+        suppress(KeyboardInterrupt),
+        write_run(path, replace(base, **header), overwrite=True, thin=False) as writer,
+    ):
+        writer.write(Record(declared(arrays), points))
+        if interrupted:
+            raise KeyboardInterrupt
     return load(path)
 
 

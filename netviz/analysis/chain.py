@@ -10,6 +10,7 @@ from netviz.maths.activations import ACTIVATIONS, activation
 from netviz.maths.losses import LOSSES, Loss
 from netviz.maths.network import Dense, forward
 from netviz.runfile.run import Layer, Parameter, ProbeRecord, Run
+from netviz.runfile.series import GRADIENTS
 
 AGREEMENT = 5e-4  # of the largest output: loose enough for float32, and finer than any digit shown
 
@@ -114,7 +115,7 @@ def layers_at(run: Run, recorded: list[Layer], snapshot: int) -> list[Dense]:
 
 def _frozen(run: Run, parameter: Parameter) -> bool:
     untouched = np.array_equal(parameter.at(0), parameter.at(-1))
-    return len(run.steps) > 1 and untouched and bool(np.isnan(parameter.at(-1, "gradients")).all())
+    return len(run.steps) > 1 and untouched and bool(np.isnan(parameter.at(-1, GRADIENTS)).all())
 
 
 def _verify(run: Run, layers: list[Dense], inputs: Array, recorded: Array, step: int) -> None:

@@ -34,7 +34,7 @@ def step_name(runs: Sequence[Run]) -> str:
 
 def parameter_path(run: Run) -> tuple[Array, Array]:
     """Steps, and a sample of the parameters at each, squashed so that a blow-up is not all that counts."""
-    table = run.tables["values"]
+    table = run.values
     snapshots, index = spread(len(table), SAMPLES), spread(table.row_shape[0], 1024)
     path = np.stack([table[snapshot].take(index) for snapshot in snapshots]).astype(float)
     finite = np.abs(path[np.isfinite(path)])

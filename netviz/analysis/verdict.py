@@ -9,6 +9,7 @@ from netviz.arrays import Array
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED, parts_right
 from netviz.runfile.run import ProbeRecord, Run
+from netviz.runfile.series import STATISTICS
 
 TRAINING, HELD_OUT = "training", "held-out"
 
@@ -74,9 +75,9 @@ def verdict(run: Run) -> Verdict:
 
 def has_nan(run: Run, snapshot: int) -> bool:
     """In the parameters. A tensor's mean tells of the part of it that was not stored."""
-    partial = run.tables.get("statistics")
+    partial = run.tables.get(STATISTICS.name)
     means = partial[snapshot][:, 0] if partial else ()
-    return bool(np.isnan(run.tables["values"][snapshot]).any() or np.isnan(means).any())
+    return bool(np.isnan(run.values[snapshot]).any() or np.isnan(means).any())
 
 
 def splits(probe: ProbeRecord) -> dict[str, Array]:

@@ -14,8 +14,8 @@ class WeightSurvey:
     """A sample of the snapshots. Those of a blow-up are left out, or they would flatten all the rest."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._tables = run, run.tables
-        table = run.tables["values"]
+        self._run = run
+        table = run.values
         snapshots = spread(len(table), int(np.clip(MEMORY // max(1, table.row_bytes), 6, 64)))
         values = np.stack([table[snapshot] for snapshot in snapshots])
         broken = (~np.isfinite(values)).sum(axis=1)
@@ -53,16 +53,16 @@ class WeightSurvey:
 
     @cached_property
     def _gradients(self) -> Array:
-        rows = [self._tables["gradients"][snapshot] for snapshot in self._snapshots]
+        rows = [self._run.gradients[snapshot] for snapshot in self._snapshots]
         gradients: Array = np.nan_to_num(np.stack(rows), copy=False, posinf=0, neginf=0)
         return gradients
 
 
 class WeightReader:
     def __init__(self, run: Run) -> None:
-        self._steps, tables = run.steps, run.tables
-        self._start = tables["values"][0]
-        self._row = lru_cache(maxsize=4)(lambda table, snapshot: tables[table][snapshot])
+        self._steps, self._start = run.steps, run.values[0]
+        self._values = lru_cache(maxsize=4)(run.values.__getitem__)
+        self._gradients = lru_cache(maxsize=4)(run.gradients.__getitem__)
 
     def at(self, t: float, index: Array, quantity: str = "weights") -> Array:
         """The weights, their change or their gradients at `index`, blended between snapshots."""
@@ -76,12 +76,12 @@ class WeightReader:
         return np.where(np.isfinite(blend), blend, values)  # NaN must not show before it happened
 
     def _read(self, snapshot: int, index: Array, quantity: str) -> Array:
-        values: Array = self._row("values", snapshot).take(index)
+        values: Array = self._values(snapshot).take(index)
         if quantity == "weights":
             return values
         if quantity == "change":
             with np.errstate(over="ignore", invalid="ignore"):
                 return np.asarray(values - self._start.take(index))
-        gradients = self._row("gradients", snapshot).take(index)
+        gradients = self._gradients(snapshot).take(index)
         # A healthy weight without a gradient is frozen, or at the first step.
         return np.where(np.isnan(gradients) & np.isfinite(values), 0, gradients)

@@ -48,7 +48,7 @@ def describe(run: Run) -> str:
     shape = " → ".join(f"{width:,}" for width in chain or ()) if whole else counted(run.layer_count, "layer")
     activations = list(dict.fromkeys(layer.activation for layer in run.layers if layer.activation))
     named = " and ".join(_SPELLINGS.get(name, name.replace("_", " ")) for name in activations[:2])
-    count = run.header.parameter_count or run.tables["values"].row_shape[0]
+    count = run.header.parameter_count or run.values.row_shape[0]
     return ", ".join(filter(None, [shape, named * (len(activations) <= 2), counted(count, "parameter")]))
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from netviz.errors import NetvizError
 from netviz.recording.tensors import capturing, fetch
 from netviz.runfile.header import MAX_METRICS, MetricInfo
-from netviz.runfile.writing.writer import Entry, Record, RunWriter
+from netviz.runfile.writing.records import Entry, Record
+from netviz.runfile.writing.writer import RunWriter
 
 BATCH = 2048
 POINTS_PER_NAME = 16

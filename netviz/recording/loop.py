@@ -22,7 +22,7 @@ from netviz.recording.recording import Recording
 from netviz.recording.tensors import capturing
 from netviz.runfile.header import Header
 from netviz.runfile.writing.lock import RunLock
-from netviz.runfile.writing.writer import Record
+from netviz.runfile.writing.records import Record
 
 LOADS_APART = 10
 """Before a state dict is loaded the step is set aside, unless that was done fewer steps ago than this."""

@@ -90,7 +90,7 @@ class Recorder:
         try:
             self._loop = loop = Loop(wanted, optimizers, self._lock, header, self._steps, overwrite)
         except BaseException:
-            self._lock.release()
+            self._lock.close()
             raise
         self.moved_to = loop.moved_to
         hooks = StepHooks(
@@ -197,7 +197,7 @@ class Recorder:
         except Exception as error:
             self._fail(error)
         finally:
-            self._lock.release()
+            self._lock.close()
 
 
 def _check(

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
 from netviz.console import warn
 from netviz.files import naming_errors
 from netviz.recording.capture.recorded_model import RecordedModel
@@ -19,8 +19,9 @@ from netviz.runfile.header import Header
 from netviz.runfile.paths import files_of
 from netviz.runfile.writing import resuming
 from netviz.runfile.writing.lock import RunLock
+from netviz.runfile.writing.records import Entry, Record, Rows
 from netviz.runfile.writing.schedule import default_gap
-from netviz.runfile.writing.writer import Entry, Record, RunWriter
+from netviz.runfile.writing.writer import RunWriter
 
 FRESH = 1.0
 """Seconds after which a provisional snapshot is taken, if none was due."""
@@ -35,7 +36,7 @@ class PendingSnapshot:
     """The latest step's snapshot. Until the next step begins, it may be taken again."""
 
     step: int
-    tables: Callable[[], dict[str, Array]]
+    tables: Callable[[], Rows]
     wanted: bool
     """Otherwise it is kept only if the step turns out to be the last."""
     evaluation: Entry | None = None
@@ -74,7 +75,8 @@ class Recording:
             if history := start.history:
                 self._origin = int(history.steps[0])
                 # What was logged at the checkpoint's step came before it.
-                self._write_logged(resuming.metrics_before(history, start.step + 1, "log"))
+                for record in resuming.logged_before(history, start.step + 1):
+                    self._write_logged(record)
         start.write(self.writer, model)
         if self._earlier and self._earlier[1]:
             self.writer.flush()
@@ -92,12 +94,13 @@ class Recording:
         self.logbook.send()
         self.writer.offer(None)
         run, first = self.writer.restart(), self.start.step
-        logged = {
-            info: (steps if info in self.logbook.placed else np.minimum(steps, first), values)
-            for info, steps, values in resuming.series_of(run, "log")
-        }
         self.start.write_provisionally(self.writer)
-        self._write_logged(Record(metrics=logged))
+        for record in resuming.logged_before(run, inf):
+            axes = [steps for axis, steps in record.tables.items() if axis not in run.header.series]
+            axes += [steps for info, (steps, _) in record.metrics.items() if info not in self.logbook.placed]
+            for steps in axes:
+                np.minimum(steps, first, out=steps)
+            self._write_logged(record)
         self.start.history = run if self._origin < first else None
         self.model = self._pending = None
         if self.start.evaluator:

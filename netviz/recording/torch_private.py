@@ -1,13 +1,55 @@
-"""Keeping the recorder out of torch.compile, which would compile it along with the step that calls it."""
+"""All that netviz uses of torch's private parts. If a new release breaks the recorder, look here first."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import torch
-from torch._C._dynamo.eval_frame import get_eval_frame_callback
+from torch import Tensor, nn
+from torch._C._dynamo import eval_frame
 from torch.compiler import is_compiling
+from torch.nn.modules import module as torch_module
+from torch.utils._python_dispatch import TorchDispatchMode
 
 T = TypeVar("T")
+
+# A module's own tables, which are far quicker to read than through its public methods.
+child_table, parameter_table = attrgetter("_modules"), attrgetter("_parameters")
+buffer_table, pre_hook_table = attrgetter("_buffers"), attrgetter("_forward_pre_hooks")
+HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks")
+GLOBAL_HOOKS = (torch_module._global_forward_pre_hooks, torch_module._global_forward_hooks)
+COMPILED_CHILD, COMPILED_CALL = "_orig_mod", "_compiled_call_impl"
+PRUNED_NAME, STEP_HOOKS, LOSS_SCALE = "_tensor_name", "_optimizer_step_pre_hooks", "_scale"
+
+version = attrgetter("_version")
+"""How often a tensor has been written to."""
+view_base, schema, permuted_axes = attrgetter("_base"), attrgetter("_schema"), attrgetter("_saved_dims")
+plain_call = attrgetter("_call_impl")
+"""A module's `__call__`, less the look at COMPILED_CALL."""
+Convolution = nn.modules.conv._ConvNd
+make_subclass = Tensor._make_subclass
+without_torch_function = torch._C.DisableTorchFunction
+is_transforming = torch._C._are_functorch_transforms_active
+waiting_compiler = eval_frame.get_eval_frame_callback
+
+
+class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    """Torch's hook for every operation, without the import of its compiler, which takes a second."""
+
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+
+def copy_all(targets: list[Tensor], sources: list[Any]) -> None:
+    tracking = torch.is_grad_enabled()
+    try:
+        torch._C._set_grad_enabled(False)  # `with torch.no_grad()` costs as much as a small model's copy
+        torch._foreach_copy_(targets, sources)
+    finally:
+        torch._C._set_grad_enabled(tracking)
 
 
 def _call(function: Callable[..., T], *args: Any) -> T:
@@ -19,8 +61,8 @@ _call_disabled: Any = torch._compile._disable_dynamo(_call)
 
 
 def uncompiled(function: Callable[..., T], *args: Any) -> T:
-    """Call a function. The compiler is either tracing the caller, or waiting to compile what it calls."""
-    if is_compiling() or get_eval_frame_callback():
+    """Call a function outside torch.compile, which may be tracing the caller or waiting for what it calls."""
+    if is_compiling() or waiting_compiler():
         result: T = _call_disabled(function, *args)
         return result
     return function(*args)

@@ -13,7 +13,6 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import nn
-from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch.compiler import is_compiling
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
@@ -22,7 +21,7 @@ from netviz.recording.capture.optimizers import Arguments, StepHooks, tensor_ids
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.tensors import capturing
-from netviz.recording.torch_private import uncompiled
+from netviz.recording.torch_private import uncompiled, waiting_compiler
 
 HAS_CUDA = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 
@@ -92,7 +91,7 @@ def _install() -> None:
 
 
 def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments | None:
-    if is_compiling() or get_eval_frame_callback():
+    if is_compiling() or waiting_compiler():
         return uncompiled(_enter, optimizer, args, kwargs)
     watcher = _steady.get(id(optimizer))
     if watcher and watcher.loop.steady is optimizer and len(args) == 1 and not kwargs:
@@ -107,7 +106,7 @@ def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, 
 
 
 def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    if is_compiling() or get_eval_frame_callback():
+    if is_compiling() or waiting_compiler():
         return uncompiled(_leave, optimizer)
     watcher = _steady.get(id(optimizer))
     if watcher is None or not watcher.quick:

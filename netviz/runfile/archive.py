@@ -20,23 +20,23 @@ DESCRIPTOR = 24
 """The most bytes that a zip may put between one member and the next."""
 
 
-def read_archive(source: OpenFile) -> tuple[Header, dict[str, Table]]:
-    with ZipFile(source.file) as archive:
+def read_archive(opened: OpenFile) -> tuple[Header, dict[str, Table]]:
+    with ZipFile(opened.file) as archive:
         if "header.npy" not in archive.namelist():
             raise NetvizError("it is not a netviz run (it has no netviz header)")
-        _check_directory(source, archive)
+        _check_directory(opened, archive)
         if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
-            return read_archive(OpenFile(_unpacked(archive), source.name))
+            return read_archive(OpenFile(_unpacked(archive), opened.name))
         # The header goes first: a foreign or newer file may hold arrays that this version cannot read.
-        header = decode_header(_table(source, archive.getinfo("header.npy")).read().tobytes())
+        header = decode_header(_table(opened, archive.getinfo("header.npy")).read().tobytes())
         members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
-        return header, {name: _table(source, member) for name, member in members.items() if name != "header"}
+        return header, {name: _table(opened, member) for name, member in members.items() if name != "header"}
 
 
-def _check_directory(source: OpenFile, archive: ZipFile) -> None:
+def _check_directory(opened: OpenFile, archive: ZipFile) -> None:
     """No checksum covers a zip's directory, and damage there would make a table vanish in silence."""
     members = sorted(archive.infolist(), key=lambda member: member.header_offset)
-    ends = [0, *(_start(source, member) + member.compress_size for member in members)]
+    ends = [0, *(_start(opened, member) + member.compress_size for member in members)]
     starts = [*(member.header_offset for member in members), archive.start_dir]
     if any(not 0 <= start - end <= DESCRIPTOR for start, end in zip(starts, ends, strict=True)):
         raise ValueError("its directory does not match its contents")
@@ -44,31 +44,31 @@ def _check_directory(source: OpenFile, archive: ZipFile) -> None:
         archive.open(member).close()  # compares the name with the member's own
 
 
-def _start(source: OpenFile, member: ZipInfo) -> int:
-    lengths: tuple[int, int] = LOCAL_HEADER.unpack(source.read(member.header_offset, LOCAL_HEADER.size))
+def _start(opened: OpenFile, member: ZipInfo) -> int:
+    lengths: tuple[int, int] = LOCAL_HEADER.unpack(opened.read(member.header_offset, LOCAL_HEADER.size))
     return member.header_offset + LOCAL_HEADER.size + sum(lengths)
 
 
-def _table(source: OpenFile, member: ZipInfo) -> Table:
-    start = _start(source, member)
-    source.file.seek(start)
-    wide = npy.read_magic(source.file) != (1, 0)
+def _table(opened: OpenFile, member: ZipInfo) -> Table:
+    start = _start(opened, member)
+    opened.file.seek(start)
+    wide = npy.read_magic(opened.file) != (1, 0)
     read_layout = npy.read_array_header_2_0 if wide else npy.read_array_header_1_0
-    shape, fortran_order, dtype = read_layout(source.file)
+    shape, fortran_order, dtype = read_layout(opened.file)
     if fortran_order or not shape:
         raise ValueError(f"{member.filename} is not an array of rows")
-    table, offset = Table(dtype, shape[1:]), source.file.tell()
-    found = min(start + member.file_size, source.size) - offset
+    table, offset = Table(dtype, shape[1:]), opened.file.tell()
+    found = min(start + member.file_size, opened.size) - offset
     if shape[0] * table.row_bytes != found:
         raise ValueError(f"{member.filename} claims the shape {shape} but holds {file_size(found)}")
-    table.extend(source, offset, shape[0])
-    table.verify = cache(partial(_verify, source, start, member))
+    table.extend(opened, offset, shape[0])
+    table.verify = cache(partial(_verify, opened, start, member))
     return table
 
 
-def _verify(source: OpenFile, start: int, member: ZipInfo) -> None:
-    if source.checksum(start, member.file_size) != member.CRC:
-        raise source.unreadable(f"it is damaged ({member.filename} fails its checksum)")
+def _verify(opened: OpenFile, start: int, member: ZipInfo) -> None:
+    if opened.checksum(start, member.file_size) != member.CRC:
+        raise opened.unreadable(f"it is damaged ({member.filename} fails its checksum)")
 
 
 def _unpacked(archive: ZipFile) -> IO[bytes]:
@@ -77,7 +77,7 @@ def _unpacked(archive: ZipFile) -> IO[bytes]:
     if size > MAX_UNPACKED_BYTES:
         limit = file_size(MAX_UNPACKED_BYTES)
         raise NetvizError(f"it unpacks to {file_size(size)} and the limit is {limit}. Save it uncompressed")
-    file = tempfile.TemporaryFile()  # noqa: SIM115 (the Source that gets it closes it)
+    file = tempfile.TemporaryFile()  # noqa: SIM115 (the OpenFile that gets it closes it)
     try:
         with ZipFile(file, "w") as copy:
             for member in archive.infolist():

@@ -10,6 +10,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
+from netviz.runfile.series import Series, metric_tables
 
 MAX_HEADER_BYTES = 64_000_000
 MAX_NODES = 20_000
@@ -21,7 +22,8 @@ MAX_UNPACKED_BYTES = 4_000_000_000
 FORMAT = "netviz"
 VERSION = 2
 
-STATISTICS = ("mean", "std", "min", "max", "gradient_norm")
+MEASURES = ("mean", "std", "min", "max", "gradient_norm")
+"""The columns of the statistics."""
 Kind = Literal["bits", "classes", "values", "labels"]
 
 
@@ -143,6 +145,8 @@ class Header:
     omitted_layers: int = 0
     """Layers that the recorder was told to leave out."""
     probe: ProbeInfo | None = None
+    series: tuple[Series, ...] = ()
+    """Every table but the metrics."""
     metrics: tuple[MetricInfo, ...] = ()
     title: str | None = None
     loss: str | None = None
@@ -157,6 +161,10 @@ class Header:
     steps_are_logs: bool = False
     """No update was announced, so each `log` call after a change of the weights counted as one step."""
     state: Literal["recording", "finished", "interrupted"] = "recording"
+
+    @property
+    def all_series(self) -> list[Series]:
+        return [*self.series, *(metric_tables(position)[1] for position in range(len(self.metrics)))]
 
     @property
     def is_chain(self) -> bool:

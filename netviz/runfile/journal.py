@@ -6,25 +6,23 @@ are most of a run, so their bytes go to the draft of the finished file instead, 
 """
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Container
 from io import BytesIO
 from math import prod
 from typing import Literal
 
 import msgspec
 import numpy as np
-from zlib_ng.zlib_ng import crc32
 
-from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.files import UnbufferedFile
-from netviz.runfile.draft import FIRST_ROW, Draft
-from netviz.runfile.header import Header, decode_header, encode_header
-from netviz.runfile.paths import RunFiles
-from netviz.runfile.table import OpenFile, Table, in_memory, raw
+from netviz.runfile.header import Header, decode_header
+from netviz.runfile.series import SNAPSHOTS, STEPS
+from netviz.runfile.table import OpenFile, Table, in_memory
 
 MAGIC = b"netviz journal\n\0"
 WORD = struct.Struct("<I")
+FIRST_ROW = 191
+"""Where snapshots begin in the draft, after room for a zip header and an .npy header."""
 
 Mode = Literal["append", "restart", "provisional"]
 """Add rows to the tables; replace these tables; or add one snapshot unless a later one exists."""
@@ -32,109 +30,117 @@ Index = tuple[Mode, list[tuple[str, str, tuple[int, ...]]]]
 Parts = dict[str, tuple[np.dtype[np.generic], tuple[int, ...]]]
 
 
-class Journal:
-    def __init__(self, files: RunFiles) -> None:
-        self.draft = Draft(files.draft)
-        self._path, self._file = files.journal, UnbufferedFile(files.journal, "w")
-        self._end = 0
-        self._slots: list[tuple[bytes, int]] = []
+class JournalReader:
+    """Reads a journal up to its first record that is not whole, and later goes on from there."""
 
-    @property
-    def size(self) -> int:
-        return self._end + self.draft.size
+    def __init__(self, journal: OpenFile, draft: OpenFile | None = None, *, check: bool = True) -> None:
+        """Who has just written the journal need not `check` it."""
+        self.journal, self._draft, self._check = journal, draft, check
+        self._offset, self._drafted = len(MAGIC), FIRST_ROW
+        self._tables: dict[str, Table] = {}
+        # Steps and metrics are needed whole and lie in many small pieces, so they are kept in memory.
+        self._vectors: dict[str, bytearray] = {}
+        self._slots: list[tuple[Parts, int]] = []
 
-    def write(self, mode: Mode, arrays: Mapping[str, Array], header: Header | None = None) -> None:
-        arrays = dict(arrays)
-        if header is not None:
-            arrays["header"] = encode_header(header)
-        index = msgspec.json.encode((mode, [(name, a.dtype.str, a.shape) for name, a in arrays.items()]))
-        index = WORD.pack(len(index)) + index
-        frame = WORD.pack(crc32(index)) + index
-        crc = self.draft.add(arrays.pop("snapshots")) if mode == "append" and "snapshots" in arrays else 0
-        self._file.seek(self._place(frame) if mode == "provisional" else self._end)
-        self._file.put(frame if self._end else MAGIC + frame)
-        for data in map(raw, arrays.values()):
-            crc = crc32(data, crc)
-            self._file.put(data)
-        self._file.put(WORD.pack(crc))
-        self._end = max(self._end, self._file.tell())
+    def read(self) -> tuple[Header, dict[str, Table]]:
+        for file in filter(None, (self.journal, self._draft)):
+            file.measure()
+        while self._read_record():
+            pass
+        tables = {name: table.copy() for name, table in self._tables.items()}
+        for name, data in self._vectors.items():
+            tables[name] = in_memory(np.frombuffer(data, tables[name].dtype))
+        if "header" not in tables:
+            raise ValueError("its journal ends before the first snapshot")
+        header = decode_header(tables.pop("header").read().tobytes())
+        self._add_provisional(tables)
+        _sort_logged(header, tables)
+        return header, tables
 
-    def close(self) -> None:
-        self.draft.close()
-        self._file.close()
+    def _read_record(self) -> bool:
+        journal, draft = self.journal, self._draft
+        if (frame := _frame(journal, self._offset)) is None:
+            return False
+        mode, parts, start = frame
+        apart = {SNAPSHOTS.name: parts.pop(SNAPSHOTS.name)} if is_drafted(mode, parts) else {}
+        end = start + _size(parts) + WORD.size
+        if apart and draft is None:
+            raise NetvizError("its snapshots are in the .draft file of the same name, which is missing")
+        if end > journal.size or (apart and draft and self._drafted + _size(apart) > draft.size):
+            return False
+        if mode == "provisional":
+            self._slots.append((parts, start))
+        else:
+            crc = draft.checksum(self._drafted, _size(apart)) if draft and self._check else 0
+            if self._check and not _is_whole(journal, start, _size(parts), crc):
+                return False
+            self._add(mode, parts, start)
+            if draft:
+                self._drafted = _extend(self._tables, apart, draft, self._drafted)
+        self._offset = end
+        return True
 
-    def reopen(self) -> None:
-        self.draft.reopen()
-        self._file = UnbufferedFile(self._path, "r+")
-
-    def _place(self, frame: bytes) -> int:
-        """Provisional records take turns in two slots, so that one is whole while the other is written."""
-        self._slots = [slot for slot in self._slots if slot[0] == frame]
-        self._slots.append(self._slots.pop(0) if len(self._slots) == 2 else (frame, self._end))
-        return self._slots[-1][1]
-
-
-def read_journal(
-    journal: OpenFile, draft: OpenFile | None, *, check: bool = True
-) -> tuple[Header, dict[str, Table]]:
-    """Everything up to the first record that is not whole. Who has just written it need not `check` it."""
-    tables: dict[str, Table] = {}
-    provisional, drafted = [], FIRST_ROW
-    for mode, parts, apart, offset in _frames(journal):
-        if mode == "provisional":  # copied, as a live recorder will overwrite it
-            copy = OpenFile(BytesIO(journal.read(offset, _size(parts) + WORD.size)), journal.name)
-            provisional += [(copy, parts)] if _is_whole(copy, 0, _size(parts)) else []
-            continue
-        crc = 0
-        if apart:
-            if draft is None:
-                raise NetvizError("its snapshots are in the .draft file of the same name, which is missing")
-            if drafted + _size(apart) > draft.size:
-                break
-            crc = draft.checksum(drafted, _size(apart)) if check else 0
-        if check and not _is_whole(journal, offset, _size(parts), crc):
-            break
-        for name in parts:
+    def _add(self, mode: Mode, parts: Parts, offset: int) -> None:
+        for name, part in parts.items():
             if mode == "restart" or name == "header":
-                tables.pop(name, None)
-        _extend(tables, parts, journal, offset)
-        if draft:
-            drafted = _extend(tables, apart, draft, drafted)
-    if "header" not in tables:
-        raise ValueError("its journal ends before the first snapshot")
-    if provisional:
-        copy, parts = max(provisional, key=lambda slot: _step(slot[0]))
-        if not tables.get("steps") or _step(copy) > tables["steps"][-1]:
-            _extend(tables, parts, copy, 0)
-    _sort_metrics(tables)
-    return decode_header(tables.pop("header").read().tobytes()), tables
+                self._tables.pop(name, None)
+                self._vectors.pop(name, None)
+            start, offset = offset, _extend(self._tables, {name: part}, self.journal, offset)
+            if not self._tables[name].row_shape:
+                self._vectors.setdefault(name, bytearray()).extend(self.journal.read(start, offset - start))
+
+    def _add_provisional(self, tables: dict[str, Table]) -> None:
+        whole = []
+        for parts, offset in self._slots:  # copied, as a live recorder will overwrite them
+            copy = OpenFile(BytesIO(self.journal.read(offset, _size(parts) + WORD.size)), self.journal.name)
+            if _is_whole(copy, 0, _size(parts)):
+                whole.append((copy, parts))
+        if whole:
+            copy, parts = max(whole, key=lambda slot: _step(slot[0]))
+            if not tables.get(STEPS.name) or _step(copy) > tables[STEPS.name][-1]:
+                _extend(tables, parts, copy, 0)
 
 
-def _sort_metrics(tables: dict[str, Table]) -> None:
+def is_drafted(mode: Mode, names: Container[str]) -> bool:
+    """Whether a record has snapshots whose bytes lie in the draft."""
+    return mode == "append" and SNAPSHOTS.name in names
+
+
+def _sort_logged(header: Header, tables: dict[str, Table]) -> None:
     """A journal holds values as they came, and a loop may place them at any step."""
-    for name in [name for name in tables if name.startswith("metrics/") and name.endswith("/steps")]:
-        steps, other = tables[name].read(), name.removesuffix("steps") + "values"
-        if steps.ndim == 1 and len(tables.get(other, ())) == len(steps):
-            order = np.argsort(steps, kind="stable")
-            tables[name], tables[other] = in_memory(steps[order]), in_memory(tables[other].read()[order])
+    arrived = dict(tables)
+    for series in header.all_series:
+        if series.axis and series.axis.logged and (axis := arrived.get(series.axis.name)):
+            steps, rows = axis.read(), arrived.get(series.name)
+            if steps.ndim == 1 and rows and len(rows) == len(steps) and (np.diff(steps) < 0).any():
+                order = np.argsort(steps, kind="stable")
+                tables[series.axis.name] = in_memory(steps[order])
+                tables[series.name] = rows.select(order) if rows.row_shape else in_memory(rows.read()[order])
 
 
-def _frames(journal: OpenFile) -> Iterator[tuple[Mode, Parts, Parts, int]]:
-    """Each record's mode, its arrays here and in the draft, and where the bytes of those here begin."""
-    offset = len(MAGIC)
-    while offset + 2 * WORD.size <= journal.size:
-        crc, length = struct.unpack("<II", journal.read(offset, 2 * WORD.size))
-        start = offset + 2 * WORD.size + length
-        if start > journal.size or journal.checksum(offset + WORD.size, WORD.size + length) != crc:
-            return
-        mode, entries = msgspec.json.decode(journal.read(start - length, length), type=Index)
-        if any(not shape or min(shape) < 0 for _, _, shape in entries):
-            raise ValueError("a record has an impossible shape")
-        parts = {name: (np.dtype(dtype), shape) for name, dtype, shape in entries}
-        apart = {"snapshots": parts.pop("snapshots")} if mode == "append" and "snapshots" in parts else {}
-        offset = start + _size(parts) + WORD.size
-        if offset <= journal.size:
-            yield mode, parts, apart, start
+def _frame(journal: OpenFile, offset: int) -> tuple[Mode, Parts, int] | None:
+    """The mode and the arrays of the record at `offset`, and where their bytes begin."""
+    if offset + 2 * WORD.size > journal.size:
+        return None
+    crc, length = struct.unpack("<II", journal.read(offset, 2 * WORD.size))
+    start = offset + 2 * WORD.size + length
+    if start > journal.size or journal.checksum(offset + WORD.size, WORD.size + length) != crc:
+        return None
+    mode, entries = msgspec.json.decode(journal.read(start - length, length), type=Index)
+    if any(not shape or min(shape) < 0 for _, _, shape in entries):
+        raise ValueError("a record has an impossible shape")
+    return mode, {name: (np.dtype(dtype), shape) for name, dtype, shape in entries}, start
+
+
+def _extend(tables: dict[str, Table], parts: Parts, file: OpenFile, offset: int) -> int:
+    """Returns where these arrays end."""
+    for name, (dtype, shape) in parts.items():
+        table = tables.setdefault(name, Table(dtype, shape[1:]))
+        if (table.dtype, table.row_shape) != (dtype, shape[1:]):
+            raise ValueError(f"the rows of {name} change their shape")
+        table.extend(file, offset, shape[0])
+        offset += shape[0] * table.row_bytes
+    return offset
 
 
 def _size(parts: Parts) -> int:
@@ -143,17 +149,6 @@ def _size(parts: Parts) -> int:
 
 def _is_whole(source: OpenFile, offset: int, size: int, crc: int = 0) -> bool:
     return WORD.pack(source.checksum(offset, size, crc)) == source.read(offset + size, WORD.size)
-
-
-def _extend(tables: dict[str, Table], parts: Parts, source: OpenFile, offset: int) -> int:
-    """Returns where these arrays end."""
-    for name, (dtype, shape) in parts.items():
-        table = tables.setdefault(name, Table(dtype, shape[1:]))
-        if (table.dtype, table.row_shape) != (dtype, shape[1:]):
-            raise ValueError(f"the rows of {name} change their shape")
-        table.extend(source, offset, shape[0])
-        offset += shape[0] * table.row_bytes
-    return offset
 
 
 def _step(snapshot: OpenFile) -> int:

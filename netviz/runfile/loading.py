@@ -2,7 +2,10 @@
 
 import os
 import zlib
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tokenize import TokenError
 from zipfile import BadZipFile
@@ -10,11 +13,12 @@ from zipfile import BadZipFile
 from netviz.errors import NetvizError
 from netviz.runfile.archive import read_archive
 from netviz.runfile.header import Header
-from netviz.runfile.journal import MAGIC, read_journal
+from netviz.runfile.journal import MAGIC, JournalReader
 from netviz.runfile.paths import files_of, run_named
 from netviz.runfile.run import Run
-from netviz.runfile.table import OpenFile, Table, UnreadableError, open_source
-from netviz.runfile.validation import validate
+from netviz.runfile.series import GRADIENTS, IMPLIED, SNAPSHOTS, VALUES
+from netviz.runfile.table import OpenFile, Table, UnreadableError, open_file
+from netviz.runfile.validation import declared_names, validate, validate_series
 
 # What zipfile, NumPy and msgspec raise on bytes that are not what they claim to be.
 DAMAGE = (ValueError, TypeError, OverflowError, SyntaxError, RuntimeError, EOFError, OSError)
@@ -24,20 +28,57 @@ DAMAGE_IN_PACKING = (zlib.error, TokenError)
 def load(path: str | os.PathLike[str]) -> Run:
     """Open a run. While training goes on, or after it was killed, this is its journal as far as it got."""
     path = run_named(Path(path).expanduser())
-    source, *draft = _open(path)
+    opened, *draft = _open(path)
+    with _naming_damage(opened):
+        start = opened.read(0, min(len(MAGIC), opened.size))
+        if not start:
+            raise NetvizError("the file is empty")
+        if start.startswith(b"PK"):
+            return checked_run(path, *read_archive(opened))
+        if start != MAGIC:
+            raise NetvizError("it is not a netviz run (a run is an .npz file written by netviz.Recorder)")
+    return _read_further(path, JournalReader(opened, *draft))
+
+
+def _read_further(path: Path, reader: JournalReader) -> Run:
+    def reload() -> Run:
+        with suppress(OSError):  # the run has ended, or another has taken its place
+            if os.path.samestat(Path(reader.journal.name).stat(), os.fstat(reader.journal.file.fileno())):
+                return _read_further(path, reader)
+        return load(path)
+
+    with _naming_damage(reader.journal):
+        return checked_run(path, *reader.read(), reload)
+
+
+def checked_run(
+    path: Path, header: Header, tables: dict[str, Table], reload: Callable[[], Run] | None = None
+) -> Run:
+    if not header.series:
+        implied = (replace(s, shape=tables[s.name].row_shape) for s in IMPLIED if s.name in tables)
+        header = replace(header, series=tuple(implied))
+        tables = {name: tables[name] for name in declared_names(header) if name in tables}
+    validate_series(header, tables)
+    if (snapshots := tables.pop(SNAPSHOTS.name, None)) is not None:
+        if snapshots.row_shape[:1] != (2,):
+            raise ValueError(f"snapshots has the shape {snapshots.shape}")
+        tables |= {VALUES.name: snapshots.side(0), GRADIENTS.name: snapshots.side(1)}
+    validate(header, tables)
+    return Run(path, header, tables, reload or partial(load, path))
+
+
+@contextmanager
+def _naming_damage(opened: OpenFile) -> Iterator[None]:
     try:
-        header, tables = _read(source, *draft)
-        tables = with_sides(tables)
-        validate(header, tables)
-        return Run(path, header, tables)
+        yield
     except UnreadableError:
         raise
     except NetvizError as error:
-        raise source.unreadable(str(error)) from None
+        raise opened.unreadable(str(error)) from None
     except BadZipFile as error:
-        raise source.unreadable(f"it is truncated or damaged ({error})") from None
+        raise opened.unreadable(f"it is truncated or damaged ({error})") from None
     except (*DAMAGE, *DAMAGE_IN_PACKING) as error:
-        raise source.unreadable(f"it is damaged ({str(error)[:200]})") from None
+        raise opened.unreadable(f"it is damaged ({str(error)[:200]})") from None
 
 
 def _open(path: Path) -> list[OpenFile]:
@@ -49,28 +90,7 @@ def _open(path: Path) -> list[OpenFile]:
         # The recorder may finish, and swap those two for the run, between the first two tries.
         for files in ([path], [journal, draft], [path], [journal]):
             with suppress(FileNotFoundError):
-                return [open_source(file) for file in files]
+                return [open_file(file) for file in files]
     except OSError as error:
         raise NetvizError(f"Cannot read {path}: {error.strerror}.") from error
     raise NetvizError(f"Cannot read {path}: there is no such file. Record a run first, or check the name.")
-
-
-def _read(source: OpenFile, draft: OpenFile | None = None) -> tuple[Header, dict[str, Table]]:
-    start = source.read(0, min(len(MAGIC), source.size))
-    if not start:
-        raise NetvizError("the file is empty")
-    if start.startswith(b"PK"):
-        return read_archive(source)
-    if start == MAGIC:
-        return read_journal(source, draft)
-    raise NetvizError("it is not a netviz run (a run is an .npz file written by netviz.Recorder)")
-
-
-def with_sides(tables: dict[str, Table]) -> dict[str, Table]:
-    """With the snapshots split into `values` and `gradients`, as version 1 stores them."""
-    snapshots = tables.pop("snapshots", None)
-    if snapshots is None:
-        return tables
-    if snapshots.row_shape[:1] != (2,):
-        raise ValueError(f"snapshots has the shape {snapshots.shape}")
-    return tables | {"values": snapshots.side(0), "gradients": snapshots.side(1)}

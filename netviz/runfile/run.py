@@ -1,6 +1,6 @@
 """A recorded run, as users and the renderer see it. Arrays are read when first asked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -9,8 +9,24 @@ from pathlib import Path
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.runfile.header import STATISTICS, Header, Node, ParameterInfo, ProbeInfo
+from netviz.runfile.header import MEASURES, Header, Node, ParameterInfo, ProbeInfo
 from netviz.runfile.layers import counted_layers, layer_titles
+from netviz.runfile.series import (
+    GRADIENTS,
+    HAS_GRADIENT,
+    HELD_OUT,
+    INPUTS,
+    OUTPUTS,
+    PLANE,
+    PROBE_STEPS,
+    ROWS,
+    STATISTICS,
+    STEPS,
+    TARGETS,
+    VALUES,
+    Series,
+    metric_tables,
+)
 from netviz.runfile.table import Table
 from netviz.words import counted, first_few
 
@@ -36,8 +52,8 @@ class Parameter:
     partial_position: int
     """How many tensors before it are stored in part."""
 
-    def at(self, snapshot: int, table: str = "values") -> Array:
-        flat = self.tables[table].part(snapshot, self.start, self.start + self.info.stored_size)
+    def at(self, snapshot: int, side: Series = VALUES) -> Array:
+        flat = self.tables[side.name].part(snapshot, self.start, self.start + self.info.stored_size)
         return flat.reshape(self.info.stored_shape)
 
     def indices(self, axis: int) -> Array:
@@ -48,37 +64,37 @@ class Parameter:
     @cached_property
     def values(self) -> Array:
         """(snapshots, *stored shape)"""
-        return self._history("values")
+        return self._history(VALUES)
 
     @cached_property
     def gradients(self) -> Array:
         """(snapshots, *stored shape): the gradient that produced each step, NaN where there was none."""
-        return self._history("gradients")
+        return self._history(GRADIENTS)
 
     @cached_property
     def has_gradient(self) -> Array:
         """(snapshots,) bool: tells a gradient that was NaN from one that did not exist."""
-        if "has_gradient" in self.tables:
-            return self.tables["has_gradient"].read()[:, self.position]
-        return np.concatenate([~np.isnan(block).all(axis=1) for block in self._blocks("gradients")])
+        if HAS_GRADIENT.name in self.tables:
+            return self.tables[HAS_GRADIENT.name].read()[:, self.position]
+        return np.concatenate([~np.isnan(block).all(axis=1) for block in self._blocks(GRADIENTS)])
 
     @cached_property
     def statistics(self) -> dict[str, Array]:
-        """Each of STATISTICS as (snapshots,), over the whole tensor even where only part of it is stored."""
+        """Each of MEASURES as (snapshots,), over the whole tensor even where only part of it is stored."""
         if self.info.kept is not None:
-            recorded = self.tables["statistics"].read()[:, self.partial_position]
-            return dict(zip(STATISTICS, recorded.T.astype(float), strict=True))
+            recorded = self.tables[STATISTICS.name].read()[:, self.partial_position]
+            return dict(zip(MEASURES, recorded.T.astype(float), strict=True))
         with np.errstate(all="ignore"):  # a diverged run has infinite weights
-            wide = (block.astype(float) for block in self._blocks("values"))
+            wide = (block.astype(float) for block in self._blocks(VALUES))
             values = np.hstack([(b.mean(axis=1), b.std(axis=1), b.min(axis=1), b.max(axis=1)) for b in wide])
-            norms = np.hstack([np.linalg.norm(b.astype(float), axis=1) for b in self._blocks("gradients")])
-        return dict(zip(STATISTICS, (*values, norms), strict=True))
+            norms = np.hstack([np.linalg.norm(b.astype(float), axis=1) for b in self._blocks(GRADIENTS)])
+        return dict(zip(MEASURES, (*values, norms), strict=True))
 
-    def _blocks(self, table: str) -> Iterator[Array]:
-        return self.tables[table].columns(self.start, self.start + self.info.stored_size)
+    def _blocks(self, side: Series) -> Iterator[Array]:
+        return self.tables[side.name].columns(self.start, self.start + self.info.stored_size)
 
-    def _history(self, table: str) -> Array:
-        return np.concatenate(list(self._blocks(table))).reshape(-1, *self.info.stored_shape)
+    def _history(self, side: Series) -> Array:
+        return np.concatenate(list(self._blocks(side))).reshape(-1, *self.info.stored_shape)
 
     def __repr__(self) -> str:
         return f"<parameter {self.info.name!r} of shape {self.info.shape}>"
@@ -173,13 +189,28 @@ class ProbeRecord:
 class Run:
     """Snapshots, layers, metrics and probe of one training run."""
 
-    def __init__(self, path: Path, header: Header, tables: Mapping[str, Table]) -> None:
-        self.path, self.header, self.tables = path, header, tables
+    def __init__(
+        self, path: Path, header: Header, tables: Mapping[str, Table], reload: Callable[[], "Run"]
+    ) -> None:
+        self.path, self.header, self.tables, self._reload = path, header, tables, reload
+
+    def reload(self) -> "Run":
+        """The run as it is now. Of one that is still being recorded, only what is new is read."""
+        return self._reload()
 
     @cached_property
     def steps(self) -> Array:
         """(snapshots,) optimizer steps completed."""
-        return self.tables["steps"].read()
+        return self.tables[STEPS.name].read()
+
+    @property
+    def values(self) -> Table:
+        """(snapshots, stored values): all parameters, flattened and joined."""
+        return self.tables[VALUES.name]
+
+    @property
+    def gradients(self) -> Table:
+        return self.tables[GRADIENTS.name]
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -219,28 +250,27 @@ class Run:
     def metrics(self) -> dict[str, Metric]:
         metrics: dict[str, Metric] = {}
         for position, info in enumerate(self.header.metrics):
-            steps = self.tables.get(f"metrics/{position}/steps")
-            if steps and (info.source == "log" or info.name not in metrics):
-                values = self.tables[f"metrics/{position}/values"]
+            steps, values = (self.tables.get(table.name) for table in metric_tables(position))
+            if steps and values and (info.source == "log" or info.name not in metrics):
                 metrics[info.name] = Metric(steps.read(), values.read(), info.source)
         return metrics
 
     @cached_property
     def probe(self) -> ProbeRecord | None:
         tables = self.tables
-        if self.header.probe is None or not tables.get("probe/steps"):
+        if self.header.probe is None or not tables.get(PROBE_STEPS.name):
             return None
-        held_out = tables["probe/held_out"].read()
+        held_out = tables[HELD_OUT.name].read()
         all_rows = None if self.header.probe.population else np.arange(len(held_out))
         return ProbeRecord(
             self.header.probe,
-            steps=tables["probe/steps"].read(),
-            outputs=tables["probe/outputs"],
+            steps=tables[PROBE_STEPS.name].read(),
+            outputs=tables[OUTPUTS.name],
             held_out=held_out,
-            rows=tables["probe/rows"].read() if "probe/rows" in tables else all_rows,
-            inputs=tables.get("probe/inputs"),
-            targets=tables["probe/targets"].read() if "probe/targets" in tables else None,
-            plane=tables.get("probe/plane"),
+            rows=tables[ROWS.name].read() if ROWS.name in tables else all_rows,
+            inputs=tables.get(INPUTS.name),
+            targets=tables[TARGETS.name].read() if TARGETS.name in tables else None,
+            plane=tables.get(PLANE.name),
         )
 
     def __repr__(self) -> str:

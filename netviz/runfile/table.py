@@ -26,9 +26,14 @@ class OpenFile:
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self.file, self.name = file, name
-        self.size = file.seek(0, os.SEEK_END)
         self.close = weakref.finalize(self, file.close)
         self._lock = Lock()
+        self.measure()
+
+    def measure(self) -> None:
+        """Note its size, which grows while it is recorded."""
+        with self._lock:
+            self.size = self.file.seek(0, os.SEEK_END)
 
     def read(self, offset: int, size: int) -> bytes:
         with self._lock:
@@ -47,7 +52,7 @@ class OpenFile:
         return UnreadableError(f"Cannot read {self.name}: {reason}.")
 
 
-def open_source(path: Path) -> OpenFile:
+def open_file(path: Path) -> OpenFile:
     return OpenFile(path.open("rb"), str(path))
 
 
@@ -68,8 +73,8 @@ class Table:
         self._stretches: list[tuple[OpenFile, int]] = []
         self._starts = [0]
 
-    def extend(self, source: OpenFile, offset: int, rows: int) -> None:
-        self._stretches.append((source, offset))
+    def extend(self, opened: OpenFile, offset: int, rows: int) -> None:
+        self._stretches.append((opened, offset))
         self._starts.append(len(self) + rows)
 
     def __len__(self) -> int:
@@ -96,19 +101,19 @@ class Table:
     def part(self, row: int, start: int, stop: int) -> Array:
         """Elements `start` to `stop` of one flattened row."""
         self.verify()
-        (source, offset), width = self._place(row), self.dtype.itemsize
-        return np.frombuffer(source.read(offset + start * width, (stop - start) * width), self.dtype)
+        (opened, offset), width = self._place(row), self.dtype.itemsize
+        return np.frombuffer(opened.read(offset + start * width, (stop - start) * width), self.dtype)
 
     def blocks(self) -> Iterator[Array]:
         """All rows in order, about a megabyte at a time."""
         self.verify()
         most, strides = max(1, BLOCK // self._stride), (self._stride, self.dtype.itemsize)
-        for (source, offset), start, stop in zip(
+        for (opened, offset), start, stop in zip(
             self._stretches, self._starts, self._starts[1:], strict=False
         ):
             for first in range(0, stop - start, most):
                 rows = min(most, stop - start - first)
-                data = source.read(offset + first * self._stride, (rows - 1) * self._stride + self.row_bytes)
+                data = opened.read(offset + first * self._stride, (rows - 1) * self._stride + self.row_bytes)
                 block: Array = np.ndarray((rows, prod(self.row_shape)), self.dtype, data, strides=strides)
                 yield block.reshape(rows, *self.row_shape)
 
@@ -132,11 +137,17 @@ class Table:
             chosen.extend(*self._place(row), 1)
         return chosen
 
+    def copy(self) -> "Table":
+        """The rows that it has now."""
+        copy = self._view(self.row_shape)
+        copy._starts, copy._stretches = self._starts[:], self._stretches[:]
+        return copy
+
     def side(self, position: int) -> "Table":
         """A table of `rows[:, position]`."""
         side = self._view(self.row_shape[1:])
         side._starts = self._starts[:]
-        side._stretches = [(source, offset + position * side.row_bytes) for source, offset in self._stretches]
+        side._stretches = [(opened, offset + position * side.row_bytes) for opened, offset in self._stretches]
         return side
 
     def _view(self, row_shape: tuple[int, ...]) -> "Table":
@@ -147,8 +158,8 @@ class Table:
     def _place(self, row: int) -> tuple[OpenFile, int]:
         row = range(len(self))[row]
         stretch = bisect_right(self._starts, row) - 1
-        source, offset = self._stretches[stretch]
-        return source, offset + (row - self._starts[stretch]) * self._stride
+        opened, offset = self._stretches[stretch]
+        return opened, offset + (row - self._starts[stretch]) * self._stride
 
 
 def in_memory(rows: Array) -> Table:

@@ -1,6 +1,7 @@
 """Checking that a header and its tables agree, so that whoever reads a Run can trust it."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from itertools import pairwise
 from math import isfinite, prod
 
@@ -12,34 +13,62 @@ from netviz.runfile.header import (
     MAX_METRICS,
     MAX_NODES,
     MAX_STEP,
-    STATISTICS,
+    MEASURES,
     Header,
     Node,
     ParameterInfo,
     ProbeInfo,
+)
+from netviz.runfile.series import (
+    GRADIENTS,
+    HAS_GRADIENT,
+    HELD_OUT,
+    INPUTS,
+    KINDS,
+    OUTPUTS,
+    PLANE,
+    PROBE_STEPS,
+    ROWS,
+    STATISTICS,
+    STEPS,
+    TARGETS,
+    VALUES,
+    StepAxis,
 )
 from netviz.runfile.table import Table
 
 Tables = Mapping[str, Table]
 
 
-def validate(header: Header, tables: Tables) -> None:
-    """Raises ValueError for a damaged run, and NetvizError for one past a limit."""
+def validate_series(header: Header, tables: Tables) -> None:
+    """Each table must be as it is declared. Raises ValueError for damage, and NetvizError past a limit."""
     for things, found, limit in (
         ("layers", header.nodes, MAX_NODES),
         ("metrics", header.metrics, MAX_METRICS),
     ):
         if len(found) > limit:
             raise NetvizError(f"it has {len(found):,} {things} and the limit is {limit:,}")
+    for name in tables.keys() - declared_names(header):
+        raise ValueError(f"its header does not declare {name}")
+    length = cache(partial(_steps, tables))
+    for series in header.all_series:
+        # A journal may declare a series just before its first rows.
+        if series.name in tables or (series.axis and series.axis.name in tables):
+            shape = (length(series.axis) if series.axis else None, *series.shape)
+            _table(tables, series.name, shape, KINDS.get(series.kind))
+
+
+def declared_names(header: Header) -> list[str]:
+    return [table.name for series in header.all_series for table in (series.axis, series) if table]
+
+
+def validate(header: Header, tables: Tables) -> None:
+    """The tables must also fit the model and the probe that the header describes."""
     epoch = header.steps_per_epoch
     _require(epoch is None or 0 < epoch < MAX_STEP, f"it has {epoch} steps per epoch")
     _snapshots(header, tables)
     _graph(header)
-    for position in range(len(header.metrics)):
-        if f"metrics/{position}/steps" in tables:
-            points = _steps(tables, f"metrics/{position}/steps", least_gap=0)
-            _table(tables, f"metrics/{position}/values", (points,), "f")
-    if header.probe and tables.get("probe/steps"):
+    if header.probe and tables.get(PROBE_STEPS.name):
         _probe(header.probe, tables)
 
 
@@ -48,14 +77,13 @@ def _snapshots(header: Header, tables: Tables) -> None:
     _require(len({info.name for info in infos}) == len(infos), "two parameters share a name")
     for info in infos:
         _parameter(info)
-    count = _steps(tables, "steps", least_gap=1)
-    _require(count > 0, "it has no snapshot")
-    for name in ("values", "gradients"):
-        _table(tables, name, (count, sum(info.stored_size for info in infos)), "f")
-    if "has_gradient" in tables:
-        _table(tables, "has_gradient", (count, len(infos)), "b")
-    if partial := sum(info.kept is not None for info in infos):
-        _table(tables, "statistics", (count, partial, len(STATISTICS)), "f")
+    _require(bool(tables.get(STEPS.name)), "it has no snapshot")
+    for side in (VALUES, GRADIENTS):
+        _table(tables, side.name, (None, sum(info.stored_size for info in infos)))
+    if HAS_GRADIENT.name in tables:
+        _table(tables, HAS_GRADIENT.name, (None, len(infos)))
+    if in_part := sum(info.kept is not None for info in infos):
+        _table(tables, STATISTICS.name, (None, in_part, len(MEASURES)))
 
 
 def _parameter(info: ParameterInfo) -> None:
@@ -100,31 +128,24 @@ def validate_node(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> None:
 
 
 def _probe(info: ProbeInfo, tables: Tables) -> None:
-    count = _steps(tables, "probe/steps", least_gap=1)
-    _, rows, outputs = _table(tables, "probe/outputs", (count, None, None), "fiu").shape
-    _table(tables, "probe/held_out", (rows,), "b")
-    if "probe/rows" in tables:
-        _table(tables, "probe/rows", (rows,), "i")
-    if "probe/targets" in tables and info.kind == "classes":
-        classes = _table(tables, "probe/targets", (rows,), "iu").read()
-        _require(
-            bool(np.all((classes >= 0) & (classes < outputs))), "a probe target is not one of the classes"
-        )
-    elif "probe/targets" in tables:
-        _table(tables, "probe/targets", (rows, outputs), "fiub")
+    _, rows, outputs = _table(tables, OUTPUTS.name, (None, None, None), "fiu").shape
+    _table(tables, HELD_OUT.name, (rows,))
+    if ROWS.name in tables:
+        _table(tables, ROWS.name, (rows,))
+    if TARGETS.name in tables and info.kind == "classes":
+        classes = _table(tables, TARGETS.name, (rows,), "iu").read()
+        _require(0 <= classes.min() <= classes.max() < outputs, "a probe target is not one of the classes")
+    elif TARGETS.name in tables:
+        _table(tables, TARGETS.name, (rows, outputs))
     inputs = None
-    if "probe/inputs" in tables:
-        inputs = prod(
-            _table(tables, "probe/inputs", (rows, *tables["probe/inputs"].row_shape), "fiub").row_shape
-        )
+    if INPUTS.name in tables:
+        inputs = prod(_table(tables, INPUTS.name, (rows, *tables[INPUTS.name].row_shape)).row_shape)
     validate_description(info, rows, inputs, outputs)
-    if "probe/plane" in tables:
+    if PLANE.name in tables:
         span = info.plane or ()
-        spans = (
-            len(span) in (2, 4) and all(map(isfinite, span)) and all(map(float.__lt__, span[::2], span[1::2]))
-        )
-        _require(spans, "its input plane has no extent")
-        _table(tables, "probe/plane", (count, *[None] * (len(span) // 2), outputs), "fiu")
+        rising = all(map(isfinite, span)) and all(map(float.__lt__, span[::2], span[1::2]))
+        _require(len(span) in (2, 4) and rising, "its input plane has no extent")
+        _table(tables, PLANE.name, (None, *[None] * (len(span) // 2), outputs), "fiu")
 
 
 def validate_description(info: ProbeInfo, rows: int, inputs: int | None, outputs: int) -> None:
@@ -146,7 +167,8 @@ def validate_description(info: ProbeInfo, rows: int, inputs: int | None, outputs
     )
 
 
-def _steps(tables: Tables, name: str, least_gap: int) -> int:
+def _steps(tables: Tables, axis: StepAxis) -> int:
+    name, least_gap = axis.name, 0 if axis.logged else 1
     table = _table(tables, name, (None,), "i")
     last = -least_gap
     for block in table.blocks():
@@ -156,14 +178,14 @@ def _steps(tables: Tables, name: str, least_gap: int) -> int:
     return len(table)
 
 
-def _table(tables: Tables, name: str, shape: tuple[int | None, ...], kinds: str) -> Table:
+def _table(tables: Tables, name: str, shape: tuple[int | None, ...], kinds: str | None = None) -> Table:
     _require(name in tables, f"{name} is missing")
     table = tables[name]
     fits = len(table.shape) == len(shape) and all(
         n in (None, m) for n, m in zip(shape, table.shape, strict=True)
     )
     _require(fits, f"{name} should have the shape {shape} but has {table.shape}".replace("None", "any"))
-    _require(table.dtype.kind in kinds, f"{name} holds {table.dtype}")
+    _require(kinds is None or table.dtype.kind in kinds, f"{name} holds {table.dtype}")
     return table
 
 

@@ -10,6 +10,7 @@ from torch import nn
 
 import netviz
 from netviz.recording import recording
+from netviz.runfile.series import PROBE_STEPS, STEPS
 from netviz.runfile.writing import schedule
 from tests.recording.zoo import Net, mlp, record, train
 
@@ -43,8 +44,8 @@ def test_only_the_default_is_thinned_to_its_budget(path, monkeypatch, every, cou
 
 
 def test_a_large_model_s_default_file_stays_under_200_mb():
-    assert schedule.SNAPSHOT_BYTES + schedule.EVALUATION_BYTES < 195e6
-    assert schedule.most_snapshots(2_000_000) * 2_000_000 <= schedule.SNAPSHOT_BYTES
+    assert STEPS.budget + PROBE_STEPS.budget < 195e6
+    assert schedule.most_rows(STEPS, 2_000_000) * 2_000_000 <= STEPS.budget
 
 
 def test_250_000_parameters_are_stored_whole(path):

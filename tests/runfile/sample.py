@@ -3,6 +3,9 @@
 import numpy as np
 
 from netviz.runfile.header import Edge, Header, MetricInfo, Node, ParameterInfo, ProbeInfo
+from netviz.runfile.writing.records import Record
+from netviz.runfile.writing.writer import write_run
+from tests.runs import declared
 
 HEADER = Header(
     parameters=(
@@ -46,3 +49,9 @@ TABLES = {
 
 def contents(run):
     return {name: table.read().tolist() for name, table in run.tables.items()}
+
+
+def save(path, header, tables):
+    points = {MetricInfo("loss"): (tables["metrics/0/steps"], tables["metrics/0/values"])}
+    with write_run(path, header, overwrite=True) as writer:
+        writer.write(Record(declared({n: t for n, t in tables.items() if "metrics" not in n}), points))

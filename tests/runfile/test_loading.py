@@ -14,9 +14,8 @@ import pytest
 
 from netviz import NetvizError, load
 from netviz.runfile import archive
-from netviz.runfile.draft import save
 from netviz.runfile.header import MAX_NODES, Edge, Node, ParameterInfo, encode_header
-from tests.runfile.sample import HEADER, TABLES, contents
+from tests.runfile.sample import HEADER, TABLES, contents, save
 
 
 @pytest.fixture
@@ -37,7 +36,10 @@ def refusal(path):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_file_of_each_version_opens_whole(path, version):
     run = load(Path(__file__).with_name(f"version{version}.npz"))
-    assert (run.header, contents(run)) == (replace(HEADER, version=version), contents(load(path)))
+    assert (replace(run.header, series=()), contents(run)) == (
+        replace(HEADER, version=version),
+        contents(load(path)),
+    )
     assert run.steps.tolist() == [0, 5, 7]
     assert run.layers[0].weight[1].tolist() == [[15, 16], [17, 18], [19, 20]]
     assert [indices.tolist() for indices in run.layers[1].indices] == [[0, 4], [0, 1, 2]]
@@ -132,15 +134,15 @@ def test_limits(path, monkeypatch):
     ],
 )
 def test_a_header_and_tables_that_disagree(path, fields, tables, cause):
-    save(path, replace(HEADER, **fields), TABLES | tables)
+    np.savez(path, header=encode_header(replace(HEADER, **fields)), **TABLES | tables)
     assert cause in refusal(path)
 
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_any_damage_gives_the_true_run_or_an_error(path, compressed):
-    truth = contents(load(path))
+    header, truth = load(path).header, contents(load(path))
     if compressed:
-        np.savez_compressed(path, header=encode_header(HEADER), **TABLES)
+        np.savez_compressed(path, header=encode_header(header), **TABLES)
     whole, chance, refused = path.read_bytes(), random.Random(0), 0
     for _ in range(400):
         data = bytearray(whole)
@@ -149,7 +151,7 @@ def test_any_damage_gives_the_true_run_or_an_error(path, compressed):
         path.write_bytes(data[: chance.randrange(len(data))] if chance.random() < 0.1 else data)
         try:
             run = load(path)
-            assert (run.header, contents(run)) == (HEADER, truth)
+            assert (run.header, contents(run)) == (header, truth)
         except NetvizError:
             refused += 1
     assert 200 < refused < 400

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from netviz.recording.model.weights import as_real
 from netviz.recording.tensors import fetch
+from netviz.recording.torch_private import version
 
 SAMPLED = 512
 """The values watched of each tensor. Torch's own count of changes misses those made through `.data`."""
@@ -136,7 +137,7 @@ def changes(tensors: list[Tensor]) -> Callable[[], set[int]]:
 
     def states() -> list[object]:
         places = [tensor.data_ptr() if tensor.layout == torch.strided else 0 for tensor in tensors]
-        return list(zip([tensor._version for tensor in tensors], places, checksums(tensors), strict=True))
+        return list(zip([version(tensor) for tensor in tensors], places, checksums(tensors), strict=True))
 
     before = states()
     return lambda: {id(t) for t, old, new in zip(tensors, before, states(), strict=True) if old != new}
@@ -187,8 +188,8 @@ class SilentUpdates:
         gradient = next((t.grad for t in tensors if t.is_leaf and t.grad is not None), None)
         if gradient is None:
             return False
-        before, self._gradient = self._gradient, (weakref.ref(gradient), gradient._version)
-        return before is None or before[0]() is not gradient or before[1] != gradient._version
+        before, self._gradient = self._gradient, (weakref.ref(gradient), version(gradient))
+        return before is None or before[0]() is not gradient or before[1] != version(gradient)
 
 
 def _have_diverged(tensors: list[Tensor]) -> bool:

@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 
 from netviz.errors import NetvizError
 from netviz.recording.tensors import capturing
+from netviz.recording.torch_private import LOSS_SCALE, STEP_HOOKS
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -31,7 +32,7 @@ def find_optimizers(given: Any) -> list[Optimizer]:
 
 
 def _is_wrapper(optimizer: object) -> bool:
-    return not isinstance(optimizer, Optimizer) or "_optimizer_step_pre_hooks" not in vars(optimizer)
+    return not isinstance(optimizer, Optimizer) or STEP_HOOKS not in vars(optimizer)
 
 
 def tensor_ids(optimizer: Optimizer) -> frozenset[int]:
@@ -119,7 +120,7 @@ def _calls_of_step(optimizer: Optimizer) -> int:
 def loss_scale() -> Tensor | None:
     """By how much a GradScaler that is making this step has multiplied the loss."""
     scalers = (caller for caller in _callers("step") if isinstance(caller, torch.amp.GradScaler))
-    return next((getattr(scaler, "_scale", None) for scaler in scalers), None)
+    return next((getattr(scaler, LOSS_SCALE, None) for scaler in scalers), None)
 
 
 class OptimizerRounds:

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.capture import snapshots
 from netviz.recording.capture.edits import WeightSample
@@ -17,6 +16,7 @@ from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.weights import Structure, find_weights
 from netviz.recording.tracing.network import Evidence, Network, find_network
 from netviz.runfile.header import MAX_NODES, ParameterInfo
+from netviz.runfile.writing.records import Rows
 
 
 class RecordedModel:
@@ -53,7 +53,7 @@ class RecordedModel:
         if self.buffer.small and self._noted is None:
             self.buffer.copy_values(step)
 
-    def snapshot(self, step: int) -> Callable[[], dict[str, Array]]:
+    def snapshot(self, step: int) -> Callable[[], Rows]:
         self._fill_buffer(step)
         return self.buffer.snapshot(step)
 

@@ -11,11 +11,18 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from netviz.arrays import Array
 from netviz.recording.capture.optimizers import OptimizerRounds, loss_scale, tensor_ids
 from netviz.recording.model.weights import Weight, as_real
 from netviz.recording.tensors import fetch, widened
-from netviz.runfile.header import STATISTICS, ParameterInfo
+from netviz.recording.torch_private import copy_all, version
+from netviz.runfile.header import MEASURES, ParameterInfo
+from netviz.runfile.series import (
+    HAS_GRADIENT,
+    SNAPSHOTS,
+    STATISTICS,
+    STEPS,
+)
+from netviz.runfile.writing.records import Rows
 
 SMALL = 50_000
 """Up to this many values are copied at every step, so the last step is safe whatever happens after it."""
@@ -67,7 +74,7 @@ class SnapshotBuffer:
             ]
             for row in self._rows
         )
-        self._statistics = torch.empty(len(self._partial), len(STATISTICS), dtype=self._dtype, device=device)
+        self._statistics = torch.empty(len(self._partial), len(MEASURES), dtype=self._dtype, device=device)
         self._indices = {
             n: [(axis, torch.tensor(kept, device=device)) for axis, kept in enumerate(info.kept) if kept]
             for n, info in enumerate(self._infos)
@@ -107,7 +114,7 @@ class SnapshotBuffer:
             self._copy_gradients(gradients)
         else:
             strong = self._strong
-            self._held += [(n, g if strong else weakref.ref(g), g._version) for n, g in gradients.items()]
+            self._held += [(n, g if strong else weakref.ref(g), version(g)) for n, g in gradients.items()]
 
     def hold_gradients(self, optimizer: Optimizer, rounds: OptimizerRounds) -> None:
         """As `clear` and `take_gradients` without a copy, in the little time that most steps can spare."""
@@ -118,7 +125,7 @@ class SnapshotBuffer:
         else:
             self._present = NONE
             self._held = [
-                (n, found, found._version) for n, source in own if (found := source.grad) is not None
+                (n, found, version(found)) for n, source in own if (found := source.grad) is not None
             ]
 
     def _find_sources(self, optimizer: Optimizer | None, rounds: OptimizerRounds) -> tuple[Sources, Sources]:
@@ -146,7 +153,7 @@ class SnapshotBuffer:
         if row is not None:
             self._value_row.copy_(row)
         elif self._plain:
-            _copy_all(self._values, self._plain)
+            copy_all(self._values, self._plain)
         else:
             self._copy(self._values, dict(enumerate(map(Weight.value, self._weights))), summary, slice(-1))
         self.step = step
@@ -167,9 +174,9 @@ class SnapshotBuffer:
                     tensor = tensor.index_select(axis, indices.to(tensor.device))
                 tensors[n] = tensor
         dense = [tensor.to_dense() if tensor.is_sparse else tensor for tensor in tensors.values()]
-        _copy_all([views[n] for n in tensors], dense)
+        copy_all([views[n] for n in tensors], dense)
 
-    def snapshot(self, step: int) -> Callable[[], dict[str, Array]]:
+    def snapshot(self, step: int) -> Callable[[], Rows]:
         """What is buffered, as one row of each table, to be collected once the device has delivered it."""
         if self._held:
             self._copy_gradients(dict(self._unchanged_gradients()))
@@ -177,39 +184,30 @@ class SnapshotBuffer:
         found, rows, after_update = self._present, fetch(self._rows), self._after_update
         statistics = fetch(self._statistics) if self._partial else None
 
-        def collect() -> dict[str, Array]:
+        def collect() -> Rows:
             snapshot, present = rows(), np.array([n in found for n in range(len(self._infos))])
             if after_update:  # the loop may have cleared them by then
                 present &= any(snapshot[1, self._spans[n]].any() for n in found)
             if not present.all():
                 snapshot = snapshot.copy()  # it may be collected twice
                 snapshot[1, ~np.repeat(present, self._sizes)] = np.nan
-            tables = {
-                "steps": np.array([step], np.int64),
-                "snapshots": snapshot[None],
-                "has_gradient": present[None],
+            tables: Rows = {
+                STEPS: np.array([step], np.int64),
+                SNAPSHOTS: snapshot[None],
+                HAS_GRADIENT: present[None],
             }
             if statistics:
-                tables["statistics"] = statistics()[None]
-                tables["statistics"][0, ~present[self._partial], -1] = np.nan
+                tables[STATISTICS] = statistics()[None]
+                tables[STATISTICS][0, ~present[self._partial], -1] = np.nan
             return tables
 
         return collect
 
     def _unchanged_gradients(self) -> Iterable[tuple[int, Tensor]]:
-        for n, held, version in self._held:
+        for n, held, before in self._held:
             gradient = held if self._strong else held()
-            if gradient is not None and gradient._version == version:
+            if gradient is not None and version(gradient) == before:
                 yield n, gradient
-
-
-def _copy_all(targets: list[Tensor], sources: list[Any]) -> None:
-    tracking = torch.is_grad_enabled()
-    try:
-        torch._C._set_grad_enabled(False)  # `with torch.no_grad()` costs as much as a small model's copy
-        torch._foreach_copy_(targets, sources)
-    finally:
-        torch._C._set_grad_enabled(tracking)
 
 
 def summary(tensor: Tensor) -> Tensor:

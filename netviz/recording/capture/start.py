@@ -21,8 +21,10 @@ from netviz.recording.probe.evaluation import Evaluator, evaluator_for
 from netviz.recording.probe.losses import name_loss
 from netviz.recording.tracing.calls import Call, CallListener
 from netviz.runfile.run import Run
+from netviz.runfile.series import PROBE_STEPS, SNAPSHOTS, STEPS
 from netviz.runfile.writing import resuming
-from netviz.runfile.writing.writer import Entry, Record, RunWriter
+from netviz.runfile.writing.records import Entry, Record
+from netviz.runfile.writing.writer import RunWriter
 
 
 class RunStart:
@@ -151,11 +153,11 @@ class RunStart:
             run = resuming.earlier_run(path, model.shapes)
             if run.steps[0] >= self.step:
                 return
-            double = run.tables["values"].dtype.itemsize == 8
+            double = run.values.dtype.itemsize == 8
             if (run.header.parameters, double) != own:
                 model.store(run.header.parameters, double)
                 self._take_snapshot(model)
-            values = self._snapshot.tables.get("snapshots")
+            values = self._snapshot.tables.get(SNAPSHOTS)
             if values is not None and not resuming.passes_near(run, self.step, values[0, 0]):
                 raise NetvizError(f"The weights are far from all those in {path}.")
         except NetvizError as error:
@@ -171,7 +173,7 @@ class RunStart:
         self.history = None
         writer.write(Record(changes=model.header_fields() | {"loss": self._loss_name()}))
         if history:
-            for record in resuming.snapshots_before(history, step):
+            for record in resuming.rows_before(history, STEPS, step):
                 writer.write(record)
             writer.write(resuming.metrics_before(history, step, "probe"))
         writer.write(self._snapshot)
@@ -181,7 +183,7 @@ class RunStart:
             evaluator.scorer.settle(history.probe.info.threshold)
         first = self._evaluation() if self._evaluation else Record()
         if history and resuming.has_probe(history, evaluator.constants | first.tables):
-            for record in resuming.evaluations_before(history, step):
+            for record in resuming.rows_before(history, PROBE_STEPS, step):
                 writer.write(record)
         writer.write(Record(evaluator.constants, changes={"probe": evaluator.scorer.info}))
         writer.write(first)

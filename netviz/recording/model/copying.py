@@ -34,6 +34,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from netviz.recording.torch_private import make_subclass
+
 T = TypeVar("T")
 
 CLONED_BYTES = 1 << 16
@@ -119,7 +121,7 @@ class Copier:
         else:
             self._protect(data)
         learns = tensor.is_leaf and tensor.requires_grad
-        made = self._keep(tensor, Tensor._make_subclass(type(tensor), data, learns))
+        made = self._keep(tensor, make_subclass(type(tensor), data, learns))
         if learns and tensor.grad is not None:
             made.grad = self(tensor.grad)
         if vars(tensor):

@@ -12,6 +12,7 @@ from torch import nn
 
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.guard import OperationGuard
+from netviz.recording.torch_private import buffer_table, parameter_table
 
 Hook = Callable[..., Any]
 
@@ -67,11 +68,11 @@ class ForwardHooks:
         """What a hook can change without returning anything."""
         tables = (
             vars(module),
-            module._parameters,
-            module._buffers,
+            parameter_table(module),
+            buffer_table(module),
             *(a for a in args if isinstance(a, dict)),
         )
-        tensors = [tensor for tensor in module._parameters.values() if isinstance(tensor, nn.Parameter)]
+        tensors = [tensor for tensor in parameter_table(module).values() if isinstance(tensor, nn.Parameter)]
         places = [tensor.data_ptr() for tensor in tensors if not nn.parameter.is_lazy(tensor)]
         return self._guard.writes, [list(map(id, table.values())) for table in tables], places
 

@@ -5,16 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from netviz.recording.model.randomness import Randomness
 from netviz.recording.tensors import tensors_in
+from netviz.recording.torch_private import DispatchMode, schema, without_torch_function
 
 
-class OperationGuard(TorchDispatchMode):
+class OperationGuard(DispatchMode):
     """Lets a pass use a large tensor's real memory, and saves only the parts that it is about to write."""
-
-    supports_higher_order_operators = True
 
     def __init__(self, randomness: Randomness) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -26,11 +24,6 @@ class OperationGuard(TorchDispatchMode):
         """How many operations have changed a tensor in place."""
         if randomness.is_private:
             self.turn_on()
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Skipping it means importing it, which takes a second. A side pass compiles nothing anyway."""
-        return False
 
     def turn_on(self) -> None:
         """It slows every operation a little, so it waits until it is needed."""
@@ -50,7 +43,7 @@ class OperationGuard(TorchDispatchMode):
             part.copy_(before)
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with torch._C.DisableTorchFunction():  # or a tracer would hear TorchScript's operations from here
+        with without_torch_function():  # or a tracer would hear TorchScript's operations from here
             return self._run(operation, args, kwargs or {})
 
     def _run(self, operation: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -77,7 +70,7 @@ def _effects(operation: Any) -> tuple[list[tuple[int, str]], bool]:
         return [], False
     written = [
         (position, argument.name)
-        for position, argument in enumerate(operation._schema.arguments)
+        for position, argument in enumerate(schema(operation).arguments)
         if argument.alias_info and argument.alias_info.is_write
     ]
     return written, torch.Tag.nondeterministic_seeded in tags

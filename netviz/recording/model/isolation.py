@@ -16,16 +16,15 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch.nn.modules import module as torch_module
 
 from netviz.recording.model.copying import Copier, global_names, is_library
 from netviz.recording.model.forward_hooks import ForwardHooks
 from netviz.recording.model.guard import OperationGuard
 from netviz.recording.model.randomness import Randomness
+from netviz.recording.torch_private import COMPILED_CALL, GLOBAL_HOOKS, HOOK_TABLES, parameter_table
 
 T = TypeVar("T")
 
-HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks")
 FAMILIES = (
     "activation",
     "batchnorm",
@@ -126,7 +125,10 @@ class Isolation:
 
 def _devices(modules: list[nn.Module]) -> set[torch.device]:
     return {
-        tensor.device for module in modules for tensor in module._parameters.values() if tensor is not None
+        tensor.device
+        for module in modules
+        for tensor in parameter_table(module).values()
+        if tensor is not None
     }
 
 
@@ -147,7 +149,7 @@ def _lend(
             module.training = False
             for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
                 guard.protect(tensor)
-    for table in (torch_module._global_forward_pre_hooks, torch_module._global_forward_hooks):
+    for table in GLOBAL_HOOKS:
         if table:
             stack.callback(_put_back, table, dict(table))
             table.update(hooks.lent(table))
@@ -190,9 +192,8 @@ def is_stock(function: object) -> bool:
     if not _is_stock_class(kind):
         return False
     state = vars(function)
-    hooked = state["_forward_hooks"] or state["_forward_pre_hooks"]
-    everywhere = torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks
-    return not (hooked or everywhere or "forward" in state or "_compiled_call_impl" in state)
+    hooked = any(map(state.get, HOOK_TABLES)) or any(GLOBAL_HOOKS)
+    return not (hooked or "forward" in state or COMPILED_CALL in state)
 
 
 @cache

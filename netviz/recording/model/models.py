@@ -8,18 +8,19 @@ from torch import Tensor, nn
 from torch.nn.utils.parametrize import is_parametrized
 
 from netviz.errors import NetvizError
+from netviz.recording.torch_private import COMPILED_CHILD, child_table
 
 Model = nn.Module | Mapping[str, Tensor]
 
 
 def is_compiled(module: nn.Module) -> bool:
-    return "_orig_mod" in module._modules
+    return COMPILED_CHILD in child_table(module)
 
 
 def unwrap(module: nn.Module) -> nn.Module:
     """The user's own module inside torch.compile, DataParallel and DistributedDataParallel."""
     if is_compiled(module):
-        return unwrap(module.get_submodule("_orig_mod"))
+        return unwrap(module.get_submodule(COMPILED_CHILD))
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return unwrap(module.module)
     return module
@@ -29,7 +30,7 @@ def named_modules(module: nn.Module, name: str = "") -> Iterator[tuple[str, nn.M
     """As torch names them, less the wrappers and the machinery of parametrizations."""
     module = unwrap(module)
     yield name, module
-    for key, child in module._modules.items():
+    for key, child in child_table(module).items():
         if child is not None and not (key == "parametrizations" and is_parametrized(module)):
             yield from named_modules(child, join(name, key))
 

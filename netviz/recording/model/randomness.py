@@ -18,6 +18,7 @@ import numpy as np
 import torch
 
 from netviz.recording.model.copying import global_names
+from netviz.recording.torch_private import schema
 from netviz.runfile.writing.thread import NAME as JOURNAL_THREAD
 
 PYTHON = random.random.__self__  # type: ignore[attr-defined]
@@ -100,7 +101,7 @@ def _with_generator(operation: Any) -> Any:
     packet = operation.overloadpacket
 
     def arguments(overload: Any) -> dict[str, str]:
-        return {argument.name: str(argument.type) for argument in overload._schema.arguments}
+        return {argument.name: str(argument.type) for argument in schema(overload).arguments}
 
     wanted = arguments(operation) | {"generator": "Optional[Generator]"}
     overloads = (getattr(packet, name) for name in packet.overloads())

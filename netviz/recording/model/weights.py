@@ -17,6 +17,7 @@ from torch.nn.utils.weight_norm import WeightNorm
 
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import Model, join, named_modules, parameters
+from netviz.recording.torch_private import PRUNED_NAME, child_table, parameter_table, pre_hook_table
 
 # The hooks that compute a weight before each forward pass, with the endings of what they compute it from.
 COMPUTING_HOOKS = {BasePruningMethod: ("_orig",), SpectralNorm: ("_orig",), WeightNorm: ("_g", "_v")}
@@ -104,7 +105,7 @@ class Structure:
 
     def __init__(self, model: Model) -> None:
         modules = list(model.modules()) if isinstance(model, nn.Module) else []
-        tables = [table for module in modules for table in (module._modules, module._parameters)]
+        tables = [table for module in modules for table in (child_table(module), parameter_table(module))]
         # TorchScript's tables are not dicts, and cannot change.
         self._tables: list[Any] = (
             [table for table in tables if isinstance(table, dict)] if modules else [model]
@@ -136,8 +137,8 @@ def _parametrizations(module: nn.Module) -> list[tuple[str, nn.Module]]:
 
 
 def _computing_hooks(module: nn.Module) -> dict[str, Any]:
-    hooks: list[Any] = [hook for hook in module._forward_pre_hooks.values() if _endings(hook)]
-    return {getattr(hook, "_tensor_name", None) or hook.name: hook for hook in hooks}
+    hooks: list[Any] = [hook for hook in pre_hook_table(module).values() if _endings(hook)]
+    return {getattr(hook, PRUNED_NAME, None) or hook.name: hook for hook in hooks}
 
 
 def _endings(hook: object) -> tuple[str, ...]:

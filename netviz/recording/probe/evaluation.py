@@ -29,7 +29,8 @@ from netviz.recording.probe.sampling import Part, cut, plan
 from netviz.recording.probe.scorer import ProbeScorer
 from netviz.recording.probe.splitting import Trials, find_split
 from netviz.recording.tensors import fetch, map_tensors, tensors_in
-from netviz.runfile.writing.writer import Entry, Record
+from netviz.runfile.series import HELD_OUT, INPUTS, OUTPUTS, PLANE, PROBE_STEPS, ROWS, TARGETS
+from netviz.runfile.writing.records import Entry, Record, Rows
 
 STORED_INPUT_BYTES = 4e6
 CHUNK_VALUES = 1 << 20
@@ -123,13 +124,8 @@ class Evaluator:
         info = replace(describe(probe, sample, reading.kind), plane=self._plane.span if self._plane else None)
         check_description(info, len(sample), stored, self._width)
 
-        constants = {
-            "held_out": self._held_out,
-            "rows": sample.rows,
-            "inputs": stored,
-            "targets": reading.targets,
-        }
-        self.constants = {f"probe/{name}": table for name, table in constants.items() if table is not None}
+        constants = {HELD_OUT: self._held_out, ROWS: sample.rows, INPUTS: stored, TARGETS: reading.targets}
+        self.constants: Rows = {series: table for series, table in constants.items() if table is not None}
         groups = {
             PREFIXES[flag]: np.flatnonzero(self._held_out == flag)
             for flag in PREFIXES
@@ -203,13 +199,13 @@ class Evaluator:
 
         def finish() -> Record:
             outputs = table().astype(self._dtype, copy=False)
-            rows = {"probe/steps": np.array(step, np.int64), "probe/outputs": outputs[self._order]}
+            rows: Rows = {PROBE_STEPS: np.array(step, np.int64), OUTPUTS: outputs[self._order]}
             if self._plane:
-                rows["probe/plane"] = outputs[len(self._order) :].reshape(*self._plane.sides, -1)
+                rows[PLANE] = outputs[len(self._order) :].reshape(*self._plane.sides, -1)
             record = self.scorer.record(
-                step, rows["probe/outputs"], self._pooled(counted, values()) if values else {}
+                step, rows[OUTPUTS], self._pooled(counted, values()) if values else {}
             )
-            return replace(record, tables={name: row[None] for name, row in rows.items()})
+            return replace(record, tables={series: row[None] for series, row in rows.items()})
 
         return finish
 

@@ -59,7 +59,7 @@ def random_positions(population: int, count: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Rows:
+class TensorRows:
     """Tensors that may hold an example at each index along `axis`."""
 
     batch: Any
@@ -82,7 +82,7 @@ class Rows:
         return next(fitting, None)
 
 
-class Items:
+class DatasetItems:
     """A data set's examples, which its collator makes batches of."""
 
     def __init__(
@@ -116,7 +116,7 @@ class Items:
         batches = self._isolation.run(collate)
         if self._targets is None:
             return batches
-        targets = Rows(self._targets, 0, len(next(tensors_in(self._targets)))).batches(groups)
+        targets = TensorRows(self._targets, 0, len(next(tensors_in(self._targets)))).batches(groups)
         return list(map(WithTargets, batches, targets))
 
 
@@ -128,7 +128,7 @@ class Batches:
     endless: bool = False
 
 
-Source = Rows | Items | Batches
+Source = TensorRows | DatasetItems | Batches
 
 
 def sources(probe: Probe, isolation: Isolation) -> list[Source]:
@@ -141,11 +141,15 @@ def sources(probe: Probe, isolation: Isolation) -> list[Source]:
         return _of_stream(probe, isolation, loader)
     if isinstance(data, IterableDataset):
         items, endless = isolation.run(lambda copier: _read_stream(copier(data), batched=False))
-        return [Items(probe, isolation, items, range(len(items)), loader, endless)]
+        return [DatasetItems(probe, isolation, items, range(len(items)), loader, endless)]
     if loader is not None:
-        return [Items(probe, isolation, data, isolation.run(lambda copier: _indices(loader, copier)), loader)]
+        return [
+            DatasetItems(
+                probe, isolation, data, isolation.run(lambda copier: _indices(loader, copier)), loader
+            )
+        ]
     if _is_dataset(data, probe):
-        return [Items(probe, isolation, data, range(len(data)), None)]
+        return [DatasetItems(probe, isolation, data, range(len(data)), None)]
 
     batch = _tensors(data, strict=probe.call is None)
     if probe.call is None and not isinstance(batch, Mapping):
@@ -155,7 +159,9 @@ def sources(probe: Probe, isolation: Isolation) -> list[Source]:
     first = next(tensors_in(batch), None)
     if first is not None and first.shape[:1] == (0,):
         raise NetvizError("The probe has no examples.")
-    cuts = [Rows(batch, axis, size) for axis, size in enumerate(() if first is None else first.shape[:2])]
+    cuts = [
+        TensorRows(batch, axis, size) for axis, size in enumerate(() if first is None else first.shape[:2])
+    ]
     return [*filter(_may_be_cut, cuts), Batches([batch])]
 
 
@@ -175,13 +181,13 @@ def _of_stream(probe: Probe, isolation: Isolation, loader: Any) -> list[Source]:
         if length(targets) < sum(sizes) or (length(targets) > sum(sizes) and not endless):
             raise NetvizError(f"The probe has {sum(sizes):,} inputs but {length(targets):,} targets.")
         groups = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-        batches = list(map(WithTargets, batches, Rows(targets, 0, length(targets)).batches(groups)))
+        batches = list(map(WithTargets, batches, TensorRows(targets, 0, length(targets)).batches(groups)))
     layouts = {tuple(tensor.shape[1:] for tensor in tensors_in(batch)) for batch in batches}
     rows = [{tensor.shape[:1] for tensor in tensors_in(batch)} for batch in batches]
     if len(layouts) > 1 or any(len(found) != 1 or () in found for found in rows):
         return [Batches(batches, endless)]
     joined = map_tensors(lambda *parts: torch.cat(parts), *batches)
-    return [*filter(_may_be_cut, [Rows(joined, 0, length(joined), endless)]), Batches(batches, endless)]
+    return [*filter(_may_be_cut, [TensorRows(joined, 0, length(joined), endless)]), Batches(batches, endless)]
 
 
 def _read_stream(stream: Iterable[Any], *, batched: bool) -> tuple[list[Any], bool]:
@@ -214,7 +220,7 @@ def _own(item: Any) -> Any:
     return map_tensors(Tensor.clone, item)
 
 
-def _may_be_cut(rows: Rows) -> bool:
+def _may_be_cut(rows: TensorRows) -> bool:
     """An index into rows that were cut away would be fatal on a GPU, so that is never tried."""
     tensors = list(tensors_in(rows.batch))
     uncut = [tensor for tensor in tensors if rows.axis_of(tensor) is None]

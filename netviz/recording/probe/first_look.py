@@ -13,7 +13,7 @@ from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.weights import find_weights
 from netviz.recording.probe.asking import OutputLayout
 from netviz.recording.probe.calling import Answer, UsualCall
-from netviz.recording.probe.examples import Batches, Rows, WithTargets, length
+from netviz.recording.probe.examples import Batches, TensorRows, WithTargets, length
 from netviz.recording.probe.losses import ProbeLoss, joined, name_loss
 from netviz.recording.probe.probe import HOW_TO_CALL
 from netviz.recording.probe.reading import OutputClues
@@ -152,7 +152,7 @@ class FirstLook:
     def input_of(self, batch: Any) -> Tensor | None:
         """The batch's tensor that the model takes as its only input, shaped as the model gets it."""
         source, usual = self._split.source, isinstance(self._split.caller, UsualCall)
-        if isinstance(source, Rows) and source.axis:
+        if isinstance(source, TensorRows) and source.axis:
             return None
         if usual:
             tensors = list(tensors_in(batch.inputs))

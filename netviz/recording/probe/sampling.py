@@ -8,7 +8,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.recording.probe.description import held_out_rows
-from netviz.recording.probe.examples import Batches, Items, Sample, random_positions
+from netviz.recording.probe.examples import Batches, DatasetItems, Sample, random_positions
 from netviz.recording.probe.probe import Probe
 from netviz.recording.probe.splitting import Split
 
@@ -74,7 +74,7 @@ def cut(
         batches = [source.whole[n] for n in chosen]
     else:
         positions = random_positions(source.population, rows)
-        indices = [source.indices[n] for n in positions] if isinstance(source, Items) else positions
+        indices = [source.indices[n] for n in positions] if isinstance(source, DatasetItems) else positions
         sample = Sample(positions, np.array(indices, np.int64), source.population, source.endless)
         held_out = held_out_rows(probe, sample)
         sides = [np.flatnonzero(held_out == flag) for flag in (False, True) if flag in held_out]
@@ -89,6 +89,6 @@ def _batched(rows: Array, chunk: int | None, split: Split) -> list[Array]:
     """Where an example's company matters, a data set is batched as its own loader would."""
     if split.independent:
         return np.array_split(rows, ceil(len(rows) / (chunk or 1)))
-    assert isinstance(split.source, Items)
+    assert isinstance(split.source, DatasetItems)
     size = split.source.batch_size if chunk else 1
     return np.split(rows, range(size, len(rows), size))

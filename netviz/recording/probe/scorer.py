@@ -9,7 +9,7 @@ from netviz.arrays import Array
 from netviz.maths.activations import sigmoid
 from netviz.maths.scoring import IGNORED, scores
 from netviz.runfile.header import MetricInfo, ProbeInfo
-from netviz.runfile.writing.writer import Record
+from netviz.runfile.writing.records import Record
 
 
 class ProbeScorer:

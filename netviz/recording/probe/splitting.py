@@ -12,7 +12,14 @@ from netviz.errors import NetvizError
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.calling import Answer, Caller, find_caller
-from netviz.recording.probe.examples import Batches, Items, Rows, Source, random_positions, sources
+from netviz.recording.probe.examples import (
+    Batches,
+    DatasetItems,
+    Source,
+    TensorRows,
+    random_positions,
+    sources,
+)
 from netviz.recording.probe.probe import Probe
 from netviz.recording.tensors import tensors_in
 
@@ -83,7 +90,12 @@ def find_split(probe: Probe, model: nn.Module, trials: Trials, isolation: Isolat
 
 
 def _tried(
-    source: Rows | Items, model: nn.Module, probe: Probe, trials: Trials, isolation: Isolation, own_loss: bool
+    source: TensorRows | DatasetItems,
+    model: nn.Module,
+    probe: Probe,
+    trials: Trials,
+    isolation: Isolation,
+    own_loss: bool,
 ) -> Split:
     rows = np.resize(random_positions(source.population, FEW), FEW)
     batches = source.batches([rows, rows[:2], rows[2:], rows[[0, 0, 2, 2]]])

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from netviz.recording.model.weights import Weight
+from netviz.recording.torch_private import permuted_axes
 from netviz.recording.tracing.graph import Graph, Link
 from netviz.recording.tracing.layers import declared
 from netviz.runfile.header import Edge, Node
@@ -75,7 +76,7 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
 
     def weight_at(step: Any) -> tuple[Weight, bool] | None:
         """The weight that a step of the graph stands for, and whether it was transposed."""
-        if _name(step) in ("T", "ToCopy") or (_name(step) == "Permute" and step._saved_dims == (1, 0)):
+        if _name(step) in ("T", "ToCopy") or (_name(step) == "Permute" and permuted_axes(step) == (1, 0)):
             found = weight_at(step.next_functions[0][0])
             return found and (found[0], found[1] != (_name(step) != "ToCopy"))
         weight = known.get(id(step.variable)) if hasattr(step, "variable") else None

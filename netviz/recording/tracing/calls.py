@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import is_compiled, unwrap
 from netviz.recording.tensors import capturing, map_tensors, tensors_in
-from netviz.recording.torch_private import uncompiled
+from netviz.recording.torch_private import COMPILED_CALL, is_transforming, plain_call, uncompiled
 
 REPLAYED_VALUES = 1 << 16
 """A batch with more values than this is first replayed with fewer rows."""
@@ -113,12 +113,12 @@ _listeners: list[CallListener] = []
 
 
 def _install(wanted: bool = True) -> None:
-    nn.Module._compiled_call_impl = _overhear if wanted and _listeners else None
+    setattr(nn.Module, COMPILED_CALL, _overhear if wanted and _listeners else None)
 
 
 def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     if torch.compiler.is_compiling():
-        return module._call_impl(*args, **kwargs)  # type: ignore[no-untyped-call]
+        return plain_call(module)(*args, **kwargs)
     inner = unwrap(module)
     hearing = [
         listener
@@ -137,7 +137,7 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     if is_compiled(module):
         _install(False)
     try:
-        result = module._call_impl(*args, **kwargs)  # type: ignore[no-untyped-call]
+        result = plain_call(module)(*args, **kwargs)
     finally:
         for listener in hearing:
             listener._inside = False
@@ -154,7 +154,7 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
 def _is_real(args: tuple[Any, ...]) -> bool:
     """The call computes with real tensors, and is not being traced, transformed or captured."""
     symbolic = any(isinstance(arg, torch.fx.Proxy) or (torch.is_tensor(arg) and arg.is_meta) for arg in args)
-    traced = torch.jit.is_tracing() or torch._C._are_functorch_transforms_active()  # type: ignore[attr-defined,no-untyped-call]
+    traced = torch.jit.is_tracing() or is_transforming()  # type: ignore[attr-defined,no-untyped-call]
     return not (symbolic or traced or capturing())
 
 

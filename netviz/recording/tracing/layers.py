@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from netviz.recording.model.weights import Weight
+from netviz.recording.torch_private import Convolution
 from netviz.runfile.header import Node
 
 KINDS = {
@@ -20,7 +21,7 @@ KINDS = {
 }
 MODULE_KINDS = {
     "dense": (nn.Linear,),
-    "conv": (nn.modules.conv._ConvNd,),
+    "conv": (Convolution,),
     "embedding": (nn.Embedding, nn.EmbeddingBag),
     "attention": (nn.MultiheadAttention,),
     "recurrent": (nn.RNNBase, nn.RNNCellBase),

@@ -15,6 +15,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from netviz.recording.model.models import named_modules
 from netviz.recording.model.weights import Weight
 from netviz.recording.tensors import map_tensors, named_tensors, tensors_in
+from netviz.recording.torch_private import view_base
 from netviz.recording.tracing import operations
 from netviz.recording.tracing.calls import Call
 from netviz.recording.tracing.flow import Flow, compact, elements_of, merged, units_of
@@ -70,8 +71,12 @@ class Tracer(TorchFunctionMode):
             flows = self._follow(function, name, args, kwargs, arguments, results)
             for tensor, flow in zip(results, flows, strict=False):
                 self._flows[tensor] = flow
-                if name in ("setitem", "copy", "add") and tensor is args[0] and tensor._base is not None:
-                    self._flows[tensor._base] = merged([self._flow(tensor._base), flow])
+                if (
+                    name in ("setitem", "copy", "add")
+                    and tensor is args[0]
+                    and (base := view_base(tensor)) is not None
+                ):
+                    self._flows[base] = merged([self._flow(base), flow])
         return result
 
     def _flow(self, tensor: Tensor) -> Flow:

@@ -58,7 +58,7 @@ class RunLock:
                     old.rename(new)
         return aside if self.given.is_symlink() else self.given.with_name(aside.name)
 
-    def release(self) -> None:
+    def close(self) -> None:
         self.unlock()
         _claimed.discard(self.files.run)
 

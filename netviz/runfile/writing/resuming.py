@@ -7,11 +7,20 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.runfile.header import MetricInfo
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
-from netviz.runfile.writing.schedule import EVALUATION_TABLES, SNAPSHOT_TABLES
-from netviz.runfile.writing.writer import Record
+from netviz.runfile.series import (
+    GRADIENTS,
+    INPUTS,
+    OUTPUTS,
+    SNAPSHOTS,
+    STEPS,
+    TARGETS,
+    VALUES,
+    StepAxis,
+    metric_tables,
+)
+from netviz.runfile.writing.records import Record, Rows
 
 NEAR = 0.3
 """A distance, as a share of the weights' own spread. Two random starts lie 1.4 apart."""
@@ -29,7 +38,7 @@ def earlier_run(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> Run:
 
 def passes_near(run: Run, step: int, values: Array) -> bool:
     """Whether these weights, from `step`, may be this run's. A checkpoint may lie between two snapshots."""
-    table, steps = run.tables["values"], run.steps
+    table, steps = run.values, run.steps
     tensors = np.split(values.astype(float), [parameter.start for parameter in run.parameters.values()][1:])
     with np.errstate(all="ignore"):
         reach = NEAR * np.sqrt(sum(tensor.var() * tensor.size for tensor in tensors))
@@ -40,40 +49,49 @@ def passes_near(run: Run, step: int, values: Array) -> bool:
         return any(np.linalg.norm(table[row] - values.astype(float)) <= reach for row in rows)
 
 
-def has_probe(run: Run, tables: Mapping[str, Array]) -> bool:
+def has_probe(run: Run, tables: Rows) -> bool:
     """Whether the run was evaluated on the same examples, given the new probe's tables."""
-    old = {name: table for name, table in run.tables.items() if name.startswith("probe/")}
-    return old.keys() | {"probe/rows"} == tables.keys() and all(
-        (table.row_shape, table.dtype) == (tables[name].shape[1:], tables[name].dtype)
-        and (name in EVALUATION_TABLES or np.array_equal(table.read(), tables[name], equal_nan=True))
-        for name, table in old.items()
-    )
-
-
-def snapshots_before(run: Run, step: int) -> Iterator[Record]:
-    for row, tables in enumerate(_rows(run, SNAPSHOT_TABLES, int(np.searchsorted(run.steps, step)))):
-        sides = [run.tables["values"][row], run.tables["gradients"][row]]
-        yield Record(tables | {"snapshots": np.array([sides])})
-
-
-def evaluations_before(run: Run, step: int) -> Iterator[Record]:
-    count = int(np.searchsorted(run.tables["probe/steps"].read(), step))
-    return map(Record, _rows(run, EVALUATION_TABLES, count))
-
-
-def series_of(run: Run, source: str) -> Iterator[tuple[MetricInfo, Array, Array]]:
-    """Each metric of the log or of the probe, with its steps and values."""
-    for position, info in enumerate(run.header.metrics):
-        if info.source == source and (steps := run.tables.get(f"metrics/{position}/steps")):
-            yield info, steps.read(), run.tables[f"metrics/{position}/values"].read()
-
-
-def metrics_before(run: Run, step: int, source: str) -> Record:
-    series = ((info, steps, values, steps < step) for info, steps, values in series_of(run, source))
-    return Record(metrics={i: (steps[kept], values[kept]) for i, steps, values, kept in series if kept.any()})
-
-
-def _rows(run: Run, names: tuple[str, ...], count: int) -> Iterator[dict[str, Array]]:
+    pairs = [(s, run.tables[s.name], rows) for s, rows in tables.items() if s.name in run.tables]
     return (
-        {name: run.tables[name][row][None] for name in names if name in run.tables} for row in range(count)
+        run.probe is not None
+        and OUTPUTS in tables
+        and all(
+            (old.row_shape, old.dtype) == (new.shape[1:], new.dtype)
+            and (
+                isinstance(series, StepAxis) or series.axis or np.array_equal(old.read(), new, equal_nan=True)
+            )
+            for series, old, new in pairs
+        )
+        and all((series in tables) == (series.name in run.tables) for series in (INPUTS, TARGETS))
     )
+
+
+def rows_before(run: Run, axis: StepAxis, step: float) -> Iterator[Record]:
+    """All that lies along an axis before `step`, a row at a time."""
+    members = [series for series in run.header.series if series.axis == axis and series.name in run.tables]
+    steps = run.tables[axis.name].read()
+    for row in np.flatnonzero(steps < step):
+        tables: Rows = {axis: steps[row][None]}
+        if axis == STEPS:
+            tables[SNAPSHOTS] = np.array([[run.values[row], run.gradients[row]]])
+        yield Record(
+            tables | {s: run.tables[s.name][row][None] for s in members if s not in (VALUES, GRADIENTS)}
+        )
+
+
+def metrics_before(run: Run, step: float, source: str) -> Record:
+    """The metrics of the log or of the probe."""
+    record = Record()
+    for position, info in enumerate(run.header.metrics):
+        steps, values = (np.asarray(run.tables.get(table.name, ())) for table in metric_tables(position))
+        if info.source == source and (kept := steps < step).any():
+            record.metrics[info] = steps[kept], values[kept]
+    return record
+
+
+def logged_before(run: Run, step: float) -> Iterator[Record]:
+    """All that the loop had logged."""
+    yield metrics_before(run, step, "log")
+    for axis in dict.fromkeys(series.axis for series in run.header.series):
+        if axis and axis.logged and axis.name in run.tables:
+            yield from rows_before(run, axis, step)

@@ -4,18 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from netviz.arrays import Array, spread
+from netviz.arrays import spread
+from netviz.runfile.header import Header
+from netviz.runfile.series import PROBE_STEPS, STEPS, StepAxis
 from netviz.runfile.table import Table
 
 MOST_SNAPSHOTS = 500
-SNAPSHOT_BYTES = 150_000_000
-EVALUATION_BYTES = 40_000_000
-SNAPSHOT_TABLES = ("steps", "snapshots", "has_gradient", "statistics")
-EVALUATION_TABLES = ("probe/steps", "probe/outputs", "probe/plane")
 
 
-def most_snapshots(snapshot_bytes: int) -> int:
-    return max(2, min(MOST_SNAPSHOTS, SNAPSHOT_BYTES // snapshot_bytes))
+def most_rows(axis: StepAxis, row_bytes: int) -> int:
+    most = max(2, (axis.budget or 0) // max(1, row_bytes))
+    return min(most, MOST_SNAPSHOTS) if axis == STEPS else most
 
 
 def default_gap(step: int, snapshot_bytes: int) -> int:
@@ -23,30 +22,28 @@ def default_gap(step: int, snapshot_bytes: int) -> int:
 
     Each tenfold growth of the run then adds about 110 snapshots. Large snapshots are taken less densely.
     """
-    density = min(32, max(12, most_snapshots(snapshot_bytes) // 7))
+    density = min(32, max(12, most_rows(STEPS, snapshot_bytes) // 7))
     digits = str(max(1, step // density))
     return int(max(first for first in "125" if first <= digits[0]).ljust(len(digits), "0"))
 
 
-def thinned(tables: Mapping[str, Table]) -> dict[str, Table]:
-    """No more snapshots and evaluations than the budgets allow, with the first and the last among them."""
-    steps = tables["steps"].read()
-    most = most_snapshots(tables["snapshots"].row_bytes)
-    evaluated = tables["probe/steps"].read() if "probe/steps" in tables else steps[:0]
-    evaluation_bytes = sum(tables[name].row_bytes for name in EVALUATION_TABLES if name in tables)
-    most_evaluations = max(2, EVALUATION_BYTES // max(1, evaluation_bytes))
-    if len(steps) <= most and len(evaluated) <= most_evaluations:
-        return dict(tables)
-    kept = _evenly(evaluated, min(most_evaluations, most if len(evaluated) == len(steps) else most // 2))
-    others = _evenly(np.setdiff1d(steps, kept), most - len(kept))
-    snapshots = np.flatnonzero(np.isin(steps, [steps[0], steps[-1], *kept, *others]))
-    rows = dict.fromkeys(SNAPSHOT_TABLES, snapshots) | dict.fromkeys(
-        EVALUATION_TABLES, np.flatnonzero(np.isin(evaluated, kept))
-    )
-    return {
-        name: table.select(rows[name].tolist()) if name in rows else table for name, table in tables.items()
-    }
-
-
-def _evenly(steps: Array, count: int) -> Array:
-    return steps.take(spread(len(steps), count))
+def thinned(header: Header, tables: Mapping[str, Table]) -> dict[str, Table]:
+    """With no more rows along each axis than its budget allows, and the first and the last among them."""
+    members: dict[StepAxis, list[str]] = {}
+    for series in header.series:
+        if series.axis and series.axis.budget and series.name in tables:
+            members.setdefault(series.axis, [series.axis.name]).append(series.name)
+    steps = {axis: tables[axis.name].read() for axis in members}
+    most = {axis: most_rows(axis, sum(tables[n].row_bytes for n in names)) for axis, names in members.items()}
+    rows = {axis: spread(len(steps[axis]), most[axis]) for axis in members}
+    if PROBE_STEPS in steps and len(rows[STEPS]) < len(steps[STEPS]):
+        # Each evaluation keeps its snapshot, and leaves room for the snapshots between them.
+        snapshots, evaluated = steps[STEPS], steps[PROBE_STEPS]
+        share = most[STEPS] if len(evaluated) == len(snapshots) else most[STEPS] // 2
+        rows[PROBE_STEPS] = spread(len(evaluated), min(most[PROBE_STEPS], max(2, share)))
+        kept = evaluated[rows[PROBE_STEPS]]
+        others = np.setdiff1d(snapshots, kept)
+        others = others[spread(len(others), most[STEPS] - len(kept))]
+        rows[STEPS] = np.flatnonzero(np.isin(snapshots, [snapshots[0], snapshots[-1], *kept, *others]))
+    cut = [axis for axis in members if len(rows[axis]) < len(steps[axis])]
+    return dict(tables) | {name: tables[name].select(rows[axis]) for axis in cut for name in members[axis]}

@@ -3,22 +3,25 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from io import BytesIO
+from pathlib import Path
 from time import monotonic
-from typing import Any
 
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.runfile.draft import save
+from netviz.files import atomic_write
 from netviz.runfile.header import Header, MetricInfo
-from netviz.runfile.journal import Journal, Mode, read_journal
-from netviz.runfile.loading import with_sides
+from netviz.runfile.journal import JournalReader, Mode
+from netviz.runfile.loading import checked_run
 from netviz.runfile.run import Run
-from netviz.runfile.table import OpenFile, open_source
+from netviz.runfile.series import SNAPSHOTS, STEPS, metric_tables
+from netviz.runfile.table import OpenFile, Table, open_file
+from netviz.runfile.writing.files import Draft, Journal
 from netviz.runfile.writing.lock import RunLock
+from netviz.runfile.writing.records import Declarations, Entry, Record, Rows
 from netviz.runfile.writing.schedule import thinned
 from netviz.runfile.writing.thread import JOURNALS, TICK
 
@@ -27,30 +30,8 @@ PROMPT_BYTES = 1 << 20
 WAITING_BYTES = 1 << 25
 
 
-@dataclass
-class Record:
-    """What is written at once, and counts whole or not at all."""
-
-    tables: dict[str, Array] = field(default_factory=dict)
-    metrics: dict[MetricInfo, tuple[Array, Array]] = field(default_factory=dict)
-    """Steps and values."""
-    changes: dict[str, Any] = field(default_factory=dict)
-    """New values for fields of the header."""
-    mode: Mode = "append"
-    then: "Record | None" = None
-    """A record of another mode that follows this one."""
-
-    @property
-    def size(self) -> int:
-        return sum(table.nbytes for table in self.tables.values())
-
-
-Entry = Callable[[], Record]
-"""Called on the journal thread, where it may wait for a device or do arithmetic."""
-
-
 class RunWriter:
-    """Queues records for the journal thread, and makes the run file of them at the end."""
+    """The one way to write a run. It queues records for the journal thread, and makes the file at the end."""
 
     def __init__(self, lock: RunLock, header: Header) -> None:
         self._lock, self._first_header = lock, header
@@ -66,6 +47,7 @@ class RunWriter:
         self.journal, self.header = Journal(self._lock.files), self._first_header
         self._written: Header | None = None
         self._positions: dict[MetricInfo, int] = {}
+        self._declarations = Declarations()
         self._offer: tuple[Entry, float] | None = None
         self._offer_written: object = None
         JOURNALS.add(self)
@@ -101,11 +83,11 @@ class RunWriter:
             raise self.error
         files = self._lock.files
         journal, draft = (OpenFile(BytesIO(f.read_bytes()), str(f)) for f in (files.journal, files.draft))
-        header, tables = read_journal(journal, draft)
+        run = checked_run(files.run, *JournalReader(journal, draft).read())
         with suppress(PermissionError):  # Windows removes no file that is being read
             files.remove()
         self._begin()
-        return Run(files.run, header, with_sides(tables))
+        return run
 
     def finish(self, *, interrupted: bool, thin: bool) -> None:
         """Make the run file from all that could be written."""
@@ -134,16 +116,16 @@ class RunWriter:
     def _make_file(self, thin: bool) -> None:
         """The journal goes only once the run stands whole in its place."""
         files, draft = self._lock.files, None if self.error else self.journal.draft
-        with closing(open_source(files.journal)) as records, closing(open_source(files.draft)) as snapshots:
-            header, tables = read_journal(records, snapshots, check=draft is None)
-            count = len(tables.get("steps", ()))
-            kept = thinned(tables) if thin and count else tables
+        with closing(open_file(files.journal)) as records, closing(open_file(files.draft)) as snapshots:
+            header, tables = JournalReader(records, snapshots, check=draft is None).read()
+            count = len(tables.get(STEPS.name, ()))
+            kept = thinned(header, tables) if thin and count else tables
             # A run that holds just the draft's snapshots is spared a copy.
-            in_place = draft and count and count == len(kept["steps"]) == draft.rows
+            in_place = draft and count and count == len(kept[STEPS.name]) == draft.rows
             if draft and in_place:
                 draft.finish(header, kept)
             elif count:
-                save(files.run, header if draft else replace(header, state="interrupted"), kept)
+                _save(files.run, header if draft else replace(header, state="interrupted"), kept)
         if in_place:
             files.draft.replace(files.run)
         files.journal.unlink()
@@ -163,14 +145,20 @@ class RunWriter:
                 waiting.append(offer[0])
             if waiting:
                 self._unpark()
-                made = (entry() for entry in waiting)
-                for batch in _batches(record for first in made for record in (first, first.then) if record):
+                for batch in _batches(self._records(waiting)):
                     self._write(batch[0].mode, batch)
             self._bytes_done = added
             return bool(waiting)
         except Exception as error:
             self.error = error
             return not self._parked
+
+    def _records(self, entries: list[Entry]) -> Iterator[Record]:
+        for entry in entries:
+            record = entry()
+            yield from self._declarations.completed(record)
+            if record.then:
+                yield record.then
 
     def park(self) -> None:
         self.journal.close()
@@ -191,8 +179,8 @@ class RunWriter:
     def _write(self, mode: Mode, records: list[Record]) -> None:
         rows: dict[str, list[Array]] = {}
         for record in records:
-            for name, array in (record.tables | self._metric_tables(record)).items():
-                rows.setdefault(name, []).append(array)
+            for table, array in (record.tables | self._metric_tables(record)).items():
+                rows.setdefault(table.name, []).append(array)
             if record.changes:
                 self.header = replace(self.header, **record.changes)
         arrays = {
@@ -205,12 +193,34 @@ class RunWriter:
             self.journal.write(mode, arrays, header)
             self._written = self.header
 
-    def _metric_tables(self, record: Record) -> dict[str, Array]:
-        tables = {}
-        for info, (steps, values) in record.metrics.items():
+    def _metric_tables(self, record: Record) -> Rows:
+        tables: Rows = {}
+        for info, points in record.metrics.items():
             position = self._positions.setdefault(info, len(self._positions))
-            tables[f"metrics/{position}/steps"], tables[f"metrics/{position}/values"] = steps, values
+            tables.update(zip(metric_tables(position), points, strict=True))
         return tables
+
+
+@contextmanager
+def write_run(
+    path: Path, header: Header, *, overwrite: bool = False, thin: bool = True
+) -> Iterator[RunWriter]:
+    """A writer for the length of a block, which keeps any earlier run at `path` unless told otherwise."""
+    with closing(RunLock(path)) as lock:
+        lock.clear(overwrite)
+        writer, interrupted = RunWriter(lock, header), True
+        try:
+            yield writer
+            interrupted = False
+        finally:
+            writer.finish(interrupted=interrupted, thin=thin)
+
+
+def _save(path: Path, header: Header, tables: dict[str, Table]) -> None:
+    with atomic_write(path) as temporary, closing(Draft(temporary)) as draft:
+        for block in tables[SNAPSHOTS.name].blocks():
+            draft.add(block)
+        draft.finish(header, tables)
 
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:

@@ -1,0 +1,67 @@
+"""The series that a run may hold. Validation, thinning and resuming follow from these declarations."""
+
+from dataclasses import dataclass, field
+
+KINDS = {"reals": "f", "integers": "iu", "flags": "b"}
+"""NumPy's type codes for each kind. Any other kind may hold any numbers."""
+
+
+@dataclass(frozen=True)
+class StepAxis:
+    """A table of steps. Each series along it has one row for each of them."""
+
+    name: str
+    budget: int | None = None
+    """The bytes to which its series are thinned together when the run ends."""
+    logged: bool = False
+    """The loop gives the steps, so they may repeat and arrive in any order."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """A table as the header declares it. Without an axis, it does not change during the run."""
+
+    name: str
+    axis: StepAxis | None
+    kind: str = "numbers"
+    shape: tuple[int, ...] = field(default=(), compare=False)
+    """Of one row. The writer fills it in."""
+
+
+STEPS = StepAxis("steps", budget=150_000_000)
+SNAPSHOTS = Series("snapshots", STEPS, "reals")
+HAS_GRADIENT = Series("has_gradient", STEPS, "flags")
+STATISTICS = Series("statistics", STEPS, "reals")
+
+PROBE_STEPS = StepAxis("probe/steps", budget=40_000_000)
+OUTPUTS = Series("probe/outputs", PROBE_STEPS)
+PLANE = Series("probe/plane", PROBE_STEPS)
+HELD_OUT = Series("probe/held_out", None, "flags")
+ROWS = Series("probe/rows", None, "integers")
+INPUTS = Series("probe/inputs", None)
+TARGETS = Series("probe/targets", None)
+
+# The two sides of a snapshot. Format 1 stores them apart, and a Run offers them so.
+VALUES = Series("values", STEPS, "reals")
+GRADIENTS = Series("gradients", STEPS, "reals")
+
+IMPLIED = (
+    SNAPSHOTS,
+    VALUES,
+    GRADIENTS,
+    HAS_GRADIENT,
+    STATISTICS,
+    OUTPUTS,
+    PLANE,
+    HELD_OUT,
+    ROWS,
+    INPUTS,
+    TARGETS,
+)
+"""What a file without declarations, as netviz 0.2.0 and earlier wrote them, may hold."""
+
+
+def metric_tables(position: int) -> tuple[StepAxis, Series]:
+    """The steps and the values of one of the header's metrics."""
+    axis = StepAxis(f"metrics/{position}/steps", logged=True)
+    return axis, Series(f"metrics/{position}/values", axis, "reals")

@@ -36,7 +36,8 @@ def atomic_write(path: Path) -> Iterator[Path]:
         with naming_errors(path):
             make_way(target, path)
             draft.touch()
-            yield draft
+        yield draft
+        with naming_errors(path):
             draft.replace(target)
     finally:
         with suppress(OSError):
@@ -44,7 +45,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 class UnbufferedFile(FileIO):
-    """A killed process loses nothing that it has put here, and a forked one has nothing to flush again."""
+    """A file without a buffer, so that a killed process loses nothing and a forked one repeats nothing."""
 
     def put(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)

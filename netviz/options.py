@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from netviz.errors import NetvizError
+from netviz.words import keyword
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from netviz.runfile.run import Run
 
 SHAPES = {
     "16:9": (1280, 720),
@@ -18,36 +24,44 @@ SHAPES = {
     "1080p": (1920, 1080),
     "4k": (3840, 2160),
 }
-CHOICES = {
-    "theme": ("dark", "light"),
-    "palette": ("magenta-green", "colorblind"),
-    "pace": ("adaptive", "even"),
-    "edges": ("weights", "change", "gradients"),
-    "nodes": ("biases", "activations"),
-}
+ThemeName = Literal["dark", "light"]
+PaletteName = Literal["magenta-green", "colorblind"]
+Pace = Literal["adaptive", "even"]
+Edges = Literal["weights", "change", "gradients"]
+Nodes = Literal["biases", "activations"]
+_KINDS = {"theme": ThemeName, "palette": PaletteName, "pace": Pace, "edges": Edges, "nodes": Nodes}
+CHOICES = {name: get_args(kind) for name, kind in _KINDS.items()}
 FOLDER = Path("outputs")
-PANELS = ("loss", "accuracy", "answers")
+PANELS = ("network", "answers", "loss", "accuracy")
 MIN_SIDE, MAX_SIDE, MAX_ASPECT = 160, 4096, 2.5
 MAX_FRAMES = 100_000
 
 
+Draw = Callable[["Axes", "Run", int], object]
+"""A panel of the user's own: `draw(ax, run, step)`."""
+PanelChoice = str | Draw
+
+
 @dataclass(frozen=True)
 class Options:
+    """The choices for one picture or film, once they are checked. `netviz.render` describes each."""
+
     size: tuple[int, int] = (1280, 720)
     fps: float = 25
     duration: float = 12
-    theme: str = "dark"
-    palette: str = "magenta-green"
+    theme: ThemeName = "dark"
+    palette: PaletteName = "magenta-green"
     background: str | None = None
     title: str | None = None
     color_limit: float | Literal["auto"] = "auto"
-    pace: str = "adaptive"
-    edges: str = "weights"
-    nodes: str = "biases"
+    pace: Pace = "adaptive"
+    edges: Edges = "weights"
+    nodes: Nodes = "biases"
     max_units: int | None = None
     layers: tuple[str, ...] | None = None
     metrics: tuple[str, ...] | None = None
-    panels: tuple[str, ...] = PANELS
+    main: PanelChoice | None = None
+    panels: tuple[PanelChoice, ...] | None = None
     captions: bool = True
     max_file_size: int | None = None
     at: tuple[int | Literal["last"], ...] | None = None
@@ -59,20 +73,20 @@ class Options:
 
 def parse_options(**given: Any) -> Options:
     """Check options, given as Python values or as typed after a flag. None means the default."""
-    known = [field.name for field in fields(Options)]
     values = {}
     for name, value in given.items():
-        if name not in known:
-            raise NetvizError(f"There is no option {name!r}. The options are {', '.join(known)}.")
         if value is not None:
             read, expected = _READERS[name]
             try:
                 values[name] = read(value)
             except (ValueError, TypeError, OverflowError):
-                raise NetvizError(f"--{name.replace('_', '-')} must be {expected}, not {value!r}.") from None
+                raise NetvizError(f"{keyword(name)} must be {expected}, not {value!r}.") from None
     options = Options(**values)
     if options.frames > MAX_FRAMES:
-        raise NetvizError(f"--fps × --duration is {options.frames:,} frames; the limit is {MAX_FRAMES:,}.")
+        raise NetvizError(
+            f"{keyword('fps')} × {keyword('duration')} is {options.frames:,} frames; the limit is "
+            f"{MAX_FRAMES:,}."
+        )
     return options
 
 
@@ -111,10 +125,16 @@ def _names(value: str | Iterable[Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _panels(value: Any) -> tuple[str, ...]:
-    names = () if value == "none" else _names(value)
-    _require(set(names) <= set(PANELS))
-    return names
+def _panel(value: Any) -> PanelChoice:
+    _require(callable(value) or (isinstance(value, str) and value.strip()))
+    return value.strip() if isinstance(value, str) else value
+
+
+def _panels(value: Any) -> tuple[PanelChoice, ...]:
+    if isinstance(value, str):
+        return () if value == "none" else _names(value)
+    panels = [_panel(panel) for panel in ([value] if callable(value) else value)]
+    return tuple(panel for n, panel in enumerate(panels) if panel not in panels[:n])
 
 
 def _steps(value: Any) -> tuple[int | str, ...]:
@@ -154,7 +174,8 @@ _READERS: dict[str, Reader] = {
     "max_units": (lambda value: _whole(value, 1, 1e9), "a whole number from 1"),
     "layers": (_names, "name patterns separated by commas"),
     "metrics": (_names, "metric names separated by commas"),
-    "panels": (_panels, f"none, or some of {','.join(PANELS)}"),
+    "main": (_panel, "the name of one panel or metric"),
+    "panels": (_panels, "none, or names of panels and metrics"),
     "captions": (bool, "True or False"),
     "max_file_size": (_bytes, "a size such as 2MB or 500kB"),
     "at": (_steps, "steps separated by commas, such as 0,500,last"),

@@ -1,6 +1,55 @@
-"""Counts, sizes, lists and names as people write them."""
+"""Messages, counts, sizes and names as people read them.
 
-from collections.abc import Sequence
+Every sentence of a picture, page or deck is written whole inside `tr` or `tr_count`, and is looked up in
+one gettext catalogue. Errors and other text for the terminal are plain English.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
+from gettext import NullTranslations
+
+catalogue = ContextVar("catalogue", default=NullTranslations())  # noqa: B039 (it holds no state)
+
+
+def tr(message: str, /, **values: object) -> str:
+    """A message from the catalogue, with its `{placeholders}` filled in."""
+    return translated(message).format(**values)
+
+
+def tr_count(one: str, many: str, count: int, /, **values: object) -> str:
+    """The form of a message that suits `count`, which is also a placeholder."""
+    return catalogue.get().ngettext(one, many, count).format(count=count, **values)
+
+
+def translatable(message: str) -> str:
+    """Mark a message that is stored now, and `translated` when it is shown."""
+    return message
+
+
+def translated(stored: str) -> str:
+    return catalogue.get().gettext(stored)
+
+
+def _as_keyword(name: str, value: object) -> str:
+    return f"`{name}`" if value is None else f"`{name}={value!r}`"
+
+
+spelling = ContextVar("spelling", default=_as_keyword)
+"""How options are named to the user. The command line sets its own way."""
+
+
+def keyword(name: str, value: object = None) -> str:
+    """An option, with or without a value, as the caller would write it."""
+    return spelling.get()(name, value)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def listed(items: Iterable[str]) -> str:
+    """Such as "loss and accuracy"."""
+    return tr(" and ").join(items)
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,6 +1,8 @@
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,9 +19,9 @@ DIRECT = {
     "tasks": {"recording"},
     "analysis": {"runfile", "maths"},
     "wording": {"analysis"},
-    "drawing": {"wording", "matplotlib"},
+    "drawing": {"wording", "matplotlib", "imageio"},
     "film": {"drawing", "av"},
-    "reports": {"film", "imageio"},
+    "reports": {"film"},
 }
 FRONT = {"api", "cli"}
 WATCHED = {*DIRECT, *FRONT, "torch", "matplotlib", "av", "imageio"}
@@ -61,3 +63,42 @@ def test_each_half_loads_only_what_it_needs(tmp_path, code, absent):
     drifting(tmp_path / "run.npz")
     check = f"import sys, netviz; {code}; print([name for name in {absent} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", check], cwd=tmp_path, text=True).strip() == "[]"
+
+
+SOURCES = {file: ast.parse(file.read_text(encoding="utf-8")) for file in PACKAGE.rglob("*.py")}
+
+
+def nodes(kind):
+    return [
+        (file, node) for file, tree in SOURCES.items() for node in ast.walk(tree) if isinstance(node, kind)
+    ]
+
+
+def test_folders_are_small_and_classes_say_what_they_are():
+    assert max(Counter(file.parent for file in SOURCES if file.stem != "__init__").values()) <= 15
+    classes = [node for _, node in nodes(ast.ClassDef)]
+    assert [node.name for node in classes if not ast.get_docstring(node)] == []
+    assert [name for name, count in Counter(node.name for node in classes).items() if count > 1] == []
+
+
+def test_only_the_command_line_knows_flags():
+    texts = [(file, node.value) for file, node in nodes(ast.Constant) if isinstance(node.value, str)]
+    assert {file.parent.name for file, text in texts if re.search(r"(^|\s)--[a-z]", text)} == {"cli"}
+
+
+def test_one_module_uses_what_is_private_to_torch():
+    own = {node.name for _, node in nodes(ast.FunctionDef)} | {"_getframe"}
+    own |= {node.attr for _, node in nodes(ast.Attribute) if ast.unparse(node.value) == "self"}
+    private = [
+        (f, n.attr) for f, n in nodes(ast.Attribute) if re.match("_[^_]", n.attr) and n.attr not in own
+    ]
+    assert {file.name for file, _ in private} == {"torch_private.py"}
+
+
+def test_only_the_writer_writes_runs():
+    users = [
+        f
+        for f in [*SOURCES, *Path(__file__).parent.rglob("*.py")]
+        if any(n.startswith("netviz.runfile.writing.files") for n in imports(f))
+    ]
+    assert [file.name for file in users] == ["writer.py"]

@@ -42,17 +42,17 @@ def test_flags_and_python_values_are_read_alike(name, given, expected):
         ("max_file_size", ""),
         ("background", "#12"),
         ("at", "-1"),
-        ("panels", "loss,weather"),
+        ("panels", "loss,,answers"),
+        ("panels", [3]),
+        ("main", ["loss"]),
     ],
 )
 def test_a_bad_option_is_named_with_its_value(name, given):
-    with pytest.raises(NetvizError, match=f"--{name.replace('_', '-')} must be") as caught:
+    with pytest.raises(NetvizError, match=f"`{name}` must be") as caught:
         parse_options(**{name: given})
     assert repr(given) in str(caught.value)
 
 
-def test_unknown_options_and_endless_films_are_refused():
-    with pytest.raises(NetvizError, match="no option 'colour'"):
-        parse_options(colour="red")
+def test_endless_films_are_refused():
     with pytest.raises(NetvizError, match="limit is 100,000"):
         parse_options(fps=100, duration=5000)

@@ -11,6 +11,7 @@ from netviz.maths.losses import LOSSES, Loss
 from netviz.maths.network import Dense, forward
 from netviz.runfile.run import Layer, Parameter, ProbeRecord, Run
 from netviz.runfile.series import GRADIENTS
+from netviz.words import keyword
 
 AGREEMENT = 5e-4  # of the largest output: loose enough for float32, and finer than any digit shown
 
@@ -45,7 +46,9 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
     layers = layers_at(run, recorded, snapshot)
     if not all(np.isfinite(array).all() for one in layers for array in (one.W, one.b) if array is not None):
         raise _refusal(
-            run, f"its weights are not numbers at step {step:,}", "Choose an earlier step with --at."
+            run,
+            f"its weights are not numbers at step {step:,}",
+            f"Choose an earlier step with {keyword('at')}.",
         )
     # Saturated outputs late in a run could hide a difference that the first step shows.
     for evaluation in dict.fromkeys((nearest(probe.steps, step), 0)):
@@ -55,20 +58,18 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
     return Chain(step, [layer.title for layer in recorded], layers, probe, inputs)
 
 
-def loss_of(run: Run, name: str | None) -> Loss | str:
-    """The loss that the user named or the run recorded, or else why there is none. It is never guessed."""
-    known = ", ".join(LOSSES)
+def loss_of(run: Run, name: str | None) -> Loss | None:
+    """The loss that the user named or the run recorded, if it is a known one. It is never guessed."""
     if name is not None and name not in LOSSES:
-        raise NetvizError(f"There is no loss called {name!r}. Choose from {known}.")
-    name = name or run.header.loss
-    if name is None:
-        return "the run does not say what its loss was (record with loss_fn=, or give --loss)"
-    return LOSSES.get(name, f"the run's loss, {name}, is not one that netviz can derive (--loss names one)")
+        raise NetvizError(f"There is no loss called {name!r}. Choose from {', '.join(LOSSES)}.")
+    return LOSSES.get(name or run.header.loss or "")
 
 
 def check_range(loss: Loss, outputs: Array) -> None:
     if loss is LOSSES["bce"] and not 0 <= outputs.min() <= outputs.max() <= 1:
-        raise NetvizError("The loss bce needs outputs from 0 to 1, and these are not. Try --loss bce_logits.")
+        raise NetvizError(
+            f"The loss bce needs outputs from 0 to 1, and these are not. Try {keyword('loss', 'bce_logits')}."
+        )
 
 
 def _refusal(run: Run, reason: str, remedy: str = "`netviz render` can still draw it.") -> NetvizError:
@@ -127,7 +128,9 @@ def _verify(run: Run, layers: list[Dense], inputs: Array, recorded: Array, step:
         gap = np.abs(forward(layers, inputs)[-1].a - recorded).max()
     if not np.isfinite(gap):
         raise _refusal(
-            run, f"its outputs are not numbers at step {step:,}", "Choose an earlier step with --at."
+            run,
+            f"its outputs are not numbers at step {step:,}",
+            f"Choose an earlier step with {keyword('at')}.",
         )
     if gap > AGREEMENT * np.abs(recorded).max() + 1e-7:
         raise _refusal(

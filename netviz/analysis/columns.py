@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from netviz.runfile.header import Edge, Header
 from netviz.runfile.layers import counted_layers, is_chosen, layer_titles, no_match
-from netviz.words import counted
+from netviz.runfile.run import Run
 
 STACK = 3
 """The most parallel layers in one column."""
@@ -14,12 +14,17 @@ STACK = 3
 
 @dataclass(frozen=True)
 class LayerColumns:
+    """The layers that a picture shows, and how many it leaves out."""
+
     columns: list[list[int]]
     """Positions of nodes. An empty column stands for layers that are left out."""
     edges: list[Edge]
     """The recorded edges between the nodes shown."""
-    notes: list[str]
-    """What the picture does not show."""
+    drawn: int
+    total: int
+    unused: int
+    """Layers that are left out because the model never uses them."""
+    without_norms: bool
 
 
 def choose_layers(
@@ -55,15 +60,8 @@ def choose_layers(
     drawn = len(counted_layers(nodes[n] for n in used if n in shown))
     total = len(counted_layers(nodes[n] for n in used)) + header.omitted_layers
     unused = len(counted_layers(nodes[n] for n in set(layers) - set(used) - shown))
-    notes = [
-        f"{drawn} of {total} layers shown" if drawn < total else "",
-        "norm layers left out" if folded else "",
-        f"{counted(unused, 'unused layer')} left out" if unused else "",
-        f"connections unknown: {header.untraced}" if header.untraced else "",
-        "large layers were recorded in part" if any(info.kept for info in header.parameters) else "",
-    ]
     edges = [edge for edge in edges if edge.source in shown and edge.target in shown]
-    return LayerColumns(columns, edges, [note for note in notes if note])
+    return LayerColumns(columns, edges, drawn, total, unused, bool(folded))
 
 
 def _all_norms(header: Header, nodes: list[int]) -> bool:
@@ -109,3 +107,14 @@ def _without_norms(header: Header, edges: list[Edge], keep: list[int]) -> tuple[
         for edge in edges
     )
     return list(stand_in), list(dict.fromkeys(edge for edge in moved if edge.source < edge.target))
+
+
+def widths(run: Run) -> list[int] | None:
+    """The units from input to output, if the network is a plain chain of dense layers."""
+    layers = [layer for layer in run.nodes if layer.node.used][1:]
+    if not run.header.is_chain or any(layer.kind != "dense" for layer in layers):
+        return None
+    shapes = [
+        layer.parameters["weight"].info.shape[:: -1 if layer.node.transposed else 1] for layer in layers
+    ]
+    return [shapes[0][1], *(shape[0] for shape in shapes)]

@@ -1,45 +1,55 @@
 """Which metrics share a chart, and their values as they are drawn."""
 
 import re
-import shlex
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NoReturn
 
 import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.runfile.header import MAX_METRICS
-from netviz.runfile.run import Run
-from netviz.words import printable
+from netviz.runfile.header import MAX_METRICS, Kind, ProbeInfo
+from netviz.runfile.run import Run, SampleSize
+from netviz.words import first_few, printable
 
 ROUNDING = 0.01
-MOST_NAMED = 24
+TRAIN, PROBE = "train", "probe"
+"""The splits that are not the user's own words: training examples, and a probe's held-out ones."""
 _SPLITS = "train|training|val|valid|validation|eval|test"
 _NAME = re.compile(rf"(?:({_SPLITS})[_/ .-])?(.*?)(?:[_/ .-]({_SPLITS}))?", re.IGNORECASE | re.DOTALL)
-_PARTS = {"bit_accuracy": "bits", "label_accuracy": "labels"}
-"""Accuracies of the parts of an answer, and what the parts are called."""
+_PARTS: dict[str, Kind] = {"bit_accuracy": "bits", "label_accuracy": "labels"}
+"""Accuracies of the parts of an answer, and the kind of those parts."""
 _ALIASES = dict.fromkeys(["acc", *_PARTS], "accuracy")
 
 
 @dataclass(frozen=True)
 class Curve:
+    """One metric of one run, as it is charted."""
+
     name: str
     """The metric's."""
-    label: str
+    split: str
+    """TRAIN, PROBE, a word of its name such as "val", or nothing."""
     steps: Array
     values: Array
     """As recorded, except that accuracies logged from 0 to 100 are shares here."""
     smooth: Array | None
     """Only for noisy values."""
-    held_out: bool = False
-    bits: bool = False
+    parts: Kind | None = None
+    """What it counts, if not whole answers."""
+    noun: str | None = None
+    """What whole answers are called, where their parts are counted too."""
+    minor: bool = False
     """It counts parts of answers, beside another curve that counts them whole."""
-    sample: str = ""
+    sample: SampleSize | None = None
     """Which examples it was measured on, if they are a sample of the probe's."""
     run: int = 0
+
+    @property
+    def held_out(self) -> bool:
+        return self.split not in ("", TRAIN)
 
     @property
     def line(self) -> Array:
@@ -49,12 +59,15 @@ class Curve:
 
 @dataclass(frozen=True)
 class Chart:
+    """The curves of one measure, over all splits and runs."""
+
     name: str
     """loss, accuracy, or another metric's name without its train or val part."""
-    title: str
     curves: tuple[Curve, ...]
     shares: bool
     """All values lie between 0 and 1 and read as percentages."""
+    by_label: bool = False
+    """The accuracy is that of single labels, as whole answers are never right."""
 
     @property
     def subject(self) -> str | None:
@@ -63,44 +76,36 @@ class Chart:
 
 def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None, room: int = 0) -> list[Chart]:
     """The charts for the named metrics. By default loss and accuracy, and others while there is `room`."""
-    logged = list(dict.fromkeys(name for run in runs for name in run.metrics))
-    names = list(dict.fromkeys(_parse(name)[0] for name in logged))
+    names = _chart_names(runs)
     if metrics is None:
-        wanted = [_closest(word, names) for word in ("loss", "accuracy")]
-        chosen = [name for name in wanted if name]
+        chosen = [name for word in ("loss", "accuracy") if (name := _closest(word, names))]
         others = sorted((name for name in names if name not in chosen), key=_rank)
         chosen += others[: max(0, max(room, 0 if chosen else 2) - len(chosen))]
     else:
-        chosen = [_parse(name)[0] for name in metrics]
-        for asked, name in zip(metrics, chosen, strict=True):
-            if name not in names:
-                raise NetvizError(f"No metric is called {asked!r}. Recorded: {', '.join(logged) or 'none'}.")
+        chosen = [_closest(_parse(name)[0], names) or _refuse(name, runs) for name in metrics]
     return [_chart(name, runs) for name in dict.fromkeys(chosen)]
 
 
-def left_out(runs: Sequence[Run], shown: Sequence[Chart]) -> str:
-    """A sentence that names the logged metrics that are in none of these charts, if there are any."""
+def _chart_names(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(_parse(name)[0] for run in runs for name in run.metrics))
+
+
+def _refuse(name: str, runs: Sequence[Run]) -> NoReturn:
+    logged = first_few(list(dict.fromkeys(name for run in runs for name in run.metrics)), 24) or "none"
+    probe = ", or give the recorder a probe and a loss_fn" if _subject(name) else ""
+    raise NetvizError(
+        printable(
+            f"No metric is called {name!r}. Recorded: {logged}. Log it with "
+            f"rec.log({{{name!r}: value}}){probe}."
+        )
+    )
+
+
+def uncharted(runs: Sequence[Run], shown: Sequence[Chart]) -> list[str]:
+    """The logged metrics that are in none of these charts."""
     charted = {chart.name for chart in shown}
     logged = (name for run in runs for name, metric in run.metrics.items() if metric.source == "log")
-    names = [name for name in dict.fromkeys(logged) if _parse(name)[0] not in charted]
-    if not names:
-        return ""
-    rest = (
-        f" and {len(names) - MOST_NAMED:,} more (netviz info lists them)" if len(names) > MOST_NAMED else ""
-    )
-    flag = f"--metrics {shlex.quote(','.join(names[:2]))}"
-    return printable(f"Not charted: {', '.join(names[:MOST_NAMED])}{rest}. To chart some, give {flag}.")
-
-
-def sample_note(curves: Sequence[Curve]) -> str:
-    """Such as "held-out: 32 of 64 examples", where only some of these curves come from a sample."""
-    sampled = [curve for curve in curves if curve.sample]
-    sizes = dict.fromkeys((curve.run for curve in curves), "") | {c.run: c.sample for c in sampled}
-    if len(set(sizes.values())) > 1:
-        return ", ".join(f"run {run + 1}: {size}" for run, size in sizes.items() if size)
-    if not sampled or len(sampled) == len(curves):
-        return curves[0].sample if curves else ""
-    return f"{'held-out' if all(curve.held_out for curve in sampled) else 'probe'}: {sampled[0].sample}"
+    return [name for name in dict.fromkeys(logged) if _parse(name)[0] not in charted]
 
 
 def _rank(name: str) -> int:
@@ -126,50 +131,34 @@ def _parse(name: str) -> tuple[str, str]:
     base = base.removesuffix("_epoch") or base  # Lightning's mean over an epoch
     if base.lower() in ("loss", "accuracy", *_ALIASES):
         base = _ALIASES.get(base.lower(), base.lower())
-    return base, "train" if split == "training" else split
+    return base, TRAIN if split == "training" else split
 
 
 def _chart(name: str, runs: Sequence[Run]) -> Chart:
     by_label = name == "accuracy" and all(map(_is_never_wholly_right, runs))
-    found = [(number, *pair) for number, run in enumerate(runs) for pair in _curves(name, run, by_label)]
-    splits = {split for _, split, _ in found}
-    # With one split the title names it; with several, each curve does.
-    named = len(splits) > 1
-    curves = tuple(
-        replace(curve, run=number, label=f"{(split or 'train') if named else ''} {curve.label}".strip())
-        for number, split, curve in found
-    )
-    labels = Counter((curve.run, curve.label) for curve in curves)
-    curves = tuple(replace(c, label=c.name) if labels[c.run, c.label] > 1 else c for c in curves)
-    measure = "label " * by_label + name
-    title = measure if named else f"{splits.pop().replace('train', 'training')} {measure}".strip()
-    if name in ("loss", "accuracy"):
-        title = title.capitalize()
+    curves = tuple(replace(c, run=n) for n, run in enumerate(runs) for c in _curves(name, run, by_label))
     outside = any(((curve.values < 0) | (curve.values > 1)).any() for curve in curves)
-    return Chart(name, title, curves, shares=_subject(name) == "accuracy" and not outside)
+    return Chart(name, curves, _subject(name) == "accuracy" and not outside, by_label)
 
 
-def _curves(name: str, run: Run, by_label: bool) -> list[tuple[str, Curve]]:
+def _curves(name: str, run: Run, by_label: bool) -> list[Curve]:
     members = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == name}
     if by_label:
         members = {key: metric for key, metric in members.items() if _part(key)}
     elif run.probe and run.probe.outputs.row_shape[-1] == 1:  # a single part is the whole answer
         members = {key: m for key, m in members.items() if not _part(key) or m.source == "log"}
     parts = {key: word for key in members if name == "accuracy" and (word := _part(key))}
-    whole = (run.probe.info.noun if run.probe else "answers") if parts else ""
+    noun = (run.probe.info.noun if run.probe else ProbeInfo.noun) if parts else None
     found = []
     for key, metric in members.items():
-        split, values = _parse(key)[1], metric.values
+        split, sample = _parse(key)[1], None
         if metric.source == "probe":
-            split = "held-out" if split else "train"
-        if _subject(name) == "accuracy":
-            values = _as_shares(values)
+            split, sample = PROBE if split else TRAIN, run.probe.sample if run.probe else None
+        values = _as_shares(metric.values) if _subject(name) == "accuracy" else metric.values
         smooth = smoothed(values) if metric.source == "log" else None
-        held_out, minor = split not in ("", "train"), key in parts and len(parts) < len(members)
-        sample = run.probe.sample if run.probe and metric.source == "probe" else ""
-        curve = Curve(key, parts.get(key, whole), metric.steps, values, smooth, held_out, minor, sample)
-        found.append((split, curve))
-    return sorted(found, key=lambda pair: (pair[1].held_out, not pair[1].bits))
+        minor = key in parts and len(parts) < len(members)
+        found.append(Curve(key, split, metric.steps, values, smooth, parts.get(key), noun, minor, sample))
+    return sorted(found, key=lambda curve: (curve.held_out, not curve.minor))
 
 
 def _as_shares(values: Array) -> Array:
@@ -180,7 +169,7 @@ def _as_shares(values: Array) -> Array:
     return values
 
 
-def _part(key: str) -> str | None:
+def _part(key: str) -> Kind | None:
     return next((word for part, word in _PARTS.items() if part in key), None)
 
 

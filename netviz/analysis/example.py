@@ -11,15 +11,17 @@ from netviz.errors import NetvizError
 from netviz.maths.binary import bits_of
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import scaled
-from netviz.words import first_few
+from netviz.words import first_few, keyword
 
 Typed = str | float | Iterable[float]
 
 
 @dataclass(frozen=True)
 class Example:
-    name: str
-    """A phrase such as "training example 3+5"."""
+    """One input and its target."""
+
+    origin: int | Array
+    """Its place among the probe's rows, or the raw values that were typed."""
     x: Array
     """(1, inputs) as the model sees them."""
     target: Array | None
@@ -46,20 +48,17 @@ def probe_example(chain: Chain, wanted: str | int) -> Example:
 
 def example_at(chain: Chain, row: int) -> Example:
     """By its place among the probe's rows."""
-    probe, names = chain.probe, chain.probe.info.example_names
-    number = f"{row} of the sample" if probe.rows is None else probe.rows[row]
-    name = f"{'held-out' if probe.held_out[row] else 'training'} example {names[row] if names else number}"
+    probe = chain.probe
     target = None if probe.targets is None else target_rows(_blank(chain), probe.targets[row : row + 1])
-    return Example(name, chain.inputs[row : row + 1], target)
+    return Example(row, chain.inputs[row : row + 1], target)
 
 
 def typed_example(chain: Chain, values: Typed, expected: Typed | None) -> Example:
     """From raw values, which are scaled as the training data was."""
     info = chain.probe.info
-    raw = _numbers("--input", values, chain.inputs.shape[1], info.input_names)
+    raw = _numbers(keyword("input"), values, chain.inputs.shape[1], info.input_names)
     target = None if expected is None else _target(chain, expected)
-    name = "the input " + ", ".join(f"{value:g}" for value in raw[0])
-    return Example(name, scaled(raw, info.input_scaling), target)
+    return Example(raw[0], scaled(raw, info.input_scaling), target)
 
 
 def _target(chain: Chain, expected: Typed) -> Array:
@@ -69,17 +68,19 @@ def _target(chain: Chain, expected: Typed) -> Array:
         names = info.output_names or tuple(map(str, range(count)))
         keys = [_key(name) for name in names]
         if key not in keys:
-            raise NetvizError(f"--expected must be one of {', '.join(names[:20])}, not {expected!r}.")
+            raise NetvizError(
+                f"{keyword('expected')} must be one of {', '.join(names[:20])}, not {expected!r}."
+            )
         return target_rows(blank, np.array([keys.index(key)]))
     if info.operands and key.isdecimal() and len(key) < 19 and int(key) < 2**count:
         return bits_of(np.array([int(key)]), count).astype(float)
-    target = _numbers("--expected", expected, count, info.output_names)
+    target = _numbers(keyword("expected"), expected, count, info.output_names)
     if info.kind == "bits" and not np.isin(target, (0, 1)).all():
-        raise NetvizError(f"--expected takes bits, each 0 or 1, not {expected!r}.")
+        raise NetvizError(f"{keyword('expected')} takes bits, each 0 or 1, not {expected!r}.")
     return scaled(target, info.target_scaling)
 
 
-def _numbers(flag: str, typed: Typed, count: int, names: tuple[str, ...] | None) -> Array:
+def _numbers(option: str, typed: Typed, count: int, names: tuple[str, ...] | None) -> Array:
     try:
         numbers = np.asarray(typed.split(",") if isinstance(typed, str) else typed, float).reshape(1, count)
     except (ValueError, TypeError):
@@ -87,7 +88,7 @@ def _numbers(flag: str, typed: Typed, count: int, names: tuple[str, ...] | None)
     if not (np.abs(numbers) < 1e30).all():
         listed = f" ({', '.join(names)})" if names and count <= 30 else ""
         wanted = "one number" if count == 1 else f"{count} numbers separated by commas"
-        raise NetvizError(f"{flag} takes {wanted}{listed}, not {str(typed)[:60]!r}.")
+        raise NetvizError(f"{option} takes {wanted}{listed}, not {str(typed)[:60]!r}.")
     return numbers
 
 

@@ -1,6 +1,7 @@
 """Every number in the story of one example: forward, backward and one update."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 import numpy as np
 
@@ -11,8 +12,25 @@ from netviz.errors import NetvizError
 from netviz.maths.losses import Loss
 from netviz.maths.network import Dense, Gradients, Values, backward, descend, forward
 from netviz.runfile.run import Run
+from netviz.words import keyword
 
 RATES = [10.0**-power for power in range(13)]
+
+
+class Missing(Enum):
+    """What a backward pass would need, and does not have."""
+
+    LOSS = auto()
+    TARGET = auto()
+
+
+@dataclass(frozen=True)
+class OtherOptimizer:
+    """How the run's updates differ from plain gradient descent. Without names, that is unknown."""
+
+    names: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+    """Those that make its SGD other than plain."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +40,7 @@ class Backpropagation:
     loss: Loss
     gradients: list[Gradients]
     lr: float
-    caveat: str | None
+    caveat: OtherOptimizer | None
     """Why this step is only an illustration of the run's own."""
     layers: list[Dense]
     values: list[Values]
@@ -33,11 +51,13 @@ class Backpropagation:
 
 @dataclass(frozen=True)
 class Explanation:
-    title: str | None
+    """The story of one example."""
+
+    run: Run
     chain: Chain
     example: Example
     values: list[Values]
-    learning: Backpropagation | str
+    learning: Backpropagation | Missing
     """Or why only the forward pass can be shown."""
 
 
@@ -51,9 +71,12 @@ def explanation(
     loss: str | None = None,
 ) -> Explanation:
     if input is not None and example is not None:
-        raise NetvizError("Give --example or --input, not both.")
+        raise NetvizError(f"Give {keyword('example')} or {keyword('input')}, not both.")
     if input is None and expected is not None:
-        raise NetvizError("--expected is the target for --input. The probe's examples have their own.")
+        raise NetvizError(
+            f"{keyword('expected')} is the target for {keyword('input')}. The probe's examples have their "
+            "own."
+        )
     chain, known = chain_at(run, at), loss_of(run, loss)
     if input is not None:
         chosen = typed_example(chain, input, expected)
@@ -62,20 +85,17 @@ def explanation(
     else:
         chosen = probe_example(chain, example)
     values = forward(chain.layers, chosen.x)
-    learning: Backpropagation | str
+    learning: Backpropagation | Missing
     if chosen.target is None:
-        remedy = "the probe has none" if input is None else "give one with --expected"
-        learning = f"there is no target ({remedy})"
+        learning = Missing.TARGET
     else:
-        learning = (
-            known if isinstance(known, str) else _learning(run, chain.layers, values, chosen.target, known)
-        )
-    return Explanation(run.header.title, chain, chosen, values, learning)
+        learning = _learning(run, chain.layers, values, chosen.target, known) if known else Missing.LOSS
+    return Explanation(run, chain, chosen, values, learning)
 
 
-def _hardest(chain: Chain, loss: Loss | str) -> int:
+def _hardest(chain: Chain, loss: Loss | None) -> int:
     """The example with the most to learn from."""
-    if isinstance(loss, str) or chain.probe.targets is None:
+    if loss is None or chain.probe.targets is None:
         return 0
     losses = loss.shares(forward(chain.layers, chain.inputs)[-1].a, chain.probe.targets)
     return int(np.argmax(losses * chain.inputs.any(axis=1)))  # inputs of 0 give their weights no gradient
@@ -108,20 +128,16 @@ def _learning(
     return learning
 
 
-def _own_rate(run: Run) -> tuple[float | None, str | None]:
+def _own_rate(run: Run) -> tuple[float | None, OtherOptimizer | None]:
     """The run's learning rate if it used plain gradient descent, and otherwise what it used."""
     config = run.header.config
     named = [config | {"name": config["optimizer"]}] if "optimizer" in config else []
     optimizers = run.header.optimizers or named
-    if not optimizers:
-        return None, "the run does not say which optimizer it used"
-    names = " and ".join(str(settings.get("name")) for settings in optimizers)
-    settings = optimizers[0]
-    extras = [
-        name.replace("_", " ") for name in ("momentum", "weight_decay", "maximize") if settings.get(name)
-    ]
-    if names.lower() != "sgd":
-        return None, f"the run used {'Adam' if names == 'adam' else names}"
+    names = tuple(str(settings.get("name")) for settings in optimizers)
+    if [name.lower() for name in names] != ["sgd"]:
+        return None, OtherOptimizer(names)
+    [settings] = optimizers
+    extras = tuple(name for name in ("momentum", "weight_decay", "maximize") if settings.get(name))
     if extras or not isinstance(settings.get("lr"), int | float):
-        return None, f"the run used SGD with {' and '.join(extras) or 'several rates'}"
+        return None, OtherOptimizer(("SGD",), extras or ("lr",))
     return float(settings["lr"]), None

@@ -1,6 +1,5 @@
 """Backpropagation held against finite differences."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from netviz.maths.differences import H, central_difference
 from netviz.maths.losses import LOSSES, Loss
 from netviz.maths.network import Dense, Gradients, backward, forward
 from netviz.runfile.run import Run
-from netviz.words import counted
+from netviz.words import keyword
 
 TOLERANCE = 1e-5
 MOST_ROWS = 64
@@ -24,6 +23,8 @@ FEWEST = 10
 
 @dataclass(frozen=True)
 class LayerCheck:
+    """How one layer's derived gradients compare with the measured ones."""
+
     parameters: int
     checked: int
     kinks: int
@@ -41,6 +42,8 @@ class LayerCheck:
 
 @dataclass(frozen=True)
 class GradientCheck:
+    """The comparison for every layer, at one step."""
+
     step: int
     loss: Loss
     rows: int
@@ -50,26 +53,15 @@ class GradientCheck:
     def passed(self) -> bool:
         return all(check.passed for _, check in self.layers)
 
-    def lines(self) -> Iterator[str]:
-        width = max(len("layer"), *(len(name) for name, _ in self.layers))
-        yield f"Step {self.step:,}, {self.loss.title}, {counted(self.rows, 'example')}"
-        yield f"  {'layer':{width}}  parameters  backpropagation  finite differences  worst error"
-        for name, check in self.layers:
-            remarks = ["ok" if check.passed else "MISMATCH"]
-            if check.checked < check.parameters:
-                remarks.append(f"a random sample of {check.parameters:,}")
-            if check.kinks:
-                remarks.append(f"{check.kinks:,} passed over at a kink")
-            yield (
-                f"  {name:{width}}  {check.checked:10,}  {check.derived:15.8g}  {check.measured:18.8g}"
-                f"  {check.error:11.1e}  {', '.join(remarks)}"
-            )
-
 
 def gradcheck(run: Run, at: int | None = None, loss: str | None = None) -> GradientCheck:
     chain, known = chain_at(run, at), loss_of(run, loss)
-    if isinstance(known, str):
-        raise NetvizError(f"Cannot check the gradients of {run.path}: {known}.")
+    if known is None:
+        raise NetvizError(
+            f"Cannot check the gradients of {run.path}: its loss ({run.header.loss or 'not recorded'}) is "
+            "not one "
+            f"that netviz can derive. Name one with {keyword('loss')}."
+        )
     if chain.probe.targets is None:
         raise NetvizError(f"Cannot check the gradients of {run.path}: its probe has no targets.")
     rows = np.random.default_rng(0).permutation(len(chain.inputs))[:MOST_ROWS]

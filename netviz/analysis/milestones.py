@@ -1,4 +1,4 @@
-"""Exact events in a run. Each is a fact about what was recorded, and its detail says how far that goes."""
+"""Exact events in a run. Each is a fact about what was recorded."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -9,26 +9,76 @@ from itertools import groupby
 import numpy as np
 
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
-from netviz.analysis.curves import Chart, charts
-from netviz.analysis.verdict import TRAINING, has_nan, splits, wrong_parts
+from netviz.analysis.curves import Chart, Curve, charts
+from netviz.analysis.verdict import has_nan, splits, wrong_parts
 from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.network import forward
-from netviz.runfile.run import ProbeRecord, Run
+from netviz.runfile.run import Layer, ProbeRecord, Run
 
 MOST_BITS = 8
 """Of wider answers, only the first bit to come right is named."""
 
 
 @dataclass(frozen=True)
-class Milestone:
+class FirstNaN:
+    """The first NaN, in the weights or else in the loss."""
+
     step: int
-    text: str
-    """A short caption, without the step."""
+    in_weights: bool
+
+
+@dataclass(frozen=True)
+class BestHeldOut:
+    """The lowest held-out loss, where the last one is worse."""
+
+    step: int
+    chart: Chart
+    curve: Curve
+    value: float
+
+
+@dataclass(frozen=True)
+class AllRight:
+    """Some bits, or else the whole answer, are right in every example of one split."""
+
+    step: int
+    probe: ProbeRecord
+    held_out: bool
+    examples: int
+    evaluations: Array
+    """The steps at which that was checked."""
+    bits: tuple[int, ...] = ()
+    wrong_again: int | None = None
+
+
+@dataclass(frozen=True)
+class DeadUnits:
+    """ReLU units that give 0 for every example of the probe."""
+
+    step: int
+    probe: ProbeRecord
+    count: int
+    layer: Layer
+    unit: int
+    """One of them."""
+    alive_at: int | None
+    last_step: int
+    dead_at_last: int
+    units: int
+
+
+Event = FirstNaN | BestHeldOut | AllRight | DeadUnits
+
+
+@dataclass(frozen=True)
+class Milestone:
+    """All that happens at one step."""
+
+    step: int
+    events: list[Event]
     chart: str
     """The name of the chart on which it is marked."""
-    detail: str
-    """What was checked, in a sentence or two."""
 
 
 def milestones(run: Run) -> list[Milestone]:
@@ -39,32 +89,26 @@ def milestones(run: Run) -> list[Milestone]:
     snapshots = range(len(run.steps))
     # No optimizer brings a weight back from NaN, so the first is found by halving.
     healthy = bisect_left(snapshots, True, key=partial(has_nan, run)) if has_nan(run, -1) else len(snapshots)
-    found = [
-        *_first_nan(run, loss, healthy, home),
+    found: list[Event] = [
+        *_first_nan(run, loss, healthy),
         *(_answers(run, run.probe) if run.probe and run.probe.info.kind != "values" else ()),
         *(_best_held_out(loss) if loss else ()),
-        *_dead_units(run, healthy, home),
+        *_dead_units(run, healthy),
     ]
     found.sort(key=lambda event: event.step)
-    return [_merged(list(events)) for _, events in groupby(found, lambda event: event.step)]
+    groups = [list(events) for _, events in groupby(found, lambda event: event.step)]
+    return [Milestone(g[0].step, g, "accuracy" if isinstance(g[0], AllRight) else home) for g in groups]
 
 
-def _merged(events: list[Milestone]) -> Milestone:
-    text, detail = "; ".join(e.text for e in events), " ".join(dict.fromkeys(e.detail for e in events))
-    return Milestone(events[0].step, text, events[0].chart, detail)
-
-
-def _first_nan(run: Run, loss: Chart | None, healthy: int, home: str) -> Iterator[Milestone]:
-    series = [("loss", curve.steps, np.isnan(curve.values)) for curve in (loss.curves if loss else ())]
-    series.append(("weights", run.steps, np.arange(len(run.steps)) >= healthy))
-    firsts = [(int(steps[nan.argmax()]), place) for place, steps, nan in series if nan.any()]
+def _first_nan(run: Run, loss: Chart | None, healthy: int) -> Iterator[Event]:
+    series = [(False, curve.steps, np.isnan(curve.values)) for curve in (loss.curves if loss else ())]
+    series.append((True, run.steps, np.arange(len(run.steps)) >= healthy))
+    firsts = [(int(steps[nan.argmax()]), in_weights) for in_weights, steps, nan in series if nan.any()]
     if firsts:
-        step, place = min(firsts)
-        detail = "No loss or weight recorded before this step is NaN."
-        yield Milestone(step, f"first NaN, in the {place}", home, detail)
+        yield FirstNaN(*min(firsts))
 
 
-def _best_held_out(loss: Chart) -> Iterator[Milestone]:
+def _best_held_out(loss: Chart) -> Iterator[Event]:
     curve = next((curve for curve in loss.curves if curve.held_out), None)
     # Several values at one step are single batches, and the lowest of those is only the easiest batch.
     if curve is None or not np.diff(curve.steps).all():
@@ -72,41 +116,36 @@ def _best_held_out(loss: Chart) -> Iterator[Milestone]:
     values = np.where(np.isfinite(curve.values), curve.values, np.inf)
     best = int(values.argmin())
     if values[best] < values[-1]:  # a loss that is still falling has not had its best
-        text = f"best {curve.label or 'held-out'} {loss.name}, {values[best]:.4g}"
-        detail = f"The lowest of its {len(values):,} recorded values; the last is {curve.values[-1]:.4g}."
-        if curve.sample:
-            text += " on a sample"
-            detail += f" They are of {curve.sample}."
-        yield Milestone(int(curve.steps[best]), text, loss.name, detail)
+        yield BestHeldOut(int(curve.steps[best]), loss, curve, float(values[best]))
 
 
-def _answers(run: Run, probe: ProbeRecord) -> Iterator[Milestone]:
+def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
     """Whole answers for each split, and single bits for the first."""
-    for number, (split, rows) in enumerate(splits(probe).items()):
-        examples = f"{'sampled ' * bool(probe.info.population)}{split} {probe.info.noun}"
+    for number, (held_out, rows) in enumerate(splits(probe).items()):
         # A long run keeps the accuracy of every evaluation, but the outputs of only some.
-        accuracy = run.metrics.get("accuracy" if split == TRAINING else "val_accuracy")
+        accuracy = run.metrics.get("val_accuracy" if held_out else "accuracy")
         if accuracy and accuracy.source == "probe":
             steps, wrong = accuracy.steps, accuracy.values < 1
         else:
             steps, wrong = probe.steps, _failures(probe, rows).max(axis=1)
-        text, solved = f"all {rows.sum():,} {examples} right", _right_from(wrong)
+        solved, split = _right_from(wrong), (probe, held_out, int(rows.sum()))
         if solved < len(steps):
-            yield _lasting(steps, solved, text)
+            yield AllRight(int(steps[solved]), *split, steps)
         elif not wrong.all():
             first = int(wrong.argmin())
-            detail = f"Some are wrong again at step {steps[first + wrong[first:].argmax()]:,}."
-            yield Milestone(int(steps[first]), f"{text}, for a while", "accuracy", detail)
+            yield AllRight(int(steps[first]), *split, steps, (), int(steps[first + wrong[first:].argmax()]))
         if number == 0 and probe.info.kind == "bits" and probe.outputs.row_shape[-1] > 1:
             until = steps[solved] if solved < len(steps) else np.inf
-            yield from (event for event in _bits(probe, rows, examples) if event.step < until)
+            yield from (
+                AllRight(step, *split, probe.steps, bits) for step, bits in _bits(probe, rows) if step < until
+            )
 
 
-def _bits(probe: ProbeRecord, rows: Array, examples: str) -> Iterator[Milestone]:
+def _bits(probe: ProbeRecord, rows: Array) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Each step from which some bits stay right, with those bits."""
     starts = np.array([_right_from(bit) for bit in _failures(probe, rows).T])
     for start in sorted(set(starts[starts < len(probe.steps)]))[: None if len(starts) <= MOST_BITS else 1]:
-        named = _bit_names(probe, np.flatnonzero(starts == start))
-        yield _lasting(probe.steps, start, f"{named} right in all {examples}")
+        yield int(probe.steps[start]), tuple(np.flatnonzero(starts == start).tolist())
 
 
 def _failures(probe: ProbeRecord, rows: Array) -> Array:
@@ -120,22 +159,7 @@ def _right_from(wrong: Array) -> int:
     return int(np.flatnonzero(wrong).max(initial=-1)) + 1
 
 
-def _bit_names(probe: ProbeRecord, bits: Array) -> str:
-    names = probe.info.output_names
-    if len(bits) > 3:
-        return f"{len(bits):,} bits"
-    return ", ".join(names[bit] if names else f"bit {bit}" for bit in bits)
-
-
-def _lasting(steps: Array, first: int, text: str) -> Milestone:
-    count, before = len(steps) - first, f"; not so at step {steps[first - 1]:,}" if first else ""
-    if count == 1:
-        return Milestone(int(steps[first]), text, "accuracy", f"True at the last evaluation{before}.")
-    detail = f"True at all {count:,} stored evaluations from here to step {steps[-1]:,}{before}."
-    return Milestone(int(steps[first]), f"{text} from here on", "accuracy", detail)
-
-
-def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
+def _dead_units(run: Run, healthy: int) -> Iterator[Event]:
     """The units that start dead, and a snapshot at which one that ends dead has just died."""
     if not healthy or not any(layer.activation == "relu" for layer in run.layers):
         return
@@ -146,7 +170,7 @@ def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
         return
     layers = dense_layers(run)
     relus = [number for number, layer in enumerate(layers) if layer.activation == "relu"]
-    units = [(layers[n].title, unit) for n in relus for unit in range(chain.layers[n].W.shape[1])]
+    units = [(layers[n], unit) for n in relus for unit in range(chain.layers[n].W.shape[1])]
 
     @cache
     def dead(snapshot: int) -> Array:
@@ -154,18 +178,12 @@ def _dead_units(run: Run, healthy: int, home: str) -> Iterator[Milestone]:
             values = forward(layers_at(run, layers, snapshot)[: relus[-1] + 1], chain.inputs)
         return np.concatenate([values[n].z.max(axis=0) <= 0 for n in relus])
 
-    found, probed = {0: dead(0)}, "sample" if chain.probe.sample else "probe"
+    found = {0: dead(0)}
     if (dying := dead(last) & ~dead(0)).any():
         snapshot = bisect_left(range(last), True, key=lambda n: bool(dead(n)[dying].any()))
         found[snapshot] = dead(snapshot) & dying
     for snapshot, which in found.items():
         if count := int(dead(snapshot).sum()):
-            name, unit = units[which.argmax()]
-            subject = "a ReLU unit" if count == 1 else f"{count:,} ReLU units"
-            before = f", unlike at step {run.steps[snapshot - 1]:,}" if snapshot else ""
-            detail = (
-                f"{'Unit' if count == 1 else 'Among them, unit'} {unit} of '{name}' gives 0 for all "
-                f"{len(chain.inputs):,} probe examples{before}. At step {chain.step:,}, "
-                f"{dead(last).sum():,} of {len(units):,} do."
-            )
-            yield Milestone(int(run.steps[snapshot]), f"{subject} dead on the whole {probed}", home, detail)
+            alive_at, at_last = int(run.steps[snapshot - 1]) if snapshot else None, int(dead(last).sum())
+            step, (layer, unit) = int(run.steps[snapshot]), units[which.argmax()]
+            yield DeadUnits(step, chain.probe, count, layer, unit, alive_at, chain.step, at_last, len(units))

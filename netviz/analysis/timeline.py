@@ -12,7 +12,7 @@ SAMPLES = 200
 
 
 class Clock:
-    """Rounds a time down to a step at which something was recorded."""
+    """The steps at which something was recorded. It rounds a time down to one of them."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
         ticks = []
@@ -25,11 +25,6 @@ class Clock:
 
     def step(self, t: float) -> int:
         return int(self.ticks[max(0, latest(self.ticks, t))])
-
-
-def step_name(runs: Sequence[Run]) -> str:
-    """What an axis of steps counts."""
-    return "logs" if any(run.header.steps_are_logs for run in runs) else "step"
 
 
 def parameter_path(run: Run) -> tuple[Array, Array]:

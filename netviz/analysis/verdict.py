@@ -7,15 +7,15 @@ import numpy as np
 from netviz.analysis.curves import Chart, charts
 from netviz.arrays import Array
 from netviz.maths.scaling import unscaled
-from netviz.maths.scoring import IGNORED, parts_right
+from netviz.maths.scoring import IGNORED, answers, parts_right
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.runfile.series import STATISTICS
-
-TRAINING, HELD_OUT = "training", "held-out"
 
 
 @dataclass(frozen=True)
 class Count:
+    """So many right of so many."""
+
     right: int
     total: int
 
@@ -37,7 +37,7 @@ class LastValue:
     """The last value of a charted metric, as recorded."""
 
     chart: Chart
-    split: str
+    held_out: bool
     name: str
     source: str
     step: int
@@ -46,10 +46,12 @@ class LastValue:
 
 @dataclass(frozen=True)
 class Verdict:
+    """How a run ended."""
+
     readings: list[LastValue]
     """Without the probe's accuracies, which `scores` give as exact counts."""
-    scores: dict[str, Score]
-    """By split. Empty without a probe that has targets."""
+    scores: dict[bool, Score]
+    """By whether the rows are held out. Empty without a probe that has targets."""
     diverged: bool
     """The last weights hold NaN. A loss alone may be one bad batch."""
 
@@ -68,8 +70,8 @@ def verdict(run: Run) -> Verdict:
         for curve in chart.curves:
             name, metric = curve.name, run.metrics[curve.name]
             if not (scores and metric.source == "probe" and chart.shares):
-                split, step = HELD_OUT if curve.held_out else TRAINING, int(curve.steps[-1])
-                readings.append(LastValue(chart, split, name, metric.source, step, float(curve.values[-1])))
+                step, value = int(curve.steps[-1]), float(curve.values[-1])
+                readings.append(LastValue(chart, curve.held_out, name, metric.source, step, value))
     return Verdict(readings, scores, has_nan(run, -1))
 
 
@@ -80,8 +82,8 @@ def has_nan(run: Run, snapshot: int) -> bool:
     return bool(np.isnan(run.values[snapshot]).any() or np.isnan(means).any())
 
 
-def splits(probe: ProbeRecord) -> dict[str, Array]:
-    """The rows that can be marked, training first."""
+def splits(probe: ProbeRecord) -> dict[bool, Array]:
+    """The rows that can be marked, by whether they are held out."""
     if probe.targets is None:
         return {}
     marked = (
@@ -89,7 +91,7 @@ def splits(probe: ProbeRecord) -> dict[str, Array]:
         if probe.info.kind != "labels"
         else (probe.targets != IGNORED).any(axis=1)
     )
-    both = {TRAINING: ~probe.held_out, HELD_OUT: probe.held_out}
+    both = {False: ~probe.held_out, True: probe.held_out}
     return {split: rows & marked for split, rows in both.items() if (rows & marked).any()}
 
 
@@ -117,3 +119,30 @@ def errors(probe: ProbeRecord) -> Array:
     scaling = probe.info.target_scaling
     with np.errstate(invalid="ignore"):
         return np.asarray(unscaled(probe.outputs[-1], scaling) - unscaled(probe.targets, scaling))
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """An example that is still wrong at the end."""
+
+    row: int
+    part: int
+    """Its first wrong bit or label, or the value that is furthest off."""
+    expected: Array
+    given: Array
+
+
+def mistakes(probe: ProbeRecord, most: int) -> list[Mistake]:
+    """The first examples that are wrong at the end; for real values, those furthest off."""
+    if probe.targets is None:
+        return []
+    info, expected = probe.info, probe.targets
+    given = answers(info.kind, probe.outputs[-1], info.threshold)
+    if info.kind == "values":
+        misses = np.nan_to_num(np.abs(errors(probe)), nan=np.inf)
+        expected, given = unscaled(expected, info.target_scaling), unscaled(given, info.target_scaling)
+    else:
+        misses = wrong_parts(probe, probe.outputs[-1]).astype(float)
+    worst = misses.max(axis=1)
+    rows = np.argsort(-worst, kind="stable")[: min(most, np.count_nonzero(worst))]
+    return [Mistake(row, int(misses[row].argmax()), expected[row], given[row]) for row in rows.tolist()]

@@ -59,6 +59,8 @@ class WeightSurvey:
 
 
 class WeightReader:
+    """A run's parameters at any moment, read from disk one snapshot at a time."""
+
     def __init__(self, run: Run) -> None:
         self._steps, self._start = run.steps, run.values[0]
         self._values = lru_cache(maxsize=4)(run.values.__getitem__)

@@ -11,6 +11,7 @@ from netviz.arrays import Array, largest
 from netviz.errors import NetvizError
 from netviz.runfile.header import Edge
 from netviz.runfile.run import Layer, Parameter, Run
+from netviz.words import keyword
 
 WHOLE, SHOWN = 16, 12
 """By default a layer of up to WHOLE units is shown whole, and a wider one by SHOWN of them."""
@@ -25,6 +26,8 @@ def positions(parameter: Parameter) -> Array:
 
 @dataclass(frozen=True)
 class Matrix:
+    """A layer's weights as units × inputs × kernel."""
+
     index: Array
     """(stored units, stored inputs, kernel) positions in a snapshot."""
     units: Array
@@ -100,6 +103,8 @@ class DrawnLayer:
 
 @dataclass(frozen=True)
 class Lines:
+    """The lines between two drawn layers."""
+
     source: DrawnLayer
     target: DrawnLayer
     starts: Array
@@ -112,6 +117,8 @@ class Lines:
 
 
 class Wiring:
+    """The units and lines of one picture."""
+
     def __init__(
         self,
         run: Run,
@@ -158,7 +165,9 @@ class Wiring:
                 block.units = self._most(units, np.zeros(len(units)), max(1, block.total), room[n])
         count = sum(len(source.units) * len(target.units) for source, target, _ in joins)
         if count > MAX_LINES:
-            raise NetvizError(f"That is {count:,} lines and the limit is {MAX_LINES:,}. Lower --max-units.")
+            raise NetvizError(
+                f"That is {count:,} lines and the limit is {MAX_LINES:,}. Lower {keyword('max_units')}."
+            )
         self.lines = [self._lines(*join) for join in joins]
 
     def _own_units(

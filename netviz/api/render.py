@@ -1,66 +1,123 @@
-"""The public functions that turn runs into pictures."""
+"""The public functions that turn runs into films and stills."""
 
-import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Literal
 
 from matplotlib.figure import Figure
 
+from netviz.api.arguments import Names, Outputs, Runs, load_runs, options_among, output_paths
 from netviz.console import tell
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.training import TrainingScene
 from netviz.errors import NetvizError
-from netviz.film.outputs import FILMS, PathLike, Result, targets
+from netviz.film.outputs import FILMS, Result, targets
 from netviz.film.writing import write
-from netviz.options import FOLDER, Options, parse_options
-from netviz.runfile.loading import load
-from netviz.runfile.run import Run
-
-Runs = PathLike | Run | Iterable[PathLike | Run]
-Outputs = PathLike | Iterable[PathLike] | None
+from netviz.options import Edges, Nodes, Options, Pace, PaletteName, PanelChoice, ThemeName
+from netviz.words import keyword
 
 
-def render(runs: Runs, output: Outputs = None, **options: Any) -> Result:
+def render(
+    runs: Runs,
+    output: Outputs = None,
+    *,
+    main: PanelChoice | None = None,
+    panels: PanelChoice | Iterable[PanelChoice] | None = None,
+    metrics: Names | None = None,
+    at: int | str | Iterable[int | str] | None = None,
+    size: str | tuple[int, int] = Options.size,
+    fps: float = Options.fps,
+    duration: float = Options.duration,
+    theme: ThemeName = Options.theme,
+    palette: PaletteName = Options.palette,
+    background: str | None = None,
+    title: str | None = None,
+    color_limit: float | Literal["auto"] = Options.color_limit,
+    pace: Pace = Options.pace,
+    edges: Edges = Options.edges,
+    nodes: Nodes = Options.nodes,
+    max_units: int | None = None,
+    layers: Names | None = None,
+    captions: bool = Options.captions,
+    max_file_size: int | str | None = None,
+) -> Result:
     """Write a film or a still of a run, or of up to four side by side.
 
-    The extension of each `output` picks its format: .mp4, .gif, .png, .svg or .pdf. The default is
-    outputs/NAME.mp4 and outputs/NAME.gif. Keywords mirror the flags of `netviz render`.
+    Args:
+        runs: A path, a `Run`, or a list of them.
+        output: One or more files: .mp4, .gif, .png, .svg, .pdf, or frames such as "frames/%04d.png".
+            By default outputs/NAME.mp4 and outputs/NAME.gif.
+        main: The large panel: "network", "answers", "loss", "accuracy", any logged name, or a function
+            `draw(ax, run, step)` that draws on a matplotlib Axes.
+        panels: The small panels in order, chosen in the same way, or "none". By default those that suit.
+        metrics: Logged names to chart in place of loss and accuracy.
+        at: For stills, the steps to show side by side, such as `[0, 500, "last"]`.
+        size: Pixels, or "16:9", "4:3", "square", "portrait", "720p", "1080p" or "4k".
+        fps: Frames per second.
+        duration: The film's length in seconds.
+        theme: Dark or light.
+        palette: The colours of negative and positive values. "colorblind" is orange and blue.
+        background: The slide's own colour, such as "#0b1e3a". It picks the theme to suit.
+        title: In place of the recorded title.
+        color_limit: The value at the ends of the legend. 6 is plain sigmoid(value).
+        pace: "adaptive" spends the frames where the run changes.
+        edges: What lines and dots show.
+        nodes: "activations" draws each neuron's response over one or two inputs.
+        max_units: Units drawn per layer. By default 12 of any layer wider than 16.
+        layers: Patterns of the layers to draw, such as "encoder.*".
+        captions: Mark and caption milestones.
+        max_file_size: Reduce each film until it fits, such as "2MB".
     """
-    chosen, loaded = parse_options(**options), load_runs(runs)
-    wanted = targets(
-        output_paths(output, loaded, (".png",) if chosen.at else FILMS), [run.path for run in loaded]
-    )
-    if chosen.at and not all(target.is_still for target in wanted):
-        raise NetvizError("--at picks the moments of a still. Write a .png, .svg or .pdf, or leave it out.")
-    scenes: list[TrainingScene] = []
+    options, loaded = options_among(locals()), load_runs(runs)
+    paths = output_paths(output, loaded, (".png",) if options.at else FILMS)
+    wanted = targets(paths, [run.path for run in loaded])
+    if options.at and not all(target.is_still for target in wanted):
+        raise NetvizError(
+            f"{keyword('at')} picks the moments of a still. Write a .png, .svg or .pdf, or leave it out."
+        )
+    remarks = []
 
-    def build(options: Options) -> TrainingScene:
-        scenes[:] = [TrainingScene(loaded, options)]
-        return scenes[0]
+    def build(reduced: Options) -> TrainingScene:
+        scene = TrainingScene(loaded, reduced)
+        remarks.append(scene.left_out)
+        return scene
 
-    result = write(build, wanted, chosen)
-    tell(scenes[0].left_out)
+    result = write(build, wanted, options)
+    tell(remarks[0])
     return result
 
 
-def figure(runs: Runs, **options: Any) -> Figure:
-    """The matplotlib Figure of the last moment, or of the steps in `at`, to edit and save."""
-    chosen = parse_options(**options)
+def figure(
+    runs: Runs,
+    *,
+    main: PanelChoice | None = None,
+    panels: PanelChoice | Iterable[PanelChoice] | None = None,
+    metrics: Names | None = None,
+    at: int | str | Iterable[int | str] | None = None,
+    size: str | tuple[int, int] = Options.size,
+    fps: float = Options.fps,
+    duration: float = Options.duration,
+    theme: ThemeName = Options.theme,
+    palette: PaletteName = Options.palette,
+    background: str | None = None,
+    title: str | None = None,
+    color_limit: float | Literal["auto"] = Options.color_limit,
+    pace: Pace = Options.pace,
+    edges: Edges = Options.edges,
+    nodes: Nodes = Options.nodes,
+    max_units: int | None = None,
+    layers: Names | None = None,
+    captions: bool = Options.captions,
+    max_file_size: int | str | None = None,
+) -> Figure:
+    """The matplotlib Figure of the last moment, or of the steps in `at`, to edit and save.
+
+    `main`, `panels`, `metrics`, `size`, `theme`, `palette`, `background`, `title`, `color_limit`, `edges`,
+    `nodes`, `max_units`, `layers` and `captions` are as for `render`. So that one set of keywords serves
+    both, `fps`, `duration`, `pace` and `max_file_size` are taken too, and change nothing here.
+    """
+    options = options_among(locals())
     with own_settings():
-        scene = TrainingScene(load_runs(runs), chosen)
+        scene = TrainingScene(load_runs(runs), options)
         scene.show(scene.end)
     tell(scene.left_out)
     return scene.canvas.figure
-
-
-def load_runs(runs: Runs) -> list[Run]:
-    given = [runs] if isinstance(runs, str | os.PathLike | Run) else list(runs)
-    if not given:
-        raise NetvizError("There is no run to draw: the list is empty.")
-    return [run if isinstance(run, Run) else load(run) for run in given]
-
-
-def output_paths(output: Outputs, runs: list[Run], suffixes: Iterable[str]) -> list[PathLike]:
-    """What the user named, or else files in outputs/ that are named after the runs."""
-    given = [output] if isinstance(output, str | os.PathLike) else list(output or ())
-    return given or [FOLDER / ("-vs-".join(run.path.stem for run in runs) + suffix) for suffix in suffixes]

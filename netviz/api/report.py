@@ -1,22 +1,26 @@
 """The public function that turns runs into documents."""
 
 import os
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from netviz.api.render import Outputs, Runs, load_runs, output_paths
+from netviz.api.arguments import Names, Outputs, Runs, load_runs, options_among, output_paths
+from netviz.cli.shell import report_commands
 from netviz.errors import NetvizError
 from netviz.files import atomic_write, naming_errors, numbered
 from netviz.film.outputs import FILMS, Result, WrittenFile, targets
-from netviz.options import parse_options
+from netviz.options import Edges, Nodes, Options, Pace, PaletteName, PanelChoice, ThemeName
 
 PAGE, DECK = ".html", ".pptx"
 
 
 @dataclass(frozen=True)
 class Replacement(WrittenFile):
+    """A written file that took the place of an earlier one."""
+
     old: Path | None = None
     """Where the file of the same name went."""
 
@@ -24,18 +28,42 @@ class Replacement(WrittenFile):
         return super().__str__() + (f"; the earlier deck is now {self.old}" if self.old else "")
 
 
-def report(runs: Runs, output: Outputs = None, **options: Any) -> Result:
+def report(
+    runs: Runs,
+    output: Outputs = None,
+    *,
+    main: PanelChoice | None = None,
+    panels: PanelChoice | Iterable[PanelChoice] | None = None,
+    metrics: Names | None = None,
+    at: int | str | Iterable[int | str] | None = None,
+    size: str | tuple[int, int] = Options.size,
+    fps: float = Options.fps,
+    duration: float = Options.duration,
+    theme: ThemeName = Options.theme,
+    palette: PaletteName = Options.palette,
+    background: str | None = None,
+    title: str | None = None,
+    color_limit: float | Literal["auto"] = Options.color_limit,
+    pace: Pace = Options.pace,
+    edges: Edges = Options.edges,
+    nodes: Nodes = Options.nodes,
+    max_units: int | None = None,
+    layers: Names | None = None,
+    captions: bool = Options.captions,
+) -> Result:
     """Write an HTML report or a PowerPoint deck of a run, or of up to four compared.
 
-    The extension of each `output` picks its format: .html or .pptx. Beside an .html, a .mp4 or .gif
-    keeps its film, from the same pass. The default is outputs/NAME.html. An existing deck is moved aside.
-    Keywords mirror the flags of `netviz report`.
+    Args:
+        runs: A path, a `Run`, or a list of them.
+        output: One or more files: .html or .pptx, by default outputs/NAME.html. An existing deck is moved
+            aside. Beside an .html, a .mp4 or .gif keeps its film, from the same pass.
+        at: The steps of "early against late". A single one is set against the last.
+
+    The film is made with `main`, `panels`, `metrics`, `size`, `fps`, `duration`, `theme`, `palette`,
+    `background`, `title`, `color_limit`, `pace`, `edges`, `nodes`, `max_units`, `layers` and `captions`,
+    as for `render`.
     """
-    chosen, loaded = parse_options(**options), load_runs(runs)
-    if chosen.max_file_size is not None:
-        raise NetvizError(
-            "max_file_size is for render. A smaller size, fps or duration makes a smaller report."
-        )
+    chosen, loaded = options_among(locals()), load_runs(runs)
     wanted = targets(output_paths(output, loaded, [PAGE]), [run.path for run in loaded], (PAGE, DECK, *FILMS))
     films = [target for target in wanted if target.suffix in FILMS]
     suffixes = {target.suffix for target in wanted}
@@ -51,17 +79,17 @@ def report(runs: Runs, output: Outputs = None, **options: Any) -> Result:
         if PAGE in suffixes:
             from netviz.reports.page import page
 
-            contents[PAGE], filmed = page(loaded, chosen, films)
+            contents[PAGE], filmed = page(loaded, chosen, report_commands(loaded, chosen, PAGE), films)
             written = {item.path: item for item in filmed}
         if DECK in suffixes:
             from netviz.reports.deck import deck
 
-            contents[DECK] = deck(loaded, chosen)
+            contents[DECK] = deck(loaded, chosen, report_commands(loaded, chosen, DECK))
         for target, draft in drafts.items():
             with naming_errors(target.path):
-                size = draft.write_bytes(contents[target.suffix])
+                length = draft.write_bytes(contents[target.suffix])
                 old = _move_aside(target.path) if target.suffix == DECK else None
-            written[target.path] = Replacement(target.path, size, old=old)
+            written[target.path] = Replacement(target.path, length, old=old)
     return Result(tuple(written[target.path] for target in wanted))
 
 

@@ -17,7 +17,7 @@ def info(run: str, as_json: bool) -> None:
     Example:
       netviz info run.npz
     """
-    from netviz.analysis.summary import summary, summary_text
+    from netviz.cli.summary import summary, summary_text
 
     loaded = netviz.load(run)
     click.echo(json.dumps(summary(loaded), indent=2) if as_json else summary_text(loaded))

@@ -12,15 +12,22 @@ from netviz.cli.info import info
 from netviz.cli.record import record
 from netviz.cli.render import render
 from netviz.cli.report import report
+from netviz.cli.shell import as_flag
 from netviz.errors import NetvizError
+from netviz.words import spelling
 
 
 class Commands(click.Group):
+    """The commands, under which options are named as flags and the user's errors need no traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
+        token = spelling.set(as_flag)
         try:
             return super().invoke(ctx)
         except NetvizError as error:
             raise click.ClickException(str(error)) from error
+        finally:
+            spelling.reset(token)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from netviz.cli.shell import record_command
 from netviz.tasks.options import ACTIVATIONS, BITS, MOST_BITS, OPTIMIZERS, TASKS, RecordOptions
 from netviz.words import file_size
 
@@ -70,7 +71,9 @@ def record(output: Path, overwrite: bool, **settings: Any) -> None:
     from netviz.tasks.record import record_task
 
     output = output.expanduser()
-    finished = record_task(options, output, overwrite=overwrite, say=click.echo)
+    finished = record_task(
+        options, output, command=record_command(options), overwrite=overwrite, say=click.echo
+    )
     click.echo(f"Wrote {output} ({file_size(output.stat().st_size)})")
     if not finished:
         raise SystemExit(INTERRUPTED)

@@ -8,6 +8,7 @@ from math import sqrt
 from typing import Any, Literal, TypeVar
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.figure import Figure
@@ -17,6 +18,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import Affine2D
 from numpy.typing import ArrayLike
 
+from netviz.arrays import Array
 from netviz.drawing.artists.label import Label
 from netviz.drawing.fonts import advance, font
 from netviz.drawing.geometry import Rect
@@ -36,6 +38,8 @@ def own_settings() -> AbstractContextManager[None]:
 
 
 class NotebookFigure(Figure):
+    """A Figure that shows itself in a notebook."""
+
     def _repr_mimebundle_(self, **_: object) -> dict[str, bytes]:
         """A notebook shows a plain Figure only if pyplot is in use and it has Axes."""
         with own_settings():
@@ -44,7 +48,7 @@ class NotebookFigure(Figure):
 
 
 class Canvas:
-    """Other shapes than 16:9 have the same area. One unit is one point of the Figure."""
+    """A Figure in slide pixels. Other shapes than 16:9 have the same area, and one unit is one point."""
 
     def __init__(self, size: tuple[int, int], theme: Theme) -> None:
         self.size, self.theme = size, theme
@@ -54,13 +58,17 @@ class Canvas:
         # The crumb keeps rounding from losing a row of pixels.
         inches = ((size[0] + 1e-9) / dpi, (size[1] + 1e-9) / dpi)
         self.figure = NotebookFigure(inches, dpi=dpi, facecolor=theme.background)
-        FigureCanvasAgg(self.figure)
+        self._agg = FigureCanvasAgg(self.figure)
         flip = Affine2D().scale(1 / self.rect.width, -1 / self.rect.height).translate(0, 1)
         self.transform = flip + self.figure.transFigure
         self.changing: list[Artist] = []
         """What the frame loop draws anew, in order, over everything else."""
         self.inks = {theme.text, theme.muted}
         """The flat colours in use, from which a GIF's palette is built."""
+        self.ramps: dict[str, Array] = {}
+        """The colour scales in use, for the same."""
+        self.free_areas: list[Rect] = []
+        """Where any colour may turn up, as in a photograph."""
         self._ruler = RendererAgg(1, 1, dpi)
 
     def add(self, artist: A, *, changing: bool = False) -> A:
@@ -70,6 +78,13 @@ class Canvas:
         if changing:
             self.changing.append(artist)
         return artist
+
+    def png(self) -> bytes:
+        import imageio.v3 as iio  # films do without it
+
+        self._agg.draw()
+        pixels, dpi = np.asarray(self._agg.buffer_rgba())[..., :3], self.figure.dpi
+        return iio.imwrite("<bytes>", pixels, extension=".png", plugin="pillow", dpi=(dpi, dpi))
 
     def ink(self, colour: str | None) -> str:
         """Note a colour as used; None is the colour of secondary text."""
@@ -117,14 +132,17 @@ class Canvas:
 
     def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
         """The first wording that fits, or else the last one cut short with an ellipsis."""
-        text = ""
+        text, needed = "", 0.0
         for text in map(one_line, wordings):
             if (needed := self.measure(text[:400], size, bold=bold)) <= width:
                 return text
+        if not text:
+            return text
         text = text[: int(min(len(text), 400) * width / needed) + 2]
         while text and self.measure(text + "…", size, bold=bold) > width:
             text = text[:-1]
-        return text.rstrip() + "…"
+        # Half a number would be a wrong one.
+        return re.sub(r"\s+[−\d.,]*$", "", text) + "…"
 
     def line(
         self,

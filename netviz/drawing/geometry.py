@@ -7,6 +7,8 @@ from itertools import accumulate
 
 @dataclass(frozen=True)
 class Rect:
+    """A rectangle in slide pixels."""
+
     left: float
     top: float
     right: float

@@ -1,94 +1,82 @@
 """The top of a picture: its title, step counter and caption."""
 
-import re
+from bisect import bisect_right
 from collections.abc import Sequence
 
-from netviz.analysis.comparison import widths
-from netviz.analysis.milestones import Milestone
 from netviz.drawing.canvas import NORMAL, TITLE, Canvas
 from netviz.drawing.geometry import Rect
+from netviz.drawing.scene import SceneSpec
 from netviz.runfile.run import Run
-from netviz.words import counted
+from netviz.wording.curves import step_counter
+from netviz.wording.milestones import marked_caption
+from netviz.wording.runs import default_title, description, label_parts
+from netviz.words import tr
 
 HEIGHT, SUBTITLE = 76, 17
-_SPELLINGS = {"relu": "ReLU", "leaky_relu": "leaky ReLU", "gelu": "GELU", "silu": "SiLU", "elu": "ELU"}
 COUNTER = 26
 
 
 def draw_header(
-    canvas: Canvas, rect: Rect, title: str, subtitle: str, taken: tuple[float, float] = (0, 0)
+    canvas: Canvas, rect: Rect, title: str, subtitle: Sequence[str], taken: tuple[float, float] = (0, 0)
 ) -> None:
     """`taken` is the width that other things need at the right of each of the two lines."""
     width = rect.width - taken[0]
     sizes = (TITLE, 26, 22)
     size = next((s for s in sizes if canvas.measure(title[:200], s, bold=True) <= width), sizes[-1])
     canvas.text(rect.left, rect.top + 18, title, size, canvas.theme.text, bold=True, width=width)
-    canvas.text(
-        rect.left, rect.top + 53, clauses(canvas, subtitle, rect.width - taken[1], SUBTITLE), SUBTITLE
-    )
+    fitted = canvas.fit(leading(subtitle), rect.width - taken[1], SUBTITLE)
+    canvas.text(rect.left, rect.top + 53, fitted, SUBTITLE)
 
 
-def clauses(canvas: Canvas, text: str, width: float, size: float, *, bold: bool = False) -> str:
-    """As many whole clauses as fit, so that no number is cut in two."""
-    ends = [match.start() for match in re.finditer("[,;] ", text)]
-    return canvas.fit([text, *(text[:end] for end in reversed(ends))], width, size, bold=bold)
+def leading(parts: Sequence[str]) -> list[str]:
+    """The parts joined, then ever fewer of the first, for `Canvas.fit`."""
+    return [", ".join(parts[:count]) for count in range(len(parts), 0, -1)]
 
 
-def default_title(runs: Sequence[Run]) -> str:
-    titles = {run.header.title for run in runs}
-    return (titles.pop() if len(titles) == 1 else None) or (
-        "A network learning" if len(runs) == 1 else "Runs compared"
-    )
-
-
-def describe(run: Run) -> str:
-    """For example "8 → 8 → 5, sigmoid, 117 parameters"."""
-    chain = widths(run)
-    whole = chain and len(chain) <= 7 and not run.header.omitted_layers
-    shape = " → ".join(f"{width:,}" for width in chain or ()) if whole else counted(run.layer_count, "layer")
-    activations = list(dict.fromkeys(layer.activation for layer in run.layers if layer.activation))
-    named = " and ".join(_SPELLINGS.get(name, name.replace("_", " ")) for name in activations[:2])
-    count = run.header.parameter_count or run.values.row_shape[0]
-    return ", ".join(filter(None, [shape, named * (len(activations) <= 2), counted(count, "parameter")]))
+def draw_run_key(canvas: Canvas, rect: Rect, runs: Sequence[Run]) -> None:
+    """Each run's label in its colour, along the line of the subtitle."""
+    x = rect.left
+    for parts, colour in zip(label_parts(runs), canvas.theme.series, strict=False):
+        text = canvas.fit(leading(parts), rect.width / len(runs) - 24, SUBTITLE, bold=True)
+        canvas.text(x, rect.top + 53, text, SUBTITLE, colour, bold=True)
+        x += canvas.measure(text, SUBTITLE, bold=True) + 24
 
 
 class Banner:
-    def __init__(
-        self,
-        canvas: Canvas,
-        rect: Rect,
-        runs: Sequence[Run],
-        title: str | None,
-        milestones: Sequence[Milestone],
-        last_step: int | None,
-    ) -> None:
-        """Without a `last_step` there is no counter."""
-        descriptions, white = set(map(describe, runs)), canvas.theme.text
-        subtitle = descriptions.pop() if len(descriptions) == 1 else f"{len(runs)} runs"
+    """The header of a training scene, with the step counter and the caption of the latest milestone."""
+
+    def __init__(self, canvas: Canvas, rect: Rect, spec: SceneSpec, *, run_key: bool) -> None:
+        """With `run_key`, it names compared runs in place of the subtitle."""
+        runs, white, self._clock = spec.runs, canvas.theme.text, spec.clock
+        subtitle = description(runs[0])
+        if any(description(run) != subtitle for run in runs[1:]):
+            subtitle = [tr("{n} runs", n=len(runs))]
         if any(run.header.steps_are_logs for run in runs):
-            subtitle += "; a step is a log call"
+            subtitle.append(tr("a step is a log call"))
         own_line = rect.height > HEIGHT + 1
-        beside = max(0.55 * rect.width, rect.width - canvas.measure(subtitle, SUBTITLE) - 30)
-        room = rect.width if own_line else beside
-        self._steps = [milestone.step for milestone in milestones]
-        self._captions = [
-            "",
-            *(clauses(canvas, f"▼ step {m.step:,}: {m.text}", room, NORMAL) for m in milestones),
-        ]
-        every_letter = "".join(self._captions)
+        beside = max(0.55 * rect.width, rect.width - canvas.measure(", ".join(subtitle), SUBTITLE) - 30)
+        self._steps, self._captions = [milestone.step for milestone in spec.milestones], [""]
+        for milestone in spec.milestones:
+            wordings = (marked_caption(milestone, count) for count in range(len(milestone.events), 0, -1))
+            self._captions.append(canvas.fit(wordings, rect.width if own_line else beside, NORMAL))
+        every_letter, last = "".join(self._captions), step_counter(spec.clock.last)
         self._caption = canvas.text(
             rect.right, rect.bottom - 23, every_letter, NORMAL, white, "right", changing=True
         )
         self._counter = canvas.text(
-            rect.right, rect.top + 19, "", COUNTER, white, "right", mono=True, changing=True
+            rect.right, rect.top + 19, last, COUNTER, white, "right", mono=True, changing=True
         )
-        self._counter.set_visible(last_step is not None)
+        self._counter.set_visible(not spec.moments)
         taken = (
-            0 if last_step is None else canvas.measure(f"step {last_step:,}", COUNTER, mono=True) + 24,
+            0 if spec.moments else canvas.measure(last, COUNTER, mono=True) + 24,
             0 if own_line else max(canvas.measure(caption, NORMAL) for caption in self._captions) + 20,
         )
-        draw_header(canvas, rect, default_title(runs) if title is None else title, subtitle, taken)
+        title = default_title(runs) if spec.options.title is None else spec.options.title
+        draw_header(canvas, rect, title, [] if run_key else subtitle, taken)
+        if run_key:
+            draw_run_key(canvas, rect, runs)
 
     def show(self, t: float) -> None:
-        self._counter.set_text(f"step {t:,}")
-        self._caption.set_text(self._captions[sum(step <= t for step in self._steps)])
+        step = self._clock.step(t)
+        self._counter.set_text(step_counter(step))
+        self._caption.set_text(self._captions[bisect_right(self._steps, step)])

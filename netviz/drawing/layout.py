@@ -6,50 +6,81 @@ from math import ceil
 
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import HEIGHT
+from netviz.drawing.scene import Panel
 from netviz.errors import NetvizError
+from netviz.words import counted, keyword
 
-SIDE = 420
-LEAST_PANEL = 116
+SIDE, COLUMN, BAND = 420, 290, 270
+"""The width of the panels beside the main one and of those beneath it, and the height of a band."""
+
+
+class NoRoomError(NetvizError):
+    """The panels do not fit the picture's shape."""
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The rectangles of a training scene."""
+
     header: Rect
-    networks: Rect
-    """With their legend."""
     panels: list[Rect]
+    """The main one first."""
 
 
-def lay_out(page: Rect, shares: Sequence[float], *, beneath: bool = False) -> Layout:
-    """Panels of these relative heights go to the right on a wide page, and otherwise beneath."""
+def lay_out(page: Rect, panels: Sequence[Panel], *, beneath: bool = False) -> Layout:
+    """The first panel is the main one. The others go to its right on a wide page, and otherwise beneath.
+
+    One that is too wide for a column there gets a band across the bottom.
+    """
     page = page.inset(44, 20, 44, 14)
     top = HEIGHT + 24 * (page.width < 900)  # a narrow page gives captions a line of their own
     header, body = page.inset(bottom=page.height - top), page.inset(top=top)
-    if not shares:
-        return Layout(header, body, [])
-    if page.width > 1.2 * page.height and not beneath:
-        width = min(SIDE, 0.38 * body.width)
-        side = body.inset(left=body.width - width, top=4)
-        side = side.inset(bottom=max(0, side.height - 440 * sum(shares)))
-        networks, panels = body.inset(right=width + 44), side.rows(shares, 14)
-    else:
-        across = min(len(shares), max(1, int(body.width // 290)))
-        # The last panel has a column of its own, and the others share the rest.
-        down = ceil((len(shares) - 1) / (across - 1)) if across > 1 else len(shares)
-        height = min(0.48 * body.height, max(170 * down, 150 * max(shares) + 30))
-        columns = body.inset(top=body.height - height).columns([1] * across, 40)
-        stacks = [len(shares)] if across == 1 else [*_shared(len(shares) - 1, across - 1), 1]
-        networks = body.inset(bottom=height + 16)
-        panels = [
-            cell for column, n in zip(columns, stacks, strict=True) for cell in column.rows([1] * n, 12)
-        ]
-    if min(panel.height for panel in panels) < LEAST_PANEL:
-        raise NetvizError(f"{len(shares)} panels do not fit this shape. Choose fewer with --metrics.")
-    return Layout(header, networks, panels)
+    landscape, side = page.width > 1.2 * page.height, min(SIDE, 0.38 * body.width)
+    wide = [panel for panel in panels[1:] if panel.least[0] > (side if landscape and not beneath else COLUMN)]
+    small = [panel for panel in panels[1:] if panel not in wide]
+    beside = landscape and bool(wide or not beneath)
+    main, rects = body, {}
+
+    def cut_bands(area: Rect, bands: Sequence[Panel]) -> Rect:
+        for panel in reversed(bands):
+            height = max(panel.least[1], min(BAND, 0.4 * body.height))
+            area, rects[panel] = area.inset(bottom=height + 16), area.inset(top=area.height - height)
+        return area
+
+    main_width = body.width - side - 44 if beside and small else body.width
+    main = cut_bands(main, [panel for panel in wide if panel.least[0] > main_width])
+    if small:
+        shares = [panel.share for panel in small]
+        main, cells = _beside(main, shares, side) if beside else _beneath(main, shares)
+        rects.update(zip(small, cells, strict=True))
+    rects[panels[0]] = cut_bands(main, [panel for panel in wide if panel not in rects])
+    if any(rects[p].width < p.least[0] or rects[p].height < p.least[1] for p in panels):
+        raise NoRoomError(
+            f"{counted(len(panels), 'panel')} will not fit this shape. Choose fewer with {keyword('panels')} "
+            f"or {keyword('metrics')}, or another {keyword('size')}."
+        )
+    return Layout(header, [rects[panel] for panel in panels])
+
+
+def _beside(body: Rect, shares: Sequence[float], width: float) -> tuple[Rect, list[Rect]]:
+    side = body.inset(left=body.width - width, top=4)
+    side = side.inset(bottom=max(0, side.height - 440 * sum(shares)))
+    return body.inset(right=width + 44), side.rows(shares, 14)
+
+
+def _beneath(body: Rect, shares: Sequence[float]) -> tuple[Rect, list[Rect]]:
+    across = min(len(shares), max(1, int(body.width // COLUMN)))
+    # The last panel has a column of its own, and the others share the rest.
+    down = ceil((len(shares) - 1) / (across - 1)) if across > 1 else len(shares)
+    height = min(0.48 * body.height, max(170 * down, 150 * max(shares) + 30))
+    columns = body.inset(top=body.height - height).columns([1] * across, 40)
+    stacks = [len(shares)] if across == 1 else [*_shared(len(shares) - 1, across - 1), 1]
+    cells = [cell for column, n in zip(columns, stacks, strict=True) for cell in column.rows([1] * n, 12)]
+    return body.inset(bottom=height + 16), cells
 
 
 def grid(rect: Rect, count: int, *, in_a_row: bool = False) -> list[Rect]:
-    """Cells for `count` networks, as near to a network's own shape as they can be."""
+    """Cells for `count` pictures, as near to a network's shape as they can be."""
 
     def size(across: int) -> float:
         return min(rect.width / across / (1 if in_a_row else 1.25), rect.height / ceil(count / across))

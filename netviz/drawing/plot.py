@@ -18,6 +18,8 @@ GUTTER, FOOT = 56, 24
 
 @dataclass(frozen=True)
 class Axis:
+    """A fixed range of values, linear or logarithmic."""
+
     low: float
     high: float
     log: bool = False
@@ -68,6 +70,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Plot:
+    """A rectangle with its two axes."""
+
     rect: Rect
     across: Axis
     up: Axis

@@ -13,6 +13,9 @@ PLAIN_LIMIT = 6.0
 REACH = 4.0
 """Levels run on to this many limits, because width keeps growing after colour saturates."""
 NAN = 254
+LEGEND_STEPS = 65
+# Thinned-out line colours: (share of the positive colour, steps toward the background).
+LINE_TINTS = ((0, 14), (1, 14), (0.12, 7), (0.88, 7), (0.25, 6), (0.75, 6), (0.37, 5), (0.63, 5))
 
 # A level is twice a magnitude plus a sign bit, so the larger value always has the larger level.
 # Magnitudes are spaced by their square root: finest near zero, where colour changes fastest.
@@ -42,6 +45,12 @@ def colours(theme: Theme) -> Array:
     table = theme.signed(_SIGMOID)
     table[NAN:] = rgba(theme.broken)
     return table
+
+
+def weight_ramp(theme: Theme) -> Array:
+    """The colours that a GIF needs for the legend, and for weak lines."""
+    tints = (theme.tints(theme.signed(share), steps + 1)[:-1] for share, steps in LINE_TINTS)
+    return np.concatenate([theme.signed(np.linspace(0, 1, LEGEND_STEPS)), *tints])
 
 
 def heat(theme: Theme) -> Array:

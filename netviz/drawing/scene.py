@@ -1,19 +1,29 @@
-"""What the frame loop needs from a picture."""
+"""What the frame loop needs from a picture, and what a training scene needs from its panels."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
+from netviz.analysis.milestones import Milestone
+from netviz.analysis.timeline import Clock
 from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.options import Options
+from netviz.runfile.run import Run
 
 
-class Panel(Protocol):
-    """Builds its artists once, adding those that change with `changing=True`."""
+class Animated(Protocol):
+    """Something whose artists are built once, with `changing=True` for those that change."""
 
     def show(self, t: float) -> None:
         """Restyle the changing artists. The result depends on nothing but `t`."""
 
 
-class Scene(Panel, Protocol):
+class Scene(Animated, Protocol):
+    """A whole picture in time."""
+
     canvas: Canvas
 
     @property
@@ -22,3 +32,44 @@ class Scene(Panel, Protocol):
 
     def timeline(self) -> tuple[Array, Array]:
         """Rising times from the first to the last, and how much has happened by each of them."""
+
+
+@dataclass(frozen=True)
+class SceneSpec:
+    """What a training scene is to show."""
+
+    runs: Sequence[Run]
+    options: Options
+    clock: Clock
+    moments: Sequence[int] = ()
+    """Steps that stand side by side. Without them, the picture follows the film."""
+    milestones: Sequence[Milestone] = ()
+
+    @property
+    def views(self) -> list[tuple[int, int | None]]:
+        """Each run's number, with each step at which it is held."""
+        held: Sequence[int | None] = self.moments or [None]
+        return [(number, step) for number in range(len(self.runs)) for step in held]
+
+
+class Panel(ABC):
+    """One part of a training scene. Making one draws nothing, and raises if a run lacks what it shows."""
+
+    share = 1.0
+    """Its height beside that of a chart."""
+    least = (200.0, 116.0)
+    """The smallest width and height in which it can be read."""
+    names_runs = False
+    """It says which of several runs is which."""
+
+    @abstractmethod
+    def build(self, canvas: Canvas, rect: Rect) -> None:
+        """Add its artists, once."""
+
+    @abstractmethod
+    def show(self, t: float) -> None:
+        """As `Animated.show`."""
+
+    def paths(self) -> list[tuple[Array, Array]]:
+        """Steps and positions of what moves in it, where the film should slow down for that."""
+        return []

@@ -16,6 +16,8 @@ GREY = 20
 
 @dataclass(frozen=True)
 class Theme:
+    """The colours of a picture, by their roles."""
+
     background: str
     faint: str
     """Grid lines and empty cells."""
@@ -46,6 +48,10 @@ class Theme:
         share = np.asarray(share, float)
         sides = (mix(grey, colour, np.abs(2 * share - 1)) for colour in (self.negative, self.positive))
         return np.where((share < 0.5)[..., None], *sides)
+
+    def tints(self, colour: str | Array, steps: int) -> Array:
+        """RGBA bytes in even steps from next to the background up to `colour`."""
+        return mix(self.background, colour, np.arange(1, steps + 1) / steps)
 
     def tint(self, colour: str, share: float) -> str:
         """`colour` thinned toward the background."""

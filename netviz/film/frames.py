@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import astuple
 from itertools import cycle
 from pathlib import Path
 from typing import Protocol
@@ -11,12 +12,13 @@ from typing import Protocol
 import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
 
-from netviz.arrays import Array
+from netviz.arrays import Array, spread
 from netviz.console import progress
 from netviz.drawing.artists.pixels import screen
 from netviz.drawing.scene import Scene
 from netviz.files import naming_errors
 
+SAMPLED_FRAMES = 5
 AHEAD = 3
 """Frames that drawing may run ahead of encoding. Memory does not grow with the film."""
 
@@ -24,6 +26,8 @@ Jobs = dict[Path, Future[None]]
 
 
 class Encoder(Protocol):
+    """Something that turns frames into a file."""
+
     def add(self, frame: Array, count: int) -> None:
         """Show (height, width) RGBA words for `count` frames. The array is reused afterwards."""
 
@@ -76,3 +80,15 @@ def _wait(jobs: Jobs) -> None:
     for path, job in jobs.items():
         with naming_errors(path):
             job.result()
+
+
+def free_pixels(scene: Scene) -> Array:
+    """RGBA words, from a few frames, of the areas whose colours are not the theme's."""
+    canvas, found = scene.canvas, [np.zeros(0, "<u4")]
+    if canvas.free_areas:
+        times = scene.timeline()[0]
+        for frame in frames(scene, times[spread(len(times), SAMPLED_FRAMES)]):
+            for area in canvas.free_areas:
+                left, top, right, bottom = (round(edge * canvas.zoom) for edge in astuple(area))
+                found.append(frame[top:bottom:2, left:right:2].flatten())
+    return np.concatenate(found)

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import av
 import numpy as np
+from PIL import Image
 
 from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
-from netviz.drawing.theme import mix, rgba
+from netviz.drawing.theme import rgba
 
-LEGEND_STEPS = 65
-# Thinned-out line colours: (share of the positive colour, steps toward the background).
-LINE_TINTS = ((0, 14), (1, 14), (0.12, 7), (0.88, 7), (0.25, 6), (0.75, 6), (0.37, 5), (0.63, 5))
+SHADES_OF_INK = 8
 TOLERANCE = 16
 """How far, of 255 in any channel, a pixel may lag its true colour before the last frame."""
 SHORTEST = 2
@@ -21,21 +20,20 @@ SHORTEST = 2
 
 
 class Palette:
+    """A GIF's 256 colours, built from the theme so that the legend has no bands and nothing flickers."""
+
     CLEAR, BACKGROUND = 0, 1
 
-    def __init__(self, canvas: Canvas) -> None:
+    def __init__(self, canvas: Canvas, free_pixels: Array) -> None:
+        """`free_pixels` are RGBA words from images and the like, which get the colours that can be spared."""
         theme = canvas.theme
-
-        def tints(colour: str | Array, steps: int) -> Array:
-            return mix(theme.background, colour, np.arange(1, steps + 1) / steps)
-
-        parts = [
-            np.array([[0, 0, 0, 0], rgba(theme.background), rgba(theme.faint)], np.uint8),
-            theme.signed(np.linspace(0, 1, LEGEND_STEPS)),
-            *(tints(theme.signed(share), steps + 1)[:-1] for share, steps in LINE_TINTS),
-        ]
-        steps = max(1, (256 - sum(map(len, parts))) // len(canvas.inks))
-        parts += [tints(ink, steps) for ink in sorted(canvas.inks)]
+        parts = [np.array([[0, 0, 0, 0], rgba(theme.background), rgba(theme.faint)], np.uint8)]
+        parts += canvas.ramps.values()
+        spare = 256 - sum(map(len, parts))
+        if len(free_pixels):
+            parts.append(_commonest(free_pixels, max(spare // 2, spare - SHADES_OF_INK * len(canvas.inks))))
+            spare -= len(parts[-1])
+        parts += [theme.tints(ink, max(1, spare // len(canvas.inks))) for ink in sorted(canvas.inks)]
         used = np.concatenate(parts)[:256]
         self.colours = np.pad(used, ((0, 256 - len(used)), (0, 0)), mode="edge")
         # Filled as colours turn up; untouched pages cost no memory.
@@ -57,6 +55,8 @@ class Palette:
 
 
 class GifEncoder:
+    """A GIF file being written."""
+
     def __init__(
         self, path: Path, size: tuple[int, int], fps: float, palette: Palette, coarseness: int = 0
     ) -> None:
@@ -108,3 +108,11 @@ class GifEncoder:
             packet.duration = end - self._start
             self._container.mux(packet)
         self._start = end
+
+
+def _commonest(words: Array, count: int) -> Array:
+    """(count or fewer, 4) bytes. A colour weighs by the root of its area, or a background would take all."""
+    colours, areas = np.unique(words, return_counts=True)
+    weighted = colours.repeat(np.sqrt(areas).astype(int))[None, :, None].view(np.uint8)[..., :3]
+    reduced = Image.fromarray(weighted).quantize(count, kmeans=1).convert("RGBA")
+    return np.unique(np.asarray(reduced)[0], axis=0)

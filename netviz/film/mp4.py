@@ -21,6 +21,8 @@ def x264(coarseness: int = 0) -> str:
 
 
 class Mp4Encoder:
+    """An MP4 file being written."""
+
     def __init__(self, path: Path, size: tuple[int, int], fps: float, coarseness: int = 0) -> None:
         # An absolute path, because ffmpeg reads a name with a colon as a protocol.
         self._container = av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"})

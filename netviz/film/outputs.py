@@ -9,7 +9,7 @@ from pathlib import Path
 
 from netviz.errors import NetvizError
 from netviz.runfile.paths import files_of
-from netviz.words import file_size
+from netviz.words import file_size, keyword
 
 FILMS, STILLS = (".mp4", ".gif"), (".png", ".svg", ".pdf")
 _NUMBER = re.compile(r"%(0[1-9])?d")
@@ -21,6 +21,8 @@ LARGE_GIF = 10_000_000
 
 @dataclass(frozen=True)
 class Target:
+    """A file, or a pattern of numbered files, that the user asked for."""
+
     path: Path
 
     @property
@@ -69,6 +71,8 @@ def targets(
 
 @dataclass(frozen=True)
 class WrittenFile:
+    """One file that was written, or one set of numbered frames."""
+
     path: Path
     size: int
     """In bytes, over all its files."""
@@ -82,13 +86,13 @@ class WrittenFile:
         if self.given_up:
             return f"{text}; to fit, it gave up {', '.join(self.given_up)}"
         if self.path.suffix.lower() == ".gif" and self.size > LARGE_GIF:
-            return f"{text}; some sites refuse a GIF this large: try --max-file-size 10MB"
+            return f"{text}; some sites refuse a GIF this large: try {keyword('max_file_size', '10MB')}"
         return text
 
 
 @dataclass(frozen=True)
 class Result:
-    """Prints as a list of files, and plays in a notebook."""
+    """The files that were written. It prints as a list of them, and plays in a notebook."""
 
     written: tuple[WrittenFile, ...]
 

@@ -15,7 +15,7 @@ THREADS = 4
 
 
 class PngEncoder:
-    """Compressing is slow, so threads share it."""
+    """Numbered PNG files. Compressing is slow, so threads share it."""
 
     def __init__(self, paths: list[Path]) -> None:
         self._paths = iter(paths)

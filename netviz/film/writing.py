@@ -10,11 +10,11 @@ from netviz.drawing.canvas import own_settings
 from netviz.drawing.scene import Scene
 from netviz.errors import NetvizError
 from netviz.files import atomic_write, naming_errors
-from netviz.film.frames import Encoder, film
+from netviz.film.frames import Encoder, film, free_pixels
 from netviz.film.outputs import FILMS, Result, Target, WrittenFile
 from netviz.film.pacing import frame_times
 from netviz.options import MIN_SIDE, Options
-from netviz.words import file_size
+from netviz.words import file_size, keyword
 
 # Each reduction: (coarseness of the encoder, share of the frame rate, share of each side).
 LADDER = (
@@ -34,6 +34,8 @@ Drafts = dict[Target, list[Path]]
 
 @dataclass(frozen=True)
 class Reduction:
+    """One way to make a film: its options, and how coarsely it is encoded."""
+
     options: Options
     coarseness: int = 0
 
@@ -78,19 +80,20 @@ def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
                         target.path, sum(sizes), len(sizes), tuple(reduction.given_up(options))
                     )
                 elif target.suffix not in FILMS:
-                    raise _too_large(target, max(sizes), options, "Stills are not reduced: lower --size.")
+                    raise _too_large(
+                        target, max(sizes), options, f"Stills are not reduced: lower {keyword('size')}."
+                    )
             if len(written) == len(targets):
                 return Result(tuple(written[target] for target in targets))
         target = next(target for target in targets if target not in written)
         size = drafts[target][0].stat().st_size
-        raise _too_large(target, size, options, "Allow more, or lower --duration.")
+        raise _too_large(target, size, options, f"Allow more, or lower {keyword('duration')}.")
 
 
 def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
     for target, files in drafts.items():
         if target.is_still:
-            with naming_errors(target.path):
-                _save_still(scene, scene.end, files[0], target.suffix)
+            _save_still(scene, scene.end, files[0], target)
     moving = {target: files for target, files in drafts.items() if not target.is_still}
     if not moving:
         return
@@ -100,7 +103,7 @@ def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
         for target, files in moving.items():
             if target.suffix in (".svg", ".pdf"):
                 for t, file in progress(list(zip(times, files, strict=True)), "Rendering", "frame"):
-                    _save_still(scene, t, file, target.suffix)
+                    _save_still(scene, t, file, target)
             else:
                 encoders[target.path] = stack.enter_context(
                     closing(_encoder(scene, target, files, reduction))
@@ -109,9 +112,13 @@ def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
             film(scene, times, encoders)
 
 
-def _save_still(scene: Scene, t: float, path: Path, suffix: str) -> None:
+def _save_still(scene: Scene, t: float, path: Path, target: Target) -> None:
     scene.show(t)
-    scene.canvas.figure.savefig(path, format=suffix[1:])
+    with naming_errors(target.path):
+        if target.suffix == ".png":
+            path.write_bytes(scene.canvas.png())
+        else:
+            scene.canvas.figure.savefig(path, format=target.suffix[1:])
 
 
 def _encoder(scene: Scene, target: Target, files: list[Path], reduction: Reduction) -> Encoder:
@@ -124,8 +131,11 @@ def _encoder(scene: Scene, target: Target, files: list[Path], reduction: Reducti
     if target.numbered:
         return PngEncoder(files)
     if target.suffix == ".mp4":
-        return Mp4Encoder(files[0], size, fps, reduction.coarseness)
-    return GifEncoder(files[0], size, fps, Palette(scene.canvas), reduction.coarseness)
+        with naming_errors(target.path):
+            return Mp4Encoder(files[0], size, fps, reduction.coarseness)
+    samples = free_pixels(scene)
+    with naming_errors(target.path):
+        return GifEncoder(files[0], size, fps, Palette(scene.canvas, samples), reduction.coarseness)
 
 
 def _too_large(target: Target, size: int, options: Options, remedy: str) -> NetvizError:

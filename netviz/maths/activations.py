@@ -14,6 +14,8 @@ Function = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class Activation:
+    """An activation function with its derivative."""
+
     symbol: str
     """As written in a formula: the σ of a = σ(z)."""
     value: Function

@@ -12,6 +12,8 @@ H = 1e-5
 
 @dataclass(frozen=True)
 class Difference:
+    """A derivative as it was measured."""
+
     slope: float
     """(E(w + h) − E(w − h)) / 2h"""
     bend: float

@@ -7,12 +7,15 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.maths.activations import log_softmax, sigmoid, softmax, softplus
+from netviz.words import translatable
 
 FLOOR = np.exp(-100)  # as in torch, a logarithm of a probability stops at −100
 
 
 @dataclass(frozen=True)
 class Loss:
+    """A loss function with its derivative, as code and as formulas."""
+
     title: str
     formula: str
     """For one example with n outputs o and targets t."""
@@ -61,14 +64,14 @@ def _log_slope(p: Array) -> Array:
 
 LOSSES = {
     "mse": Loss(
-        "mean squared error",
+        translatable("mean squared error"),
         "E = Σ (o − t)² / n",
         "2·(o − t) / n",
         lambda o, t: (o - t) ** 2,
         lambda o, t: 2 * (o - t),
     ),
     "sse": Loss(
-        "squared error",
+        translatable("squared error"),
         "E = Σ (o − t)²",
         "2·(o − t)",
         lambda o, t: (o - t) ** 2,
@@ -76,28 +79,28 @@ LOSSES = {
         averages_outputs=False,
     ),
     "l1": Loss(
-        "mean absolute error",
+        translatable("mean absolute error"),
         "E = Σ |o − t| / n",
         "sign(o − t) / n",
         lambda o, t: np.abs(o - t),
         lambda o, t: np.sign(o - t),
     ),
     "bce": Loss(
-        "binary cross-entropy",
+        translatable("binary cross-entropy"),
         "E = −Σ [t·ln o + (1 − t)·ln(1 − o)] / n",
         "(o − t) / (o·(1 − o)) / n",
         lambda o, t: -t * _log(o) - (1 - t) * _log(1 - o),
         lambda o, t: -t * _log_slope(o) + (1 - t) * _log_slope(1 - o),
     ),
     "bce_logits": Loss(
-        "binary cross-entropy",
+        translatable("binary cross-entropy"),
         "E = −Σ [t·ln σ(o) + (1 − t)·ln σ(−o)] / n",
         "(σ(o) − t) / n",
         lambda o, t: t * softplus(-o) + (1 - t) * softplus(o),
         lambda o, t: (1 - t) * sigmoid(o) - t * sigmoid(-o),
     ),
     "cross_entropy": Loss(
-        "cross-entropy",
+        translatable("cross-entropy"),
         "E = −Σ t·ln softmax(o)",
         "softmax(o) − t",
         lambda o, t: -t * log_softmax(o),
@@ -105,7 +108,7 @@ LOSSES = {
         averages_outputs=False,
     ),
     "nll": Loss(
-        "negative log-likelihood",
+        translatable("negative log-likelihood"),
         "E = −Σ t·o",
         "−t",
         lambda o, t: -t * o,

@@ -12,6 +12,8 @@ from netviz.maths.activations import Activation
 
 @dataclass(frozen=True)
 class Dense:
+    """One layer: a = activation(X·W + b)."""
+
     W: Array
     b: Array | None
     activation: Activation

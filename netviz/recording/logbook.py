@@ -28,7 +28,7 @@ PROBE_NAMES = 16
 
 
 class Logbook:
-    """A number on a device stays there until a batch of them is fetched, so logging never waits for it."""
+    """The logged values that wait to be written. Those on a device are fetched in batches."""
 
     def __init__(self, writer: RunWriter) -> None:
         self._writer = writer

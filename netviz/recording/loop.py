@@ -31,7 +31,7 @@ MOST_OPTIMIZERS = 16
 
 
 class Loop:
-    """Turns what a loop does into steps."""
+    """A training loop as it is followed. It turns what the loop does into steps."""
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ FIRST_STEPS = 2
 
 
 class OpenStep:
-    """Takes an optimizer's step again if the loop has edited its weights as it always does.
+    """The latest step, which is taken again if the loop has edited its weights as it always does.
 
     That habit is learnt at the start, at each snapshot, and at the step after an edit was seen.
     """

@@ -30,7 +30,7 @@ RECENT = 16
 
 
 class Recorder:
-    """Records a model while it trains, and changes nothing about the training.
+    """A recorder of a model while it trains. It changes nothing about the training.
 
         rec = netviz.Recorder(model, probe=val_loader, loss_fn=criterion)
         for x, y in loader:

@@ -28,7 +28,7 @@ HAS_CUDA = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
 
 @dataclass(eq=False)
 class Watcher:
-    """One recorder's ears."""
+    """What torch's global hooks need to reach one recorder."""
 
     loop: Loop
     hooks: StepHooks

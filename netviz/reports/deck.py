@@ -4,81 +4,105 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import ceil
 
-from netviz.analysis.curves import charts, left_out
+from netviz.analysis.curves import charts
 from netviz.console import tell
-from netviz.drawing.header import default_title, describe
+from netviz.drawing.panels.choice import SIDE_PANELS
 from netviz.drawing.theme import choose_theme
-from netviz.drawing.training import SIDE_PANELS
 from netviz.options import Options
 from netviz.reports import pictures
-from netviz.reports.provenance import commands
 from netviz.reports.slides import BODY, SLIDE, Slides
-from netviz.reports.summary import caveats, summaries, verdict_table
 from netviz.runfile.run import Run
+from netviz.wording.curves import left_out, measure_name
+from netviz.wording.milestones import caption, detail, marked_caption
+from netviz.wording.runs import default_title, description
+from netviz.wording.verdict import caveats, summaries, verdict_table
+from netviz.words import listed, tr
 
-_LINES = {"weights": "a weight", "change": "how far a weight has moved", "gradients": "a weight's gradient"}
 
-
-def deck(runs: Sequence[Run], options: Options) -> bytes:
-    talk = Deck(runs, options)
-    stages = pictures.stages(runs, options)  # before the film, so that a bad --at fails at once
-    talk.add_film()
-    for stage in stages:
-        talk.add_stage(stage)
-    talk.add_curves()
-    talk.add_verdict()
-    return talk.slides.save()
+def deck(runs: Sequence[Run], options: Options, commands: Sequence[str]) -> bytes:
+    made = Deck(runs, options)
+    stills = pictures.early_and_late(runs, options)  # before the film, so that a bad `at` fails at once
+    made.add_film()
+    for still in stills:
+        made.add_still(still)
+    made.add_curves()
+    made.add_verdict(commands)
+    return made.slides.save()
 
 
 class Deck:
+    """A report's slides, added one by one."""
+
     def __init__(self, runs: Sequence[Run], options: Options) -> None:
         self._runs, self._options, self._theme = runs, options, choose_theme(options)
         self._title = options.title or default_title(runs)
         self._found = found = summaries(runs)
-        self._networks = [summary.named(f"{describe(summary.run)}.") for summary in found]
+        self._networks = [summary.named(", ".join(description(summary.run)) + ".") for summary in found]
         self._headlines = [summary.named(summary.headline) for summary in found]
         self._events = [
-            s.named(f"Step {e.step:,}: {e.text}. {e.detail}") for s in found for e in s.milestones
+            s.named(
+                tr("Step {step:,}: {caption}. {detail}", step=e.step, caption=caption(e), detail=detail(e))
+            )
+            for s in found
+            for e in s.milestones
         ]
-        self._key = f"A column is a layer. A line's colour and width show {_LINES[options.edges]}."
+        self._key = {
+            "weights": tr("A column is a layer. A line's colour and width show a weight."),
+            "change": tr("A column is a layer. A line's colour and width show how far a weight has moved."),
+            "gradients": tr("A column is a layer. A line's colour and width show a weight's gradient."),
+        }[options.edges]
         self.slides = Slides(self._title, self._theme)
 
     def add_film(self) -> None:
         film = pictures.film(self._runs, replace(self._options, title=""), ".gif")
-        notes = [*self._networks, self._key, "The film loops during the slide show."]
+        notes = [
+            *self._networks,
+            *([self._key] if film.has_network else []),
+            tr("The film loops during the slide show."),
+        ]
         if self._options.pace == "adaptive":
-            notes.append("It slows down where most changes, so watch the step counter.")
+            notes.append(tr("It slows down where most changes, so watch the step counter."))
         self.slides.add(self._title, [*notes, *self._events])
-        alt = f"{self._title}: an animation of training from step {film.steps[0]:,} to {film.steps[-1]:,}."
+        alt = tr(
+            "{title}: an animation of training from step {first:,} to {last:,}.",
+            title=self._title,
+            first=film.steps[0],
+            last=film.steps[-1],
+        )
         self.slides.picture(film.data, " ".join([alt, *self._headlines]))
 
-    def add_stage(self, stage: pictures.Still) -> None:
-        advice = "Positions never move, so compare line by line."
-        self.slides.add("Early against late", [f"{stage.caption}.", self._key, advice])
-        self.slides.picture(stage.png, " ".join([f"{stage.caption}.", *self._networks]))
+    def add_still(self, still: pictures.Still) -> None:
+        advice = tr("Positions never move, so compare line by line.")
+        self.slides.add(tr("Early against late"), [f"{still.caption}.", self._key, advice])
+        self.slides.picture(still.png, " ".join([f"{still.caption}.", *self._networks]))
 
     def add_curves(self) -> None:
         runs, options = self._runs, self._options
         if not (shown := charts(runs, options.metrics, SIDE_PANELS)):
             return
         tell(left_out(runs, shown) if options.metrics is None else "")
-        names = " and ".join(chart.name for chart in shown)
-        self.slides.add(f"The curves: {names}", ["The figures are the last values recorded.", *self._events])
+        names = listed(map(measure_name, shown))
+        self.slides.add(
+            tr("The curves: {names}", names=names),
+            [tr("The figures are the last values recorded."), *self._events],
+        )
         marks = self._found[0].milestones if options.captions and len(runs) == 1 else []
-        lines = [(f"▼ step {mark.step:,}: {mark.text}", 14, self._theme.text) for mark in marks]
+        lines = [(marked_caption(mark), 14, self._theme.text) for mark in marks]
         rows = ceil(len(lines) / 2)
         foot = BODY.inset(top=max(BODY.height / 2, BODY.height - 40 * rows))
         picture = pictures.curves(runs, shown, marks, options, foot.height / SLIDE.height)
-        self.slides.picture(picture, " ".join([f"Curves of {names} by step.", *self._headlines]))
+        self.slides.picture(
+            picture, " ".join([tr("Curves of {names} by step.", names=names), *self._headlines])
+        )
         left, right = foot.inset(top=12).columns([1, 1], 16)
         self.slides.text(left, lines[:rows])
         self.slides.text(right, lines[rows:])
 
-    def add_verdict(self) -> None:
+    def add_verdict(self, commands: Sequence[str]) -> None:
         slides, theme, count = self.slides, self._theme, len(self._runs)
         notes, table = caveats(self._found), verdict_table(self._found)
-        again = ["To make this again:", *commands(self._runs, self._options, ".pptx")]
-        slides.add("Verdict", [*self._headlines, *notes, *again])
+        again = [tr("To make this again:"), *commands]
+        slides.add(tr("Verdict"), [*self._headlines, *notes, *again])
         size, colours, top = (24, (theme.text,), 84) if count == 1 else (16, theme.series, 14 + 34 * count)
         lines = [(text, size, colours[number]) for number, text in enumerate(self._headlines)]
         slides.text(BODY.inset(bottom=BODY.height - top), lines)
@@ -86,6 +110,8 @@ class Deck:
         if table.rows:
             spare = max(foot.height + 8, BODY.height - top - 100 * (len(table.rows) + 1))
             slides.table(
-                BODY.inset(top=top, bottom=spare), table, f"The final figures: {', '.join(table.rows)}"
+                BODY.inset(top=top, bottom=spare),
+                table,
+                tr("The final figures: {names}", names=", ".join(table.rows)),
             )
         slides.text(foot, [(note, 15, theme.muted) for note in notes])

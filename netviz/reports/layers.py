@@ -13,7 +13,8 @@ from netviz.reports.plots import Readout, Trace, WebPlot, band, line, notes
 from netviz.runfile.layers import is_chosen
 from netviz.runfile.run import Layer, Parameter, Run
 from netviz.wording.numbers import format_value
-from netviz.words import counted
+from netviz.wording.runs import parameter_count
+from netviz.words import tr, translated
 
 BLOW_UP = 1e3
 """Weights this many times the first ones, or than 1, are off the scale."""
@@ -22,6 +23,8 @@ COLUMNS = 120
 
 @dataclass(frozen=True)
 class LayerPlots:
+    """One layer's charts on the page."""
+
     name: str
     about: str
     weights: WebPlot
@@ -67,9 +70,12 @@ def gradient_norm(parameters: Sequence[Parameter]) -> tuple[Array, Array]:
 def _about(layer: Layer) -> str:
     infos = [parameter.info for parameter in layer.parameters.values()]
     count = sum(prod(info.shape) for info in infos)
-    partial = "stored in part, measured whole" * any(info.kept for info in infos)
-    facts = [layer.kind, counted(count, "parameter"), "never used" * (not layer.node.used), partial]
-    return ", ".join(filter(None, facts))
+    facts = [translated(layer.kind), parameter_count(count)]
+    if not layer.node.used:
+        facts.append(tr("never used"))
+    if any(info.kept for info in infos):
+        facts.append(tr("stored in part, measured whole"))
+    return ", ".join(facts)
 
 
 def _weights(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot:
@@ -83,9 +89,9 @@ def _weights(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot:
         Trace(band(across, up, run.steps, mean - std, mean + std, COLUMNS), colour, "band"),
         Trace(line(across, up, run.steps, mean, COLUMNS), colour),
     ]
-    readouts = [Readout(f"s.d. {_change(std)}", colour, "band")]
+    readouts = [Readout(tr("s.d. {change}", change=_change(std)), colour, "band")]
     return WebPlot(
-        "Weights" if weights else "Biases", across, up, traces, readouts, notes([], up, [low, high])
+        tr("Weights") if weights else tr("Biases"), across, up, traces, readouts, notes([], up, [low, high])
     )
 
 
@@ -96,9 +102,14 @@ def _gradients(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot | 
     up = Axis.logarithmic(norms[np.isfinite(norms) & (norms > 0)]) or Axis.around(norms)
     colour = theme.series[4]
     trace = Trace(line(across, up, run.steps[some], norms, COLUMNS), colour)
-    floor = "zero is drawn at the bottom" * bool(up.log and (norms == 0).any())
+    floor = tr("zero is drawn at the bottom") if up.log and (norms == 0).any() else ""
     return WebPlot(
-        "Gradient norm", across, up, [trace], [Readout(_change(norms), colour)], notes([floor], up, [norms])
+        tr("Gradient norm"),
+        across,
+        up,
+        [trace],
+        [Readout(_change(norms), colour)],
+        notes([floor], up, [norms]),
     )
 
 

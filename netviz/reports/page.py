@@ -9,11 +9,10 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from netviz import __version__
-from netviz.analysis.curves import charts, left_out
-from netviz.analysis.mistakes import Mistake, mistakes
-from netviz.analysis.timeline import Clock, step_name
+from netviz.analysis.curves import charts
+from netviz.analysis.timeline import Clock
+from netviz.analysis.verdict import mistakes
 from netviz.console import tell
-from netviz.drawing.header import default_title
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme
 from netviz.film.outputs import Target, WrittenFile
@@ -21,9 +20,14 @@ from netviz.options import SHAPES, Options
 from netviz.reports import pictures
 from netviz.reports.layers import layer_plots
 from netviz.reports.plots import SIDE, curve_plot
-from netviz.reports.provenance import commands, settings
-from netviz.reports.summary import caveats, summaries, verdict_table
+from netviz.reports.settings import settings
 from netviz.runfile.run import ProbeRecord, Run
+from netviz.wording.curves import left_out, step_counter, step_name
+from netviz.wording.milestones import caption, detail
+from netviz.wording.mistakes import mistake_words
+from netviz.wording.runs import default_title
+from netviz.wording.verdict import caveats, split_name, summaries, verdict_table
+from netviz.words import tr
 
 MOST_MISTAKES, FEW_MISTAKES = 24, 8
 MOST_CHARTS = 12
@@ -39,9 +43,11 @@ _VARIABLES = replace(
 )
 
 
-def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tuple[bytes, list[WrittenFile]]:
+def page(
+    runs: Sequence[Run], options: Options, commands: Sequence[str], films: Sequence[Target]
+) -> tuple[bytes, list[WrittenFile]]:
     """The page, and the `films` that were written in the same pass as its own."""
-    stages = [pictures.stages(runs, replace(options, size=size)) for size in (options.size, UPRIGHT)]
+    stages = [pictures.early_and_late(runs, replace(options, size=size)) for size in (options.size, UPRIGHT)]
     film = pictures.film(runs, options, ".mp4", films)
     found, clock, theme = summaries(runs), Clock(runs), choose_theme(options)
     across = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)
@@ -61,7 +67,9 @@ def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tupl
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["unit"] = step_name(runs)
+    environment.globals.update(
+        tr=tr, caption=caption, detail=detail, counter=step_counter, unit=step_name(runs)
+    )
     environment.filters["base64"] = lambda data: b64encode(data).decode()
     text = environment.get_template("report.html").render(
         title=options.title or default_title(runs),
@@ -76,6 +84,11 @@ def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tupl
         player={
             "fps": options.fps,
             "steps": film.steps,
+            "words": {
+                "counters": list(map(step_counter, film.steps)),
+                "play": tr("Play"),
+                "pause": tr("Pause"),
+            },
             "places": across.share(film.steps).round(4).tolist(),
             "readouts": [readout.values for plot in plots for readout in plot.readouts],
         },
@@ -88,7 +101,7 @@ def page(runs: Sequence[Run], options: Options, films: Sequence[Target]) -> tupl
         layers=[layer_plots(run, across, _VARIABLES, options.layers) for run in runs],
         mistakes=[_mistakes(run.probe, len(runs)) if run.probe else [] for run in runs],
         settings=settings(runs),
-        commands=commands(runs, options, ".html"),
+        commands=commands,
     )
     return text.encode(errors="replace"), film.written
 
@@ -98,9 +111,12 @@ def _colours(theme: Theme) -> dict[str, str]:
     return named | {f"s{number}": colour for number, colour in enumerate(theme.series)}
 
 
-def _mistakes(probe: ProbeRecord, runs: int) -> list[tuple[Mistake, bytes | None]]:
+def _mistakes(probe: ProbeRecord, runs: int) -> list[tuple[str, str, str, str, bytes | None]]:
     most = FEW_MISTAKES if probe.info.kind == "values" or runs > 1 else MOST_MISTAKES
-    return [(mistake, _thumbnail(probe, mistake.row)) for mistake in mistakes(probe, most)]
+    return [
+        (*mistake_words(probe, m), split_name(probe.held_out[m.row]), _thumbnail(probe, m.row))
+        for m in mistakes(probe, most)
+    ]
 
 
 def _thumbnail(probe: ProbeRecord, row: int) -> bytes | None:

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from netviz.analysis.comparison import labels
 from netviz.analysis.curves import Chart
 from netviz.analysis.milestones import Milestone
 from netviz.analysis.timeline import Clock
-from netviz.drawing.canvas import HEADING, Canvas, own_settings
-from netviz.drawing.header import HEIGHT
+from netviz.drawing.canvas import Canvas, own_settings
+from netviz.drawing.header import HEIGHT, draw_run_key
 from netviz.drawing.layout import grid
-from netviz.drawing.panels.chart import ChartPanel, TimeAxis
+from netviz.drawing.network.panel import NetworkPanel
+from netviz.drawing.panels.chart import ChartPanel
+from netviz.drawing.scene import SceneSpec
 from netviz.drawing.theme import Theme, choose_theme, contrast
 from netviz.drawing.training import TrainingScene
 from netviz.film.outputs import Target, WrittenFile
@@ -21,19 +21,25 @@ from netviz.film.pacing import frame_times
 from netviz.film.writing import write
 from netviz.options import Options
 from netviz.runfile.run import Run
+from netviz.words import tr
 
 
 @dataclass(frozen=True)
 class Film:
+    """A film's bytes, to go into a document."""
+
     data: bytes
     steps: list[int]
     """The step that each frame shows."""
     written: list[WrittenFile]
     """The files that were made in the same pass."""
+    has_network: bool
 
 
 @dataclass(frozen=True)
 class Still:
+    """A picture's bytes, to go into a document."""
+
     png: bytes
     caption: str
 
@@ -46,10 +52,15 @@ def film(runs: Sequence[Run], options: Options, suffix: str, others: Sequence[Ta
         own = next((t for t in others if t.suffix == suffix), Target(Path(folder, "film" + suffix)))
         written = write(lambda _: scene, list(dict.fromkeys([*others, own])), options).written
         steps = [clock.step(t) for t in frame_times(scene, options)]
-        return Film(own.path.read_bytes(), steps, list(written[: len(others)]))
+        return Film(
+            own.path.read_bytes(),
+            steps,
+            list(written[: len(others)]),
+            any(isinstance(p, NetworkPanel) for p in scene.panels),
+        )
 
 
-def stages(runs: Sequence[Run], options: Options) -> list[Still]:
+def early_and_late(runs: Sequence[Run], options: Options) -> list[Still]:
     """Early against late on one scale: in one picture for one run, and in a picture a moment for several."""
     if all(len(run.steps) == 1 for run in runs):
         return []
@@ -58,12 +69,16 @@ def stages(runs: Sequence[Run], options: Options) -> list[Still]:
     found = []
     with own_settings():
         for moments in [at] if len(runs) == 1 else [(step,) for step in at]:
-            scene = TrainingScene(runs, replace(options, title="", panels=(), at=moments))
+            scene = TrainingScene(
+                runs, replace(options, title="", main=None, panels=(), metrics=None, at=moments)
+            )
             scene.show(scene.end)
             caption = (
-                "The network early and late" if len(runs) == 1 else f"The networks at step {scene.end:,}"
+                tr("The network early and late")
+                if len(runs) == 1
+                else tr("The networks at step {step:,}", step=scene.end)
             )
-            found.append(Still(_png(scene.canvas), caption))
+            found.append(Still(scene.canvas.png(), caption))
     return found
 
 
@@ -76,29 +91,14 @@ def curves(
         canvas = Canvas(options.size, choose_theme(options))
         page = canvas.rect.inset(44, 20 + HEIGHT, 44, 30 + foot * canvas.rect.height)
         if len(runs) > 1:
-            key = page.columns([1] * len(runs), 24)
-            for cell, label, colour in zip(key, labels(runs), canvas.theme.series, strict=False):
-                canvas.text(cell.x, cell.top, label, HEADING, colour, "center", bold=True, width=cell.width)
+            draw_run_key(canvas, page.inset(top=-53), runs)
             page = page.inset(top=36)
         for chart, cell in zip(shown, grid(page, len(shown), in_a_row=True), strict=True):
-            steps = [mark.step for mark in marks if mark.chart == chart.name]
-            panel = ChartPanel(
-                canvas,
-                cell.inset(8, 0, 8),
-                chart,
-                TimeAxis.of(runs, clock, epochs=False),
-                steps,
-                runs=len(runs),
-            )
+            panel = ChartPanel(chart, SceneSpec(runs, options, clock, (), marks))
+            panel.build(canvas, cell.inset(8, 0, 8), epochs=False)
             panel.show(clock.last)
-        return _png(canvas)
+        return canvas.png()
 
 
 def is_dark(theme: Theme) -> bool:
     return contrast("white", theme.background) > contrast("black", theme.background)
-
-
-def _png(canvas: Canvas) -> bytes:
-    file = BytesIO()
-    canvas.figure.savefig(file, format="png")
-    return file.getvalue()

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.analysis.curves import Chart, Curve, sample_note
+from netviz.analysis.curves import Chart, Curve
 from netviz.arrays import Array, latest
-from netviz.drawing.panels.curves import coloured_curves, reading, thinned, value_axis
+from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
+from netviz.wording.curves import chart_title, curve_label, dated, reading, sample_note
+from netviz.words import tr
 
 SIDE = 1000
 """Of the square in which paths are drawn."""
@@ -17,6 +19,8 @@ SIDE = 1000
 
 @dataclass(frozen=True)
 class Trace:
+    """One SVG path of a chart."""
+
     path: str
     colour: str
     style: str = "line"
@@ -25,6 +29,8 @@ class Trace:
 
 @dataclass(frozen=True)
 class Readout:
+    """A curve's entry in a chart's key."""
+
     label: str
     colour: str
     style: str = "line"
@@ -34,6 +40,8 @@ class Readout:
 
 @dataclass(frozen=True)
 class WebPlot:
+    """One chart on the page."""
+
     title: str
     across: Axis
     up: Axis
@@ -58,11 +66,13 @@ def curve_plot(
         traces.append(Trace(line(across, up, curve.steps, curve.line), colour, style))
         values = [_value_at(chart, curve, step) for step in frames]
         readouts.append(
-            Readout(", ".join(filter(None, [names[curve.run], curve.label])), colour, style, values)
+            Readout(
+                ", ".join(filter(None, [names[curve.run], curve_label(chart, curve)])), colour, style, values
+            )
         )
-    smoothed = "smoothed over the raw values" * any(curve.smooth is not None for curve in curves)
+    smoothed = tr("smoothed over the raw values") if any(curve.smooth is not None for curve in curves) else ""
     return WebPlot(
-        chart.title,
+        chart_title(chart),
         across,
         up,
         traces,
@@ -74,10 +84,7 @@ def curve_plot(
 
 def _value_at(chart: Chart, curve: Curve, step: int) -> str:
     point = latest(curve.steps, step)
-    if point < 0:
-        return "–"
-    earlier = f" at step {curve.steps[point]:,}" if curve.steps[point] != step else ""
-    return reading(chart, curve.values[point]) + earlier
+    return dated(reading(chart, curve.values[point]), curve.steps[point], step) if point >= 0 else "–"
 
 
 def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
@@ -85,9 +92,11 @@ def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
     floor = -np.inf if up.log else up.low
     clipped = any((np.isfinite(values) & ((values > up.high) | (values < floor))).any() for values in series)
     broken = any(not np.isfinite(values).all() for values in series)
-    return "; ".join(
-        filter(None, [*given, "cut off where it leaves the scale" * clipped, "gaps are NaN or ∞" * broken])
-    )
+    own = [
+        tr("cut off where it leaves the scale") if clipped else "",
+        tr("gaps are NaN or ∞") if broken else "",
+    ]
+    return "; ".join(filter(None, [*given, *own]))
 
 
 def line(across: Axis, up: Axis, steps: Array, values: Array, columns: int = 400) -> str:

@@ -17,7 +17,7 @@ from netviz.drawing.canvas import one_line
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import Theme
 from netviz.reports.pictures import is_dark
-from netviz.reports.summary import VerdictTable
+from netviz.wording.verdict import VerdictTable
 
 SLIDE = Rect(0, 0, 1280, 720)
 TITLE = Rect(44, 14, 1040, 60)
@@ -33,7 +33,7 @@ Line = tuple[str, int, str]
 
 
 class Slides:
-    """python-pptx leaves most of its objects untyped, hence the Any."""
+    """A presentation being built. python-pptx leaves most of its objects untyped, hence the Any."""
 
     def __init__(self, title: str, theme: Theme) -> None:
         self._theme = theme

@@ -74,7 +74,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Edge:
-    """Data flows from one node to a later one; both are positions in `Header.nodes`."""
+    """A connection from one node to a later one; both are positions in `Header.nodes`."""
 
     source: int
     target: int
@@ -96,7 +96,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class ProbeInfo:
-    """How to read the probe's arrays."""
+    """A probe's description: how to read its arrays."""
 
     kind: Kind
     """Outputs are a bit each, a score per class, real values, or already the chosen classes."""
@@ -124,7 +124,7 @@ class ProbeInfo:
 
 @dataclass(frozen=True)
 class MetricInfo:
-    """The name of the arrays `metrics/<position>/steps` and `metrics/<position>/values`."""
+    """A metric, whose tables are `metrics/<position>/steps` and `metrics/<position>/values`."""
 
     name: str
     source: Literal["log", "probe"] = "log"
@@ -132,6 +132,8 @@ class MetricInfo:
 
 @dataclass(frozen=True)
 class Header:
+    """Everything about a run that is not an array."""
+
     format: str = FORMAT
     version: int = VERSION
     parameters: tuple[ParameterInfo, ...] = ()

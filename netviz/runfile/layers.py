@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from netviz.errors import NetvizError
 from netviz.runfile.header import Node
-from netviz.words import first_few
+from netviz.words import first_few, tr, translated
 
 
 def counted_layers(nodes: Iterable[Node]) -> list[str]:
@@ -24,11 +24,11 @@ def layer_titles(nodes: Iterable[Node]) -> dict[str, str]:
     for node in nodes:
         if node.name in titles:
             continue
-        title = node.name or "model"
+        title = node.name or tr("model")
         if _counts(node):
             count += 1
         if node.name.isdecimal():
-            title = f"{'layer' if _counts(node) else node.kind} {count}"
+            title = tr("layer {n}", n=count) if _counts(node) else f"{translated(node.kind)} {count}"
             while title in titles.values():
                 title += "′"
         titles[node.name] = title

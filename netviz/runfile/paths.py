@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class RunFiles(NamedTuple):
+    """The paths of a run, its journal and its draft."""
+
     run: Path
     journal: Path
     draft: Path

@@ -28,11 +28,13 @@ from netviz.runfile.series import (
     metric_tables,
 )
 from netviz.runfile.table import Table
-from netviz.words import counted, first_few
+from netviz.words import counted, first_few, tr
 
 
 @dataclass(frozen=True)
 class Metric:
+    """One curve of logged or probed numbers."""
+
     steps: Array
     """(points,) optimizer steps completed when each value was logged; never falling."""
     values: Array
@@ -158,6 +160,20 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class SampleSize:
+    """How many of the user's examples a probe has. It prints as "32 of 64 examples"."""
+
+    rows: int
+    population: int
+    endless: bool
+
+    def __str__(self) -> str:
+        if self.endless:
+            return tr("{rows:,} of the first {population:,} examples", **vars(self))
+        return tr("{rows:,} of {population:,} examples", **vars(self))
+
+
+@dataclass(frozen=True)
 class ProbeRecord:
     """The probe's examples, and what the model made of them at some of the snapshots."""
 
@@ -178,12 +194,10 @@ class ProbeRecord:
     """(evaluations, n, outputs) along one input, or (evaluations, n second, n first, outputs) over two."""
 
     @property
-    def sample(self) -> str:
-        """Such as "32 of 64 examples", or nothing if all are used."""
-        if not self.info.population:
-            return ""
-        first = "the first " if self.info.endless else ""
-        return f"{len(self.held_out):,} of {first}{self.info.population:,} examples"
+    def sample(self) -> SampleSize | None:
+        """None if all the examples are used."""
+        info = self.info
+        return SampleSize(len(self.held_out), info.population, info.endless) if info.population else None
 
 
 class Run:
@@ -275,11 +289,10 @@ class Run:
 
     def __repr__(self) -> str:
         header, steps = self.header, self.steps
-        sample = self.probe.sample if self.probe else ""
         facts = (
             f"{counted(len(steps), 'snapshot')} to step {steps[-1]:,} ({header.state})",
             f"{counted(self.layer_count, 'layer')}, {counted(header.parameter_count, 'parameter')}",
             first_few([f"{name} {metric.values[-1]:.4g}" for name, metric in self.metrics.items()], 4),
-            sample and f"the probe is {sample}",
+            f"the probe is {self.probe.sample}" if self.probe and self.probe.sample else "",
         )
         return f"<Run {header.title or self.path.name!r}: {'; '.join(filter(None, facts))}>"

@@ -27,6 +27,8 @@ _NUMBERS = {
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a table, read as numbers or as categories."""
+
     name: str
     values: Array
     """(rows,) numbers, or positions in `categories`; NaN where a cell is empty."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 
 from netviz.errors import NetvizError
+from netviz.words import keyword
 
 WARM_UP = 3
 WORK_FOR_THREADS = 5_000_000  # multiplications in a forward pass
@@ -14,10 +15,15 @@ WORK_FOR_THREADS = 5_000_000  # multiplications in a forward pass
 
 def find_device(name: str) -> torch.device:
     if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", name):
-        raise NetvizError(f"There is no device called {name!r}.\nUse --device cpu, cuda, cuda:1 or mps.")
+        raise NetvizError(
+            f"There is no device called {name!r}.\nUse {keyword('device', 'cpu')}, cuda, cuda:1 or mps."
+        )
     device = torch.device(name)
     if device.type == "mps" and not torch.backends.mps.is_available():
-        raise NetvizError("--device mps needs a Mac with Apple's GPU, and none was found.\nUse --device cpu.")
+        raise NetvizError(
+            f"{keyword('device', 'mps')} needs a Mac with Apple's GPU, and none was found.\nUse "
+            f"{keyword('device', 'cpu')}."
+        )
     if device.type == "cuda":
         _check_cuda(name, device.index or 0)
     return device
@@ -26,18 +32,21 @@ def find_device(name: str) -> torch.device:
 def _check_cuda(name: str, index: int) -> None:
     if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
         raise NetvizError(
-            f"--device {name} needs CUDA, and this PyTorch ({torch.__version__}) was built without it.\n"
-            "Use --device cpu, or install a CUDA build of PyTorch."
+            f"{keyword('device', name)} needs CUDA, and this PyTorch ({torch.__version__}) was built "
+            "without it.\n"
+            f"Use {keyword('device', 'cpu')}, or install a CUDA build of PyTorch."
         )
     count = torch.cuda.device_count()
     if not count:
         raise NetvizError(
-            f"--device {name} needs an NVIDIA GPU, and none was found.\n"
-            "Use --device cpu, or check the driver with nvidia-smi."
+            f"{keyword('device', name)} needs an NVIDIA GPU, and none was found.\n"
+            f"Use {keyword('device', 'cpu')}, or check the driver with nvidia-smi."
         )
     if index >= count:
         names = ", ".join(f"cuda:{number}" for number in range(count))
-        raise NetvizError(f"There is no GPU {name} here, only {names}.\nGive --device one of those, or cpu.")
+        raise NetvizError(
+            f"There is no GPU {name} here, only {names}.\nGive {keyword('device')} one of those, or cpu."
+        )
 
 
 @contextmanager

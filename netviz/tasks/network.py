@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from netviz.errors import NetvizError
 from netviz.tasks.task import Task
+from netviz.words import keyword
 
 MOST_PARAMETERS = 200_000_000
 
@@ -41,7 +42,7 @@ def build_network(task: Task, seed: int) -> nn.Sequential:
     if size > MOST_PARAMETERS:
         raise NetvizError(
             f"That network would have {size:,} weights, and the limit is {MOST_PARAMETERS:,}. "
-            "Give smaller layers to --hidden."
+            f"Give smaller layers to {keyword('hidden')}."
         )
     depth = len(task.hidden)
     names = ["hidden"] if depth == 1 else [f"hidden{number + 1}" for number in range(depth)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.training import Training
-from netviz.words import counted
+from netviz.words import counted, keyword
 
 
 def closing_line(training: Training, steps: int) -> str:
@@ -36,10 +36,11 @@ def advice(training: Training, options: RecordOptions) -> str | None:
     """What to try next, if the run failed."""
     task = training.task
     if _diverged(training):
-        return "Try a lower --lr or another --seed."
-    remedies = f"Try {'more --steps, ' * (options.steps is not None)}another --seed or a wider --hidden"
+        return f"Try a lower {keyword('lr')} or another {keyword('seed')}."
+    longer = "" if options.steps is None else f"more {keyword('steps')}, "
+    remedies = f"Try {longer}another {keyword('seed')} or a wider {keyword('hidden')}"
     if options.optimizer or options.lr is not None:
-        remedies += ", or leave out --optimizer and --lr"
+        remedies += f", or leave out {keyword('optimizer')} and {keyword('lr')}"
     if task.goal is not None:
         return None if training.solved() else f"Not solved. {remedies}."
     targets = task.targets[training.rows]

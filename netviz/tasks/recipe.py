@@ -21,6 +21,8 @@ Update = Callable[[list[Tensor]], None]
 
 @dataclass(frozen=True)
 class Recipe:
+    """An optimizer's settings and schedule."""
+
     optimizer: str
     lr: float
     steps: int

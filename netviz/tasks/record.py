@@ -36,11 +36,18 @@ def prepare(options: RecordOptions) -> Training:
 
 
 def record_task(
-    options: RecordOptions, path: Path, *, overwrite: bool = False, say: Callable[[str], None] = print
+    options: RecordOptions,
+    path: Path,
+    *,
+    command: str | None = None,
+    overwrite: bool = False,
+    say: Callable[[str], None] = print,
 ) -> bool:
     """Train, write the run to `path`, and `say` how it went. False if Ctrl-C cut it short."""
     if options.data and options.data.exists() and path.exists() and path.samefile(options.data):
-        raise NetvizError(f"{path} is the table to learn from. Give -o another name, such as run.npz.")
+        raise NetvizError(
+            f"{path} is the table to learn from. Write the run to another name, such as run.npz."
+        )
     training = prepare(options)
     task = training.task
     for note in task.notes:
@@ -56,7 +63,7 @@ def record_task(
                 probe=_probe(training),
                 loss_fn=training.loss_fn,
                 title=task.title,
-                config=_config(training, options),
+                config=_config(training, options, command),
                 overwrite=overwrite,
             ) as recorder,
             _patient() as interrupted,
@@ -93,7 +100,7 @@ def _probe(training: Training) -> Probe:
     )
 
 
-def _config(training: Training, options: RecordOptions) -> dict[str, Any]:
+def _config(training: Training, options: RecordOptions, command: str | None) -> dict[str, Any]:
     task, recipe = training.task, training.task.recipe
     settings = asdict(options) | {
         "task": options.name,
@@ -107,7 +114,7 @@ def _config(training: Training, options: RecordOptions) -> dict[str, Any]:
         "schedule": "annealed" if recipe.anneal else "constant",
         "steps": recipe.steps if recipe.exact else f"until solved, at most {recipe.most_steps}",
         "batch_size": training.batch_size,
-        "command": options.command,
+        "command": command,
     }
     return {name: value for name, value in settings.items() if value is not None}
 

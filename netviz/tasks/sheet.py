@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from netviz.errors import NetvizError
+from netviz.words import keyword
 
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_LINES = 100
@@ -15,6 +16,8 @@ SAMPLE_LINES = 100
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table as named columns of text."""
+
     path: Path
     delimiter: str
     names: list[str]
@@ -91,7 +94,8 @@ def _header_row(path: Path, rows: dict[int, list[str]], target: str) -> int:
             return number
     names = ", ".join(repr(name[:40]) for name in rows[fullest_first[0]][:20])
     raise NetvizError(
-        f"{path} has no column {target!r}. Row {fullest_first[0]} has {names}. Give one of them to --target."
+        f"{path} has no column {target!r}. Row {fullest_first[0]} has {names}. Give one of them to "
+        f"{keyword('target')}."
     )
 
 

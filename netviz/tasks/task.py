@@ -10,12 +10,15 @@ from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.recipe import GENERAL, Recipe
+from netviz.words import keyword
 
 FEWEST_TO_SPLIT = 10
 
 
 @dataclass(frozen=True)
 class Task:
+    """Examples, a network to fit them, and a way to train it."""
+
     title: str
     inputs: Array
     """(rows, inputs)"""
@@ -65,11 +68,12 @@ def held_out_rows(targets: Array, share: float, seed: int) -> Array:
         return held_out
     if rows < FEWEST_TO_SPLIT:
         raise NetvizError(
-            f"--holdout needs at least {FEWEST_TO_SPLIT} examples, and this task has {rows}. Leave it out."
+            f"{keyword('holdout')} needs at least {FEWEST_TO_SPLIT} examples, and this task has {rows}. "
+            "Leave it out."
         )
     count = round(share * rows)
     if not 0 < count < rows - 1:
-        raise NetvizError(f"--holdout {share:g} would hold out {count} of {rows} examples. Try 0.2.")
+        raise NetvizError(f"{keyword('holdout', share)} would hold out {count} of {rows} examples. Try 0.2.")
     order = np.random.default_rng([seed, 1]).permutation(rows)
     if targets.ndim == 1:
         order = order[np.argsort(targets[order], kind="stable")]

@@ -19,6 +19,8 @@ CHUNK = 8192
 
 @dataclass(frozen=True)
 class Fit:
+    """How well the network fits some of the examples."""
+
     rows: int
     share: float
     """Of the answers that are right, or for real values of the variance that is explained."""

@@ -4,6 +4,7 @@ import pytest
 from netviz import NetvizError
 from netviz.analysis.curves import charts
 from netviz.runfile.header import ProbeInfo
+from netviz.wording.curves import chart_title, curve_label
 from tests.runs import adder, drifting, probe_tables
 
 
@@ -16,8 +17,8 @@ def logged(tmp_path, **metrics):
 @pytest.mark.parametrize("other", ["val_loss", "val/loss", "test_loss", "eval_loss"])
 def test_losses_pair_up_whatever_their_cadence(tmp_path, train, other):
     (chart,) = charts([logged(tmp_path, **{other: [3, 2], train: [3, 2, 1, 0.5]})])
-    assert chart.title == "Loss"
-    assert [(c.label, len(c.steps), c.held_out) for c in chart.curves] == [
+    assert chart_title(chart) == "Loss"
+    assert [(curve_label(chart, c), len(c.steps), c.held_out) for c in chart.curves] == [
         ("train", 4, False),
         (other[:-5], 2, True),
     ]
@@ -31,13 +32,13 @@ def test_accuracy_from_0_to_100_is_read_as_percent(tmp_path):
 
 def test_the_probe_says_whose_accuracy_it_is_and_keeps_bits_apart(tmp_path):
     _, chart = charts([adder(tmp_path / "run.npz", np.ones((2, 16, 16), bool))])
-    assert chart.title == "Training accuracy"
-    assert [curve.label for curve in chart.curves] == ["bits", "sums"]
+    assert chart_title(chart) == "Training accuracy"
+    assert [curve_label(chart, curve) for curve in chart.curves] == ["bits", "sums"]
 
 
 def test_metrics_can_be_picked_and_a_wrong_name_lists_them(tmp_path):
     run = logged(tmp_path, loss=[1, 2], lr=[3, 4], val_f1=[0, 1])
-    assert [chart.title for chart in charts([run], ["val_f1", "lr"])] == ["val f1", "lr"]
+    assert [chart_title(chart) for chart in charts([run], ["val_f1", "lr"])] == ["val f1", "lr"]
     with pytest.raises(NetvizError, match=r"'f2'.*loss, lr, val_f1"):
         charts([run], ["f2"])
 
@@ -54,7 +55,7 @@ def test_compared_language_models_are_charted_on_the_same_measure(tmp_path):
 
     def compared(*runs):
         [chart] = charts(runs)
-        return chart.title, [curve.values[-1] for curve in chart.curves if not curve.bits]
+        return chart_title(chart), [curve.values[-1] for curve in chart.curves if not curve.minor]
 
     never, sometimes = run("a.npz", 0), run("b.npz", 0.5)
     assert compared(never, sometimes) == ("Held-out accuracy", [0, 0.5])

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 import netviz
 from netviz import NetvizError
 from netviz.analysis.explanation import explanation
+from netviz.wording.explanation import illustration_note, why_only_forward
 from tests.chains import recorded, recorded_task
 
 X = torch.tensor([[0.5, -1.0], [2.0, 0.25], [-1.5, 1.0]])
@@ -52,13 +53,16 @@ def test_another_optimizer_makes_the_update_an_illustration(tmp_path, optimizer,
     learning = explanation(
         recorded(tmp_path / "run.npz", classifier(), X, CLASSES, F.cross_entropy, optimizer)
     ).learning
-    assert learning.caveat == caveat and learning.after < learning.before
+    assert (
+        illustration_note(learning.caveat) == f"An illustration: {caveat}."
+        and learning.after < learning.before
+    )
 
 
 def test_without_a_loss_or_a_target_there_is_only_the_forward_pass(tmp_path):
     run = recorded(tmp_path / "run.npz", classifier(), X, torch.eye(3) / 2, loss_fn=None)
-    assert "--loss" in explanation(run).learning
-    assert "--expected" in explanation(run, input="1,2", loss="mse").learning
+    assert "`loss`" in why_only_forward(explanation(run))
+    assert "`expected`" in why_only_forward(explanation(run, input="1,2", loss="mse"))
     assert explanation(run, loss="l1").learning.loss.title == "mean absolute error"
 
 
@@ -86,7 +90,7 @@ def test_raw_values_are_scaled_as_the_training_data_was(tmp_path):
         ({"input": "1,1,0,0,1,0,1,nan"}, "takes 8 numbers"),
         ({"input": "1,1,0,0,1,0,1,0", "expected": "0,0,0,2,0"}, "each 0 or 1"),
         ({"input": "1", "example": 0}, "not both"),
-        ({"expected": "8"}, "target for --input"),
+        ({"expected": "8"}, "target for `input`"),
     ],
 )
 def test_a_bad_choice_says_what_would_do(adder, choice, message):

@@ -5,6 +5,7 @@ import pytest
 
 from netviz.analysis import gradcheck
 from netviz.analysis.gradcheck import check_layers
+from netviz.cli.gradcheck import _lines
 from netviz.maths.activations import ACTIVATIONS, activation
 from netviz.maths.losses import LOSSES
 from netviz.maths.network import Dense
@@ -48,4 +49,4 @@ def test_a_large_layer_is_sampled_and_says_so(monkeypatch):
     checks = check_layers(random_layers([3, 300, 2], ["tanh", None]), X, BITS, LOSSES["mse"])
     assert checks[0].passed and 20 <= checks[0].checked < 100
     report = gradcheck.GradientCheck(0, LOSSES["mse"], 12, [("wide", checks[0])])
-    assert "a random sample of 1,200" in list(report.lines())[-1]
+    assert "a random sample of 1,200" in list(_lines(report))[-1]

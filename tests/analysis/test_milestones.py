@@ -5,11 +5,12 @@ import pytest
 
 from netviz.analysis.milestones import milestones
 from netviz.runfile.header import ProbeInfo
+from netviz.wording.milestones import caption, detail
 from tests.runs import dense, drifting, probe_tables
 
 
 def events(run):
-    return {event.step: event.text for event in milestones(run)}
+    return {event.step: caption(event) for event in milestones(run)}
 
 
 def bits(path, wrong, held_out=False, steps=None, **info):
@@ -33,8 +34,8 @@ def test_a_bit_counts_from_its_last_mistake(tmp_path):
         30: "a right in all training sums from here on",
     }
     assert (
-        milestones(run)[1].detail
-        == "True at all 2 stored evaluations from here to step 40; not so at step 20."
+        detail(milestones(run)[1])
+        == "True at all 2 stored evaluations from here to step 40. Not so at step 20."
     )
 
 
@@ -51,8 +52,8 @@ def test_nothing_is_claimed_while_each_bit_is_wrong_somewhere(tmp_path):
 
 def test_a_solution_that_is_lost_is_not_said_to_last(tmp_path):
     (event,) = milestones(bits(tmp_path, [(0,), (3,), (4,)]))
-    assert (event.step, event.text) == (10, "all 4 training sums right, for a while")
-    assert "wrong again at step 30" in event.detail
+    assert (event.step, caption(event)) == (10, "all 4 training sums right, for a while")
+    assert "wrong again at step 30" in detail(event)
 
 
 def test_the_last_evaluation_alone_promises_nothing_further(tmp_path):
@@ -148,9 +149,9 @@ def relus(path, second_bias, *, activation="relu", recorded_error=0):
 
 def test_a_relu_unit_dies_when_its_last_example_turns_it_off(tmp_path):
     (event,) = milestones(relus(tmp_path, [0, -1, -1.5, -1.99, -2.01, -3, -3]))
-    assert (event.step, event.text) == (40, "a ReLU unit dead on the whole probe")
-    assert "Unit 1 of 'fc1'" in event.detail
-    assert "unlike at step 30" in event.detail
+    assert (event.step, caption(event)) == (40, "a ReLU unit dead on the whole probe")
+    assert "Unit 1 of 'fc1'" in detail(event)
+    assert "Not so at step 30" in detail(event)
 
 
 def test_a_unit_that_starts_dead(tmp_path):

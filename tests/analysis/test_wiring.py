@@ -8,6 +8,7 @@ from netviz.analysis.columns import choose_layers
 from netviz.analysis.weights import WeightSurvey
 from netviz.analysis.wiring import Wiring
 from netviz.runfile.header import Edge, Node, ParameterInfo
+from tests.pictures import scene_of, words
 from tests.runs import build, dense, drifting
 
 
@@ -76,7 +77,7 @@ def test_a_layer_stored_in_part_keeps_its_true_unit_numbers(tmp_path):
     )
     assert weights_on(run, wire(run).lines[0]) == {(20, 4): 1, (70, 4): 2, (20, 9): 3, (70, 9): 4}
     assert list(run.tables["values"][0][wire(run).blocks[1].biases]) == [5, 10]
-    assert "large layers were recorded in part" in choose_layers(run.header, 6).notes
+    assert "large layers were recorded in part" in " ".join(words(scene_of(run).canvas.figure))
 
 
 @pytest.mark.parametrize("edges", [[], [Edge(0, 1, offset=None)]])
@@ -90,7 +91,7 @@ def test_no_lines_join_layers_unless_the_trace_showed_which_unit_feeds_which(tmp
 def test_a_deep_model_shows_its_ends_and_counts_the_rest(tmp_path):
     shown = choose_layers(drifting(tmp_path / "r.npz", [2] * 21).header, 6)
     assert shown.columns == [[0], [1], [2], [3], [4], [], [20]]
-    assert shown.notes == ["5 of 20 layers shown"]
+    assert (shown.drawn, shown.total) == (5, 20)
     assert all(edge.target != 20 for edge in shown.edges)
 
 
@@ -99,7 +100,7 @@ def test_a_layer_that_was_never_used_is_left_out_and_counted(tmp_path):
     shown = choose_layers(
         build(tmp_path / "r.npz", {"a": counting(2, 2), "b": counting(2, 2)}, nodes, []).header, 6
     )
-    assert (shown.columns, shown.notes) == ([[0]], ["1 unused layer left out"])
+    assert (shown.columns, shown.unused) == ([[0]], 1)
 
 
 def test_layers_are_chosen_by_pattern(tmp_path):
@@ -110,5 +111,5 @@ def test_layers_are_chosen_by_pattern(tmp_path):
 
 
 def test_too_many_lines_are_refused(tmp_path):
-    with pytest.raises(NetvizError, match="Lower --max-units"):
+    with pytest.raises(NetvizError, match="Lower `max_units`"):
         wire(drifting(tmp_path / "r.npz", (300, 200), snapshots=1), max_units=300)

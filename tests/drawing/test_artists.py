@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from netviz.drawing.artists.label import Label
 from netviz.drawing.artists.strokes import Strokes
@@ -34,15 +35,32 @@ def test_a_lone_line_has_the_same_ink_on_both_paths(tmp_path):
     assert np.abs(fast - ordinary).max() < 45
 
 
-def test_changing_text_keeps_its_kerning(tmp_path):
+@pytest.mark.parametrize("align", ["left", "right"])
+@pytest.mark.parametrize("text", ["AVATAR To 1,234.5", "step 67,890", "−0.0386e−5 | 99.1%"])
+def test_changing_text_has_the_pixels_of_ordinary_text(tmp_path, text, align):
     scene = scene_of(drifting(tmp_path / "r.npz"))
-    label = scene.canvas.text(50, 300, "AVATAR To 1,234.5", 30, changing=True)
+    label = scene.canvas.text(640, 300, text, 30, "white", align, changing=True)
     assert isinstance(label, Label)
     for artist in scene.canvas.figure.artists:
         artist.set_visible(artist is label)
-    row = np.s_[280:320, :600, 0]
-    fast, ordinary = (np.flatnonzero(np.ptp(p[row], axis=0)) for p in (filmed(scene, 0), drawn(label.figure)))
-    assert fast[[0, -1]] == pytest.approx(ordinary[[0, -1]], abs=2)
+    row = np.s_[275:325, :, 0]
+    fast = filmed(scene, 0)[row]
+
+    def gap(other):
+        """The most ink, in a letter's width, that one picture has and the other lacks within a pixel."""
+        label.set_text(other)
+        plain = drawn(label.figure)[row]
+        stray = sum(np.maximum(0, a - grown(b)) for a, b in ((fast, plain), (plain, fast)))
+        return np.convolve(stray.sum(axis=0), np.ones(20)).max() / 255
+
+    def grown(picture):
+        return sliding_window_view(np.pad(picture, 1), (3, 3)).max(axis=(2, 3))
+
+    places = [n for n, letter in enumerate(text) if letter.isdigit()]
+    slips = [
+        text[:n] + digit + text[n + 1 :] for n in places[-2:] for digit in "0123456789" if digit != text[n]
+    ]
+    assert gap(text) < 6 < min(map(gap, slips))
 
 
 def test_a_frame_depends_on_nothing_but_its_time(tmp_path):

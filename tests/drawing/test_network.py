@@ -17,7 +17,9 @@ def expected(value):
 
 def along(scene, picture, source, target, share=0.2):
     """The colour part of the way along the line between two units, found by where its ends are."""
-    lines = sorted(scene.networks[0].strokes.segments.tolist(), key=lambda s: (s[0][1] > 360, s[1][1]))
+    lines = sorted(
+        scene.panels[0].networks[0].strokes.segments.tolist(), key=lambda s: (s[0][1] > 360, s[1][1])
+    )
     x, y = np.average(lines[2 * source + target], axis=0, weights=[1 - share, share])
     return picture[int(y), int(x)]
 
@@ -28,7 +30,7 @@ def test_known_weights_give_the_right_colour_at_the_right_edge(tmp_path, paint):
     picture = paint(scene)
     for (j, i), value in np.ndenumerate(WEIGHT):
         assert along(scene, picture, i, j) == pytest.approx(expected(value), abs=4)
-    right = scene.networks[0].strokes.segments[[0, 3], 1] + [20, 0]
+    right = scene.panels[0].networks[0].strokes.segments[[0, 3], 1] + [20, 0]
     assert [picture[int(y), int(x)] for x, y in right] == [
         pytest.approx(expected(b), abs=4) for b in (-1, 0.5)
     ]
@@ -40,7 +42,9 @@ def test_the_stronger_edge_wins_at_a_crossing(tmp_path):
 
 
 def test_width_keeps_growing_after_colour_saturates(tmp_path):
-    strokes = scene_of(dense(tmp_path / "r.npz", [np.array([[[1.0, 7.0, 15.0]]])])).networks[0].strokes
+    strokes = (
+        scene_of(dense(tmp_path / "r.npz", [np.array([[[1.0, 7.0, 15.0]]])])).panels[0].networks[0].strokes
+    )
     small, saturated, large = strokes.pen.widths[strokes.levels]
     assert small < saturated < 0.7 * large
 
@@ -50,7 +54,7 @@ def test_change_and_gradients_replace_the_weights(tmp_path):
     run = dense(tmp_path / "r.npz", [weight], gradients=[[np.nan] * 4, [1, 1, -1, 1]])
 
     def negative(edges):
-        return list(scene_of(run, edges=edges).networks[0].strokes.levels % 2)
+        return list(scene_of(run, edges=edges).panels[0].networks[0].strokes.levels % 2)
 
     assert negative("weights") == [0, 0, 1, 1]
     assert negative("change") == [1, 1, 1, 1]
@@ -75,7 +79,7 @@ def test_a_blow_up_sets_no_scale_and_nan_shows_only_once_it_happened(tmp_path):
     colours = []
     for t in (29.9, 30):
         scene.show(t)
-        strokes = scene.networks[0].strokes
+        strokes = scene.panels[0].networks[0].strokes
         colours.append(list(strokes.pen.colours[strokes.levels[0], :3]))
     assert colours == [list(rgb(DARK.positive)), list(rgb(DARK.broken))]
 

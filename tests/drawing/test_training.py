@@ -103,7 +103,9 @@ def test_odd_losses_give_a_sensible_picture(tmp_path, loss):
 def test_one_snapshot_without_metrics_or_biases(tmp_path):
     scene = scene_of(dense(tmp_path / "r.npz", [np.ones((1, 2, 3))]))
     assert {"step 0", "ring = no bias"} <= set(words(scene.canvas.figure))
-    assert scene.networks[0].strokes.segments[..., 0].max() > 1100  # the network takes the whole width
+    assert (
+        scene.panels[0].networks[0].strokes.segments[..., 0].max() > 1100
+    )  # the network takes the whole width
 
 
 def test_epochs_go_on_the_axis(tmp_path):
@@ -131,8 +133,8 @@ def test_moments_stand_side_by_side_on_one_scale(tmp_path):
     run = drifting(tmp_path / "r.npz")
     scene = scene_of(run, at="0,52,last")
     assert {"step 0", "step 50", "step 100"} <= set(words(scene.canvas.figure))
-    for network, step in zip(scene.networks, (0, 50, 100), strict=True):
-        assert (network.strokes.levels == scene_of(run, at=step).networks[0].strokes.levels).all()
+    for network, step in zip(scene.panels[0].networks, (0, 50, 100), strict=True):
+        assert (network.strokes.levels == scene_of(run, at=step).panels[0].networks[0].strokes.levels).all()
     with pytest.raises(NetvizError, match="outside the run: steps 0 to 100"):
         scene_of(run, at=101)
 
@@ -142,7 +144,7 @@ def test_runs_of_different_length_and_shape_share_one_scale(tmp_path):
     large = dense(tmp_path / "large.npz", [np.full((9, 1, 3), 1.0)])
     scene = scene_of(small, large)
     assert {"≥ 1", "2-2, ends at 20", "3-1", "step 80"} <= set(words(scene.canvas.figure))
-    assert scene.networks[0].strokes.levels[0] < scene.networks[1].strokes.levels[0]
+    assert scene.panels[0].networks[0].strokes.levels[0] < scene.panels[0].networks[1].strokes.levels[0]
     with pytest.raises(NetvizError, match="up to 4 runs"):
         scene_of(*[small] * 5)
 

@@ -9,13 +9,15 @@ from torch import nn
 import netviz
 from netviz.analysis.curves import charts
 from netviz.analysis.explanation import explanation
-from netviz.analysis.mistakes import mistakes
+from netviz.analysis.verdict import mistakes
 from netviz.cli.main import main
 from netviz.drawing.explain.scene import ExplanationScene
 from netviz.drawing.scale import NAN, Pen, colours
 from netviz.drawing.theme import choose_theme, rgba
 from netviz.options import Options, parse_options
 from netviz.runfile.header import ProbeInfo
+from netviz.wording.explanation import example_name
+from netviz.wording.mistakes import mistake_words
 from tests.chains import recorded
 from tests.pictures import faults, gif_frames, scene_of, words
 from tests.recording.zoo import Net, mlp, record
@@ -62,12 +64,13 @@ def test_a_curve_that_is_always_current_has_no_small_print(tmp_path):
 
 
 def test_examples_go_by_their_index_in_the_user_s_data(tmp_path):
-    assert [mistake.name[:6] for mistake in mistakes(sampled(tmp_path / "r.npz").probe, 5)] == ["no. 31"]
+    probe = sampled(tmp_path / "r.npz").probe
+    assert [mistake_words(probe, mistake)[0][:6] for mistake in mistakes(probe, 5)] == ["no. 31"]
     x = torch.randn(50, 3)
     run = recorded(tmp_path / "c.npz", mlp(3, 2), x, x[:, :2], probe=netviz.Probe(x, x[:, :2], rows=5))
     row = int(run.probe.rows[-1])
-    example = explanation(run, example=row).example
-    assert example.name.endswith(f"example {row}") and np.allclose(example.x, x[row])
+    story = explanation(run, example=row)
+    assert example_name(story).endswith(f"example {row}") and np.allclose(story.example.x, x[row])
     with pytest.raises(netviz.NetvizError, match=f"that was recorded: {run.probe.rows[0]}"):
         explanation(run, example=min({*range(50)} - {*run.probe.rows}))
 
@@ -106,7 +109,7 @@ def test_a_layer_whose_gradient_has_vanished_looks_the_weakest(tmp_path, edges, 
     sizes = np.repeat([1 / fall**2, 1 / fall, 1], 4)
     weights = np.split((1e-6 + np.outer([0, 1], sizes)).reshape(2, 6, 2), 3, axis=1)
     scene = scene_of(dense(tmp_path / "r.npz", weights, gradients=[sizes] * 2), edges=edges)
-    strokes = scene.networks[0].strokes
+    strokes = scene.panels[0].networks[0].strokes
     first, middle, last = strokes.pen.widths[strokes.levels[::4]]
     assert first < middle < last
     assert "logarithmic" in " ".join(words(scene.canvas.figure)) and not faults(scene.canvas.figure)

@@ -7,13 +7,33 @@ from tests.pictures import scene_of
 from tests.runs import dense, drifting
 
 
-def test_adaptive_pacing_goes_where_the_learning_is(tmp_path):
-    burst = np.minimum(np.arange(101), 10)[:, None, None] * np.ones((2, 2))
-    scene = scene_of(dense(tmp_path / "r.npz", [burst]))
-    adaptive, even = (frame_times(scene, Options(pace=pace)) for pace in ("adaptive", "even"))
-    assert np.mean(adaptive <= 100) > 0.6
-    assert np.diff(np.unique(even)) == pytest.approx(1000 / 262)
-    assert np.sum(even == 1000) == 38
+@pytest.fixture
+def burst(tmp_path):
+    """All the learning is in the first tenth of 1,000 steps."""
+    return scene_of(
+        dense(tmp_path / "r.npz", [np.minimum(np.arange(101), 10)[:, None, None] * np.ones((2, 2))])
+    )
+
+
+def seconds(frames):
+    return np.sum(frames) / Options.fps
+
+
+def test_a_viewer_has_time_to_see_the_learning_the_plateau_and_the_result(burst):
+    times = frame_times(burst, Options())
+    assert seconds(times <= 100) > 6
+    assert 1 < seconds((times > 100) & (times < 1000)) < 3
+    assert 1 < seconds(times == 1000) < 2
+    assert np.diff(times).max() < 1000 / 25  # the counter never leaps
+
+
+def test_at_an_even_pace_equal_stretches_of_steps_take_equally_long(burst):
+    times = frame_times(burst, Options(pace="even"))
+    assert np.ptp(np.histogram(times[times < 1000], bins=5, range=(0, 1000))[0]) <= 1
+
+
+def test_a_short_film_is_not_mostly_its_last_frame(burst):
+    assert np.mean(frame_times(burst, Options(duration=2)) == 1000) < 0.2
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -65,7 +65,7 @@ def test_frames_left_from_a_longer_film_are_refused_not_mixed_in(run):
         ("a.avi", {}, "end its name with .mp4"),
         ("run.npz/a.gif", {}, "Cannot write"),
         ("folder.gif", {}, "it is a folder"),
-        ("a.gif", {"at": 5}, "--at picks the moments of a still"),
+        ("a.gif", {"at": 5}, "`at` picks the moments of a still"),
     ],
 )
 def test_a_bad_output_fails_before_any_drawing(run, monkeypatch, output, options, message):
@@ -124,7 +124,7 @@ def test_an_impossible_budget_is_an_error_and_writes_nothing(run):
 
 
 def test_a_large_gif_suggests_a_budget():
-    assert ["--max-file-size" in str(WrittenFile(Path("a.gif"), size)) for size in (9e6, 11e6)] == [
+    assert ["max_file_size" in str(WrittenFile(Path("a.gif"), size)) for size in (9e6, 11e6)] == [
         False,
         True,
     ]

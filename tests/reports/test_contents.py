@@ -9,13 +9,13 @@ import pytest
 
 from netviz.api.render import render
 from netviz.api.report import report
+from netviz.cli.shell import report_commands
 from netviz.drawing.plot import Axis
 from netviz.options import parse_options
 from netviz.reports.layers import gradient_norm, pooled
 from netviz.reports.plots import line
-from netviz.reports.provenance import commands
-from netviz.reports.summary import caveats, summaries, verdict_table
 from netviz.runfile.header import Edge, Node, ParameterInfo, ProbeInfo
+from netviz.wording.verdict import caveats, summaries, verdict_table
 from tests.runs import build, dense, drifting, probe_tables
 
 
@@ -97,7 +97,7 @@ def test_a_line_breaks_at_nan_and_keeps_a_spike_among_a_million_points():
 def test_the_commands_survive_a_shell(tmp_path):
     run = drifting(tmp_path / "my run.npz", command="netviz record --task xor")
     options = parse_options(title="it's $5", size="4:3", panels="none", captions=False, at="0,last")
-    record, again = map(shlex.split, commands([run], options, ".html"))
+    record, again = map(shlex.split, report_commands([run], options, ".html"))
     assert record == ["netviz", "record", "--task", "xor", "-o", "my run.npz"]
     assert again[2:] == [
         *("my run.npz", "-o", "report.html", "--size", "1024x768", "--title", "it's $5"),

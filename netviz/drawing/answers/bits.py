@@ -5,21 +5,24 @@ import numpy as np
 from netviz.arrays import Array, spread
 from netviz.drawing.answers.panel import AnswersPanel
 from netviz.drawing.artists.cells import Cells
-from netviz.drawing.canvas import NORMAL, SMALL
+from netviz.drawing.canvas import NORMAL, SMALL, TITLE
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scoring import parts_right
+from netviz.words import tr, translated
 
 
 class BitBars(AnswersPanel):
-    def title(self) -> str:
-        return self.which(self.info.noun)
+    """A bar for each output bit, of how often it is right."""
 
-    def build(self, rect: Rect) -> None:
+    def title(self) -> str:
+        return self.which(translated(self.info.noun))
+
+    def draw(self, rect: Rect) -> None:
         canvas, names = self.canvas, self.output_names()
         rect = rect.inset(bottom=20)
         self._bits = spread(len(names), int(rect.height // 16))
-        rect = rect.inset(bottom=max(0, rect.height - 44 * len(names)))
+        rect = rect.inset(bottom=max(0, rect.height - max(44, rect.height / 5) * len(names)))
         margin = min(max(canvas.measure(names[bit]) for bit in self._bits), rect.width / 3)
         rect = rect.inset(left=margin + 8, right=16)
         self._length = max(2, int(rect.width))
@@ -35,10 +38,16 @@ class BitBars(AnswersPanel):
         self._fills = np.stack([rgba(canvas.theme.faint), rgba(canvas.theme.muted)])
         for bit, y in zip(self._bits, bars.rows.mean(axis=1), strict=True):
             canvas.text(rect.left - 7, y, names[bit], align="right", width=margin + 1)
-        canvas.text(rect.left, rect.bottom + 13, "0", align="center")
+        if rect.width > 44:
+            canvas.text(rect.left, rect.bottom + 13, "0", align="center")
         canvas.text(rect.right + 16, rect.bottom + 13, "100%", align="right")
         if len(self._bits) < len(names):
-            canvas.text(rect.x - 8, rect.bottom + 13, f"{len(self._bits)} of {len(names)}", align="center")
+            canvas.text(
+                rect.x - 8,
+                rect.bottom + 13,
+                tr("{shown} of {total:,}", shown=len(self._bits), total=len(names)),
+                align="center",
+            )
 
     def paint(self, evaluation: int, outputs: Array) -> None:
         shares = parts_right("bits", outputs, self.targets, self.info.threshold).mean(axis=0)[self._bits]
@@ -48,11 +57,13 @@ class BitBars(AnswersPanel):
 
 
 class AnswerGrid(BitBars):
+    """A cell for each pair of operands, lit where the answer is right."""
+
     def title(self) -> str:
         first, second = self.info.operands
-        return f"Every {first.name} {self.info.operator} {second.name}"
+        return tr("Every {sum}", sum=f"{first.name} {self.info.operator} {second.name}")
 
-    def build(self, rect: Rect) -> None:
+    def draw(self, rect: Rect) -> None:
         assert self.probe.inputs
         canvas, theme, (first, second) = self.canvas, self.canvas.theme, self.info.operands
         bits = np.split(self.probe.inputs.read() > 0.5, [first.bits], axis=1)
@@ -60,7 +71,7 @@ class AnswerGrid(BitBars):
         shape = (1 << first.bits, 1 << second.bits)
         self._cells = (shape[0] - 1 - a, b)
 
-        side = min(rect.height - 20, rect.width * 0.5)
+        side = min(rect.height - 20, rect.width * (0.5 if rect.width < 500 else 0.72))
         if (cell := side * canvas.zoom // max(shape)) >= 2:  # whole pixels, or the cells look uneven
             side = cell * max(shape) / canvas.zoom
         gap = max(1, round(canvas.zoom)) / canvas.zoom if cell >= 4 else 0
@@ -75,7 +86,7 @@ class AnswerGrid(BitBars):
             canvas.text(area.left - 6, y, text, align="right", width=24)
         for x, text in ((area.left + 4, "0"), (area.x, second.name), (area.right - 8, str(shape[1] - 1))):
             canvas.text(x, area.bottom + 13, text, align="center", width=side / 2)
-        super().build(Rect(area.right + 26, area.top, rect.right, area.bottom + 20))
+        super().draw(Rect(area.right + 26, area.top, rect.right, area.bottom + 20))
 
     def paint(self, evaluation: int, outputs: Array) -> None:
         super().paint(evaluation, outputs)
@@ -83,21 +94,23 @@ class AnswerGrid(BitBars):
 
 
 class TruthTable(AnswersPanel):
-    def title(self) -> str:
-        return "Truth table"
+    """Each of a few examples with its target and its output."""
 
-    def build(self, rect: Rect) -> None:
+    def title(self) -> str:
+        return tr("Truth table")
+
+    def draw(self, rect: Rect) -> None:
         assert self.probe.inputs
         canvas, inputs = self.canvas, self.probe.inputs.read()
         outputs = self.targets.shape[1]
         rows = rect.rows([1] * (len(inputs) + 1))
-        size = NORMAL if rows[0].height > 21 else SMALL
+        size = TITLE if rect.width > 700 and rows[0].height > 50 else NORMAL if rows[0].height > 21 else SMALL
         *columns, wanted, found, verdict = rect.columns(
             [*[1] * inputs.shape[1], 1.4 + outputs / 2, 2 * outputs, 1]
         )
-        output = "output" if self.info.threshold else "logit"
+        output = tr("output") if self.info.threshold else tr("logit")
         for column, name in zip(
-            [*columns, wanted, found], [*self.input_names(len(columns)), "target", output], strict=True
+            [*columns, wanted, found], [*self.input_names(len(columns)), tr("target"), output], strict=True
         ):
             canvas.text(column.x, rows[0].y - 3, name, align="center", width=column.width)
         canvas.line([rect.left, rect.right], [rows[0].bottom - 2] * 2)

@@ -7,14 +7,29 @@ from netviz.drawing.answers.confusion import Confusion
 from netviz.drawing.answers.panel import AnswersPanel
 from netviz.drawing.answers.plane import Boundary, FittedCurve
 from netviz.drawing.answers.predictions import Predictions
+from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import DARK
-from netviz.runfile.run import Run
+from netviz.errors import NetvizError
+from netviz.runfile.run import ProbeRecord
 
 
-def probe_panel(run: Run) -> type[AnswersPanel] | None:
-    probe = run.probe
-    if probe is None or probe.targets is None or probe.info.kind == "labels":
-        return None
+def answers_panel(spec: SceneSpec) -> Panel:
+    [run] = spec.runs
+    if run.probe is None or run.probe.targets is None:
+        raise NetvizError(
+            f"{run.path} has no answers to show. Record it with examples and their targets: "
+            "netviz.Recorder(model, probe=(x, y), loss_fn=criterion)."
+        )
+    if run.probe.info.kind == "labels":
+        raise NetvizError(
+            f"{run.path} holds a label for each position or of very many classes, which the answers panel "
+            "cannot "
+            'show. Record one class for each example with Probe(kind="classes").'
+        )
+    return _suiting(run.probe)(spec)
+
+
+def _suiting(probe: ProbeRecord) -> type[AnswersPanel]:
     kind, inputs, (rows, outputs) = probe.info.kind, probe.inputs, probe.outputs.row_shape
     dimensions = len(probe.plane.row_shape) - 1 if probe.plane and inputs else 0
     if kind == "values":

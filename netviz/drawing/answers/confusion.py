@@ -9,19 +9,20 @@ from netviz.drawing.canvas import SMALL
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import mix
 from netviz.maths.scoring import answers
+from netviz.words import tr
 
 MOST = 30
 
 
 class Confusion(AnswersPanel):
-    """Of the held-out rows, where there are some."""
+    """A confusion matrix, of the held-out rows where there are some."""
 
     share = 1.9
 
     def title(self) -> str:
-        return "Held-out classes" if self.split else self.which("classes")
+        return tr("Held-out classes") if self.split else self.which(tr("classes"))
 
-    def build(self, rect: Rect) -> None:
+    def draw(self, rect: Rect) -> None:
         canvas, theme, names = self.canvas, self.canvas.theme, self.class_names()
         self._rows = np.flatnonzero(self.probe.held_out | (not self.split))
         self._truth = self.targets[self._rows].astype(int).ravel()
@@ -44,10 +45,13 @@ class Confusion(AnswersPanel):
         skip = int(np.ceil(min(margin - 2, 50) / width))
         for n in range(0, count, skip):
             canvas.text(xs[n], area.bottom + 12, names[shown[n]], align="center", width=width * skip - 4)
-        part = f", {count} of {len(names):,} classes" if count < len(names) else ""
-        wordings = [f"rows: true, columns: predicted{part}", f"true ↓  predicted →{part}"]
+        part = [tr("{shown} of {n:,} classes", shown=count, n=len(names))] if count < len(names) else []
+        wordings = [
+            ", ".join([key, *part])
+            for key in (tr("rows: true, columns: predicted"), tr("true ↓  predicted →"))
+        ]
         canvas.text(rect.right, area.bottom + 31, canvas.fit(wordings, rect.width), align="right")
-        roomy = height > 20 and width > canvas.measure(str(totals.max())) + 8 and count <= 6
+        roomy = height > 20 and width > canvas.measure(str(totals.max())) + 8 and (count <= 6 or height > 30)
         self._numbers = [
             canvas.text(x, y, "", SMALL, align="center", changing=True) for y in ys for x in xs if roomy
         ]

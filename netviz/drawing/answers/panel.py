@@ -1,76 +1,71 @@
 """What all the panels of the probe's answers share: the heading, the counts and the moment shown."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import numpy as np
 
-from netviz.analysis.timeline import Clock
 from netviz.arrays import Array, latest
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import heading
+from netviz.drawing.scene import Panel, SceneSpec
 from netviz.maths.scoring import rows_right
-from netviz.runfile.run import Run
+from netviz.words import capitalised, tr
 
 POINTS = 600
 """The most examples that are drawn one by one."""
 
 
-class AnswersPanel(ABC):
-    share = 1.3
-    """Its height beside that of a chart."""
+class AnswersPanel(Panel):
+    """The probe's answers at the latest evaluation, under a count of those that are right."""
 
-    def __init__(self, canvas: Canvas, rect: Rect, run: Run) -> None:
-        assert run.probe and run.probe.targets is not None
-        self.canvas, self.probe, self.info, self.targets = (
-            canvas,
-            run.probe,
-            run.probe.info,
-            run.probe.targets,
-        )
-        held_out, theme = self.probe.held_out, canvas.theme
-        self.split = held_out.any() and not held_out.all()
+    share = 1.3
+
+    def __init__(self, spec: SceneSpec) -> None:
+        [self._run], self._clock = spec.runs, spec.clock
+        assert self._run.probe and self._run.probe.targets is not None
+        self.probe, self.info, self.targets = self._run.probe, self._run.probe.info, self._run.probe.targets
+        self.split = self.probe.held_out.any() and not self.probe.held_out.all()
+        self._shown = -1
+
+    def build(self, canvas: Canvas, rect: Rect) -> None:
+        self.canvas, theme = canvas, canvas.theme
         self.inks = [
             canvas.ink(theme.accuracy),
             canvas.ink(theme.series[2] if self.split else theme.accuracy),
         ]
         """The colours of training and of held-out rows."""
-        self._groups = (
-            {"train {}": ~held_out, "held-out {}": held_out} if self.split else {"{} right": held_out | True}
-        )
-        if self.info.kind == "values":
-            self._groups = {}
-
-        widest = self._counts(np.ones(len(held_out), bool))
+        widest = self._counts(np.ones(len(self.targets), bool)) if self.info.kind != "values" else []
         self._readouts, body = heading(canvas, rect, self.title(), list(zip(widest, self.inks, strict=False)))
         self._note = None
-        if self.info.population or not np.isin(Clock([run]).ticks, self.probe.steps).all():
+        if self.probe.sample or not np.isin(self._clock.ticks, self.probe.steps).all():
             self._note = canvas.text(rect.right, rect.bottom - 8, "", align="right", changing=True)
-            body = body.inset(bottom=20)
-        self._shown = -1
-        self.build(body)
+            self._note_width, body = rect.width, body.inset(bottom=20)
+        self.draw(body)
 
     @abstractmethod
     def title(self) -> str: ...
 
     @abstractmethod
-    def build(self, rect: Rect) -> None: ...
+    def draw(self, rect: Rect) -> None: ...
 
     @abstractmethod
     def paint(self, evaluation: int, outputs: Array) -> None: ...
 
     def show(self, t: float) -> None:
-        evaluation = max(0, latest(self.probe.steps, t))
+        evaluation = max(0, latest(self.probe.steps, self._clock.step(t)))
         if evaluation == self._shown:
             return
         self._shown, outputs = evaluation, self.probe.outputs[evaluation]
         self.paint(evaluation, outputs)
-        if self._groups:
+        if self._readouts:
             for readout, text in zip(self._readouts, self._counts(self.right(outputs)), strict=True):
                 readout.set_text(text)
         if self._note:
-            when = f"at step {self.probe.steps[evaluation]:,}"
-            self._note.set_text(" · ".join(filter(None, [self.probe.sample, when])))
+            when = tr("at step {step:,}", step=self.probe.steps[evaluation])
+            samples = [self.probe.sample, tr("sampled")] if self.probe.sample else []
+            wordings = [f"{sample} · {when}" for sample in samples] or [when]
+            self._note.set_text(self.canvas.fit(wordings, self._note_width))
 
     def right(self, outputs: Array) -> Array:
         return rows_right(self.info.kind, outputs, self.targets, self.info.threshold)
@@ -78,8 +73,12 @@ class AnswersPanel(ABC):
     def which(self, noun: str) -> str:
         """A title that says whether the examples were trained on."""
         if self.split:
-            return noun.capitalize()
-        return f"{'Held-out' if self.probe.held_out.all() else 'Training'} {noun}"
+            return capitalised(noun)
+        return (
+            tr("Held-out {noun}", noun=noun)
+            if self.probe.held_out.all()
+            else tr("Training {noun}", noun=noun)
+        )
 
     def input_names(self, count: int) -> tuple[str, ...]:
         return self.info.input_names or tuple(f"x{n + 1}" for n in range(count))
@@ -92,9 +91,18 @@ class AnswersPanel(ABC):
         if self.info.kind == "classes":
             return self.output_names()
         names = self.info.output_names
-        return (f"not {names[0]}", names[0]) if names else ("0", "1")
+        return (tr("not {name}", name=names[0]), names[0]) if names else ("0", "1")
 
     def _counts(self, right: Array) -> list[str]:
+        if not self.split:
+            return [tr("{right:,} of {n:,} right", right=right.sum(), n=len(right))]
+        train, held_out = right[~self.probe.held_out], right[self.probe.held_out]
         return [
-            text.format(f"{right[rows].sum():,} of {rows.sum():,}") for text, rows in self._groups.items()
+            tr("train {right:,} of {n:,}", right=train.sum(), n=len(train)),
+            tr("held-out {right:,} of {n:,}", right=held_out.sum(), n=len(held_out)),
         ]
+
+
+def dot_size(area: Rect, least: float) -> float:
+    """Dots grow with their panel."""
+    return least * max(1, min(area.width, area.height) / 340)

@@ -4,20 +4,24 @@ import numpy as np
 from matplotlib.artist import Artist
 
 from netviz.arrays import Array, spread
-from netviz.drawing.answers.panel import POINTS, AnswersPanel
+from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
+from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
+from netviz.words import tr
 
 SHADES = 8
+Key = list[tuple[str, str | None]]
+"""Texts and their colours."""
 
 
 class _Examples(AnswersPanel):
-    """Draws training examples as dots and held-out ones as rings."""
+    """A panel that draws training examples as dots and held-out ones as rings."""
 
     def span(self) -> tuple[Array, Array]:
         """The examples' inputs, and (low, high) of the plane, in the user's units."""
@@ -26,34 +30,47 @@ class _Examples(AnswersPanel):
         ends = np.reshape(self.info.plane, (-1, 2)).T
         return unscaled(inputs, self.info.input_scaling), unscaled(ends, self.info.input_scaling).T
 
-    def points(self, xs: Array, ys: Array, rows: Array, colour: str) -> list[Artist]:
+    def points(self, area: Rect, xs: Array, ys: Array, rows: Array, colour: str) -> list[Artist]:
         canvas, background = self.canvas, self.canvas.theme.background
         rows = rows & np.isin(np.arange(len(rows)), spread(len(rows), POINTS))
         rings = rows & self.probe.held_out & self.split
         dots = rows & ~rings
         return [
-            canvas.marks(xs[dots], ys[dots], colour, 6, mec=background, markeredgewidth=0.7),
-            canvas.marks(xs[rings], ys[rings], colour, 6, mfc=background, markeredgewidth=1.5),
+            canvas.marks(xs[dots], ys[dots], colour, dot_size(area, 6), mec=background, markeredgewidth=0.7),
+            canvas.marks(
+                xs[rings], ys[rings], colour, dot_size(area, 6), mfc=background, markeredgewidth=1.5
+            ),
         ]
 
-    def key(self) -> list[tuple[str, str | None]]:
-        some = [(f"{POINTS} of {len(self.targets):,}", None)] if len(self.targets) > POINTS else []
-        return [*([("○ held-out", None)] if self.split else []), *some]
+    def key(self) -> Key:
+        some = (
+            [(tr("{shown} of {total:,}", shown=POINTS, total=len(self.targets)), None)]
+            if len(self.targets) > POINTS
+            else []
+        )
+        return [*([(tr("○ held-out"), None)] if self.split else []), *some]
 
 
 class Boundary(_Examples):
-    share = 2.1
+    """The class that the model gives to each point of a plane of two inputs."""
+
+    share, least = 2.1, (200, 170)
 
     def title(self) -> str:
-        return "Decision boundary"
+        return tr("Decision boundary")
 
-    def build(self, rect: Rect) -> None:
+    def draw(self, rect: Rect) -> None:
         assert self.probe.plane
         canvas, theme = self.canvas, self.canvas.theme
         inputs, (across, up) = self.span()
         classes = self.class_names()
-        area = rect.inset(left=GUTTER - 10, right=96, bottom=FOOT)
-        area = area.inset(right=max(0, area.width - 1.3 * area.height))
+        first, second = self.input_names(2)
+        key: Key = [(f"● {name}", ink) for name, ink in zip(classes, theme.series, strict=False)]
+        key += [*self.key(), (f"→ {first}", None), (f"↑ {second}", None)]
+        beside = rect.width >= 280 and 19 * len(key) <= rect.height
+        rect = rect if beside else _key_beneath(canvas, rect, key)
+        area = rect.inset(left=GUTTER - 10, right=96 if beside else 8, bottom=FOOT)
+        area = area.inset(right=max(0, area.width - 2 * area.height))
         plot = Plot(area, Axis(*across), Axis(*up))
         plot.draw(canvas, grid=False)
 
@@ -67,11 +84,11 @@ class Boundary(_Examples):
         self._shades = np.concatenate([*shades, [rgba(theme.faint)]])
 
         xs, ys, truth = plot.x(inputs[:, 0]), plot.y(inputs[:, 1]), self.targets.ravel()
-        dots = [dot for n in range(len(classes)) for dot in self.points(xs, ys, truth == n, theme.series[n])]
+        dots = [
+            dot for n in range(len(classes)) for dot in self.points(area, xs, ys, truth == n, theme.series[n])
+        ]
         canvas.add(Sprite(dots, area), changing=True)
-        first, second = self.input_names(2)
-        key = [(f"● {name}", ink) for name, ink in zip(classes, theme.series, strict=False)]
-        for row, (text, ink) in enumerate([*key, *self.key(), (f"→ {first}", None), (f"↑ {second}", None)]):
+        for row, (text, ink) in enumerate(key if beside else []):
             canvas.text(
                 area.right + 12, area.top + 8 + 19 * row, text, colour=ink, width=rect.right - area.right
             )
@@ -101,21 +118,25 @@ class Boundary(_Examples):
 
 
 class FittedCurve(_Examples):
+    """The model's output along its one input, over the examples."""
+
     share = 1.7
 
     def title(self) -> str:
-        return "Fitted curve"
+        return tr("Fitted curve")
 
-    def build(self, rect: Rect) -> None:
+    def draw(self, rect: Rect) -> None:
         assert self.probe.plane
         canvas, theme = self.canvas, self.canvas.theme
         inputs, (across,) = self.span()
         targets = unscaled(self.targets, self.info.target_scaling)[:, 0]
         self._plot = plot = Plot(rect.inset(GUTTER, 14, 0, FOOT), Axis(*across), Axis.around(targets, 0.15))
         plot.draw(canvas)
-        self.points(plot.x(inputs[:, 0]), plot.y(targets), np.ones(len(targets), bool), theme.muted)
-        name = self.info.output_names[0] if self.info.output_names else "output"
-        key = [f"{name} against {self.input_names(1)[0]}", *(text for text, _ in self.key())]
+        self.points(
+            plot.rect, plot.x(inputs[:, 0]), plot.y(targets), np.ones(len(targets), bool), theme.muted
+        )
+        name = self.info.output_names[0] if self.info.output_names else tr("output")
+        key = [tr("{y} against {x}", y=name, x=self.input_names(1)[0]), *(text for text, _ in self.key())]
         canvas.text(rect.right, rect.top + 2, "   ".join(key), align="right", width=rect.width)
         xs = np.linspace(plot.rect.left, plot.rect.right, self.probe.plane.row_shape[0])
         self._curve = canvas.line(xs, xs, theme.accuracy, 3, changing=True)
@@ -127,6 +148,21 @@ class FittedCurve(_Examples):
         self._curve.set_ydata(
             self._plot.y(np.where((values >= axis.low) & (values <= axis.high), values, np.nan))
         )
+
+
+def _key_beneath(canvas: Canvas, rect: Rect, key: Key) -> Rect:
+    """Returns the room above it."""
+    x, row, places = 0.0, 0, []
+    for text, _ in key:
+        width = min(canvas.measure(text), rect.width / 2)
+        if x + width > rect.width:
+            x, row = 0, row + 1
+        places.append((x, row))
+        x += width + 12
+    top = rect.bottom - 18 * (row + 1)
+    for (text, ink), (x, row) in zip(key, places, strict=True):
+        canvas.text(rect.left + x, top + 18 * row + 11, text, colour=ink, width=rect.width / 2)
+    return rect.inset(bottom=rect.bottom - top)
 
 
 def _blend(recorded: int, shown: int) -> Array:

@@ -1,19 +1,22 @@
 """Real values: each prediction against its true value."""
 
 from netviz.arrays import Array, spread
-from netviz.drawing.answers.panel import POINTS, AnswersPanel
+from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
 from netviz.drawing.geometry import Rect
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.maths.scaling import unscaled
+from netviz.words import tr
 
 
 class Predictions(AnswersPanel):
+    """A dot for each prediction, against its true value."""
+
     share = 1.7
 
     def title(self) -> str:
-        return "Predicted against true"
+        return tr("Predicted against true")
 
-    def build(self, rect: Rect) -> None:
+    def draw(self, rect: Rect) -> None:
         canvas = self.canvas
         truth = unscaled(self.targets, self.info.target_scaling)
         self._picked = spread(truth.size, POINTS)
@@ -26,20 +29,20 @@ class Predictions(AnswersPanel):
             canvas.theme.muted,
             dashes=(4, 4),
         )
-        canvas.text(rect.left, plot.rect.bottom + 15, "true")
+        canvas.text(rect.left, plot.rect.bottom + 15, tr("true"))
         if truth.size > POINTS:
-            canvas.text(rect.left, rect.top + 2, f"{POINTS} of {truth.size:,} values")
+            canvas.text(rect.left, rect.top + 2, tr("{shown} of {n:,} values", shown=POINTS, n=truth.size))
         self._xs = plot.x(truth.ravel()[self._picked])
         held_out = self.probe.held_out[self._picked // truth.shape[1]]
         self._marks = []
         right = rect.right
         for rows, ink, name in reversed(
-            list(zip((~held_out, held_out), self.inks, ("● train", "● held-out"), strict=True))
+            list(zip((~held_out, held_out), self.inks, (tr("● train"), tr("● held-out")), strict=True))
         ):
             if rows.any():
                 canvas.text(right, rect.top + 2, name, colour=ink, align="right")
                 right -= canvas.measure(name) + 14
-                size = 10 if len(rows) < 20 else 4.5
+                size = 10 if len(rows) < 20 else dot_size(plot.rect, 4.5)
                 inside = canvas.marks([], [], ink, size, changing=True)
                 outside = canvas.marks([], [], ink, size, "|", markeredgewidth=1, changing=True)
                 self._marks.append((rows, inside, outside))

@@ -13,7 +13,7 @@ from netviz.drawing.theme import rgba
 
 
 class Cells(Artist):
-    """Set `colours` to (rows, columns, 4) bytes, the top row first. A `gap` parts each `tile` of cells."""
+    """A grid of `colours`, (rows, columns, 4) bytes from the top down. A `gap` parts each `tile` of cells."""
 
     def __init__(
         self,

@@ -19,8 +19,10 @@ _PAD = 4
 
 
 class Label(Text):
-    """Joins cached pictures of single digits and of the runs between them. Digits are never kerned,
-    so the words keep all their kerning."""
+    """A Text that films draw from cached pictures of single digits and of the runs between them.
+
+    Digits are never kerned, so the words keep all their kerning.
+    """
 
     _drawn: tuple[object, Array, int, int] | None = None
 

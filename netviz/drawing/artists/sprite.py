@@ -14,7 +14,7 @@ from netviz.drawing.geometry import Rect
 
 
 class Sprite(Artist):
-    """Takes over `parts` from the canvas and shows what they draw inside `rect`, up to `edge`."""
+    """Artists that are taken off the canvas, and shown inside `rect` up to `edge`."""
 
     def __init__(self, parts: Sequence[Artist], rect: Rect) -> None:
         super().__init__()

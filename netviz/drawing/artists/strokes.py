@@ -16,7 +16,7 @@ _CHUNK = 1 << 16  # pairs per look-up, to stay in the cache
 
 
 class Strokes(Artist):
-    """Set `levels` to restyle the lines. The fast path paints over whatever lies beneath them."""
+    """Straight lines, styled by their `levels`. The fast path paints over whatever lies beneath them."""
 
     def __init__(self, segments: Array, pen: Pen, background: str) -> None:
         super().__init__()

@@ -12,6 +12,7 @@ from netviz.drawing.explain.network import ARRIVAL, SETTLED, Fill, NetworkState
 from netviz.drawing.explain.page import Page, among
 from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard, source_unit, weight_name
 from netviz.wording.numbers import factor, number
+from netviz.words import tr, translated
 
 
 def backward_act(board: Storyboard, learning: Backpropagation) -> Iterator[ShotMaker]:
@@ -46,20 +47,20 @@ def _slope_name(board: Storyboard, layer: int) -> str:
 def _slope_rule(board: Storyboard, layer: int) -> str:
     symbol = board.story.chain.layers[layer - 1].activation.symbol
     rules = {
-        "σ": "The sigmoid's slope is σ′(z) = a·(1 − a).",
-        "tanh": "The slope is tanh′(z) = 1 − a².",
-        "ReLU": "ReLU's slope f′(z) is 1 where z > 0, and otherwise 0.",
-        "": "A linear neuron's slope f′(z) is 1.",
+        "σ": tr("The sigmoid's slope is σ′(z) = a·(1 − a)."),
+        "tanh": tr("The slope is tanh′(z) = 1 − a²."),
+        "ReLU": tr("ReLU's slope f′(z) is 1 where z > 0, and otherwise 0."),
+        "": tr("A linear neuron's slope f′(z) is 1."),
     }
     if board.story.chain.layers[layer - 1].activation.slope is None:
-        return f"The {symbol} ties the neurons together, so each δ draws on all of them."
-    return rules.get(symbol, f"f′(z) is the slope of {symbol}.")
+        return tr("The {f} ties the neurons together, so each δ draws on all of them.", f=symbol)
+    return rules.get(symbol, tr("f′(z) is the slope of {f}.", f=symbol))
 
 
 def _through_activation(page: Page, board: Storyboard, learning: Backpropagation, layer: int) -> None:
     slope, units = board.story.chain.layers[layer - 1].activation.slope, board.units(layer)
     if slope:
-        page.row("slope =", slope(board.story.values[layer - 1].z), units)
+        page.row(tr("slope ="), slope(board.story.values[layer - 1].z), units)
     page.row(f"δ^{{{layer}}} =", learning.gradients[layer - 1].delta, units, page.theme.loss)
 
 
@@ -67,16 +68,16 @@ def _loss(board: Storyboard, learning: Backpropagation) -> Shot:
     layer, story, theme, loss = board.depth, board.story, board.canvas.theme, learning.loss
     units = board.units(layer)
     assert story.example.target is not None
-    page = board.page(f"The loss: {loss.title}", units)
+    page = board.page(tr("The loss: {name}", name=translated(loss.title)), units)
     page.formula(loss.formula, " = ", (number(learning.before), theme.loss))
-    count = f" The number of outputs is n = {units.total:,}." if "/ n" in loss.formula else ""
-    page.note(f"o is an output and t its target.{count}")
+    count = tr("The number of outputs is n = {n:,}.", n=units.total) if loss.averages_outputs else ""
+    page.note(f"{tr('o is an output and t its target.')} {count}")
     page.y += 12
     page.row("o =", story.values[-1].a, units, theme.accuracy)
     page.row("t =", story.example.target, units)
     page.reveal()
     page.y += 18
-    page.heading("The error term δ = ∂E/∂z")
+    page.heading(tr("The error term δ = ∂E/∂z"))
     page.formula(f"∂E/∂o = {loss.derivative}")
     if story.chain.layers[-1].activation.slope:
         page.formula((f"δ^{{{layer}}}", theme.loss), f" = ∂E/∂o × {_slope_name(board, layer)}")
@@ -94,19 +95,21 @@ def _loss(board: Storyboard, learning: Backpropagation) -> Shot:
 
 
 def _hidden(board: Storyboard, learning: Backpropagation, layer: int) -> Shot:
-    after, amber = layer + 1, board.canvas.theme.loss
+    after, amber, total = layer + 1, board.canvas.theme.loss, tr("sum")
     here, there = learning.gradients[layer - 1 : after]
     dense, units, downstream = board.story.chain.layers[layer], board.units(layer), board.units(after)
-    page = board.page(f"{board.columns[layer].caption}: δ travels back and sums", units, downstream)
+    page = board.page(
+        tr("{layer}: δ travels back and sums", layer=board.columns[layer].caption), units, downstream
+    )
     slope = f" × {_slope_name(board, layer)}" if board.story.chain.layers[layer - 1].activation.slope else ""
-    own: list[Piece] = [(f"        δ^{{{layer}}}", amber), f" = sum{slope}"] if slope else []
-    page.formula("sum = ", (f"δ^{{{after}}}", amber), f"·(W^{{{after}}})^{{T}}", *own)
+    own: list[Piece] = [(f"        δ^{{{layer}}}", amber), f" = {total}{slope}"] if slope else []
+    page.formula(f"{total} = ", (f"δ^{{{after}}}", amber), f"·(W^{{{after}}})^{{T}}", *own)
     page.note(_slope_rule(board, layer))
     page.y += 10
     page.row(f"δ^{{{after}}} =", there.delta, downstream, amber)
     page.matrix("W^{T} =", dense.W.T, downstream, units, board.limit, "ji")
     page.reveal()
-    page.row("sum =", here.a, units)
+    page.row(f"{total} =", here.a, units)
     _through_activation(page, board, learning, layer)
     page.reveal(ARRIVAL - 0.03, SETTLED)
 
@@ -115,7 +118,7 @@ def _hidden(board: Storyboard, learning: Backpropagation, layer: int) -> Shot:
         (f"δ^{{{after}}}_{{{j + 1}}}·{weight_name(after, i, j)}", there.delta[0, j], dense.W[i, j])
         for j in downstream.shown
     ]
-    page.worked_sum(f"sum_{{{i + 1}}}", terms, downstream.total, here.a[0, i])
+    page.worked_sum(f"{total}_{{{i + 1}}}", terms, downstream.total, here.a[0, i])
     page.reveal(SETTLED + 0.05)
     fills = _fills(board, learning, after), _fills(board, learning, layer)
     view = NetworkState(
@@ -130,16 +133,26 @@ def _chain_rule(board: Storyboard, learning: Backpropagation) -> Shot:
     gradients = learning.gradients[layer - 1]
     slope = board.story.chain.layers[layer - 1].activation.slope
     index, w, x = f"^{{{layer}}}_{{{j + 1}}}", weight_name(layer, i, j), source_unit(layer, i)
-    links = [("∂E", f"∂z{index}", gradients.delta[0, j], theme.loss, "the neuron's δ")]
+    links = [("∂E", f"∂z{index}", gradients.delta[0, j], theme.loss, tr("the neuron's δ"))]
     if slope:
-        origin = "from the loss's formula" if layer == board.depth else "the weighted sum of the next δs"
+        origin = (
+            tr("from the loss's formula") if layer == board.depth else tr("the weighted sum of the next δs")
+        )
         links = [
             ("∂E", f"∂a{index}", gradients.a[0, j], theme.loss, origin),
-            (f"∂a{index}", f"∂z{index}", slope(values.z)[0, j], theme.text, "the slope of the activation"),
+            (
+                f"∂a{index}",
+                f"∂z{index}",
+                slope(values.z)[0, j],
+                theme.text,
+                tr("the slope of the activation"),
+            ),
         ]
-    links.append((f"∂z{index}", f"∂{w}", values.X[0, i], theme.accuracy, "the value that the weight carries"))
+    links.append(
+        (f"∂z{index}", f"∂{w}", values.X[0, i], theme.accuracy, tr("the value that the weight carries"))
+    )
 
-    page = board.page("The chain rule for one weight")
+    page = board.page(tr("The chain rule for one weight"))
     canvas, left, y = board.canvas, page.rect.left, page.y + 58
     end = fraction(canvas, left, y, "∂E", f"∂{w}", theme.text)
     for place, (over, under, _, colour, _) in enumerate(links):
@@ -162,7 +175,7 @@ def _chain_rule(board: Storyboard, learning: Backpropagation) -> Shot:
     page.formula(f"∂E/∂{w} = ", *product, f" = {number(gradients.W[i, j])}", size=26)
     page.y += 16
     page.reveal(SETTLED - 0.08)
-    page.note("So a weight's gradient is its source's activation times its target's δ:")
+    page.note(tr("So a weight's gradient is its source's activation times its target's δ:"))
     page.y += 4
     x_piece, delta_piece = (x, theme.accuracy), (f"δ{index}", theme.loss)
     numbers = (factor(values.X[0, i]), theme.accuracy), " × ", (factor(gradients.delta[0, j]), theme.loss)

@@ -16,6 +16,8 @@ _PARTS = re.compile(r"( *)([^_^]*)(?:\^\{(.*?)\})?(?:_\{(.*?)\})?")
 
 
 class _Letters(NamedTuple):
+    """A run of text at its place in a formula."""
+
     x: float
     y: float
     text: str
@@ -24,6 +26,8 @@ class _Letters(NamedTuple):
 
 
 class Formula:
+    """A line of maths, measured and ready to be written."""
+
     def __init__(self, canvas: Canvas, pieces: Sequence[Piece], size: float = 20) -> None:
         self._canvas = canvas
         self._letters: list[_Letters] = []

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from netviz.analysis.explanation import Explanation
+from netviz.analysis.explanation import Explanation, Missing
 from netviz.arrays import Array
 from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
@@ -17,7 +17,9 @@ from netviz.maths.losses import target_rows
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
 from netviz.runfile.header import ProbeInfo
+from netviz.wording.explanation import why_only_forward
 from netviz.wording.numbers import cells, number
+from netviz.words import tr, tr_count
 
 
 def forward_act(board: Storyboard) -> Iterator[ShotMaker]:
@@ -33,12 +35,14 @@ def _layer(board: Storyboard, layer: int) -> Shot:
     symbol = dense.activation.symbol
     scaled = layer == 1 and board.story.chain.probe.info.input_scaling
 
-    page = board.page(f"{board.columns[layer].caption}: one matrix product", inputs, neurons)
+    page = board.page(tr("{layer}: one matrix product", layer=board.columns[layer].caption), inputs, neurons)
     bias = "" if dense.b is None else f" + {b}"
     page.formula(
         f"{z} = ", (X, blue), f"·{W}{bias}        ", (a, blue), f" = {symbol}({z})" if symbol else f" = {z}"
     )
-    key = f"w^{{{layer}}}_{{i,j}} joins input i to neuron j.{' The inputs are scaled.' if scaled else ''}"
+    key = tr("{w} joins input i to neuron j.", w=f"w^{{{layer}}}_{{i,j}}")
+    if scaled:
+        key += " " + tr("The inputs are scaled.")
     page.formula((key, page.theme.muted), size=16)
     page.y += 10
     page.row(f"{X} =", values.X, inputs, blue)
@@ -70,13 +74,14 @@ def answer(board: Storyboard) -> Shot:
     story, units, theme = board.story, board.units(board.depth), board.canvas.theme
     info, outputs, target = story.chain.probe.info, story.values[-1].a, story.example.target
     names = info.output_names or [str(unit + (info.kind != "classes")) for unit in range(units.total)]
-    page = board.page("The answer")
+    page = board.page(tr("The answer"))
     page.note(_rule(info))
     given = _answer(story, outputs)
     wanted = None if target is None else _unscaled(story, target)
-    table = {"output": cells(outputs[0, units.shown])}
-    for title, values in (("reads as", given), ("target", wanted)):
-        if values is not None and (title == "target" or info.kind != "values" or info.target_scaling):
+    table = {tr("output"): cells(outputs[0, units.shown])}
+    read = given if info.kind != "values" or info.target_scaling else None
+    for title, values in ((tr("reads as"), read), (tr("target"), wanted)):
+        if values is not None:
             table[title] = [number(value, 4) for value in values[units.shown]]
     _table(page, [names[unit] for unit in units.shown], table, units.partial)
     page.reveal()
@@ -86,9 +91,9 @@ def answer(board: Storyboard) -> Shot:
     page.reveal(ARRIVAL / 2)
     if wanted is not None:
         page.heading(_verdict(info, given, wanted), 26)
-    if isinstance(story.learning, str):
+    if isinstance(story.learning, Missing):
         page.y += 8
-        page.note(f"No backward pass, because {story.learning}.")
+        page.note(why_only_forward(story))
     page.reveal(SETTLED - 0.1)
     fills = board.activations()
     return Shot(page, NetworkState(board.depth, fills, fills, board.weights))
@@ -108,8 +113,8 @@ def _table(page: Page, names: list[str], table: dict[str, list[str]], partial: b
     for row, name in enumerate(names):
         y = page.y + 4 + (row + 0.5) * pitch
         page.text(page.rect.left, y, name, size, theme.text, width=room)
-        for x, (title, texts) in zip(xs, table.items(), strict=False):
-            page.text(x, y, texts[row], size, theme.accuracy if title == "output" else theme.text, "right")
+        for column, texts in enumerate(table.values()):
+            page.text(xs[column], y, texts[row], size, theme.text if column else theme.accuracy, "right")
     page.y += 4 + len(names) * pitch
     if partial:
         page.text(page.rect.left, page.y + pitch / 2, "⋮", size)
@@ -131,12 +136,13 @@ def _question(story: Explanation) -> str:
 
 def _rule(info: ProbeInfo) -> str:
     if info.kind == "bits":
-        return f"An output above {info.threshold:g} reads as 1." + " The lowest bit comes first." * bool(
-            info.operands
-        )
+        rule = tr("An output above {threshold:g} reads as 1.", threshold=info.threshold)
+        return f"{rule} {tr('The lowest bit comes first.')}" if info.operands else rule
     if info.kind == "classes":
-        return "The class with the largest output wins."
-    return "The output is the answer" + (", scaled back to its own units." if info.target_scaling else ".")
+        return tr("The class with the largest output wins.")
+    if info.target_scaling:
+        return tr("The output is the answer, scaled back to its own units.")
+    return tr("The output is the answer.")
 
 
 def _answer(story: Explanation, outputs: Array) -> Array:
@@ -149,19 +155,20 @@ def _answer(story: Explanation, outputs: Array) -> Array:
 def _in_words(info: ProbeInfo, answer: Array) -> str:
     names = info.output_names
     if info.kind == "classes":
-        return names[answer.argmax()] if names else f"class {answer.argmax()}"
+        return names[answer.argmax()] if names else tr("class {n}", n=answer.argmax())
     if info.operands:
         return str(number_of(answer))
     if len(answer) > (8 if info.kind == "bits" else 2):
-        return f"{len(answer):,} {info.kind}"
+        return tr("{n:,} bits", n=len(answer)) if info.kind == "bits" else tr("{n:,} values", n=len(answer))
     text = ", ".join(number(value, 4) for value in answer)
     return f"{names[0]} = {text}" if names and len(names) == 1 else text
 
 
 def _verdict(info: ProbeInfo, given: Array, wanted: Array) -> str:
     if info.kind == "values":
-        return f"Off by {'at most ' * (len(given) > 1)}{number(np.abs(given - wanted).max())}"
+        error = number(np.abs(given - wanted).max())
+        return tr_count("Off by {error}", "Off by at most {error}", len(given), error=error)
     wrong = int((given != wanted).sum())
     if wrong and info.kind == "bits" and not info.operands and len(given) > 1:
-        return f"✗ Wrong in {wrong:,} of {len(given):,} bits"
-    return f"✗ Wrong: it should be {_in_words(info, wanted)}" if wrong else "✓ Right"
+        return tr("✗ Wrong in {wrong:,} of {n:,} bits", wrong=wrong, n=len(given))
+    return tr("✗ Wrong: it should be {answer}", answer=_in_words(info, wanted)) if wrong else tr("✓ Right")

@@ -25,7 +25,7 @@ ARRIVAL, SETTLED = 0.55, 0.9
 
 @dataclass(frozen=True)
 class UnitColumn:
-    """Column 0 holds the inputs, and column l the neurons of layer l."""
+    """A column of dots. Column 0 holds the inputs, and column l the neurons of layer l."""
 
     units: Units
     caption: str

@@ -45,6 +45,8 @@ def among(matrix: Array, rows: Units, columns: Units) -> Array:
 
 
 class _Patch(Sprite):
+    """A part of a page that is uncovered at once."""
+
     def set_animated(self, b: bool) -> None:
         """The parts take their fast paths too: hundreds of numbers are quick only from cached digits."""
         super().set_animated(b)
@@ -53,7 +55,7 @@ class _Patch(Sprite):
 
 
 class Page:
-    """Each method writes at the height `y` and moves it down. `reveal` ends what appears together."""
+    """A page of an explanation. Each method writes at the height `y` and moves it down."""
 
     def __init__(self, canvas: Canvas, rect: Rect, slots: int = 1) -> None:
         self.canvas, self.rect, self.theme = canvas, rect, canvas.theme

@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from netviz.analysis.explanation import Explanation
+from netviz.analysis.explanation import Explanation, Missing
 from netviz.arrays import Array
 from netviz.drawing.canvas import HEADING, NORMAL, Canvas
 from netviz.drawing.explain.backward import backward_act
@@ -22,6 +22,8 @@ from netviz.drawing.network.limits import automatic_limit
 from netviz.drawing.theme import choose_theme
 from netviz.errors import NetvizError
 from netviz.options import Options
+from netviz.wording.explanation import example_name
+from netviz.words import keyword, tr, translatable
 
 MOST_UNITS, NARROWEST_PAGE, GAP, TABS = 10, 580, 44, 350
 WRITING = 0.35
@@ -33,12 +35,14 @@ def page_count(story: Explanation) -> dict[str, int]:
     pages = len(story.chain.layers) + 1
     return (
         {"forward": pages}
-        if isinstance(story.learning, str)
+        if isinstance(story.learning, Missing)
         else {"forward": pages, "backward": pages, "update": 1}
     )
 
 
 class ExplanationScene:
+    """An explanation's pages beside its network."""
+
     def __init__(self, story: Explanation, options: Options, pages: range) -> None:
         """`pages` are the ones to play, counted from 0 through all the acts."""
         self.canvas = canvas = Canvas(options.size, choose_theme(options))
@@ -48,7 +52,7 @@ class ExplanationScene:
         tabs = _header(canvas, whole, story, options)
 
         scripts: list[ShotMaker] = list(forward_act(board))
-        if not isinstance(story.learning, str):
+        if not isinstance(story.learning, Missing):
             scripts += [*backward_act(board, story.learning), partial(update, board, story.learning)]
         acts = [act for act, count in page_count(story).items() for _ in range(count)]
         self._shots = [scripts[number]() for number in pages]
@@ -87,7 +91,9 @@ class ExplanationScene:
 def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -> tuple[Storyboard, Rect]:
     """The page goes beside the network, or under it where the picture is not wide."""
     if not 0.55 <= options.size[0] / options.size[1] <= 2:
-        raise NetvizError("An explanation needs a --size between portrait (9:16) and twice as wide as high.")
+        raise NetvizError(
+            f"An explanation needs a {keyword('size')} between portrait (9:16) and twice as wide as high."
+        )
     beside = rect.width > 980
     widest = 0.58 * rect.width if beside else rect.width
     rows = (rect.height - 340) / 24 if beside else (rect.height - 480) / 48
@@ -110,20 +116,24 @@ def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -
 
 def _header(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -> Rect:
     """Returns the room for the names of the acts."""
-    title = (story.title or "One example, step by step") if options.title is None else options.title
-    name, when = story.example.name, f", at step {story.chain.step:,}"
-    subject = canvas.fit(
-        [name[0].upper() + name[1:]], rect.width - 130 - canvas.measure(when, HEADING), HEADING
+    title = (
+        (story.run.header.title or tr("One example, step by step"))
+        if options.title is None
+        else options.title
     )
+    subtitle = partial(tr, translatable("{example}, at step {step:,}"), step=story.chain.step)
+    room = rect.width - 130 - canvas.measure(subtitle(example=""), HEADING)
+    example = canvas.fit([example_name(story)], room, HEADING)
     tabs = TABS if rect.width > 800 else 110
-    draw_header(canvas, rect, title, subject + when, (tabs, 0))
+    draw_header(canvas, rect, title, [subtitle(example=example)], (tabs, 0))
     return Rect(rect.right - tabs, rect.top, rect.right, rect.top + HEIGHT)
 
 
 def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
     page, theme, x = Page(canvas, rect), canvas.theme, rect.right
+    names = {"forward": tr("Forward"), "backward": tr("Backward"), "update": tr("Update")}
     for act in reversed(dict.fromkeys(acts if rect.width >= TABS else [acts[number]])):
-        now, name = act == acts[number], act.capitalize()
+        now, name = act == acts[number], names[act]
         width = canvas.measure(name, HEADING, bold=True)
         page.text(
             x - width / 2, rect.top + 18, name, HEADING, theme.text if now else None, "center", bold=now
@@ -133,7 +143,13 @@ def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
                 [x - width, x], [rect.top + 34] * 2, theme.accuracy if act == "forward" else theme.loss, 3
             )
         x -= width + 26
-    page.text(rect.right, rect.top + 53, f"page {number + 1} of {len(acts)}", NORMAL, align="right")
+    page.text(
+        rect.right,
+        rect.top + 53,
+        tr("page {n} of {total}", n=number + 1, total=len(acts)),
+        NORMAL,
+        align="right",
+    )
     page.y = rect.bottom
     page.reveal()
     return page
@@ -142,11 +158,21 @@ def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
 def _legend(canvas: Canvas, rect: Rect, shot: Shot, board: Storyboard) -> Page:
     page = Page(canvas, rect)
     theme = canvas.theme
-    page.text(rect.left, rect.top + 10, shot.lines, NORMAL)
-    dots = [("dot = ", theme.muted), ("activation", theme.accuracy), (" or ", theme.muted), ("δ", theme.loss)]
+    page.text(
+        rect.left,
+        rect.top + 10,
+        tr("line = change of weight") if shot.change_limit else tr("line = weight"),
+        NORMAL,
+    )
+    dots = [
+        (tr("dot = "), theme.muted),
+        (tr("activation"), theme.accuracy),
+        (tr(" or "), theme.muted),
+        ("δ", theme.loss),
+    ]
     Formula(canvas, dots if shot.deltas else dots[:2], NORMAL).write(rect.left, rect.top + 33)
     bar = Rect(max(rect.left + 250, rect.right - 330), rect.top + 4, rect.right - 30, rect.top + 17)
-    colour_bar(canvas, bar, shot.limit or board.limit)
+    colour_bar(canvas, bar, shot.change_limit or board.limit)
     page.y = rect.bottom
     page.reveal()
     return page

@@ -12,10 +12,13 @@ from netviz.drawing.explain.network import Fill, NetworkState, UnitColumn
 from netviz.drawing.explain.page import Page, Units
 from netviz.drawing.geometry import Rect
 from netviz.maths.network import Values
+from netviz.words import tr
 
 
 @dataclass(frozen=True)
 class Storyboard:
+    """The example, the units in sight and the room for pages, which all acts share."""
+
     canvas: Canvas
     rect: Rect
     """Where pages are written."""
@@ -53,9 +56,8 @@ class Shot:
     view: NetworkState
     deltas: bool = False
     """Some dots hold δ instead of an activation."""
-    lines: str = "line = weight"
-    limit: float | None = None
-    """Of the lines' colours, if it is not the board's."""
+    change_limit: float | None = None
+    """Of the lines' colours, if they show changes instead of weights."""
 
 
 ShotMaker = Callable[[], Shot]
@@ -79,10 +81,10 @@ def choose_columns(story: Explanation, most: int) -> list[UnitColumn]:
         total = len(signal)
         units = Units(largest(signal, total if total <= most else min(most, 8) - 1), total)
         symbol = layers[c - 1].activation.symbol if c else ""
-        kind = {"σ": "sigmoid", "": "linear" if c else ""}.get(symbol, symbol)
+        kind = {"σ": tr("sigmoid"), "": tr("linear") if c else ""}.get(symbol, symbol)
         names = {0: info.input_names, len(layers): info.output_names}.get(c)
-        detail = f"{len(units.shown)} of {total:,}" if units.partial else kind
-        caption = story.chain.names[c - 1] if c else "input"
+        detail = tr("{shown} of {total:,}", shown=len(units.shown), total=total) if units.partial else kind
+        caption = story.chain.names[c - 1] if c else tr("input")
         columns.append(
             UnitColumn(units, caption, detail, [names[unit] for unit in units.shown] if names else [])
         )

@@ -10,23 +10,26 @@ from netviz.drawing.explain.page import Page, among
 from netviz.drawing.explain.storyboard import Shot, Storyboard, weight_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
+from netviz.wording.explanation import illustration_note
 from netviz.wording.numbers import digits_apart, factor, number
+from netviz.words import tr
 
 
 def update(board: Storyboard, learning: Backpropagation) -> Shot:
     layers, theme = board.story.chain.layers, board.canvas.theme
-    page = board.page("All weights move together")
+    page = board.page(tr("All weights move together"))
     page.y += 10
     page.formula(f"w ← w − η·∂E/∂w        η = {number(learning.lr)}", size=26)
     page.y += 6
-    frozen = " Frozen parameters stay put." if any(layer.frozen for layer in layers) else ""
-    page.note(
+    frozen = tr("Frozen parameters stay put.") if any(layer.frozen for layer in layers) else ""
+    rule = tr(
         "One step of plain gradient descent on this one example, "
-        f"with every gradient taken before anything moves.{frozen}"
+        "with every gradient taken before anything moves."
     )
+    page.note(f"{rule} {frozen}")
     if learning.caveat:
         page.y += 6
-        page.note(f"An illustration: {learning.caveat}.", theme.loss)
+        page.note(illustration_note(learning.caveat), theme.loss)
     page.y += 32
     page.reveal()
 
@@ -38,17 +41,17 @@ def update(board: Storyboard, learning: Backpropagation) -> Shot:
         page.formula(f"{weight_name(layer, i, j)} ← {step}", size=26)
         page.y += 36
     page.reveal(ARRIVAL / 2)
-    page.heading("The loss on this example")
+    page.heading(tr("The loss on this example"))
     page.y += 6
-    _bar(page, learning, "before", learning.before)
+    _bar(page, learning, tr("before"), learning.before, theme.muted)
     page.reveal(ARRIVAL / 2)
-    _bar(page, learning, "after", learning.after)
+    _bar(page, learning, tr("after"), learning.after, theme.loss)
     page.reveal(ARRIVAL, SETTLED)
     if not learning.after < learning.before:
         page.note(
-            "The loss does not change."
+            tr("The loss does not change.")
             if learning.after == learning.before
-            else "The step was too long, and overshot."
+            else tr("The step was too long, and overshot.")
         )
         page.reveal(SETTLED)
 
@@ -59,14 +62,13 @@ def update(board: Storyboard, learning: Backpropagation) -> Shot:
     view = NetworkState(
         layer, *fills, [change / limit for change in changes], range(1, board.depth + 1), growing=True
     )
-    return Shot(page, view, lines="line = change of weight", limit=limit)
+    return Shot(page, view, change_limit=limit)
 
 
-def _bar(page: Page, learning: Backpropagation, name: str, value: float) -> None:
-    theme, y = page.theme, page.y + 18
+def _bar(page: Page, learning: Backpropagation, name: str, value: float, colour: str) -> None:
+    y = page.y + 18
     longest = np.nanmax(np.abs([learning.before, learning.after, 1e-300]))
     length = (page.rect.width - 240) * (abs(value) / longest if np.isfinite(longest * value) else 0)
-    colour = theme.loss if name == "after" else theme.muted
     page.text(page.rect.left, y, name, NORMAL)
     page.canvas.box(Rect(page.rect.left + 70, y - 13, page.rect.left + 71 + length, y + 13), colour)
     page.text(

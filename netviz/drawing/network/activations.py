@@ -15,6 +15,7 @@ from netviz.errors import NetvizError
 from netviz.maths.network import forward
 from netviz.runfile.run import Run
 from netviz.wording.numbers import format_tick
+from netviz.words import keyword, tr
 
 GRID = 32
 SHADES = 10
@@ -22,14 +23,14 @@ _RANGES = {"sigmoid": (0.5, 0.5), "softmax": (0.5, 0.5), "tanh": (0, 1)}
 
 
 class ActivationTiles:
-    """Recomputed from the weights, by a forward pass that is first checked against the real model."""
+    """Each neuron's activation, recomputed by a forward pass that is first checked against the real model."""
 
     def __init__(self, canvas: Canvas, run: Run) -> None:
         plane = run.probe and run.probe.info.plane
         if not plane:
             raise NetvizError(
-                "--nodes activations needs a model of one or two inputs, recorded with a probe. "
-                "Try `netviz record --task circle`."
+                f"{keyword('nodes', 'activations')} needs a model of one or two inputs, recorded with a "
+                "probe, as the task circle is."
             )
         chain_at(run, int(run.steps[0]))
         self._canvas, self._run, self._layers = canvas, run, dense_layers(run)
@@ -53,7 +54,7 @@ class ActivationTiles:
     def caption(self, block: DrawnLayer) -> str:
         centre, reach = self._ranges[self._depth(block)]
         low = 0 if block.layer and block.layer.activation == "relu" else centre - reach
-        return f"{format_tick(low)} to {format_tick(centre + reach)}"
+        return tr("{low} to {high}", low=format_tick(low), high=format_tick(centre + reach))
 
     def add(self, block: DrawnLayer, place: Place) -> None:
         x, half, canvas = place.x, place.radius, self._canvas

@@ -9,6 +9,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.network.maps import HeatMap, matrix_map
 from netviz.drawing.network.plan import LINE
 from netviz.runfile.run import Layer
+from netviz.words import tr
 
 LEAST_HEIGHT = 84
 
@@ -19,7 +20,7 @@ def draw_box(
     canvas.box(rect, outline=canvas.theme.tint(canvas.theme.muted, 0.6))
     tensors = {role: parameter for role, parameter in layer.parameters.items() if parameter.info.stored_size}
     if not tensors:
-        for line, word in enumerate(("no", "weights")):
+        for line, word in enumerate(tr("no\nweights").splitlines()):
             canvas.text(rect.x, rect.y + (line - 0.5) * LINE, word, align="center")
         return []
 
@@ -27,7 +28,7 @@ def draw_box(
     roles = matrices[: max(1, int(rect.height // LEAST_HEIGHT))]
     inside, maps = rect.inset(8, 4, 8, 2), []
     if len(roles) < len(matrices):
-        canvas.text(rect.x, rect.bottom - 11, f"+{len(matrices) - len(roles)} more", align="center")
+        canvas.text(rect.x, rect.bottom - 11, tr("+{n} more", n=len(matrices) - len(roles)), align="center")
         inside = inside.inset(bottom=LINE)
     for role, row in zip(roles, inside.rows([1] * len(roles)), strict=True):
         if len(matrices) > 1:

@@ -10,15 +10,16 @@ from netviz.drawing.network.maps import short_name
 from netviz.drawing.network.places import Place
 from netviz.drawing.network.plan import LINE, NetworkPlan
 from netviz.wording.numbers import format_tick
+from netviz.words import tr, translated
 
 
 def caption(block: DrawnLayer, limits: ColourLimits) -> list[str]:
     """What goes under a layer's name."""
     assert block.layer
-    kind = "" if block.layer.kind in ("dense", "input") and not block.is_box else block.layer.kind
+    kind = "" if block.layer.kind in ("dense", "input") and not block.is_box else translated(block.layer.kind)
     if block.matrix and block.matrix.kernel:
         kind += " " + "×".join(map(str, block.matrix.kernel))
-    count = f"{len(block.units)} of {block.total:,}" if block.in_part else ""
+    count = tr("{shown} of {total:,}", shown=len(block.units), total=block.total) if block.in_part else ""
     limit = f"±{format_tick(limits.by_block[block])}" if block.matrix and limits.shared is None else ""
     return [line for line in (kind, count, limit) if line]
 

@@ -18,17 +18,19 @@ from netviz.drawing.network.maps import STRIP, draw_strip
 from netviz.drawing.network.places import DOT, RING, SQUARE, Place, place, segments, sides
 from netviz.drawing.network.plan import NetworkPlan
 from netviz.drawing.scale import Pen, levels, logarithmic
-from netviz.drawing.scene import Panel
+from netviz.drawing.scene import Animated
 
 Colouring = list[tuple[Array, DrawnLayer]]
 """Positions in a snapshot, with the layer whose scale they are on."""
 
 
 class NetworkDrawing:
+    """One run's dots, lines, boxes and maps."""
+
     def __init__(self, canvas: Canvas, rect: Rect, plan: NetworkPlan, limits: ColourLimits) -> None:
         self._canvas, self._plan, self._reader = canvas, plan, WeightReader(plan.run)
         self._scale = limits
-        self._parts: list[Panel] = []
+        self._parts: list[Animated] = []
         if plan.maps:
             strip, rect = rect.inset(top=rect.height - STRIP), rect.inset(bottom=STRIP)
             self._parts += draw_strip(canvas, strip, plan.maps, plan.survey, self._reader)

@@ -9,19 +9,14 @@ from netviz.drawing.canvas import NORMAL, SMALL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import ColourLimits
 from netviz.drawing.network.plan import NetworkPlan
-from netviz.drawing.scale import PLAIN_LIMIT
+from netviz.drawing.scale import PLAIN_LIMIT, weight_ramp
 from netviz.maths.activations import sigmoid
 from netviz.options import Options
 from netviz.wording.numbers import format_tick
+from netviz.words import tr, tr_count, translated
 
 BAR, ROW = 46, 20
 """The heights of the colour bar with its numbers, and of a row of notes."""
-
-_MEANINGS = {
-    "weights": ("weight", "bias"),
-    "change": ("change of weight", "change of bias"),
-    "gradients": ("weight's gradient", "bias's gradient"),
-}
 
 
 def note_rows(
@@ -30,7 +25,9 @@ def note_rows(
     """The notes that these networks need, wrapped to `width`."""
     notes = dict.fromkeys(note for plan in plans for note in _notes(plan, options))
     if limits.decades and limits.shared:
-        notes[f"logarithmic scale, from {format_tick(limits.shared / 10**limits.decades)}"] = None
+        notes[
+            tr("logarithmic scale, from {least}", least=format_tick(limits.shared / 10**limits.decades))
+        ] = None
     rows: list[str] = []
     for note in notes:
         if rows and canvas.measure(joined := f"{rows[-1]}  ·  {note}") <= width:
@@ -41,19 +38,29 @@ def note_rows(
 
 
 def _notes(plan: NetworkPlan, options: Options) -> list[str]:
-    wiring, start = plan.wiring, f"since step {plan.run.steps[0]:,}"
+    wiring, layers, header, first = plan.wiring, plan.layers, plan.run.header, plan.run.steps[0]
     blocks = list(wiring.blocks.values())
     boxed = [p for block in blocks if block.is_box and block.layer for p in block.layer.parameters.values()]
     notes = {
-        "units shown = most changed": any(block.in_part for block in blocks),
-        f"maps = change {start}": plan.maps or boxed,
-        "large maps may be sampled": any(max(p.info.shape, default=0) > 50 for p in boxed),
-        f"change = {start}": options.edges == "change",
-        "of several weights, a line shows the most changed": any(lines.pooled for lines in wiring.lines),
-        "ring = no bias": options.nodes == "biases" and any(b.matrix and b.biases is None for b in blocks),
-        "⊕ = added": any(edge.kind == "skip" for edge in wiring.arrows),
+        tr("{drawn} of {total} layers shown", **vars(layers)): layers.drawn < layers.total,
+        tr("norm layers left out"): layers.without_norms,
+        tr_count(
+            "{count:,} unused layer left out", "{count:,} unused layers left out", layers.unused
+        ): layers.unused,
+        tr(
+            "connections unknown: {why}", why=header.untraced and translated(header.untraced)
+        ): header.untraced,
+        tr("large layers were recorded in part"): any(info.kept for info in header.parameters),
+        tr("units shown = most changed"): any(block.in_part for block in blocks),
+        tr("maps = change since step {step:,}", step=first): plan.maps or boxed,
+        tr("large maps may be sampled"): any(max(p.info.shape, default=0) > 50 for p in boxed),
+        tr("change = since step {step:,}", step=first): options.edges == "change",
+        tr("of several weights, a line shows the most changed"): any(lines.pooled for lines in wiring.lines),
+        tr("ring = no bias"): options.nodes == "biases"
+        and any(b.matrix and b.biases is None for b in blocks),
+        tr("⊕ = added"): any(edge.kind == "skip" for edge in wiring.arrows),
     }
-    return [*plan.layers.notes, *(note for note, applies in notes.items() if applies)]
+    return [note for note, applies in notes.items() if applies]
 
 
 def draw_legend(
@@ -62,13 +69,19 @@ def draw_legend(
     for row, note in enumerate(notes):
         canvas.text(rect.left, rect.top + (row + 0.25) * ROW, note, width=rect.width)
     rect = rect.inset(top=rect.height - BAR)
-    line, dot = _MEANINGS[options.edges]
-    second = (
-        f"dot = {dot}, square = input"
-        if options.nodes == "biases"
-        else "tile = activation (amber low, blue high)"
-    )
-    keys = [f"line = {line} (thicker = larger)", second]
+    keys = {
+        "weights": [tr("line = weight (thicker = larger)"), tr("dot = bias, square = input")],
+        "change": [
+            tr("line = change of weight (thicker = larger)"),
+            tr("dot = change of bias, square = input"),
+        ],
+        "gradients": [
+            tr("line = weight's gradient (thicker = larger)"),
+            tr("dot = bias's gradient, square = input"),
+        ],
+    }[options.edges]
+    if options.nodes == "activations":
+        keys[1] = tr("tile = activation (amber low, blue high)")
     size = NORMAL if canvas.measure(keys[0], NORMAL) < 0.45 * rect.width else SMALL
     for row, key in enumerate(keys):
         canvas.text(rect.left, rect.top + 10 + 23 * row, key, size)
@@ -98,8 +111,9 @@ def colour_bar(canvas: Canvas, rect: Rect, limit: float | None, decades: int = 0
         sigmoid((places * np.abs(places) if decades else places) * PLAIN_LIMIT)[None]
     )
     canvas.add(cells)
+    canvas.ramps["weights"] = weight_ramp(theme)
     if limit is None:
-        marks = {-1.0: "−", 0.0: "0 (range under each layer)" if rect.width > 240 else "0", 1.0: "+"}
+        marks = {-1.0: "−", 0.0: tr("0 (range under each layer)") if rect.width > 240 else "0", 1.0: "+"}
     else:
         marks = {-1.0: f"≤ {format_tick(-limit)}", 0.0: "0", 1.0: f"≥ {format_tick(limit)}"}
         half = limit / 10 ** (decades // 2) if decades else limit / 2

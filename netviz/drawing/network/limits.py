@@ -22,6 +22,8 @@ MOST_DECADES = 12
 
 @dataclass(frozen=True)
 class ColourLimits:
+    """The colour scale of each layer in a picture."""
+
     by_block: dict[DrawnLayer, float]
     shared: float | None
     reach: float

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import ceil, prod
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
 from netviz.drawing.scale import heat, levels
 from netviz.wording.numbers import format_tick
+from netviz.words import tr
 
 STRIP = 142
 """The height of the row of maps under a network, captions included."""
@@ -23,12 +25,14 @@ TILES = 12
 
 @dataclass(frozen=True)
 class WeightMap:
+    """The weights that one map under the network will show."""
+
     name: str
     index: Array
     """(rows, columns) positions in a snapshot, or (tiles, channels, rows, columns)."""
     whole: tuple[int, ...]
     """The shape of the whole matrix; for tiles, their number in the whole layer."""
-    what: str = ""
+    tiles: Literal["kernels", "fields"] | None = None
 
 
 def strip_maps(wiring: Wiring, width: float) -> list[WeightMap]:
@@ -54,19 +58,24 @@ def _tiles(block: DrawnLayer, sources: list[DrawnLayer]) -> WeightMap | None:
     if len(sources) > 1 or first is None or first.kind != "input":
         return None
     index = block.matrix.index[block.matrix.rows(block.units[:TILES])]
-    shape, what = first.node.shape or (), "fields"
-    if len(block.matrix.kernel) == 2:
-        shape, what = (index.shape[1], *block.matrix.kernel), "kernels"
+    shape, kernels = first.node.shape or (), len(block.matrix.kernel) == 2
+    if kernels:
+        shape = (index.shape[1], *block.matrix.kernel)
     elif shape == (784,):  # flattened before the model saw it, but hardly anything else has this size
         shape = (28, 28)
     image = len(shape) == 2 or (len(shape) == 3 and shape[0] <= 4)
     if not image or prod(shape) != index[0].size or min(shape[-2:]) < 2:
         return None
-    return WeightMap(block.layer.title, index.reshape(len(index), -1, *shape[-2:]), (block.total,), what)
+    return WeightMap(
+        block.layer.title,
+        index.reshape(len(index), -1, *shape[-2:]),
+        (block.total,),
+        "kernels" if kernels else "fields",
+    )
 
 
 class HeatMap:
-    """The change since the first snapshot. `index` is (rows, columns, values that are averaged)."""
+    """A map of the change since the first snapshot. `index` is (rows, columns, values that are averaged)."""
 
     def __init__(
         self, canvas: Canvas, cells: Cells, index: Array, survey: WeightSurvey, reader: WeightReader
@@ -79,7 +88,7 @@ class HeatMap:
         self.limit = limit_for(size)
         self.label = f"±{format_tick(self.limit)}"
         if not size:
-            self.label = "unchanged" if survey.is_unchanged(int(shown[0])) else "0 as shown"
+            self.label = tr("unchanged") if survey.is_unchanged(int(shown[0])) else tr("0 as shown")
         self._blank = np.nonzero(index[..., 0] < 0)
         self._background = cells.colours[0, 0].copy()
 
@@ -106,22 +115,31 @@ def matrix_map(
 def draw_strip(
     canvas: Canvas, rect: Rect, maps: list[WeightMap], survey: WeightSurvey, reader: WeightReader
 ) -> list[HeatMap]:
-    shares = [1.6 if item.what else 1 for item in maps]
+    shares = [1.6 if item.tiles else 1 for item in maps]
     spare = max(0, rect.width - WIDEST * sum(shares) * 0.85 - GAP * (len(maps) - 1))
     drawn = []
     for item, cell in zip(maps, rect.inset(spare / 2, 0, spare / 2).columns(shares, GAP), strict=True):
         area = cell.inset(top=14, bottom=36)
-        if item.what:
+        if item.tiles:
             heat_map = _tile_map(canvas, area, item.index, survey, reader)
             count, channels, rows, columns = item.index.shape
-            size = f"{count} {item.what}, {rows} × {columns}"
-            sizes = [f"{size}, mean of {channels} channels", f"{size}, mean"] if channels > 1 else [size]
+            tiles = tr("{n} kernels", n=count) if item.tiles == "kernels" else tr("{n} fields", n=count)
+            sizes = [size := f"{tiles}, {rows} × {columns}"]
+            if channels > 1:
+                sizes = [
+                    tr("{size}, mean of {n} channels", size=size, n=channels),
+                    tr("{size}, mean", size=size),
+                ]
         else:
             heat_map = matrix_map(canvas, area, item.index, survey, reader)
             whole, part = (" × ".join(f"{n:,}" for n in shape) for shape in (item.whole, heat_map.shape))
-            sizes = (
-                [f"all {whole}"] if part == whole else [f"{part} of {whole}", f"part of {whole}", "in part"]
-            )
+            sizes = [tr("all {whole}", whole=whole)]
+            if item.whole != heat_map.shape:
+                sizes = [
+                    tr("{part} of {whole}", part=part, whole=whole),
+                    tr("part of {whole}", whole=whole),
+                    tr("in part"),
+                ]
         limit = heat_map.label
         name = short_name(canvas, item.name, cell.width + GAP / 2 - canvas.measure(f": {limit}"))
         canvas.text(cell.x, area.bottom + 13, f"{name}: {limit}", align="center")

@@ -25,6 +25,8 @@ RING = Path.make_compound_path(DOT, DOT.transformed(Affine2D().scale(0.78, -0.78
 
 @dataclass(frozen=True)
 class Place:
+    """Where one layer's units stand."""
+
     x: float
     ys: Array
     radius: float

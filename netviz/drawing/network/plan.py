@@ -17,6 +17,8 @@ LINE = 17
 
 
 class NetworkPlan:
+    """The layers, units and maps that fit a rectangle."""
+
     def __init__(self, size: tuple[float, float], run: Run, survey: WeightSurvey, options: Options) -> None:
         self.run, self.survey, self.options = run, survey, options
         width, height = size

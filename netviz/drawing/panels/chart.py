@@ -1,76 +1,55 @@
 """Curves over the steps, faint where the film has not reached them yet."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from matplotlib.artist import Artist
 
 from netviz.analysis.curves import Chart, Curve
-from netviz.analysis.timeline import Clock, step_name
 from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.panels.curves import coloured_curves, reading, thinned, value_axis
-from netviz.drawing.panels.heading import heading
-from netviz.drawing.panels.small_print import SmallPrint
+from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
+from netviz.drawing.panels.heading import SmallPrint, heading
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
-from netviz.runfile.run import Run
+from netviz.drawing.scene import Panel, SceneSpec
+from netviz.wording.curves import chart_title, curve_label, reading, step_name
+from netviz.words import tr
 
 SPARSE = 16
 """So few points are each marked, or the line between them would pass for a measurement."""
 
 
-@dataclass(frozen=True)
-class TimeAxis:
-    """The horizontal axis that all charts of a picture share."""
+class ChartPanel(Panel):
+    """One chart. With several runs, colour tells the run and dashes the split."""
 
-    ticks: Array
-    """The steps that figures may be shown for, in order."""
-    steps_per_epoch: float | None
-    name: str
+    def __init__(self, chart: Chart, spec: SceneSpec) -> None:
+        self.chart, self._spec = chart, spec
+        # More than two figures take extra rows, and a sample takes a line of small print.
+        self.share = 1.35 if len(chart.curves) > 2 else 1
+        if any(curve.sample for curve in chart.curves):
+            self.share += 0.15
 
-    @classmethod
-    def of(cls, runs: Sequence[Run], clock: Clock, *, epochs: bool = True) -> "TimeAxis":
-        lengths = {run.header.steps_per_epoch for run in runs}
-        length = lengths.pop() if epochs and len(lengths) == 1 else None
-        return cls(clock.ticks, length, "epoch" if length else step_name(runs))
-
-    @property
-    def first(self) -> int:
-        return int(self.ticks[0])
-
-    @property
-    def last(self) -> int:
-        return int(self.ticks[-1])
-
-
-class ChartPanel:
-    def __init__(
-        self,
-        canvas: Canvas,
-        rect: Rect,
-        chart: Chart,
-        span: TimeAxis,
-        marks: Sequence[int] = (),
-        *,
-        runs: int = 1,
-    ) -> None:
-        """`marks` are steps to point out. With several `runs`, colour tells the run and dashes the split."""
-        theme = canvas.theme
-        self._chart = chart
-        self._curves, colours = coloured_curves(theme, chart, runs)
-        self._unit, self._last = span.steps_per_epoch or 1, span.last
-        if runs > 1:
-            self._curves = [replace(c, label=c.label.rpartition(" ")[0] or c.label) for c in self._curves]
-            if len({curve.held_out for curve in self._curves}) == 1:
-                self._curves = [replace(curve, label="") for curve in self._curves]
-
-        widest = [max((self._text(c, n) for n in spread(len(c.values), 50)), key=len) for c in self._curves]
-        self._readouts, body = heading(canvas, rect, chart.title, list(zip(widest, colours, strict=True)))
-        self._small_print = SmallPrint(self._curves, span.ticks)
+    def build(self, canvas: Canvas, rect: Rect, *, epochs: bool = True) -> None:
+        chart, spec, theme = self.chart, self._spec, canvas.theme
+        self._curves, colours = coloured_curves(theme, chart, len(spec.runs))
+        compared, splits = len(spec.runs) > 1, len({curve.held_out for curve in self._curves})
+        self._labels = [
+            "" if compared and splits == 1 else curve_label(chart, curve, with_noun=not compared)
+            for curve in self._curves
+        ]
+        length, *others = {run.header.steps_per_epoch for run in spec.runs}
+        epoch = length if epochs and not others else None
+        self._unit = epoch or 1
+        widest = [
+            max((self._text(n, point) for point in spread(len(curve.values), 50)), key=len)
+            for n, curve in enumerate(self._curves)
+        ]
+        self._readouts, body = heading(
+            canvas, rect, chart_title(chart), list(zip(widest, colours, strict=True))
+        )
+        self._small_print, span = SmallPrint(self._curves, spec.clock.ticks), spec.clock
         if self._small_print.height:
             self._small_print.build(canvas, rect)
             body = body.inset(bottom=self._small_print.height)
@@ -80,36 +59,32 @@ class ChartPanel:
         )
         self._plot = plot = Plot(body.inset(GUTTER, 0, 0, FOOT), across, up)
         plot.draw(canvas)
-        canvas.text(rect.left, plot.rect.bottom + 15, span.name)
+        canvas.text(rect.left, plot.rect.bottom + 15, tr("epoch") if epoch else step_name(spec.runs))
         if any(curve.smooth is not None for curve in self._curves):
-            self._note(canvas, "smoothed")
+            self._note(canvas, tr("smoothed"))
 
         reached: list[Artist] = []
         for curve, colour in zip(self._curves, colours, strict=True):
-            reached += self._trace(
-                canvas, curve, colour, dashed=runs > 1 and curve.held_out and bool(curve.label)
-            )
-        if marks:
+            reached += self._trace(canvas, curve, colour, dashed=compared and splits > 1 and curve.held_out)
+        if marks := [event.step for event in spec.milestones if event.chart == chart.name]:
             xs = self._x(np.array(marks))
             reached.append(canvas.marks(xs, np.full(len(xs), plot.rect.top - 7), theme.text, 6, "v"))
         self._reached = canvas.add(Sprite(reached, plot.rect.inset(-8, -12, -8, -8)), changing=True)
         self._heads = [canvas.marks([], [], colour, 10, changing=True) for colour in colours]
+        for x in self._x(np.array(spec.moments)):
+            canvas.line([x, x], [plot.rect.top, plot.rect.bottom], theme.muted, dashes=(3, 3))
 
     def show(self, t: float) -> None:
+        t = self._spec.clock.step(t)
         # The marks are wider than the curves, so at the end the edge moves on to uncover them.
-        self._reached.edge = float(self._x(t)) + (1 if t < self._last else 8)
+        self._reached.edge = float(self._x(t)) + (1 if t < self._spec.clock.last else 8)
         if self._small_print.height:
             self._small_print.show(t)
-        for curve, readout, head in zip(self._curves, self._readouts, self._heads, strict=True):
+        for n, (curve, head) in enumerate(zip(self._curves, self._heads, strict=True)):
             point = latest(curve.steps, t)
-            readout.set_text(self._text(curve, point))
+            self._readouts[n].set_text(self._text(n, point))
             head.set_visible(point >= 0)
             head.set_data([self._x(curve.steps[point])], [self._plot.y(curve.line[point])])
-
-    def point_at(self, canvas: Canvas, step: int) -> None:
-        """Mark a moment that is shown elsewhere in the picture."""
-        x, rect = float(self._x(step)), self._plot.rect
-        canvas.line([x, x], [rect.top, rect.bottom], canvas.theme.muted, dashes=(3, 3))
 
     def paths(self) -> list[tuple[Array, Array]]:
         """Steps and heights of each curve, coarse enough that noise does not count as movement."""
@@ -119,8 +94,9 @@ class ChartPanel:
     def _x(self, steps: float | Array) -> Array:
         return self._plot.x(steps / self._unit)
 
-    def _text(self, curve: Curve, point: int) -> str:
-        return f"{curve.label} {reading(self._chart, curve.values[point]) if point >= 0 else '–'}".strip()
+    def _text(self, number: int, point: int) -> str:
+        value = reading(self.chart, self._curves[number].values[point]) if point >= 0 else "–"
+        return f"{self._labels[number]} {value}".strip()
 
     def _note(self, canvas: Canvas, text: str) -> None:
         """Write in the corner that the curves cross least."""

@@ -9,7 +9,6 @@ from netviz.analysis.curves import Chart, Curve
 from netviz.arrays import Array
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
-from netviz.wording.numbers import format_percent, format_value
 
 BLOW_UP = 100
 """Values this many times the early ones are off the scale, and marked so."""
@@ -18,11 +17,11 @@ BLOW_UP = 100
 def coloured_curves(theme: Theme, chart: Chart, runs: int) -> tuple[list[Curve], list[str]]:
     """With several runs, colour tells the run, and only whole answers are shown."""
     if runs > 1:
-        curves = [curve for curve in chart.curves if not curve.bits]
+        curves = [curve for curve in chart.curves if not curve.minor]
         return curves, [theme.series[curve.run] for curve in curves]
     own = theme.accuracy if chart.subject == "accuracy" else theme.loss
     whole, bits = cycle([own, *theme.series[2:]]), cycle([theme.muted, theme.series[4]])
-    return list(chart.curves), [next(bits if curve.bits else whole) for curve in chart.curves]
+    return list(chart.curves), [next(bits if curve.minor else whole) for curve in chart.curves]
 
 
 def value_axis(chart: Chart, curves: Sequence[Curve]) -> Axis:
@@ -35,10 +34,6 @@ def value_axis(chart: Chart, curves: Sequence[Curve]) -> Axis:
         values = values[values <= BLOW_UP * early]
     values = values.clip(-1e300, 1e300)
     return Axis.logarithmic(values) or Axis.around(values)
-
-
-def reading(chart: Chart, value: float) -> str:
-    return format_percent(value) if chart.shares else format_value(value)
 
 
 def thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:

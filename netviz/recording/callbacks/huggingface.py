@@ -14,7 +14,7 @@ NOT_OF_LEARNING = ("epoch", "runtime", "per_second", "total_flos", "tokens_seen"
 
 
 class LossTap:
-    """Passes on each batch's loss, which a Trainer by default shows only as a mean of 500 steps."""
+    """A tap for each batch's loss, which a Trainer by default shows only as a mean of 500 steps."""
 
     def __init__(self, trainer: Any) -> None:
         self._trainer, self._own = trainer, vars(trainer).get("training_step")
@@ -41,7 +41,7 @@ class LossTap:
 
 
 class TrainerCallback(transformers.TrainerCallback):
-    """Records each `train`, with all that the Trainer logs. The keywords are those of `Recorder`."""
+    """A callback that records each `train`, with all that the Trainer logs. Its keywords are `Recorder`'s."""
 
     def __init__(self, path: str | os.PathLike[str] = "run.npz", **options: Any) -> None:
         self._path, self._options = path, options

@@ -18,7 +18,7 @@ TRAINING_LOSSES = {"loss", "train_loss", "train/loss"}
 
 
 class _Ahead(Callback):
-    """Runs before all other callbacks, as those that average weights swap them in at the end."""
+    """A callback that runs before all others, as those that average weights swap them in at the end."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -34,7 +34,7 @@ class _Ahead(Callback):
 
 
 class LightningCallback(Callback):
-    """Records each `fit`, with all that the module logs. The keywords are those of `Recorder`."""
+    """A callback that records each `fit`, with all that the module logs. Its keywords are `Recorder`'s."""
 
     def __init__(self, path: str | os.PathLike[str] = "run.npz", **options: Any) -> None:
         self._path, self._options = path, options

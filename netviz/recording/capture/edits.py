@@ -86,7 +86,7 @@ def _distance(before: Tensor, after: Tensor) -> Distance:
 
 
 class EditHabit:
-    """Whether a loop edits the weights after its steps, as by clamping or masking them."""
+    """What is known of whether a loop edits the weights after its steps, as by clamping them."""
 
     def __init__(self) -> None:
         self.is_known = False
@@ -144,7 +144,7 @@ def changes(tensors: list[Tensor]) -> Callable[[], set[int]]:
 
 
 class SilentUpdates:
-    """Compares the weights from one `log` call to the next."""
+    """The updates that show when the weights are compared from one `log` call to the next."""
 
     def __init__(self) -> None:
         self._sums: list[complex] | None = None

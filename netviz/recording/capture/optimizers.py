@@ -40,7 +40,7 @@ def tensor_ids(optimizer: Optimizer) -> frozenset[int]:
 
 
 class StepHooks:
-    """Calls `before` once the gradients are ready, saying if the weights are untouched, and then `after`."""
+    """Hooks that call `before` once gradients are ready, saying if weights are untouched, then `after`."""
 
     def __init__(
         self, before: Callable[[Optimizer, bool], object], after: Callable[[Optimizer], object]
@@ -124,7 +124,7 @@ def loss_scale() -> Tensor | None:
 
 
 class OptimizerRounds:
-    """Optimizers that take turns, as a GAN's do, share a step. It ends when one is about to move again."""
+    """The optimizers that share a step by taking turns. It ends when one is about to move again."""
 
     def __init__(self, given: list[Optimizer]) -> None:
         self.known = WeakKeyDictionary({optimizer: tensor_ids(optimizer) for optimizer in given})

@@ -28,9 +28,9 @@ from netviz.runfile.writing.writer import RunWriter
 
 
 class RunStart:
-    """Looks at the model until its first update, as the loop may still load weights or shape lazy layers.
+    """A run before its first update, while the loop may still load weights or shape lazy layers.
 
-    The first look is at once, so that mistakes show early and there is something on disk.
+    The first look at the model is at once, so that mistakes show early and there is something on disk.
     """
 
     def __init__(self, config: RecorderConfig, step: int) -> None:

@@ -67,7 +67,7 @@ LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platl
 
 
 class Copier:
-    """Makes one copy of each object, so that copies refer to each other as their originals do."""
+    """A maker of one copy of each object, so that copies refer to each other as their originals do."""
 
     def __init__(self, protect: Callable[[Tensor], None] | None = None) -> None:
         """`protect` is told of each tensor whose memory a copy shares. Without it, all are cloned."""

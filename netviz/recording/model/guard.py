@@ -12,7 +12,7 @@ from netviz.recording.torch_private import DispatchMode, schema, without_torch_f
 
 
 class OperationGuard(DispatchMode):
-    """Lets a pass use a large tensor's real memory, and saves only the parts that it is about to write."""
+    """A watch over a pass's operations, which saves the parts of large tensors that they write to."""
 
     def __init__(self, randomness: Randomness) -> None:
         super().__init__()  # type: ignore[no-untyped-call]

@@ -41,6 +41,8 @@ LOSS_FUNCTIONS = (F.cross_entropy, F.nll_loss, F.mse_loss, F.l1_loss, F.binary_c
 
 
 class _Thread(threading.local):
+    """What is known of the current thread."""
+
     isolated = False
 
 

@@ -16,6 +16,8 @@ MARGIN = 0.1
 
 @dataclass(frozen=True)
 class Plane:
+    """A grid of inputs over the range of the examples."""
+
     span: tuple[float, ...]
     """(low, high) for each input."""
     sides: tuple[int, ...]

@@ -23,6 +23,8 @@ FEWEST_ROWS, FIRST_GAP = 8, 5
 
 @dataclass(frozen=True)
 class Budget:
+    """How many examples a probe may use, and how often. Counted, not timed, so that runs repeat."""
+
     rows: int
     affordable: int
     """The rows that are cheap enough to evaluate at every snapshot."""

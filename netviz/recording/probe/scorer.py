@@ -13,7 +13,7 @@ from netviz.runfile.writing.records import Record
 
 
 class ProbeScorer:
-    """Scores each evaluation. If the threshold turns out wrong, earlier scores are replaced along with it."""
+    """The scores of each evaluation. If the threshold turns out wrong, earlier ones are replaced."""
 
     def __init__(
         self, info: ProbeInfo, targets: Array | None, groups: Mapping[str, Array], threshold: float | None

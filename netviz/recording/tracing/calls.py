@@ -30,6 +30,8 @@ TOKEN_VALUES = 256
 
 @dataclass
 class Call:
+    """One call of a module, with copies of its arguments."""
+
     module: nn.Module
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -63,7 +65,7 @@ class Call:
 
 
 class CallListener:
-    """Keeps the first call of a model or, where only its parts are ever called, of each outermost part."""
+    """A listener for the first call of a model or, where only its parts are called, of each outermost one."""
 
     def __init__(self, model: nn.Module, around: Callable[[], Callable[[], None]] | None = None) -> None:
         """`around` is called before the first call with gradients, and what it returns after that call."""

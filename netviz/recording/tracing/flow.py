@@ -23,6 +23,8 @@ Placement = tuple[int | None, int]
 
 @dataclass(frozen=True)
 class Flow:
+    """What a traced tensor is made of."""
+
     sources: dict[int, Activation | None] = field(default_factory=dict)
     """The nodes that the tensor comes from, and the activation applied to each since."""
     labels: Tensor | None = None

@@ -10,6 +10,8 @@ from netviz.runfile.header import Edge, Node
 
 @dataclass
 class Link:
+    """A connection into a vertex."""
+
     source: int
     activation: Activation | None
     offset: int | None = None
@@ -19,6 +21,8 @@ class Link:
 
 @dataclass
 class Vertex:
+    """A node while it is traced."""
+
     node: Node
     links: list[Link] = field(default_factory=list)
     batch_shape: tuple[int, ...] = ()
@@ -29,7 +33,7 @@ class Vertex:
 
 
 class Graph:
-    """Vertices are added after all that they read, so their order is one in which the data flows."""
+    """The vertices so far. Each is added after all that it reads, so the data flows in their order."""
 
     def __init__(self) -> None:
         self.vertices: list[Vertex] = []

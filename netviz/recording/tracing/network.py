@@ -22,6 +22,7 @@ from netviz.recording.tracing.tracer import MAX_USES, Tracer
 from netviz.runfile.header import MAX_NODES, Edge, Node
 from netviz.runfile.layers import counted_layers, matches, no_match
 from netviz.runfile.validation import validate_node
+from netviz.words import translatable
 
 Evidence = list[Call] | Tensor
 """A module's calls, or a loss that was computed from bare tensors."""
@@ -29,6 +30,8 @@ Evidence = list[Call] | Tensor
 
 @dataclass(frozen=True)
 class Network:
+    """A model's nodes and edges, and what a forward pass costs."""
+
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...] = ()
     untraced: str | None = None
@@ -79,12 +82,16 @@ def _of_tensors(weights: list[Weight], loss: Tensor | None) -> Network:
     with suppress(RecursionError):
         nodes, edges = (nodes, edges) if loss is None else autograd.from_loss(weights, loss)
     rest = autograd.by_names(_unseen(weights, nodes))
-    reason = "some tensors' use could not be followed" if nodes else "no loss tensor was logged to trace"
+    reason = (
+        translatable("some tensors' use could not be followed")
+        if nodes
+        else translatable("no loss tensor was logged to trace")
+    )
     return Network((*nodes, *rest), tuple(edges), reason if rest else None)
 
 
 def _of_module(model: nn.Module, weights: list[Weight], calls: list[Call], isolation: Isolation) -> Network:
-    reason = "no forward pass was seen"
+    reason = translatable("no forward pass was seen")
     for shorten in (True, False) if calls else ():
         try:
             network = isolation.run(partial(_traced, model, weights, calls, shorten), calls[0].autocast)
@@ -93,7 +100,7 @@ def _of_module(model: nn.Module, weights: list[Weight], calls: list[Call], isola
         else:
             if len(network.nodes) <= MAX_NODES:
                 return network
-            reason = "the forward pass is too long"
+            reason = translatable("the forward pass is too long")
     return Network(tuple(declared(weights)), untraced=reason)
 
 
@@ -156,7 +163,7 @@ def _is_at_work(weight: Weight) -> bool:
 def _gaps(nodes: list[Node], edges: list[Edge], hidden: bool, looped: bool) -> str | None:
     fed = {edge.target for edge in edges if edge.kind == "feeds"}
     if hidden:
-        return "some layers run in TorchScript, in training only or outside the forward pass"
+        return translatable("some layers run in TorchScript, in training only or outside the forward pass")
     if any(n not in fed and node.kind in ("dense", "conv", "norm") for n, node in enumerate(nodes)):
-        return "the inputs of some layers could not be followed"
+        return translatable("the inputs of some layers could not be followed")
     return f"only the first {MAX_USES} uses of a layer in a loop are shown" if looped else None

@@ -28,6 +28,8 @@ MAX_USES = 6
 
 
 class Tracer(TorchFunctionMode):
+    """A watch over every torch function of a replayed pass, which builds the model's graph."""
+
     def __init__(self, model: nn.Module, weights: list[Weight]) -> None:
         super().__init__()
         self.graph = Graph()

@@ -1,5 +1,5 @@
 // Keeps the film, the scrubber and the charts on one frame.
-const { fps, steps, places, readouts } = JSON.parse(document.getElementById("data").textContent);
+const { fps, steps, words, places, readouts } = JSON.parse(document.getElementById("data").textContent);
 const [film, controls, play, scrub, counter] = ["film", "controls", "play", "scrub", "step"].map((id) =>
   document.getElementById(id),
 );
@@ -10,7 +10,7 @@ let frame = last;
 
 function show(next) {
   frame = Math.max(0, Math.min(last, next));
-  counter.textContent = `step ${steps[frame].toLocaleString("en")}`;
+  counter.textContent = words.counters[frame];
   scrub.value = frame;
   scrub.setAttribute("aria-valuetext", counter.textContent);
   film.style.setProperty("--place", places[frame]);
@@ -52,7 +52,7 @@ function openLink() {
 
 video.onplay = video.onpause = () => {
   play.classList.toggle("playing", !video.paused);
-  play.setAttribute("aria-label", video.paused ? "Play" : "Pause");
+  play.setAttribute("aria-label", video.paused ? words.play : words.pause);
   follow();
 };
 video.onended = () => show(last);
@@ -88,5 +88,5 @@ document.onkeydown = (event) => {
 window.onbeforeprint = () => document.querySelectorAll("details").forEach((details) => (details.open = true));
 
 video.controls = controls.hidden = false;
-counter.style.minWidth = `${`step ${steps[last].toLocaleString("en")}`.length}ch`;
+counter.style.minWidth = `${words.counters[last].length}ch`;
 openLink();

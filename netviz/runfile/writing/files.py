@@ -66,7 +66,7 @@ class Journal:
 
 
 class Draft:
-    """The .npz in the making. Snapshots are its first member, so they go to their final place as they come."""
+    """The .npz in the making. Snapshots are its first member, and go to their final place as they come."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._file = path, UnbufferedFile(path, "w")
@@ -83,7 +83,7 @@ class Draft:
         return crc
 
     def finish(self, header: Header, tables: Tables) -> None:
-        """The snapshots among `tables` are those that were added. They stay readable if this fails halfway."""
+        """The snapshots among `tables` are those that were added. They stay readable if this fails."""
         rest = {"header": encode_header(header), **tables}
         first, layout = ZipInfo(f"{SNAPSHOTS.name}.npy"), _layout(rest.pop(SNAPSHOTS.name))
         first.header_offset, first.CRC = 0, crc32_combine(crc32(layout), self._crc, self.size)

@@ -14,7 +14,7 @@ _claimed: set[Path] = set()
 
 
 class RunLock:
-    """Held from the start of a recording to its end. The system drops it if the process dies."""
+    """The sole right to record to a path. The system drops it if the process dies."""
 
     def __init__(self, path: Path) -> None:
         self.given = path

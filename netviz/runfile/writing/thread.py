@@ -15,6 +15,8 @@ MOST_OPEN = 32
 
 
 class Writer(Protocol):
+    """What the journal thread needs from a run's writer."""
+
     def write_waiting(self) -> bool:
         """Returns whether the run's files were used."""
 
@@ -23,7 +25,7 @@ class Writer(Protocol):
 
 
 class JournalThread:
-    """Serves every open run, and lives only while there is one."""
+    """The thread that serves every open run. It lives only while there is one."""
 
     def __init__(self) -> None:
         self.reset()

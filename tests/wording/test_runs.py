@@ -1,4 +1,4 @@
-from netviz.analysis.comparison import labels
+from netviz.wording.runs import labels
 from tests.runs import drifting
 
 

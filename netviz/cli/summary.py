@@ -64,7 +64,7 @@ def _layer(layer: Layer) -> dict[str, Any]:
 def summary_text(run: Run) -> str:
     facts = summary(run)
     state = "still recording, or killed" if facts["state"] == "recording" else facts["state"]
-    sample = run.probe.sample if run.probe else ""
+    sample = run.probe and run.probe.sample
     lines = [
         f"{facts['path']}: {facts['title'] or 'untitled'} ({state})",
         f"Snapshots: {facts['snapshots']:,}, steps {facts['first_step']:,} to {facts['last_step']:,}, "

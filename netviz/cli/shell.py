@@ -1,0 +1,57 @@
+"""Options as flags, and the shell commands that make a run or a report again."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from netviz.options import Options
+from netviz.tasks.options import RecordOptions
+from netviz.words import tr
+
+if TYPE_CHECKING:
+    from netviz.runfile.run import Run
+
+
+def as_flag(name: str, value: object = None) -> str:
+    flag = name.replace("_", "-")
+    if value is None or value is False:
+        return f"--{flag}" if value is None else f"--no-{flag}"
+    if isinstance(value, tuple):
+        value = ("x" if name == "size" else ",").join(map(str, value)) or (
+            "0" if name == "hidden" else "none"
+        )
+    return f"--{flag} {shlex.quote(f'{value:.15g}' if isinstance(value, float) else str(value))}"
+
+
+def record_command(options: RecordOptions) -> str:
+    task = {} if options.data else {"task": options.name}
+    return " ".join(["netviz record", *_flags(options, task | {"seed": options.seed})])
+
+
+def report_commands(runs: Sequence["Run"], options: Options, suffix: str) -> list[str]:
+    """Those that trained the runs, then the one that writes this report."""
+    names = [f"./{run.path.name}" if run.path.name.startswith("-") else run.path.name for run in runs]
+    if len(set(names)) < len(runs):
+        names = [str(run.path) for run in runs]
+    lines = []
+    for run, name in zip(runs, names, strict=True):
+        unknown = tr(
+            "# Train as before. The Recorder keeps a command if given {how}.", how='config={"command": ...}'
+        )
+        command = run.header.command or unknown
+        lines.append(f"{command} -o {shlex.quote(name)}" if command.startswith("netviz record") else command)
+    if any(map(callable, (options.main, *(options.panels or ())))):
+        return [
+            *dict.fromkeys(lines),
+            tr("# This report has a panel of its author's own, and was made in Python."),
+        ]
+    again = shlex.join(["netviz", "report", *names, "-o", f"report{suffix}"])
+    return [*dict.fromkeys(lines), " ".join([again, *_flags(options, {})])]
+
+
+def _flags(options: Any, always: Mapping[str, object]) -> list[str]:
+    """For the fields that are not at their defaults, and those to give `always`."""
+    values = vars(options) | dict(always)
+    names = [f.name for f in fields(options) if f.name in always or values[f.name] != f.default]
+    return [as_flag(name, values[name]) for name in names]

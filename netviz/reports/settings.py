@@ -1,0 +1,48 @@
+"""The table of a run's settings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from netviz.runfile.run import Run
+from netviz.wording.runs import description
+from netviz.words import tr
+
+
+def settings(runs: Sequence[Run]) -> dict[str, list[str]]:
+    """Each setting's value in each run."""
+    found = [_settings(run) for run in runs]
+    names = dict.fromkeys(name for one in found for name, value in one.items() if value not in (None, "", []))
+    return {name: [_text(one.get(name)) for one in found] for name in names}
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    header = run.header
+    recorded = {
+        tr("network"): ", ".join(description(run)),
+        tr("snapshots"): tr(
+            "{n:,}, from step {first:,} to {last:,}", n=len(run.steps), first=run.steps[0], last=run.steps[-1]
+        ),
+        tr("loss"): header.loss,
+        tr("optimizer"): list(map(_call, header.optimizers)),
+        tr("seed"): header.seed,
+        tr("steps per epoch"): header.steps_per_epoch,
+    }
+    config = {name: value for name, value in header.config.items() if name != "command"}
+    return (
+        recorded
+        | config
+        | {tr("versions"): [f"{name} {version}" for name, version in header.versions.items()]}
+    )
+
+
+def _call(optimizer: dict[str, Any]) -> str:
+    """Without the many switches that are off."""
+    given = {name: value for name, value in optimizer.items() if value is not None and value is not False}
+    arguments = ", ".join(f"{name}={value}" for name, value in given.items() if name != "name")
+    return f"{optimizer.get('name', '')}({arguments})"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_text, value)) or "–"
+    return "–" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)

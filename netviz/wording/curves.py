@@ -1,0 +1,88 @@
+"""What charts, curves and their axes are called."""
+
+from collections.abc import Sequence
+
+from netviz.analysis.curves import PROBE, TRAIN, Chart, Curve, uncharted
+from netviz.runfile.run import Run
+from netviz.wording.numbers import format_percent, format_value
+from netviz.words import capitalised, keyword, printable, tr, translated
+
+MOST_NAMED = 24
+
+
+def measure_name(chart: Chart) -> str:
+    own = {"loss": tr("loss"), "accuracy": tr("label accuracy") if chart.by_label else tr("accuracy")}
+    return own.get(chart.name, chart.name)
+
+
+def chart_title(chart: Chart) -> str:
+    """With one split the title names it. With several, each curve does."""
+    split, *others = {curve.split for curve in chart.curves}
+    title = measure = measure_name(chart)
+    if split and not others:
+        own = {
+            TRAIN: tr("training {measure}", measure=measure),
+            PROBE: tr("held-out {measure}", measure=measure),
+        }
+        title = own.get(split, f"{split} {measure}")
+    return capitalised(title) if chart.name == chart.subject else title
+
+
+def curve_label(chart: Chart, curve: Curve, *, with_noun: bool = True) -> str:
+    """What tells a curve from the others of its run."""
+    if sum(_role(c) == _role(curve) for c in chart.curves) > 1:
+        return curve.name
+    words = []
+    if any(other.split != curve.split for other in chart.curves):
+        words.append({TRAIN: tr("train"), PROBE: tr("held-out")}.get(curve.split or TRAIN, curve.split))
+    if curve.noun and with_noun:
+        words.append(
+            {"bits": tr("bits"), "labels": tr("labels")}.get(curve.parts or "", translated(curve.noun))
+        )
+    return " ".join(words)
+
+
+def _role(curve: Curve) -> object:
+    return curve.run, curve.split or TRAIN, curve.parts
+
+
+def reading(chart: Chart, value: float) -> str:
+    return format_percent(value) if chart.shares else format_value(value)
+
+
+def dated(value: str, step: int, now: int) -> str:
+    """With its step, if it is from an earlier one."""
+    return value if step == now else tr("{value} at step {step:,}", value=value, step=step)
+
+
+def step_counter(step: int) -> str:
+    return tr("step {step:,}", step=step)
+
+
+def step_name(runs: Sequence[Run]) -> str:
+    """What an axis of steps counts."""
+    return tr("logs") if any(run.header.steps_are_logs for run in runs) else tr("step")
+
+
+def sample_note(curves: Sequence[Curve]) -> str:
+    """Such as "held-out: 32 of 64 examples", where only some of these curves come from a sample."""
+    sampled = [curve for curve in curves if curve.sample]
+    sizes = dict.fromkeys(curve.run for curve in curves) | {curve.run: curve.sample for curve in sampled}
+    if len(set(sizes.values())) > 1:
+        return ", ".join(tr("run {n}: {sample}", n=n + 1, sample=size) for n, size in sizes.items() if size)
+    if not sampled:
+        return ""
+    if len(sampled) == len(curves):
+        return str(sampled[0].sample)
+    if all(curve.held_out for curve in sampled):
+        return tr("held-out: {sample}", sample=sampled[0].sample)
+    return tr("probe: {sample}", sample=sampled[0].sample)
+
+
+def left_out(runs: Sequence[Run], shown: Sequence[Chart]) -> str:
+    """A remark for the terminal that names the logged metrics that are in none of these charts, if any."""
+    if not (names := uncharted(runs, shown)):
+        return ""
+    rest = f" and {len(names) - MOST_NAMED:,} more (netviz info lists them)" if names[MOST_NAMED:] else ""
+    option = keyword("metrics", ",".join(names[:2]))
+    return printable(f"Not charted: {', '.join(names[:MOST_NAMED])}{rest}. To chart some, give {option}.")

@@ -1,0 +1,112 @@
+"""A milestone's caption, and the detail that says how far its claim goes."""
+
+from netviz.analysis.milestones import AllRight, BestHeldOut, DeadUnits, Event, FirstNaN, Milestone
+from netviz.runfile.run import ProbeRecord
+from netviz.wording.curves import curve_label, measure_name
+from netviz.words import tr, tr_count, translated
+
+
+def caption(milestone: Milestone, events: int | None = None) -> str:
+    """Without the step, and for only the first so many `events`."""
+    return "; ".join(_words(event)[0] for event in milestone.events[:events])
+
+
+def marked_caption(milestone: Milestone, events: int | None = None) -> str:
+    return tr("▼ step {step:,}: {caption}", step=milestone.step, caption=caption(milestone, events))
+
+
+def detail(milestone: Milestone) -> str:
+    return " ".join(dict.fromkeys(_words(event)[1] for event in milestone.events))
+
+
+def examples_name(probe: ProbeRecord, held_out: bool, *, sampled: bool = False) -> str:
+    """Such as "held-out sums"."""
+    noun = translated(probe.info.noun)
+    if sampled:
+        return (
+            tr("sampled held-out {noun}", noun=noun) if held_out else tr("sampled training {noun}", noun=noun)
+        )
+    return tr("held-out {noun}", noun=noun) if held_out else tr("training {noun}", noun=noun)
+
+
+def _words(event: Event) -> tuple[str, str]:
+    match event:
+        case FirstNaN():
+            text = tr("first NaN, in the weights") if event.in_weights else tr("first NaN, in the loss")
+            return text, tr("No loss or weight recorded before this step is NaN.")
+        case BestHeldOut():
+            return _best(event)
+        case AllRight():
+            return _right(event)
+        case DeadUnits():
+            return _dead(event)
+
+
+def _best(event: BestHeldOut) -> tuple[str, str]:
+    curve = event.curve
+    split = curve_label(event.chart, curve) or tr("held-out")
+    facts = {"split": split, "loss": measure_name(event.chart), "value": event.value}
+    why = tr(
+        "The lowest of its {n:,} recorded values; the last is {last:.4g}.",
+        n=len(curve.values),
+        last=curve.values[-1],
+    )
+    if curve.sample:
+        sample = tr("They are of {sample}.", sample=curve.sample)
+        return tr("best {split} {loss}, {value:.4g} on a sample", **facts), f"{why} {sample}"
+    return tr("best {split} {loss}, {value:.4g}", **facts), why
+
+
+def _right(event: AllRight) -> tuple[str, str]:
+    examples = examples_name(event.probe, event.held_out, sampled=event.probe.sample is not None)
+    facts, steps = {"n": event.examples, "examples": examples, "bits": _bit_names(event)}, event.evaluations
+    if event.wrong_again is not None:
+        why = tr("Some are wrong again at step {step:,}.", step=event.wrong_again)
+        return tr("all {n:,} {examples} right, for a while", **facts), why
+    earlier, count = steps[steps < event.step], int((steps >= event.step).sum())
+    if count == 1:
+        text = (
+            tr("{bits} right in all {examples}", **facts)
+            if event.bits
+            else tr("all {n:,} {examples} right", **facts)
+        )
+        why = tr("True at the last evaluation.")
+    else:
+        if event.bits:
+            text = tr("{bits} right in all {examples} from here on", **facts)
+        else:
+            text = tr("all {n:,} {examples} right from here on", **facts)
+        why = tr("True at all {n:,} stored evaluations from here to step {last:,}.", n=count, last=steps[-1])
+    return text, f"{why} {tr('Not so at step {step:,}.', step=earlier[-1])}" if len(earlier) else why
+
+
+def _bit_names(event: AllRight) -> str:
+    names = event.probe.info.output_names
+    if len(event.bits) > 3:
+        return tr("{n:,} bits", n=len(event.bits))
+    return ", ".join(names[bit] if names else tr("bit {n}", n=bit) for bit in event.bits)
+
+
+def _dead(event: DeadUnits) -> tuple[str, str]:
+    count = event.count
+    if event.probe.sample:
+        text = tr_count(
+            "a ReLU unit dead on the whole sample", "{count:,} ReLU units dead on the whole sample", count
+        )
+    else:
+        text = tr_count(
+            "a ReLU unit dead on the whole probe", "{count:,} ReLU units dead on the whole probe", count
+        )
+    facts = {"unit": event.unit, "layer": event.layer.title, "n": len(event.probe.held_out)}
+    why = [
+        tr_count(
+            "Unit {unit} of '{layer}' gives 0 for all {n:,} probe examples.",
+            "Among them, unit {unit} of '{layer}' gives 0 for all {n:,} probe examples.",
+            count,
+            **facts,
+        )
+    ]
+    if event.alive_at is not None:
+        why.append(tr("Not so at step {step:,}.", step=event.alive_at))
+    why.append(tr("At step {last_step:,}, {dead_at_last:,} of {units:,} units do.", **vars(event)))
+    return text, " ".join(why)

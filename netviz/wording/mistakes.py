@@ -1,0 +1,53 @@
+"""The examples that a model still gets wrong at the end, in words."""
+
+from math import prod
+
+import numpy as np
+
+from netviz.analysis.verdict import Mistake
+from netviz.arrays import Array
+from netviz.maths.binary import number_of
+from netviz.maths.scaling import unscaled
+from netviz.maths.scoring import IGNORED, NO_ANSWER
+from netviz.runfile.header import ProbeInfo
+from netviz.runfile.run import ProbeRecord
+from netviz.words import tr
+
+MOST_PARTS = 8
+"""Of a longer answer, only its first wrong part is spelt out, or the one furthest off."""
+
+
+def mistake_words(probe: ProbeRecord, mistake: Mistake) -> tuple[str, str, str]:
+    """The example's name, the answer that was expected, and the one that was given."""
+    info, name, part = probe.info, _name(probe, mistake.row), mistake.part
+    expected, given = mistake.expected, mistake.given
+    if expected.size > MOST_PARTS and not info.operands:
+        names = None if info.kind == "labels" else info.output_names  # which would name the classes
+        name = f"{name}, {names[part]}" if names else tr("{example}, output {n}", example=name, n=part)
+        expected, given = expected[[part]], given[[part]]
+    return name, _spelt(info, expected), _spelt(info, given)
+
+
+def _name(probe: ProbeRecord, row: int) -> str:
+    """Its own name, or else its index in the user's data, with its inputs if they are few."""
+    info = probe.info
+    if info.example_names:
+        return info.example_names[row]
+    number = tr("no. {n} of the sample", n=row) if probe.rows is None else tr("no. {n}", n=probe.rows[row])
+    if probe.inputs is None or prod(probe.inputs.row_shape) > 4:
+        return number
+    inputs = unscaled(probe.inputs[row].ravel(), info.input_scaling)
+    return f"{number} ({', '.join(f'{value:z.3g}' for value in inputs.round(5))})"
+
+
+def _spelt(info: ProbeInfo, answer: Array) -> str:
+    """An answer as a person would give it: a sum, a class's name, or its values."""
+    if info.kind == "values":
+        return ", ".join(f"{value:z.4g}" for value in answer).replace("nan", "NaN")
+    if np.any(answer == NO_ANSWER):
+        return "NaN"
+    if info.kind == "classes":
+        return info.output_names[int(answer)] if info.output_names else str(answer)
+    if info.kind == "bits" and info.operands:
+        return str(number_of(answer))
+    return ", ".join("–" if part == IGNORED else f"{part:.0f}" for part in answer)

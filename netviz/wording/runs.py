@@ -1,0 +1,88 @@
+"""What a run is called and how it is described, alone and among others."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from netviz.analysis.columns import widths
+from netviz.runfile.run import Run
+from netviz.words import listed, tr, tr_count
+
+# Where a run came from says nothing about how it was trained.
+_PROVENANCE = ("command", "title")
+_SPELLINGS = {"relu": "ReLU", "leaky_relu": "leaky ReLU", "gelu": "GELU", "silu": "SiLU", "elu": "ELU"}
+
+
+def default_title(runs: Sequence[Run]) -> str:
+    title, *others = {run.header.title for run in runs}
+    if title and not others:
+        return title
+    return tr("A network learning") if len(runs) == 1 else tr("Runs compared")
+
+
+def description(run: Run) -> list[str]:
+    """Such as "8 → 8 → 5", "sigmoid" and "117 parameters", the most telling first."""
+    chain = widths(run)
+    if chain and len(chain) <= 7 and not run.header.omitted_layers:
+        parts = [" → ".join(f"{width:,}" for width in chain)]
+    else:
+        parts = [tr_count("{count:,} layer", "{count:,} layers", run.layer_count)]
+    activations = dict.fromkeys(layer.activation for layer in run.layers if layer.activation)
+    if 0 < len(activations) <= 2:
+        parts.append(listed(_SPELLINGS.get(name, name.replace("_", " ")) for name in activations))
+    return [*parts, parameter_count(run.header.parameter_count or run.values.row_shape[0])]
+
+
+def parameter_count(count: int) -> str:
+    return tr_count("{count:,} parameter", "{count:,} parameters", count)
+
+
+def labels(runs: Sequence[Run]) -> list[str]:
+    return [", ".join(parts) for parts in label_parts(runs)]
+
+
+def label_parts(runs: Sequence[Run]) -> list[tuple[str, ...]]:
+    """A short name for each run, from the fewest settings that tell them apart, else from its file."""
+    if len(runs) == 1:
+        return [()]
+    settings = [_settings(run) for run in runs]
+    names: list[tuple[str, ...]] = [()] * len(runs)
+    for key in dict.fromkeys(key for setting in settings for key in setting):
+        parts = [_phrase(key, setting.get(key)) for setting in settings]
+        longer = [(*name, part) for name, part in zip(names, parts, strict=True)]
+        # Main settings are named whenever they differ, or the wrong one would get the credit.
+        if len(set(longer)) > len(set(names)) or (key in _MAIN and len(set(parts)) > 1):
+            names = longer
+    candidates: Sequence[tuple[str, ...]]
+    for candidates in (
+        [tuple(filter(None, name)) for name in names],
+        [(run.header.title,) if run.header.title else () for run in runs],
+        [(run.path.stem,) for run in runs],
+        [(f"{run.path.absolute().parent.name}/{run.path.stem}",) for run in runs],
+    ):
+        if all(candidates) and len(set(candidates)) == len(runs):
+            return list(candidates)
+    return [(f"{run.path.stem} ({number})",) for number, run in enumerate(runs, 1)]
+
+
+_MAIN = ("task", "shape", "activation", "optimizer", "lr", "holdout", "batch_size", "seed")
+
+
+def _settings(run: Run) -> dict[str, Any]:
+    header, chain = run.header, widths(run)
+    optimizer = dict(header.optimizers[0]) if header.optimizers else {}
+    found = {
+        "shape": "-".join(map(str, chain)) if chain else parameter_count(header.parameter_count),
+        "activation": next((node.activation for node in header.nodes if node.activation), None),
+        "optimizer": optimizer.pop("name", None),
+        "seed": header.seed,
+        **optimizer,
+        **header.config,
+    }
+    return {key: found.get(key) for key in (*_MAIN, *found) if key not in _PROVENANCE}
+
+
+def _phrase(key: str, value: Any) -> str:
+    if value is None:
+        return ""
+    text = f"{value:g}" if isinstance(value, float) else str(value)
+    return text if key in ("task", "shape", "activation", "optimizer") else f"{key.replace('_', ' ')} {text}"

@@ -1,0 +1,173 @@
+"""A run's verdict in words and figures, the same on the page and in the deck."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from netviz.analysis.milestones import Milestone, milestones
+from netviz.analysis.verdict import Score, Verdict, verdict
+from netviz.runfile.run import ProbeRecord, Run
+from netviz.wording.curves import dated, reading
+from netviz.wording.milestones import examples_name
+from netviz.wording.numbers import format_percent, format_value
+from netviz.wording.runs import labels
+from netviz.words import capitalised, listed, tr, tr_count, translated
+
+
+@dataclass(frozen=True)
+class VerdictCell:
+    """A figure, and where it comes from."""
+
+    value: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    """All that a report says about how one run ended."""
+
+    run: Run
+    label: str
+    """What tells it from the other runs; empty if it is alone."""
+    verdict: Verdict
+    headline: str
+    caveats: list[str]
+    cells: dict[tuple[str, bool], VerdictCell]
+    """By measure, and whether the examples are held out."""
+    milestones: list[Milestone]
+
+    def named(self, text: str) -> str:
+        return f"{self.label}: {text}" if self.label else text
+
+
+@dataclass(frozen=True)
+class VerdictTable:
+    """The final figures, by measure."""
+
+    columns: list[str]
+    rows: dict[str, list[VerdictCell | None]]
+
+
+def summaries(runs: Sequence[Run]) -> list[Summary]:
+    found = []
+    for run, label in zip(runs, labels(runs), strict=True):
+        end = verdict(run)
+        found.append(
+            Summary(
+                run, label, end, _headline(run, end), _caveats(run, end), _cells(run, end), milestones(run)
+            )
+        )
+    return found
+
+
+def verdict_table(found: Sequence[Summary]) -> VerdictTable:
+    """One run has a column for each split; several runs have a column each."""
+    keys = list(dict.fromkeys(key for summary in found for key in summary.cells))
+    if len(found) > 1:
+        rows = {f"{key[0]}, {split_name(key[1])}": [s.cells.get(key) for s in found] for key in keys}
+        return VerdictTable([summary.label for summary in found], rows)
+    splits = sorted({held_out for _, held_out in keys})
+    rows = {measure: [found[0].cells.get((measure, split)) for split in splits] for measure, _ in keys}
+    return VerdictTable([capitalised(split_name(split)) for split in splits], rows)
+
+
+def split_name(held_out: bool) -> str:
+    return tr("held-out") if held_out else tr("training")
+
+
+def caveats(found: Sequence[Summary]) -> list[str]:
+    """Each once, with the labels of its runs unless it holds for all."""
+    notes = []
+    for text in dict.fromkeys(text for summary in found for text in summary.caveats):
+        whose = [summary.label for summary in found if text in summary.caveats]
+        notes.append(text if len(whose) == len(found) else f"{'; '.join(whose)}: {text}")
+    return notes
+
+
+def _headline(run: Run, end: Verdict) -> str:
+    probe = run.probe
+    if end.diverged:
+        return tr("Training diverged: its weights are no longer numbers.")
+    sample = " " + tr("(a sample: {sample})", sample=probe.sample) if probe and probe.sample else ""
+    if probe and end.scores:
+        results = listed(_result(probe, held_out, score) for held_out, score in end.scores.items())
+        facts = {"results": results, "step": probe.steps[-1], "sample": sample}
+        if probe.info.kind == "values":
+            return tr("RMS error {results} at step {step:,}{sample}.", **facts)
+        return tr("{results} right at step {step:,}{sample}.", **facts)
+    if not end.readings:
+        return tr("Nothing to judge by: no metric was logged, and no probe has targets.")
+    values = []
+    for last in end.readings[:4]:
+        value = f"{last.name} {reading(last.chart, last.value)}"
+        values.append(dated(value, last.step, run.steps[-1]) + (sample if last.source == "probe" else ""))
+    return tr("Last recorded: {values}.", values=", ".join(values))
+
+
+def _result(probe: ProbeRecord, held_out: bool, score: Score) -> str:
+    examples, count = examples_name(probe, held_out), score.answers
+    if probe.info.kind == "labels" and score.parts:  # a whole sequence is hardly ever right
+        examples, count = tr("held-out labels") if held_out else tr("training labels"), score.parts
+    if count:
+        return tr("{right:,} of {total:,} {examples}", examples=examples, **vars(count))
+    if score.rows == 1:
+        examples = tr("held-out example") if held_out else tr("training example")
+    return tr(
+        "{error} on {n:,} {examples}", error=format_value(score.error or 0), n=score.rows, examples=examples
+    )
+
+
+def _caveats(run: Run, end: Verdict) -> list[str]:
+    notes = []
+    if run.header.state == "recording":
+        notes.append(tr("The recording had not finished."))
+    if run.header.state == "interrupted":
+        notes.append(tr("The recording was interrupted."))
+    if {*end.scores, *(last.held_out for last in end.readings)} == {False}:
+        notes.append(tr("Nothing held out was measured, so these figures show fit, not generalisation."))
+    if run.probe and run.probe.sample:
+        notes.append(tr("The probe is a fixed sample: {sample}.", sample=run.probe.sample))
+    if run.header.steps_are_logs:
+        notes.append(tr("No update was announced, so a step here is a log call after the weights changed."))
+    return notes
+
+
+def _cells(run: Run, end: Verdict) -> dict[tuple[str, bool], VerdictCell]:
+    cells, probe = {}, run.probe
+    for last in end.readings:
+        chart = last.chart
+        measure = (
+            tr("Loss")
+            if chart.subject == "loss"
+            else {"accuracy": tr("Accuracy")}.get(chart.name, chart.name)
+        )
+        if last.source == "log":
+            note = tr("{name} as logged at step {step:,}", name=last.name, step=last.step)
+        else:
+            note = _sampled(tr("at step {step:,}", step=last.step), probe)
+        taken = (measure, last.held_out) in cells
+        cells[last.name if taken else measure, last.held_out] = VerdictCell(reading(chart, last.value), note)
+    for held_out, score in end.scores.items():
+        assert probe
+        for measure, value, note in _measures(probe, score):
+            cells[measure, held_out] = VerdictCell(
+                value, _sampled(dated(note, probe.steps[-1], run.steps[-1]), probe)
+            )
+    return cells
+
+
+def _measures(probe: ProbeRecord, score: Score) -> Iterator[tuple[str, str, str]]:
+    """Each measure's name, value and note."""
+    noun = translated(probe.info.noun)
+    parts = tr("Bits right") if probe.info.kind == "bits" else tr("Labels right")
+    whole = tr("Whole {noun} right", noun=noun) if score.parts else capitalised(tr("{noun} right", noun=noun))
+    for measure, count in ((parts, score.parts), (whole, score.answers)):
+        if count:
+            share = format_percent(count.right / count.total) if count.total else "–"
+            yield measure, share, tr("{right:,} of {total:,}", **vars(count))
+    if score.error is not None:
+        note = tr_count("on {count:,} example", "on {count:,} examples", score.rows)
+        yield tr("RMS error"), format_value(score.error), note
+
+
+def _sampled(note: str, probe: ProbeRecord | None) -> str:
+    return tr("{note}, sampled", note=note) if probe and probe.sample else note

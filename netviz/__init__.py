@@ -7,6 +7,7 @@ from netviz.errors import NetvizError
 
 if TYPE_CHECKING:
     from netviz.api.explain import explain
+    from netviz.api.project import project
     from netviz.api.render import figure, render
     from netviz.api.report import report
     from netviz.recording.callbacks.huggingface import TrainerCallback as TrainerCallback
@@ -14,13 +15,32 @@ if TYPE_CHECKING:
     from netviz.recording.probe.probe import Probe
     from netviz.recording.recorder import Recorder
     from netviz.runfile.loading import load
+    from netviz.runfile.media import Images, Points, Text
     from netviz.runfile.run import Run
 
 __version__ = "0.2.0"
-__all__ = ["NetvizError", "Probe", "Recorder", "Run", "explain", "figure", "load", "render", "report"]
+__all__ = [
+    "Images",
+    "NetvizError",
+    "Points",
+    "Probe",
+    "Recorder",
+    "Run",
+    "Text",
+    "explain",
+    "figure",
+    "load",
+    "project",
+    "render",
+    "report",
+]
 
 # Imported on first use, so that recording never loads matplotlib and rendering never loads torch.
 _HOMES = {
+    "Images": "netviz.runfile.media",
+    "Points": "netviz.runfile.media",
+    "Text": "netviz.runfile.media",
+    "project": "netviz.api.project",
     "Probe": "netviz.recording.probe.probe",
     "Recorder": "netviz.recording.recorder",
     "Run": "netviz.runfile.run",

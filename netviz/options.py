@@ -32,7 +32,7 @@ Nodes = Literal["biases", "activations"]
 _KINDS = {"theme": ThemeName, "palette": PaletteName, "pace": Pace, "edges": Edges, "nodes": Nodes}
 CHOICES = {name: get_args(kind) for name, kind in _KINDS.items()}
 FOLDER = Path("outputs")
-PANELS = ("network", "answers", "loss", "accuracy")
+PANELS = ("network", "map", "depth", "space", "answers", "loss", "accuracy")
 MIN_SIDE, MAX_SIDE, MAX_ASPECT = 160, 4096, 2.5
 MAX_FRAMES = 100_000
 

@@ -68,7 +68,15 @@ class DeadUnits:
     units: int
 
 
-Event = FirstNaN | BestHeldOut | AllRight | DeadUnits
+@dataclass(frozen=True)
+class Mark:
+    """The user's own words for a step."""
+
+    step: int
+    text: str
+
+
+Event = Mark | FirstNaN | BestHeldOut | AllRight | DeadUnits
 
 
 @dataclass(frozen=True)
@@ -90,6 +98,7 @@ def milestones(run: Run) -> list[Milestone]:
     # No optimizer brings a weight back from NaN, so the first is found by halving.
     healthy = bisect_left(snapshots, True, key=partial(has_nan, run)) if has_nan(run, -1) else len(snapshots)
     found: list[Event] = [
+        *(Mark(*mark) for mark in run.marks),
         *_first_nan(run, loss, healthy),
         *(_answers(run, run.probe) if run.probe and run.probe.info.kind != "values" else ()),
         *(_best_held_out(loss) if loss else ()),

@@ -20,6 +20,7 @@ class Clock:
             # With few snapshots the curves would jump, so logged steps count too.
             part = slice(-1, None) if len(run.steps) >= ENOUGH_SNAPSHOTS else slice(None)
             ticks += [run.steps, *(metric.steps[part] for metric in run.metrics.values())]
+            ticks += [media.steps[part] for media in run.media.values()]
         self.ticks = np.sort(np.concatenate(ticks))
         self.first, self.last = int(self.ticks[0]), int(self.ticks[-1])
 

@@ -4,7 +4,7 @@ from math import isfinite
 from typing import Any
 
 from netviz.runfile.run import Layer, Run
-from netviz.words import file_size, printable
+from netviz.words import counted, file_size, printable
 
 
 def summary(run: Run) -> dict[str, Any]:
@@ -32,6 +32,10 @@ def summary(run: Run) -> dict[str, Any]:
                 "last": float(metric.values[-1]) if isfinite(metric.values[-1]) else None,
             }
             for name, metric in run.metrics.items()
+        },
+        "media": {
+            name: {"kind": media.kind, "moments": len(media.steps), "last_step": int(media.steps[-1])}
+            for name, media in run.media.items()
         },
         "probe": probe
         and {
@@ -66,7 +70,7 @@ def summary_text(run: Run) -> str:
     state = "still recording, or killed" if facts["state"] == "recording" else facts["state"]
     sample = run.probe and run.probe.sample
     lines = [
-        f"{facts['path']}: {facts['title'] or 'untitled'} ({state})",
+        f"{facts['path']}: {facts['title'] or run.header.model_class or 'untitled'} ({state})",
         f"Snapshots: {facts['snapshots']:,}, steps {facts['first_step']:,} to {facts['last_step']:,}, "
         f"{file_size(facts['stored_bytes'])} of data"
         + (" (a step is a log call)" if facts["steps_are_logs"] else ""),
@@ -89,6 +93,11 @@ def summary_text(run: Run) -> str:
             for name, m in facts["metrics"].items()
         ]
     )
+    if facts["media"]:
+        lines.append(f"Other things logged: {len(facts['media'])}")
+        lines += _table(
+            [[name, m["kind"], counted(m["moments"], "moment")] for name, m in facts["media"].items()]
+        )
     if probe := facts["probe"]:
         examples = sample or f"{probe['examples']:,} examples"
         lines.append(

@@ -79,11 +79,14 @@ class Canvas:
             self.changing.append(artist)
         return artist
 
-    def png(self) -> bytes:
+    def png(self, part: Rect | None = None) -> bytes:
+        """Of all of it, or of a `part` from its top left corner."""
         import imageio.v3 as iio  # films do without it
 
         self._agg.draw()
         pixels, dpi = np.asarray(self._agg.buffer_rgba())[..., :3], self.figure.dpi
+        if part:
+            pixels = pixels[: round(part.bottom * self.zoom), : round(part.right * self.zoom)]
         return iio.imwrite("<bytes>", pixels, extension=".png", plugin="pillow", dpi=(dpi, dpi))
 
     def ink(self, colour: str | None) -> str:
@@ -126,9 +129,9 @@ class Canvas:
         properties = font(text, size, bold=bold, mono=mono)
         return float(self._ruler.get_text_width_height_descent(text, properties, False)[0]) / self.zoom
 
-    def advance(self, text: str, size: float) -> float:
+    def advance(self, text: str, size: float, *, mono: bool = False) -> float:
         """Like `measure`, but with the spaces at its ends."""
-        return advance(self._ruler, text, font(text, size)) / self.zoom if text else 0.0
+        return advance(self._ruler, text, font(text, size, mono=mono)) / self.zoom if text else 0.0
 
     def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
         """The first wording that fits, or else the last one cut short with an ellipsis."""
@@ -175,3 +178,12 @@ class Canvas:
 def one_line(text: str) -> str:
     """Line breaks would overlap other text, and control characters are illegal in SVG."""
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
+
+
+def short_name(canvas: Canvas, name: str, width: float) -> str:
+    """A layer's name, losing its front first, as the end says the most."""
+    parts = name.split(".")
+    tails = [".".join(parts[n:]) for n in range(1, len(parts))]
+    if parts[-1].isdigit() and not any(canvas.measure(f"…{tail}") <= width for tail in tails[:-1]):
+        tails = [name[-n:] for n in range(min(len(name) - 1, 40), 0, -1)]  # a bare number would say nothing
+    return canvas.fit([name, *(f"…{tail}" for tail in tails)], width)

@@ -10,8 +10,8 @@ from netviz.drawing.scene import Panel
 from netviz.errors import NetvizError
 from netviz.words import counted, keyword
 
-SIDE, COLUMN, BAND = 420, 290, 270
-"""The width of the panels beside the main one and of those beneath it, and the height of a band."""
+SIDE, COLUMN, BAND, ROW = 420, 290, 270, 190
+"""The widths of panels beside the main one and beneath it, and the heights of a band and of a row."""
 
 
 class NoRoomError(NetvizError):
@@ -40,6 +40,9 @@ def lay_out(page: Rect, panels: Sequence[Panel], *, beneath: bool = False) -> La
     small = [panel for panel in panels[1:] if panel not in wide]
     beside = landscape and bool(wide or not beneath)
     main, rects = body, {}
+    is_poster = not panels[0].tall and (panels[0].height or any(panel.tall for panel in small))
+    if landscape and is_poster and small and not (wide or beneath):
+        return _checked(Layout(header, _poster(body, panels)), panels)
 
     def cut_bands(area: Rect, bands: Sequence[Panel]) -> Rect:
         for panel in reversed(bands):
@@ -54,12 +57,35 @@ def lay_out(page: Rect, panels: Sequence[Panel], *, beneath: bool = False) -> La
         main, cells = _beside(main, shares, side) if beside else _beneath(main, shares)
         rects.update(zip(small, cells, strict=True))
     rects[panels[0]] = cut_bands(main, [panel for panel in wide if panel not in rects])
-    if any(rects[p].width < p.least[0] or rects[p].height < p.least[1] for p in panels):
+    return _checked(Layout(header, [rects[panel] for panel in panels]), panels)
+
+
+def _checked(layout: Layout, panels: Sequence[Panel]) -> Layout:
+    if any(r.width < p.least[0] or r.height < p.least[1] for p, r in zip(panels, layout.panels, strict=True)):
         raise NoRoomError(
             f"{counted(len(panels), 'panel')} will not fit this shape. Choose fewer with {keyword('panels')} "
             f"or {keyword('metrics')}, or another {keyword('size')}."
         )
-    return Layout(header, [rects[panel] for panel in panels])
+    return layout
+
+
+def _poster(body: Rect, panels: Sequence[Panel]) -> list[Rect]:
+    """The main panel over a row of charts, and to their right the pictures."""
+    main, body = panels[0], body.inset(top=4)
+    rects: dict[Panel, Rect] = {}
+    pictures = [panel for panel in panels[1:] if panel.tall]
+    row = [panel for panel in panels[1:] if not panel.tall]
+    if pictures:
+        share = min(max(main.width / body.width, 0.6), 0.68)
+        body, right = body.columns([share, 1 - share], 40)
+        rects.update(zip(pictures, right.rows([panel.share for panel in pictures], 16), strict=True))
+    if row:
+        least = max(ROW, *(panel.least[1] for panel in row))
+        height = min(max(main.height or body.height, main.least[1]), body.height - least - 18)
+        widths = [panel.least[0] for panel in row]
+        rects.update(zip(row, body.inset(top=height + 18).columns(widths, 40), strict=True))
+        body = body.inset(bottom=body.height - height)
+    return [body, *(rects[panel] for panel in panels[1:])]
 
 
 def _beside(body: Rect, shares: Sequence[float], width: float) -> tuple[Rect, list[Rect]]:

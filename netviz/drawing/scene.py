@@ -59,6 +59,10 @@ class Panel(ABC):
     """Its height beside that of a chart."""
     least = (200.0, 116.0)
     """The smallest width and height in which it can be read."""
+    width, height = 0.0, 0.0
+    """For a main panel that is wide and flat, the room that it can fill."""
+    tall = False
+    """It is a picture, which gains from the whole height of the page."""
     names_runs = False
     """It says which of several runs is which."""
 

@@ -31,6 +31,13 @@ class Theme:
     series: tuple[str, ...]
     """For curves, runs and classes; the first two are those of loss and accuracy."""
 
+    more: tuple[str, ...] = ()
+    """For further classes."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (*self.series, *self.more)
+
     @property
     def loss(self) -> str:
         return self.series[0]
@@ -55,7 +62,11 @@ class Theme:
 
     def tint(self, colour: str, share: float) -> str:
         """`colour` thinned toward the background."""
-        return to_hex(tuple(mix(self.background, colour, share)[:3] / 255))
+        return self.blend(self.background, colour, share)
+
+    @staticmethod
+    def blend(start: str, end: str, share: float) -> str:
+        return to_hex(tuple(mix(start, end, share)[:3] / 255))
 
 
 DARK = Theme(
@@ -67,6 +78,7 @@ DARK = Theme(
     positive="#2be65a",
     broken="#ffe600",
     series=("#ffc857", "#6cb4ff", "#8af0cf", "#ff8472", "#c3a6ff", "#c8dc6e"),
+    more=("#ff9ed8", "#e8e8e8", "#35d0e8", "#c98a52", "#58c85a", "#7d7dff"),
 )
 LIGHT = Theme(
     background="#ffffff",
@@ -77,6 +89,7 @@ LIGHT = Theme(
     positive="#12a63b",
     broken="#f07800",
     series=("#b85c00", "#2563eb", "#00846b", "#c81e4b", "#7c3aed", "#667a00"),
+    more=("#d63fb4", "#30343c", "#0e9fc4", "#7a4a21", "#2fa62f", "#8b93a5"),
 )
 # Orange and blue stay apart under protanopia and deuteranopia, and mix to grey.
 COLORBLIND = {DARK: ("#ff9420", "#2f9bff"), LIGHT: ("#e56b00", "#0b72d9")}
@@ -110,6 +123,7 @@ def _on(theme: Theme, background: str) -> Theme:
         positive=lifted(theme.positive, 2),
         broken=lifted(theme.broken, 2),
         series=tuple(lifted(colour, 3) for colour in theme.series),
+        more=tuple(lifted(colour, 3) for colour in theme.more),
     )
 
 
@@ -127,9 +141,9 @@ def mix(start: str | Array, end: str | Array, share: Any) -> Array:
     return mixed.astype(np.uint8)
 
 
-def contrast(first: str, second: str) -> float:
+def contrast(first: str, second: str | tuple[float, ...]) -> float:
     """The WCAG contrast ratio, from 1 to 21."""
-    channels = np.array([to_rgb(first), to_rgb(second)])
+    channels = np.array([to_rgb(first), to_rgb(second)])  # type: ignore[arg-type]
     linear = np.where(channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4)
     luminance = linear @ [0.2126, 0.7152, 0.0722] + 0.05
     return float(luminance.max() / luminance.min())

@@ -13,6 +13,7 @@ from netviz.drawing.header import Banner
 from netviz.drawing.layout import Layout, NoRoomError, lay_out
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.choice import panel_lists
+from netviz.drawing.panels.media import MediaPanel
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import choose_theme
 from netviz.errors import NetvizError
@@ -49,7 +50,8 @@ class TrainingScene:
     def left_out(self) -> str:
         """A remark that names the logged curves for which there was no room, unless the user chose."""
         options, shown = self._spec.options, [p.chart for p in self.panels if isinstance(p, ChartPanel)]
-        return left_out(self._spec.runs, shown) if options.metrics is options.panels is None else ""
+        media = [panel.name for panel in self.panels if isinstance(panel, MediaPanel)]
+        return left_out(self._spec.runs, shown, media) if options.metrics is options.panels is None else ""
 
     def show(self, t: float) -> None:
         self._banner.show(t)

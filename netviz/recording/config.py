@@ -30,15 +30,19 @@ class RecorderConfig:
     loss_fn: LossFunction | None
     layers: tuple[str, ...]
     every: int | None
+    probe_every: int | None = None
+    features: str | None = None
+    tokenizer: Any = None
 
 
 def first_header(
-    title: object, config: Any, optimizers: Iterable[Optimizer], steps_per_epoch: float | None
+    model: Model, title: object, config: Any, optimizers: Iterable[Optimizer], steps_per_epoch: float | None
 ) -> Header:
     settings = _plain(_settings(config))
     seed, command = settings.get("seed"), settings.get("command")
     return Header(
         title=None if title is None else _text(title),
+        model_class=_class_name(model),
         optimizers=tuple(map(optimizer_settings, optimizers)),
         config=settings,
         seed=seed if isinstance(seed, int) and not isinstance(seed, bool) else None,
@@ -51,6 +55,22 @@ def first_header(
         },
         steps_per_epoch=None if steps_per_epoch is None else float(steps_per_epoch),
     )
+
+
+def _class_name(model: Model) -> str | None:
+    """That of the model inside an adapter's wrapper. A container's says nothing."""
+    inner = model.get_base_model() if hasattr(type(model), "get_base_model") else model  # type: ignore[union-attr,operator]
+    name: str = getattr(inner, "original_name", type(inner).__name__)
+    containers = (
+        "Module",
+        "Sequential",
+        "ModuleList",
+        "ModuleDict",
+        "ParameterList",
+        "ParameterDict",
+        "GraphModule",
+    )
+    return name if isinstance(inner, torch.nn.Module) and name not in containers else None
 
 
 def _settings(config: Any) -> Mapping[Any, Any]:

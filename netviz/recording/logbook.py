@@ -1,6 +1,6 @@
 """Logged values on their way to the journal."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from itertools import takewhile
 from threading import Lock
 from time import monotonic
@@ -13,6 +13,8 @@ from torch import Tensor
 from netviz.errors import NetvizError
 from netviz.recording.tensors import capturing, fetch
 from netviz.runfile.header import MAX_METRICS, MetricInfo
+from netviz.runfile.media import Media
+from netviz.runfile.writing.media_log import MediaLog
 from netviz.runfile.writing.records import Entry, Record
 from netviz.runfile.writing.writer import RunWriter
 
@@ -31,7 +33,7 @@ class Logbook:
     """The logged values that wait to be written. Those on a device are fetched in batches."""
 
     def __init__(self, writer: RunWriter) -> None:
-        self._writer = writer
+        self._writer, self.media = writer, MediaLog(writer)
         self._positions: dict[str, int] = {}
         self._infos: list[MetricInfo] = []
         self._batch = BATCH
@@ -52,6 +54,10 @@ class Logbook:
                 number = value.item() if value.is_cpu else self._set_aside(value)
             elif isinstance(value, Mapping):
                 self.add(step, value, placed, f"{name}/")
+                continue
+            elif isinstance(value, Media):
+                self._check_unused(name, self._positions)
+                self.media.add(step, name.encode(errors="replace").decode(), value)
                 continue
             else:
                 number = None if value is None else _number(name, value)
@@ -80,10 +86,15 @@ class Logbook:
                 raise NetvizError(
                     f"Cannot log {name!r}: a run holds {MAX_METRICS:,} names. Log one name many times."
                 )
+            self._check_unused(name, self.media.layouts)
             self._positions[name] = len(self._infos)
             self._infos.append(MetricInfo(name))
             self._batch = max(BATCH, POINTS_PER_NAME * len(self._infos))
         return self._positions[name]
+
+    def _check_unused(self, name: str, others: Container[str]) -> None:
+        if name in others:
+            raise NetvizError(f"Cannot log {name!r} both as a number and as something else. Use two names.")
 
     def _tick(self) -> None:
         """On the journal thread, which touches a device only if the loop has stalled, and never Apple's."""
@@ -113,7 +124,10 @@ def _number(name: str, value: Any) -> float:
         if hasattr(value, "shape")
         else f"a {type(value).__name__}"
     )
-    raise NetvizError(f"Cannot log {name!r}: expected one number, found {found}.")
+    raise NetvizError(
+        f"Cannot log {name!r}: expected one number, found {found}. For more, see netviz.Images, Points and "
+        "Text."
+    )
 
 
 def _entry(infos: list[MetricInfo], points: list[tuple[int, int, float | Tensor]]) -> Entry:

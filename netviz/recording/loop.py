@@ -65,7 +65,7 @@ class Loop:
         self.moved_to = None if overwrite else moved_to
         if self.moved_to:
             print(f"Moved the earlier {lock.given} to {self.moved_to}.", file=sys.stderr)
-        self.recording = Recording(start, lock, header, config.every)
+        self.recording = Recording(start, lock, header, config)
         self._latest = OpenStep(config.model, self.recording, self.rounds)
         if moved_to and step:
             self.recording.continues(moved_to, remove=overwrite)
@@ -310,7 +310,7 @@ class Loop:
         if untouched:
             start.look()
         self._wired = isinstance(self._config.model, nn.Module)
-        self.recording = Recording(start, self._lock, self._header, self._config.every)
+        self.recording = Recording(start, self._lock, self._header, self._config)
         self._latest.recording = self.recording
 
     def _change_header(self, **changes: Any) -> None:

@@ -21,6 +21,7 @@ from netviz.recording.config import LossFunction, RecorderConfig, first_header
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import Model, checked
+from netviz.recording.probe.features import feature_source
 from netviz.recording.torch_private import uncompiled
 from netviz.runfile.header import MAX_STEP
 from netviz.runfile.layers import split_patterns
@@ -46,7 +47,11 @@ class Recorder:
         every: Steps between snapshots. By default a few hundred are kept, denser early.
         probe: Examples to evaluate along the way: `(x, y)`, a Dataset, a DataLoader or a `Probe`.
         loss_fn: Called as `loss_fn(outputs, targets)` for the probe's loss.
-        title: Shown in the film.
+        probe_every: Steps between evaluations of the probe. By default they cost a few percent of the time.
+        features: The module whose outputs the `space` panel shows, or an embedding. By default the last
+            hidden layer.
+        tokenizer: Gives tokens their text: a tokenizer with `decode`, or a list or dict of texts by id.
+        title: Shown in the film. By default the model's class.
         config: Settings to keep with the run. `seed` and `command` say how to reproduce it.
         overwrite: Replace a run that is already at `path`.
         layers: Name patterns, such as "encoder.*", of the layers to record. By default all.
@@ -63,6 +68,9 @@ class Recorder:
         every: int | None = None,
         probe: Any = None,
         loss_fn: LossFunction | None = None,
+        probe_every: int | None = None,
+        features: str | nn.Module | None = None,
+        tokenizer: Any = None,
         title: str | None = None,
         config: Any = None,
         overwrite: bool = False,
@@ -72,8 +80,21 @@ class Recorder:
     ) -> None:
         patterns = split_patterns(layers or ())
         model, optimizers = checked(model), find_optimizers(optimizer)
-        _check(model, probe, loss_fn, every, start_step, steps_per_epoch)
-        wanted = RecorderConfig(model, probe, loss_fn, patterns, every and int(every))
+        _check_counts(
+            every=every, probe_every=probe_every, start_step=start_step, steps_per_epoch=steps_per_epoch
+        )
+        _check(model, probe, loss_fn, probe_every, tokenizer)
+        source = None if features is None else feature_source(model, features, probed=probe is not None)
+        wanted = RecorderConfig(
+            model,
+            probe,
+            loss_fn,
+            patterns,
+            every and int(every),
+            probe_every and int(probe_every),
+            source,
+            tokenizer,
+        )
         self.path = Path(path).expanduser()
         self.moved_to: Path | None = None
         """Where the run that was at `path` has gone."""
@@ -85,7 +106,7 @@ class Recorder:
 
         self._cell = process.notebook_cell()
         _make_way(self.path)
-        header = first_header(title, config, optimizers, steps_per_epoch)
+        header = first_header(model, title, config, optimizers, steps_per_epoch)
         self._lock = RunLock(self.path)
         try:
             self._loop = loop = Loop(wanted, optimizers, self._lock, header, self._steps, overwrite)
@@ -108,7 +129,7 @@ class Recorder:
     def log(
         self, values: Mapping[str, Any] | None = None, /, *, step: int | None = None, **named: Any
     ) -> None:
-        """Note numbers or one-element tensors under any names, at `step` or else at the steps completed."""
+        """Note numbers, `Images`, `Points` or `Text` under any names, at `step` or the steps completed."""
         if values is not None and not isinstance(values, Mapping):
             raise NetvizError(
                 "Logged values need names: write rec.log(loss=loss) or rec.log({'loss': loss})."
@@ -124,6 +145,12 @@ class Recorder:
             loop.recording.logbook.add(loop.step if step is None else step, named, step is not None)
         except RuntimeError as error:  # the device's, where a value that cannot be logged is the user's
             self._fail(error)
+
+    def mark(self, text: str) -> None:
+        """Make the present step a milestone, with this caption."""
+        if not isinstance(text, str) or not text.strip():
+            raise NetvizError(f"A mark is a few words, such as rec.mark('unfroze the trunk'), not {text!r}.")
+        self._guarded(lambda loop: loop.recording.logbook.media.mark(loop.step, text))
 
     def step(self) -> None:
         """Count one step yourself. If no optimizer was given, nothing else counts from then on."""
@@ -200,22 +227,26 @@ class Recorder:
             self._lock.close()
 
 
-def _check(
-    model: Model, probe: object, loss_fn: object, every: object, start_step: object, steps_per_epoch: object
-) -> None:
-    for name, value, kind, least in (
-        ("every", every, Integral, 1),
-        ("start_step", start_step, Integral, 0),
-        ("steps_per_epoch", steps_per_epoch, Real, 1e-9),
-    ):
+def _check_counts(**counts: object) -> None:
+    for name, value in counts.items():
+        kind, least = (Real, 1e-9) if name == "steps_per_epoch" else (Integral, int(name != "start_step"))
         given = value is not None or name == "start_step"
         if given and not (isinstance(value, kind) and least <= float(value) < MAX_STEP):
             wanted = f"a whole number from {least} up" if kind is Integral else "a number above 0"
             raise NetvizError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def _check(model: Model, probe: object, loss_fn: object, probe_every: object, tokenizer: object) -> None:
     if loss_fn is not None and (not callable(loss_fn) or isinstance(loss_fn, type)):
         raise NetvizError("loss_fn must be a function of outputs and targets, such as nn.CrossEntropyLoss().")
     if probe is not None and not isinstance(model, nn.Module):
         raise NetvizError("A probe needs a model to run. Wrap the tensors in a torch.nn.Module.")
+    if probe is None and probe_every is not None:
+        raise NetvizError("probe_every needs examples to evaluate. Give probe= as well.")
+    if tokenizer is not None and not any(
+        hasattr(tokenizer, name) for name in ("decode", "__getitem__", "__call__")
+    ):
+        raise NetvizError("tokenizer must have a decode method, or be a list or dict of each token's text.")
 
 
 def _whole_step(step: Any) -> int:

@@ -14,6 +14,7 @@ from netviz.console import warn
 from netviz.files import naming_errors
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.capture.start import RunStart
+from netviz.recording.config import RecorderConfig
 from netviz.recording.logbook import Logbook
 from netviz.runfile.header import Header
 from netviz.runfile.paths import files_of
@@ -45,8 +46,9 @@ class PendingSnapshot:
 class Recording:
     """A run from its first snapshot to its finished file."""
 
-    def __init__(self, start: RunStart, lock: RunLock, header: Header, every: int | None) -> None:
-        self.start, self._lock, self._every = start, lock, every
+    def __init__(self, start: RunStart, lock: RunLock, header: Header, config: RecorderConfig) -> None:
+        self.start, self._lock, self._every = start, lock, config.every
+        self._probe_every = config.probe_every
         self.model: RecordedModel | None = None
         """None until the first update."""
         self._earlier: tuple[Path, bool] | None = None
@@ -92,6 +94,7 @@ class Recording:
     def rewind(self) -> None:
         """Take back every step since the start. What was logged meanwhile moves to the first step."""
         self.logbook.send()
+        self.logbook.media.flush()
         self.writer.offer(None)
         run, first = self.writer.restart(), self.start.step
         self.start.write_provisionally(self.writer)
@@ -109,7 +112,8 @@ class Recording:
     def _write_logged(self, record: Record) -> None:
         for info in record.metrics:
             self.logbook.position(info.name)
-        self.writer.write(record)
+        if self.logbook.media.adopts(record):
+            self.writer.write(record)
 
     def learn_wiring(self, logged: Mapping[str, Any]) -> bool:
         """Bare tensors are connected as the first logged value with an autograd graph says."""
@@ -148,7 +152,7 @@ class Recording:
     def _plan(self, step: int, began: float) -> None:
         assert self.model
         gap = self._every or default_gap(step - self._origin, self.model.buffer.snapshot_bytes)
-        self.due = (step // gap + 1) * gap
+        self.due = min((step // n + 1) * n for n in (gap, self._probe_every or gap))
         self._rest(began)
 
     def _rest(self, began: float) -> None:
@@ -164,6 +168,8 @@ class Recording:
         pending, evaluator = self._pending, self.start.evaluator
         if pending is None or evaluator is None or pending.evaluation or not pending.wanted:
             return False
+        if self._probe_every:
+            return pending.step // self._probe_every > self._evaluated // self._probe_every
         batch = self.start.calls[0].rows if self.start.calls else USUAL_BATCH
         return pending.step >= self._evaluated + evaluator.gap(batch, self._evaluated - self._origin)
 
@@ -211,5 +217,6 @@ class Recording:
         try:
             self.commit(last=True)
             self.logbook.send()
+            self.logbook.media.flush()
         finally:
             self.writer.finish(interrupted=interrupted, thin=not self._every)

@@ -6,7 +6,10 @@ from math import ceil
 
 from netviz.analysis.curves import charts
 from netviz.console import tell
+from netviz.drawing.map.panel import MapPanel
+from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.choice import SIDE_PANELS
+from netviz.drawing.scene import Panel
 from netviz.drawing.theme import choose_theme
 from netviz.options import Options
 from netviz.reports import pictures
@@ -46,18 +49,26 @@ class Deck:
             for s in found
             for e in s.milestones
         ]
-        self._key = {
+        self.slides = Slides(self._title, self._theme)
+
+    def _key(self, main: Panel) -> list[str]:
+        """How to read the large panel, where it does not say so itself."""
+        if isinstance(main, MapPanel):
+            return [
+                tr("A cell is a layer, a column is a repeated block, and the data runs from left to right.")
+            ]
+        key = {
             "weights": tr("A column is a layer. A line's colour and width show a weight."),
             "change": tr("A column is a layer. A line's colour and width show how far a weight has moved."),
             "gradients": tr("A column is a layer. A line's colour and width show a weight's gradient."),
-        }[options.edges]
-        self.slides = Slides(self._title, self._theme)
+        }[self._options.edges]
+        return [key] if isinstance(main, NetworkPanel) else []
 
     def add_film(self) -> None:
         film = pictures.film(self._runs, replace(self._options, title=""), ".gif")
         notes = [
             *self._networks,
-            *([self._key] if film.has_network else []),
+            *self._key(film.main),
             tr("The film loops during the slide show."),
         ]
         if self._options.pace == "adaptive":
@@ -72,8 +83,8 @@ class Deck:
         self.slides.picture(film.data, " ".join([alt, *self._headlines]))
 
     def add_still(self, still: pictures.Still) -> None:
-        advice = tr("Positions never move, so compare line by line.")
-        self.slides.add(tr("Early against late"), [f"{still.caption}.", self._key, advice])
+        advice = tr("Positions never move, so compare place by place.")
+        self.slides.add(tr("Early against late"), [f"{still.caption}.", *self._key(still.main), advice])
         self.slides.picture(still.png, " ".join([f"{still.caption}.", *self._networks]))
 
     def add_curves(self) -> None:

@@ -5,17 +5,19 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from netviz import __version__
 from netviz.analysis.curves import charts
 from netviz.analysis.timeline import Clock
 from netviz.analysis.verdict import mistakes
+from netviz.arrays import Array
 from netviz.console import tell
+from netviz.drawing.images import image_bytes
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme
 from netviz.film.outputs import Target, WrittenFile
+from netviz.images import shrunk, value_range
 from netviz.options import SHAPES, Options
 from netviz.reports import pictures
 from netviz.reports.layers import layer_plots
@@ -98,6 +100,7 @@ def page(
         caveats=caveats(found),
         events=sorted(events, key=lambda event: event[1].step),
         stages=list(zip(*stages, strict=True)),
+        logged=[pictures.logged(run, options) for run in runs],
         layers=[layer_plots(run, across, _VARIABLES, options.layers) for run in runs],
         mistakes=[_mistakes(run.probe, len(runs)) if run.probe else [] for run in runs],
         settings=settings(runs),
@@ -120,14 +123,13 @@ def _mistakes(probe: ProbeRecord, runs: int) -> list[tuple[str, str, str, str, b
 
 
 def _thumbnail(probe: ProbeRecord, row: int) -> bytes | None:
-    """A PNG of an input that is shaped like a grey or colour image."""
-    shape = probe.inputs.row_shape if probe.inputs else ()
-    if probe.inputs is None or len(shape) < 2 or shape[:-2] not in ((), (1,), (3,)) or min(shape[-2:]) < 5:
+    if probe.images is None:
         return None
+    image = probe.images[row][None]
+    return _png(image_bytes(shrunk(image, THUMBNAIL), value_range(image), LIGHT)[0])
+
+
+def _png(pixels: Array) -> bytes:
     import imageio.v3 as iio  # slow to import, and most runs have no images
 
-    stride = -(-max(shape) // THUMBNAIL)
-    pixels = np.nan_to_num(probe.inputs[row].astype(float), posinf=0, neginf=0).reshape(-1, *shape[-2:])
-    pixels = np.moveaxis(pixels[:, ::stride, ::stride], 0, -1).squeeze()
-    levels = (pixels - pixels.min()) / (np.ptp(pixels) or 1) * 255
-    return iio.imwrite("<bytes>", levels.round().astype(np.uint8), extension=".png")
+    return iio.imwrite("<bytes>", pixels, extension=".png")

@@ -8,12 +8,14 @@ from tempfile import TemporaryDirectory
 from netviz.analysis.curves import Chart
 from netviz.analysis.milestones import Milestone
 from netviz.analysis.timeline import Clock
+from netviz.arrays import spread
 from netviz.drawing.canvas import Canvas, own_settings
+from netviz.drawing.geometry import Rect
 from netviz.drawing.header import HEIGHT, draw_run_key
 from netviz.drawing.layout import grid
-from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.chart import ChartPanel
-from netviz.drawing.scene import SceneSpec
+from netviz.drawing.panels.media import media_panel
+from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import Theme, choose_theme, contrast
 from netviz.drawing.training import TrainingScene
 from netviz.film.outputs import Target, WrittenFile
@@ -22,6 +24,8 @@ from netviz.film.writing import write
 from netviz.options import Options
 from netviz.runfile.run import Run
 from netviz.words import tr
+
+MOMENTS, TILE = 3, Rect(0, 0, 420, 440)
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Film:
     """The step that each frame shows."""
     written: list[WrittenFile]
     """The files that were made in the same pass."""
-    has_network: bool
+    main: Panel
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class Still:
 
     png: bytes
     caption: str
+    main: Panel
 
 
 def film(runs: Sequence[Run], options: Options, suffix: str, others: Sequence[Target] = ()) -> Film:
@@ -56,7 +61,7 @@ def film(runs: Sequence[Run], options: Options, suffix: str, others: Sequence[Ta
             own.path.read_bytes(),
             steps,
             list(written[: len(others)]),
-            any(isinstance(p, NetworkPanel) for p in scene.panels),
+            scene.panels[0],
         )
 
 
@@ -78,7 +83,26 @@ def early_and_late(runs: Sequence[Run], options: Options) -> list[Still]:
                 if len(runs) == 1
                 else tr("The networks at step {step:,}", step=scene.end)
             )
-            found.append(Still(scene.canvas.png(), caption))
+            found.append(Still(scene.canvas.png(), caption, scene.panels[0]))
+    return found
+
+
+def logged(run: Run, options: Options) -> dict[str, list[tuple[int, bytes | str]]]:
+    """Each logged name at a few of its steps: text as it is, and anything else as a PNG."""
+    found: dict[str, list[tuple[int, bytes | str]]] = {}
+    for name, media in run.media.items():
+        rows = spread(len(media.steps), MOMENTS).tolist()
+        if media.kind == "text":
+            found[name] = [(int(media.steps[row]), media.text(row)) for row in rows]
+            continue
+        with own_settings():
+            canvas = Canvas((1280, 720), choose_theme(options))
+            panel = media_panel(name, SceneSpec([run], options, Clock([run])))
+            panel.build(canvas, TILE.inset(8, 8, 8, 8))
+            found[name] = []
+            for row in rows:
+                panel.show_row(row)
+                found[name].append((int(media.steps[row]), canvas.png(TILE)))
     return found
 
 

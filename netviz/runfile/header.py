@@ -15,6 +15,7 @@ from netviz.runfile.series import Series, metric_tables
 MAX_HEADER_BYTES = 64_000_000
 MAX_NODES = 20_000
 MAX_METRICS = 10_000
+MAX_MEDIA = 100
 MAX_AXIS = 2**31
 MAX_STEP = 2**53
 MAX_UNPACKED_BYTES = 4_000_000_000
@@ -25,6 +26,8 @@ VERSION = 2
 MEASURES = ("mean", "std", "min", "max", "gradient_norm")
 """The columns of the statistics."""
 Kind = Literal["bits", "classes", "values", "labels"]
+MOST_POINTS = 512
+"""Of a probe with more rows, features are stored for so many, evenly spread."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class Node:
     groups: int = 1
     shape: tuple[int, ...] | None = None
     """For an input, the shape of one example as the model received it."""
+    calls: int = 1
+    """How often a forward pass uses this layer."""
     used: bool = True
     """False for a layer that the traced forward pass never touched."""
     output: bool = False
@@ -120,6 +125,23 @@ class ProbeInfo:
     """The examples are a stream, and `population` is as many as were read of it."""
     plane: tuple[float, ...] | None = None
     """(low, high) for each of one or two inputs, as the model sees them: the span of `probe/plane`."""
+    output_shape: tuple[int, ...] | None = None
+    """Of one example's stored outputs before they were flattened, where all have the same."""
+    lines: tuple[int, ...] = ()
+    """For a language model, the rows whose tokens `probe/chances` follows."""
+
+
+@dataclass(frozen=True)
+class FeatureInfo:
+    """Where the points of the `space` panel come from: a module's view of the probe, or an embedding."""
+
+    module: str | None
+    """None for the last hidden layer."""
+    units: int
+    parameter: str | None = None
+    """An embedding's weight."""
+    tokens: tuple[int, ...] = ()
+    """Its rows that are shown, the commonest first."""
 
 
 @dataclass(frozen=True)
@@ -147,10 +169,15 @@ class Header:
     omitted_layers: int = 0
     """Layers that the recorder was told to leave out."""
     probe: ProbeInfo | None = None
+    features: FeatureInfo | None = None
+    vocabulary: dict[int, str] = field(default_factory=dict)
+    """The text of the tokens that pictures show."""
     series: tuple[Series, ...] = ()
     """Every table but the metrics."""
     metrics: tuple[MetricInfo, ...] = ()
     title: str | None = None
+    model_class: str | None = None
+    """Unless it is a mere container."""
     loss: str | None = None
     """The loss function, by its name in `maths`, or by its own name if it is not one of those."""
     optimizers: tuple[dict[str, Any], ...] = ()
@@ -192,4 +219,4 @@ def decode_header(text: bytes) -> Header:
         raise NetvizError(
             f"it has format version {version} and this netviz reads up to {VERSION}. Upgrade netviz"
         )
-    return msgspec.convert(fields, Header)
+    return msgspec.convert(fields, Header, str_keys=True)

@@ -9,20 +9,29 @@ from pathlib import Path
 import numpy as np
 
 from netviz.arrays import Array
+from netviz.images import as_images
 from netviz.runfile.header import MEASURES, Header, Node, ParameterInfo, ProbeInfo
 from netviz.runfile.layers import counted_layers, layer_titles
+from netviz.runfile.media import LoggedMedia, media_tables, row_text
 from netviz.runfile.series import (
+    CHANCES,
+    FEATURES,
     GRADIENTS,
+    GROUPS,
     HAS_GRADIENT,
     HELD_OUT,
     INPUTS,
+    MARK_STEPS,
+    MARKS,
     OUTPUTS,
     PLANE,
+    PLANE_TARGETS,
     PROBE_STEPS,
     ROWS,
     STATISTICS,
     STEPS,
     TARGETS,
+    THUMBNAILS,
     VALUES,
     Series,
     metric_tables,
@@ -77,14 +86,14 @@ class Parameter:
     def has_gradient(self) -> Array:
         """(snapshots,) bool: tells a gradient that was NaN from one that did not exist."""
         if HAS_GRADIENT.name in self.tables:
-            return self.tables[HAS_GRADIENT.name].read()[:, self.position]
+            return self.tables[HAS_GRADIENT.name].whole[:, self.position]
         return np.concatenate([~np.isnan(block).all(axis=1) for block in self._blocks(GRADIENTS)])
 
     @cached_property
     def statistics(self) -> dict[str, Array]:
         """Each of MEASURES as (snapshots,), over the whole tensor even where only part of it is stored."""
         if self.info.kept is not None:
-            recorded = self.tables[STATISTICS.name].read()[:, self.partial_position]
+            recorded = self.tables[STATISTICS.name].whole[:, self.partial_position]
             return dict(zip(MEASURES, recorded.T.astype(float), strict=True))
         with np.errstate(all="ignore"):  # a diverged run has infinite weights
             wide = (block.astype(float) for block in self._blocks(VALUES))
@@ -192,6 +201,23 @@ class ProbeRecord:
     """(rows,) class numbers for the kind `classes`, otherwise (rows, outputs)."""
     plane: Table | None
     """(evaluations, n, outputs) along one input, or (evaluations, n second, n first, outputs) over two."""
+    plane_targets: Table | None = None
+    """(n, n, outputs): the targets on the same grid, NaN where no example lies."""
+    features: Table | None = None
+    """(evaluations, points, units): how a hidden layer sees the rows `spread(rows, MOST_POINTS)`."""
+    chances: Table | None = None
+    """(evaluations, lines, tokens): the probability that each counted token of `info.lines` got."""
+    groups: Table | None = None
+    """(rows,) classes that came with the examples and are not the model's targets."""
+    thumbnails: Table | None = None
+    """(rows, height, width, channels), where the inputs are images too large to store."""
+
+    @cached_property
+    def images(self) -> Array | None:
+        """The inputs as (rows, height, width, 1 or 3), if they are images."""
+        if self.thumbnails:
+            return self.thumbnails.read().astype(np.float32)
+        return as_images(self.inputs.read()) if self.inputs and self.inputs.dtype.kind == "f" else None
 
     @property
     def sample(self) -> SampleSize | None:
@@ -270,6 +296,25 @@ class Run:
         return metrics
 
     @cached_property
+    def media(self) -> dict[str, LoggedMedia]:
+        """Logged images, points and text by name."""
+        found = {}
+        for series in self.header.series:
+            if series.label is not None and series.kind in ("images", "points", "text"):
+                steps, rows, notes = (
+                    self.tables.get(t.name) for t in media_tables(series.label, series.kind)
+                )
+                if steps and rows:
+                    found[series.label] = LoggedMedia(series.kind, steps.read(), rows, notes)
+        return found
+
+    @cached_property
+    def marks(self) -> list[tuple[int, str]]:
+        """The step and the text of each `Recorder.mark`."""
+        steps, rows = (np.asarray(self.tables.get(table.name, ())) for table in (MARK_STEPS, MARKS))
+        return [(int(step), row_text(row)) for step, row in zip(steps, rows, strict=False)]
+
+    @cached_property
     def probe(self) -> ProbeRecord | None:
         tables = self.tables
         if self.header.probe is None or not tables.get(PROBE_STEPS.name):
@@ -285,6 +330,11 @@ class Run:
             inputs=tables.get(INPUTS.name),
             targets=tables[TARGETS.name].read() if TARGETS.name in tables else None,
             plane=tables.get(PLANE.name),
+            plane_targets=tables.get(PLANE_TARGETS.name),
+            features=tables.get(FEATURES.name),
+            chances=tables.get(CHANCES.name),
+            groups=tables.get(GROUPS.name),
+            thumbnails=tables.get(THUMBNAILS.name),
         )
 
     def __repr__(self) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-KINDS = {"reals": "f", "integers": "iu", "flags": "b"}
+KINDS = {"reals": "f", "integers": "iu", "flags": "b", "images": "u", "points": "f", "text": "u"}
 """NumPy's type codes for each kind. Any other kind may hold any numbers."""
 
 
@@ -12,7 +12,7 @@ class StepAxis:
 
     name: str
     budget: int | None = None
-    """The bytes to which its series are thinned together when the run ends."""
+    """The bytes to which its series are thinned when the run ends. Logged axes share theirs."""
     logged: bool = False
     """The loop gives the steps, so they may repeat and arrive in any order."""
 
@@ -26,20 +26,32 @@ class Series:
     kind: str = "numbers"
     shape: tuple[int, ...] = field(default=(), compare=False)
     """Of one row. The writer fills it in."""
+    label: str | None = None
+    """The name under which the user logged it."""
 
 
 STEPS = StepAxis("steps", budget=150_000_000)
 SNAPSHOTS = Series("snapshots", STEPS, "reals")
 HAS_GRADIENT = Series("has_gradient", STEPS, "flags")
 STATISTICS = Series("statistics", STEPS, "reals")
+DISTANCES = Series("distances", STEPS, "reals")
 
 PROBE_STEPS = StepAxis("probe/steps", budget=40_000_000)
 OUTPUTS = Series("probe/outputs", PROBE_STEPS)
 PLANE = Series("probe/plane", PROBE_STEPS)
+FEATURES = Series("probe/features", PROBE_STEPS, "reals")
+CHANCES = Series("probe/chances", PROBE_STEPS, "reals")
 HELD_OUT = Series("probe/held_out", None, "flags")
 ROWS = Series("probe/rows", None, "integers")
 INPUTS = Series("probe/inputs", None)
 TARGETS = Series("probe/targets", None)
+THUMBNAILS = Series("probe/thumbnails", None, "reals")
+GROUPS = Series("probe/groups", None, "integers")
+PLANE_TARGETS = Series("probe/plane_targets", None, "reals")
+
+MARK_STEPS = StepAxis("marks/steps", logged=True)
+MARKS = Series("marks/text", MARK_STEPS, "text")
+MEDIA_BUDGET = 10_000_000
 
 # The two sides of a snapshot. Format 1 stores them apart, and a Run offers them so.
 VALUES = Series("values", STEPS, "reals")

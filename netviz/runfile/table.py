@@ -4,6 +4,7 @@ import os
 import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from io import BytesIO
 from math import prod
 from pathlib import Path
@@ -129,6 +130,11 @@ class Table:
             rows[done : done + len(block)] = block
             done += len(block)
         return rows
+
+    @cached_property
+    def whole(self) -> Array:
+        """All rows, kept in memory: for a small table of which many parts are wanted."""
+        return self.read()
 
     def select(self, rows: Iterable[int]) -> "Table":
         """A table of just these rows."""

@@ -14,25 +14,34 @@ from netviz.runfile.header import (
     MAX_NODES,
     MAX_STEP,
     MEASURES,
+    MOST_POINTS,
     Header,
     Node,
     ParameterInfo,
     ProbeInfo,
 )
+from netviz.runfile.media import IMAGE_NOTES, POINT_NOTES, media_tables
 from netviz.runfile.series import (
+    CHANCES,
+    DISTANCES,
+    FEATURES,
     GRADIENTS,
+    GROUPS,
     HAS_GRADIENT,
     HELD_OUT,
     INPUTS,
     KINDS,
     OUTPUTS,
     PLANE,
+    PLANE_TARGETS,
     PROBE_STEPS,
     ROWS,
     STATISTICS,
     STEPS,
     TARGETS,
+    THUMBNAILS,
     VALUES,
+    Series,
     StepAxis,
 )
 from netviz.runfile.table import Table
@@ -68,6 +77,7 @@ def validate(header: Header, tables: Tables) -> None:
     _require(epoch is None or 0 < epoch < MAX_STEP, f"it has {epoch} steps per epoch")
     _snapshots(header, tables)
     _graph(header)
+    _media(header, tables)
     if header.probe and tables.get(PROBE_STEPS.name):
         _probe(header.probe, tables)
 
@@ -80,10 +90,10 @@ def _snapshots(header: Header, tables: Tables) -> None:
     _require(bool(tables.get(STEPS.name)), "it has no snapshot")
     for side in (VALUES, GRADIENTS):
         _table(tables, side.name, (None, sum(info.stored_size for info in infos)))
-    if HAS_GRADIENT.name in tables:
-        _table(tables, HAS_GRADIENT.name, (None, len(infos)))
+    _optional(tables, HAS_GRADIENT, (None, len(infos)))
     if in_part := sum(info.kept is not None for info in infos):
         _table(tables, STATISTICS.name, (None, in_part, len(MEASURES)))
+        _optional(tables, DISTANCES, (None, in_part))
 
 
 def _parameter(info: ParameterInfo) -> None:
@@ -130,8 +140,14 @@ def validate_node(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> None:
 def _probe(info: ProbeInfo, tables: Tables) -> None:
     _, rows, outputs = _table(tables, OUTPUTS.name, (None, None, None), "fiu").shape
     _table(tables, HELD_OUT.name, (rows,))
-    if ROWS.name in tables:
-        _table(tables, ROWS.name, (rows,))
+    _optional(tables, ROWS, (rows,))
+    _optional(tables, GROUPS, (rows,))
+    _optional(tables, THUMBNAILS, (rows, None, None, None))
+    _optional(tables, FEATURES, (None, min(rows, MOST_POINTS), None))
+    _optional(tables, CHANCES, (None, len(info.lines), None))
+    _optional(tables, PLANE_TARGETS, (None, None, outputs))
+    _require(all(0 <= row < rows for row in info.lines), "its lines of text are not among the probe's rows")
+    _require(prod(info.output_shape or (outputs,)) == outputs, "its outputs do not have their stated shape")
     if TARGETS.name in tables and info.kind == "classes":
         classes = _table(tables, TARGETS.name, (rows,), "iu").read()
         _require(0 <= classes.min() <= classes.max() < outputs, "a probe target is not one of the classes")
@@ -165,6 +181,22 @@ def validate_description(info: ProbeInfo, rows: int, inputs: int | None, outputs
     _require(
         min(bits, default=1) > 0 and sum(bits) <= (inputs or 0), "the probe's operands do not fit its inputs"
     )
+
+
+def _media(header: Header, tables: Tables) -> None:
+    shapes: dict[str, tuple[tuple[int | None, ...], tuple[int, ...]]]
+    shapes = {"images": ((None,) * 4, IMAGE_NOTES), "points": ((None, 3), POINT_NOTES)}
+    for series in header.series:
+        if series.label is not None and series.kind in shapes and series.name in tables:
+            for table, shape in zip(
+                media_tables(series.label, series.kind)[1:], shapes[series.kind], strict=True
+            ):
+                _table(tables, table.name, (None, *shape))
+
+
+def _optional(tables: Tables, series: Series, shape: tuple[int | None, ...]) -> None:
+    if series.name in tables:
+        _table(tables, series.name, shape)
 
 
 def _steps(tables: Tables, axis: StepAxis) -> int:

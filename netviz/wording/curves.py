@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from netviz.analysis.curves import PROBE, TRAIN, Chart, Curve, uncharted
 from netviz.runfile.run import Run
 from netviz.wording.numbers import format_percent, format_value
-from netviz.words import capitalised, keyword, printable, tr, translated
+from netviz.words import capitalised, first_few, keyword, printable, tr, translated
 
 MOST_NAMED = 24
 
@@ -79,10 +79,17 @@ def sample_note(curves: Sequence[Curve]) -> str:
     return tr("probe: {sample}", sample=sampled[0].sample)
 
 
-def left_out(runs: Sequence[Run], shown: Sequence[Chart]) -> str:
-    """A remark for the terminal that names the logged metrics that are in none of these charts, if any."""
-    if not (names := uncharted(runs, shown)):
-        return ""
-    rest = f" and {len(names) - MOST_NAMED:,} more (netviz info lists them)" if names[MOST_NAMED:] else ""
-    option = keyword("metrics", ",".join(names[:2]))
-    return printable(f"Not charted: {', '.join(names[:MOST_NAMED])}{rest}. To chart some, give {option}.")
+def left_out(runs: Sequence[Run], shown: Sequence[Chart], media: Sequence[str] | None = None) -> str:
+    """A remark for the terminal that names what was logged and is in none of these charts or `media`."""
+    remarks = []
+    if names := uncharted(runs, shown):
+        rest = f" and {len(names) - MOST_NAMED:,} more (netviz info lists them)" if names[MOST_NAMED:] else ""
+        option = keyword("metrics", ",".join(names[:2]))
+        remarks.append(f"Not charted: {', '.join(names[:MOST_NAMED])}{rest}. To chart some, give {option}.")
+    if media is not None and (
+        names := list(dict.fromkeys(n for run in runs for n in run.media if n not in media))
+    ):
+        remarks.append(
+            f"Not shown: {first_few(names, MOST_NAMED)}. To see one, give {keyword('main', names[0])}."
+        )
+    return printable(" ".join(remarks))

@@ -1,6 +1,6 @@
 """A milestone's caption, and the detail that says how far its claim goes."""
 
-from netviz.analysis.milestones import AllRight, BestHeldOut, DeadUnits, Event, FirstNaN, Milestone
+from netviz.analysis.milestones import AllRight, BestHeldOut, DeadUnits, Event, FirstNaN, Mark, Milestone
 from netviz.runfile.run import ProbeRecord
 from netviz.wording.curves import curve_label, measure_name
 from netviz.words import tr, tr_count, translated
@@ -31,6 +31,8 @@ def examples_name(probe: ProbeRecord, held_out: bool, *, sampled: bool = False) 
 
 def _words(event: Event) -> tuple[str, str]:
     match event:
+        case Mark():
+            return event.text, tr("Marked by the training script.")
         case FirstNaN():
             text = tr("first NaN, in the weights") if event.in_weights else tr("first NaN, in the loss")
             return text, tr("No loss or weight recorded before this step is NaN.")

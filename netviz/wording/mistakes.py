@@ -50,4 +50,17 @@ def _spelt(info: ProbeInfo, answer: Array) -> str:
         return info.output_names[int(answer)] if info.output_names else str(answer)
     if info.kind == "bits" and info.operands:
         return str(number_of(answer))
-    return ", ".join("–" if part == IGNORED else f"{part:.0f}" for part in answer)
+    names = (info.output_names if info.kind == "labels" else None) or ()
+    return ", ".join(
+        names[p] if 0 <= p < len(names) else "–" if p == IGNORED else str(p) for p in map(int, answer)
+    )
+
+
+def class_names(probe: ProbeRecord) -> tuple[str, ...]:
+    """A single bit tells two classes apart. Classes that have no names go by their numbers."""
+    names, count = probe.info.output_names, probe.outputs.row_shape[-1]
+    if probe.info.kind == "bits":
+        return (tr("not {name}", name=names[0]), names[0]) if names else ("0", "1")
+    if probe.info.kind == "values":
+        return ()
+    return names or tuple(map(str, range(count)))

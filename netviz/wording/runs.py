@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from netviz.analysis.columns import widths
+from netviz.analysis.model.columns import widths
 from netviz.runfile.run import Run
 from netviz.words import listed, tr, tr_count
 
@@ -16,6 +16,13 @@ def default_title(runs: Sequence[Run]) -> str:
     title, *others = {run.header.title for run in runs}
     if title and not others:
         return title
+    model, *others = {run.header.model_class for run in runs}
+    if model and not others:
+        return (
+            tr("{model} learning", model=model)
+            if len(runs) == 1
+            else tr("{model} runs compared", model=model)
+        )
     return tr("A network learning") if len(runs) == 1 else tr("Runs compared")
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from netviz import NetvizError
-from netviz.analysis.columns import choose_layers
-from netviz.analysis.weights import WeightSurvey
-from netviz.analysis.wiring import Wiring
+from netviz.analysis.model.columns import choose_layers
+from netviz.analysis.model.weights import WeightSurvey
+from netviz.analysis.model.wiring import Wiring
 from netviz.runfile.header import Edge, Node, ParameterInfo
 from tests.pictures import scene_of, words
 from tests.runs import build, dense, drifting

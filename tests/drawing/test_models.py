@@ -38,7 +38,7 @@ def test_each_kind_of_layer_is_labelled_and_filmed_as_it_is_drawn(tmp_path, name
     torch.manual_seed(0)
     make, shapes, expected = MODELS[name]
     inputs = [torch.randn(2, *shape) for shape in shapes] or [torch.randint(20, (2, 6))]
-    scene = scene_of(zoo.record(tmp_path / "r.npz", make(), *inputs))
+    scene = scene_of(zoo.record(tmp_path / "r.npz", make(), *inputs), main="network")
     shown = " | ".join(words(scene.canvas.figure))
     assert [phrase for phrase in expected if phrase not in shown] == []
     assert faults(scene.canvas.figure) == []
@@ -47,7 +47,7 @@ def test_each_kind_of_layer_is_labelled_and_filmed_as_it_is_drawn(tmp_path, name
 
 def test_a_caption_among_lines_stands_on_the_plain_background(tmp_path):
     model = zoo.Net(lambda net, x: (net.left(x), net.right(x)), left=nn.Linear(16, 8), right=nn.Linear(16, 8))
-    scene = scene_of(zoo.record(tmp_path / "r.npz", model, torch.randn(2, 16)))
+    scene = scene_of(zoo.record(tmp_path / "r.npz", model, torch.randn(2, 16)), main="network")
     [caption] = [text for text in texts(scene.canvas.figure) if text.get_text() == "left"]
     (left, bottom), (right, top) = caption.get_window_extent().get_points().astype(int)
     caption.set_visible(False)
@@ -56,7 +56,7 @@ def test_a_caption_among_lines_stands_on_the_plain_background(tmp_path):
 
 def test_arrows_point_forward_where_columns_are_cramped(tmp_path):
     run = zoo.record(tmp_path / "r.npz", encoder(), torch.randint(20, (2, 6)))
-    lines = [a for a in scene_of(run, run).canvas.changing if isinstance(a, Line2D)]
+    lines = [a for a in scene_of(run, run, main="network").canvas.changing if isinstance(a, Line2D)]
     shafts = [line.get_xdata() for line in lines if line.get_linewidth() == arrows.WIDTH]
     assert shafts
     assert all(xs[0] < xs[-1] for xs in shafts)

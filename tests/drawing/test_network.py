@@ -84,16 +84,16 @@ def test_a_blow_up_sets_no_scale_and_nan_shows_only_once_it_happened(tmp_path):
     assert colours == [list(rgb(DARK.positive)), list(rgb(DARK.broken))]
 
 
-def test_a_wide_layer_says_what_is_left_out_and_its_maps_move(tmp_path):
+def test_a_wide_layer_says_what_is_left_out(tmp_path):
     scene = scene_of(drifting(tmp_path / "r.npz", (64, 32, 10), size=0.1))
-    assert {"12 of 64", "12 of 32", "all 64 × 32", "all 32 × 10"} <= set(words(scene.canvas.figure))
-    strip = np.s_[510:570, 100:700]
-    assert np.abs(filmed(scene, 0)[strip] - filmed(scene, 100)[strip]).mean() > 10
+    assert {"12 of 64", "12 of 32"} <= set(words(scene.canvas.figure))
 
 
 def test_a_first_layer_on_images_shows_its_receptive_fields(tmp_path):
     run = drifting(tmp_path / "r.npz", (64, 20, 3), shape=(1, 8, 8))
-    assert "12 fields, 8 × 8" in words(scene_of(run).canvas.figure)
+    scene, strip = scene_of(run), np.s_[560:600, 100:700]
+    assert any(word.startswith("fc1: 12 fields, 8 × 8, change ±") for word in words(scene.canvas.figure))
+    assert np.abs(filmed(scene, 0)[strip] - filmed(scene, 100)[strip]).mean() > 10
 
 
 def test_activation_tiles_need_a_plane(tmp_path):

@@ -131,11 +131,11 @@ def test_nan_keeps_its_colour_in_a_gif(tmp_path):
     assert (frame[100:600] == rgba(choose_theme(Options()).broken)[:3]).all(axis=2).sum() > 2000
 
 
-def test_a_map_says_unchanged_only_of_a_layer_that_is(tmp_path):
-    still, touched = np.ones((2, 40, 40)), np.ones((2, 40, 40))
+def test_tiles_say_unchanged_only_of_weights_that_are(tmp_path):
+    still, touched = np.ones((2, 2, 4, 64))
     touched[1, 3, 4] = 1.5
-    text = said(dense(tmp_path / "r.npz", [still, touched]))
-    assert "fc1: unchanged" in text and "fc2: ±0.5" in text
+    assert "8 × 8, unchanged" in said(dense(tmp_path / "a.npz", [still], shape=(8, 8)))
+    assert "8 × 8, change ±0.5" in said(dense(tmp_path / "b.npz", [touched], shape=(8, 8)))
 
 
 def test_the_winning_output_is_the_brightest(tmp_path):

@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import netviz
 from netviz.analysis.curves import charts
 from netviz.recording.probe import evaluation
+from netviz.wording.curves import curve_label
 from tests.recording.zoo import connections, mlp
 
 # These libraries warn of much. The recorder's own warnings are RuntimeWarnings.
@@ -152,7 +153,7 @@ def test_an_encoder_decoder_is_scored_on_its_labels_unshifted(path):
     own_loss = model(input_ids=tokens, labels=tokens).loss.item()
     assert run.metrics["val_loss"].values[0] == pytest.approx(own_loss, rel=1e-5)
     _, chart = charts([run])
-    assert [(curve.label, curve.bits) for curve in chart.curves] == [("labels", False)]
+    assert [(curve.parts, curve.minor) for curve in chart.curves] == [("labels", False)]
 
 
 @pytest.mark.parametrize("name", ["train_loss", "loss"])
@@ -160,7 +161,8 @@ def test_lightning_charts_each_step_s_loss_beside_one_logged_by_epoch(path, name
     module, run = fit(path, epochs=2, logs={"name": name, "on_step": False, "on_epoch": True})
     assert run.metrics["loss"].values.tolist() == module.losses
     assert run.metrics["train_loss" if name == "train_loss" else "loss_epoch"].steps.tolist() == [2, 4]
-    assert len({curve.label for curve in charts([run])[0].curves}) == 3
+    chart = charts([run])[0]
+    assert len({curve_label(chart, curve) for curve in chart.curves}) == 3
 
 
 @pytest.mark.parametrize("ending", ["EMA", "SWA", "EMA and early stopping"])

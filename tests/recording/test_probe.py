@@ -185,7 +185,7 @@ def test_a_costly_probe_is_a_stated_sample_evaluated_seldom_and_in_chunks(path):
     probe = netviz.load(path).probe
     assert (probe.info.population, probe.steps.tolist(), len(probe.held_out)) == (
         10_000,
-        [0, 10, 20, 40, 45],
+        [0, 10, 20, 30, 40, 45],
         256,
     )
     assert 0 < max(seen) < 64

@@ -177,7 +177,7 @@ def test_time_first_sequences_are_sampled_along_their_examples(path, to_one, eit
     run, found = probed(path, model, Probe(x, y, rows=20), lambda o, t: CE(o.flatten(0, -2), t.flatten()))
     rows = run.probe.rows
     outputs, y = model(x[:, rows]), y[..., rows]
-    assert run.probe.sample == "20 of 40 examples"
+    assert str(run.probe.sample) == "20 of 40 examples"
     assert found["loss"] == near(CE(outputs.flatten(0, -2), y.flatten()))
     assert found["accuracy" if to_one else "label_accuracy"] == near(outputs.argmax(-1) == y)
 
@@ -211,7 +211,7 @@ def test_a_graph_goes_through_whole_and_is_scored_by_its_nodes(path, links, eith
 
 def test_a_model_that_draws_noise_is_still_sampled(path):
     model = Net(lambda net, x: net.a(x + torch.randn_like(x)), a=mlp(4, 3))
-    assert probed(path, model, Probe(X, Y, rows=20), CE)[0].probe.sample == "20 of 60 examples"
+    assert str(probed(path, model, Probe(X, Y, rows=20), CE)[0].probe.sample) == "20 of 60 examples"
 
 
 @pytest.mark.parametrize("time_first", [False, True])
@@ -311,7 +311,7 @@ def test_complex_outputs(path):
 def test_rows_are_indices_in_the_user_s_data(path):
     loader = DataLoader(TensorDataset(X, Y), 8, sampler=SubsetRandomSampler(range(30, 60)))
     probe = probed(path, mlp(4, 3), Probe(loader, rows=10))[0].probe
-    assert probe.sample == "10 of 30 examples" and probe.rows.min() >= 30
+    assert str(probe.sample) == "10 of 30 examples" and probe.rows.min() >= 30
     assert np.array_equal(probe.inputs.read(), X[probe.rows])
     assert np.array_equal(probe.outputs[:, 0], np.asarray(probe.outputs)[:, 0])
 
@@ -326,7 +326,7 @@ def test_an_endless_stream_is_sampled_over_a_stated_length(path, monkeypatch, ba
 
     stream = (batch for batch in DataLoader(Sorted(), 100)) if batched else Sorted()
     probe = probed(path, mlp(4, 3), Probe(stream, rows=30), CE)[0].probe
-    assert probe.sample == "30 of the first 300 examples"
+    assert str(probe.sample) == "30 of the first 300 examples"
     assert probe.targets.tolist() == (probe.rows // 100).tolist() and len(set(probe.targets)) == 3
 
 

@@ -103,7 +103,10 @@ def test_pages_and_decks(runs, hidden, tmp_path):
             ]
         # A metric, a setting or a command is named as it was recorded.
         recorded = {
-            *re.findall("[a-z]+", " ".join([*run.metrics, *run.header.config, run.header.command or "", run.path.stem]))
+            *re.findall(
+                "[a-z]+",
+                " ".join([*run.metrics, *run.header.config, run.header.command or "", run.path.stem]),
+            )
         }
         assert english(map(html.unescape, texts), run) - recorded <= {"config", "command"}
 

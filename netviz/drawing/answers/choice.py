@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from netviz.analysis.outputs import is_horizon, is_series, output_image_shape
 from netviz.drawing.answers.bits import AnswerGrid, BitBars, TruthTable
 from netviz.drawing.answers.confusion import Confusion
 from netviz.drawing.answers.panel import AnswersPanel
+from netviz.drawing.answers.pictures import Field, ImageRows, Samples
 from netviz.drawing.answers.plane import Boundary, FittedCurve
 from netviz.drawing.answers.predictions import Predictions
+from netviz.drawing.answers.sequences import Forecast, Tokens
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import DARK
 from netviz.errors import NetvizError
@@ -15,6 +18,8 @@ from netviz.runfile.run import ProbeRecord
 
 def answers_panel(spec: SceneSpec) -> Panel:
     [run] = spec.runs
+    if run.probe and (kind := _made_by(run.probe)):
+        return kind(spec)
     if run.probe is None or run.probe.targets is None:
         raise NetvizError(
             f"{run.path} has no answers to show. Record it with examples and their targets: "
@@ -22,11 +27,24 @@ def answers_panel(spec: SceneSpec) -> Panel:
         )
     if run.probe.info.kind == "labels":
         raise NetvizError(
-            f"{run.path} holds a label for each position or of very many classes, which the answers panel "
-            "cannot "
-            'show. Record one class for each example with Probe(kind="classes").'
+            f"{run.path} has answers that are neither text, images nor a few classes. Record one class for "
+            "each "
+            'example with Probe(kind="classes"), or log your own with netviz.Text or netviz.Images.'
         )
     return _suiting(run.probe)(spec)
+
+
+def _made_by(probe: ProbeRecord) -> type[AnswersPanel] | None:
+    """The panel for a model that makes something, if it does."""
+    if probe.chances and probe.targets is not None:
+        return Tokens
+    if output_image_shape(probe):
+        return Samples if probe.targets is None and probe.images is None else ImageRows
+    if probe.info.kind != "values":
+        return None
+    if probe.plane and len(probe.plane.row_shape) == 3 and (probe.plane_targets or probe.targets is None):
+        return Field if probe.plane.row_shape[-1] in (1, 3) else None
+    return Forecast if probe.targets is not None and (is_horizon(probe) or is_series(probe)) else None
 
 
 def _suiting(probe: ProbeRecord) -> type[AnswersPanel]:

@@ -9,6 +9,7 @@ from netviz.drawing.canvas import SMALL
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import mix
 from netviz.maths.scoring import answers
+from netviz.wording.mistakes import class_names
 from netviz.words import tr
 
 MOST = 30
@@ -23,8 +24,8 @@ class Confusion(AnswersPanel):
         return tr("Held-out classes") if self.split else self.which(tr("classes"))
 
     def draw(self, rect: Rect) -> None:
-        canvas, theme, names = self.canvas, self.canvas.theme, self.class_names()
-        self._rows = np.flatnonzero(self.probe.held_out | (not self.split))
+        canvas, theme, names = self.canvas, self.canvas.theme, class_names(self.probe)
+        self._rows = self.shown_rows()
         self._truth = self.targets[self._rows].astype(int).ravel()
         totals = np.bincount(self._truth, minlength=len(names))
         shown = largest(totals, MOST)

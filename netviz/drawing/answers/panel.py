@@ -22,11 +22,16 @@ class AnswersPanel(Panel):
     share = 1.3
 
     def __init__(self, spec: SceneSpec) -> None:
-        [self._run], self._clock = spec.runs, spec.clock
-        assert self._run.probe and self._run.probe.targets is not None
-        self.probe, self.info, self.targets = self._run.probe, self._run.probe.info, self._run.probe.targets
+        [self.run], self._clock = spec.runs, spec.clock
+        assert self.run.probe
+        self.probe, self.info = self.run.probe, self.run.probe.info
         self.split = self.probe.held_out.any() and not self.probe.held_out.all()
         self._shown = -1
+
+    @property
+    def targets(self) -> Array:
+        assert self.probe.targets is not None
+        return self.probe.targets
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         self.canvas, theme = canvas, canvas.theme
@@ -35,7 +40,9 @@ class AnswersPanel(Panel):
             canvas.ink(theme.series[2] if self.split else theme.accuracy),
         ]
         """The colours of training and of held-out rows."""
-        widest = self._counts(np.ones(len(self.targets), bool)) if self.info.kind != "values" else []
+        widest = (
+            self._counts(np.ones(len(self.targets), bool)) if self.info.kind in ("bits", "classes") else []
+        )
         self._readouts, body = heading(canvas, rect, self.title(), list(zip(widest, self.inks, strict=False)))
         self._note = None
         if self.probe.sample or not np.isin(self._clock.ticks, self.probe.steps).all():
@@ -67,6 +74,10 @@ class AnswersPanel(Panel):
             wordings = [f"{sample} · {when}" for sample in samples] or [when]
             self._note.set_text(self.canvas.fit(wordings, self._note_width))
 
+    def shown_rows(self) -> Array:
+        """The held-out rows, where there are some."""
+        return np.flatnonzero(self.probe.held_out | (not self.split))
+
     def right(self, outputs: Array) -> Array:
         return rows_right(self.info.kind, outputs, self.targets, self.info.threshold)
 
@@ -85,13 +96,6 @@ class AnswersPanel(Panel):
 
     def output_names(self) -> tuple[str, ...]:
         return self.info.output_names or tuple(map(str, range(self.probe.outputs.row_shape[-1])))
-
-    def class_names(self) -> tuple[str, ...]:
-        """A single bit tells two classes apart."""
-        if self.info.kind == "classes":
-            return self.output_names()
-        names = self.info.output_names
-        return (tr("not {name}", name=names[0]), names[0]) if names else ("0", "1")
 
     def _counts(self, right: Array) -> list[str]:
         if not self.split:

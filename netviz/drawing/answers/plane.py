@@ -7,17 +7,16 @@ from netviz.arrays import Array, spread
 from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
-from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
+from netviz.drawing.panels.heading import Key, key_beneath
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
+from netviz.wording.mistakes import class_names
 from netviz.words import tr
 
 SHADES = 8
-Key = list[tuple[str, str | None]]
-"""Texts and their colours."""
 
 
 class _Examples(AnswersPanel):
@@ -63,12 +62,12 @@ class Boundary(_Examples):
         assert self.probe.plane
         canvas, theme = self.canvas, self.canvas.theme
         inputs, (across, up) = self.span()
-        classes = self.class_names()
+        classes = class_names(self.probe)
         first, second = self.input_names(2)
         key: Key = [(f"● {name}", ink) for name, ink in zip(classes, theme.series, strict=False)]
         key += [*self.key(), (f"→ {first}", None), (f"↑ {second}", None)]
         beside = rect.width >= 280 and 19 * len(key) <= rect.height
-        rect = rect if beside else _key_beneath(canvas, rect, key)
+        rect = rect if beside else key_beneath(canvas, rect, key)
         area = rect.inset(left=GUTTER - 10, right=96 if beside else 8, bottom=FOOT)
         area = area.inset(right=max(0, area.width - 2 * area.height))
         plot = Plot(area, Axis(*across), Axis(*up))
@@ -148,21 +147,6 @@ class FittedCurve(_Examples):
         self._curve.set_ydata(
             self._plot.y(np.where((values >= axis.low) & (values <= axis.high), values, np.nan))
         )
-
-
-def _key_beneath(canvas: Canvas, rect: Rect, key: Key) -> Rect:
-    """Returns the room above it."""
-    x, row, places = 0.0, 0, []
-    for text, _ in key:
-        width = min(canvas.measure(text), rect.width / 2)
-        if x + width > rect.width:
-            x, row = 0, row + 1
-        places.append((x, row))
-        x += width + 12
-    top = rect.bottom - 18 * (row + 1)
-    for (text, ink), (x, row) in zip(key, places, strict=True):
-        canvas.text(rect.left + x, top + 18 * row + 11, text, colour=ink, width=rect.width / 2)
-    return rect.inset(bottom=rect.bottom - top)
 
 
 def _blend(recorded: int, shown: int) -> Array:

@@ -11,13 +11,17 @@ from matplotlib.path import Path
 
 from netviz.arrays import Array
 from netviz.drawing.artists.pixels import blank, filming, on_screen, screen, words
+from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import mix, rgba
 
 _COVERS = 16
 
 
 class Shapes(Artist):
-    """Outlines around the origin, placed at (x, y, radius) circles. Set `colours` to (shapes, 4) bytes."""
+    """Outlines around the origin, placed at (x, y, radius) circles. Set `colours` to (shapes, 4) bytes.
+
+    A circle may have two radii, across and down.
+    """
 
     def __init__(self, outlines: Sequence[Path], circles: Array, colour: str, background: str) -> None:
         super().__init__()
@@ -25,7 +29,7 @@ class Shapes(Artist):
         self.colours: Array = np.tile(rgba(colour), (len(circles), 1))
         self.paths = [
             Path(np.asarray(outline.vertices) * radius + (x, y), outline.codes)
-            for outline, (x, y, radius) in zip(outlines, circles, strict=True)
+            for outline, (x, y, *radius) in zip(outlines, circles, strict=True)
         ]
         self._lookup: tuple[Array, Array] | None = None
 
@@ -51,9 +55,23 @@ class Shapes(Artist):
             np.uint8
         )
         owners = np.zeros(cover.shape, np.uint16)
-        for number, (x, y, radius) in enumerate(self.circles):
-            corners = on_screen(self, renderer, [(x - radius, y - radius), (x + radius, y + radius)])
-            (left, top), (right, bottom) = np.add(corners, [[-1], [2]]).clip(0).astype(int)
-            owners[top:bottom, left:right] = number
+        centres, radii = self.circles[:, :2], self.circles[:, 2:]
+        starts, ends = (on_screen(self, renderer, corners) for corners in (centres - radii, centres + radii))
+        for before, after in ((-1, 2), (0.5, 0.5)):  # a shape's fringe yields to its neighbour's inside
+            boxes = np.hstack([starts + before, ends + after]).clip(0).astype(int)
+            for number, (left, top, right, bottom) in enumerate(boxes.tolist()):
+                owners[top:bottom, left:right] = number
         pixels = np.flatnonzero(cover)
         return pixels, owners.take(pixels).astype(np.intp) * _COVERS + cover.take(pixels)
+
+
+def tiles(rects: Sequence[Rect], background: str, corner: float = 5) -> Shapes:
+    """Rectangles with rounded corners."""
+    outlines, arc = [], np.linspace(0, np.pi / 2, 5)
+    for rect in rects:
+        radius = min(corner, rect.width / 5, rect.height / 5) / np.array([rect.width / 2, rect.height / 2])
+        quarter = 1 - radius + radius * np.column_stack([np.cos(arc), np.sin(arc)])
+        half = np.concatenate([quarter, quarter[::-1] * [-1, 1]])
+        outlines.append(Path(np.concatenate([half, -half])))
+    circles = np.array([(rect.x, rect.y, rect.width / 2, rect.height / 2) for rect in rects]).reshape(-1, 4)
+    return Shapes(outlines, circles, background, background)

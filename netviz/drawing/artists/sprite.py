@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.transforms import Bbox, TransformedBbox
 
 from netviz.arrays import Array
@@ -22,6 +23,11 @@ class Sprite(Artist):
         self._drawn: tuple[Array, int, int] | None = None
         for part in parts:
             part.remove()
+
+    def set_figure(self, fig: Figure | SubFigure) -> None:
+        super().set_figure(fig)
+        for part in self.parts:
+            part.set_figure(fig)
 
     def get_children(self) -> list[Artist]:
         return list(self.parts)
@@ -46,5 +52,5 @@ class Sprite(Artist):
     def _draw_parts(self, renderer: RendererBase, edge: float) -> None:
         window = Bbox.from_extents(self.rect.left, self.rect.top, edge, self.rect.bottom)
         for part in self.parts:
-            part.set(figure=self.figure, clip_box=TransformedBbox(window, self.get_transform()))
+            part.set_clip_box(TransformedBbox(window, self.get_transform()))
             part.draw(renderer)

@@ -10,10 +10,9 @@ from matplotlib.transforms import IdentityTransform
 
 from netviz.arrays import Array
 from netviz.drawing.artists.strokes import Strokes
-from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas
+from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas, short_name
 from netviz.drawing.explain.page import Units, among
 from netviz.drawing.geometry import Rect
-from netviz.drawing.network.maps import short_name
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.theme import contrast
 from netviz.wording.numbers import cells

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
-from netviz.analysis.wiring import DrawnLayer
+from netviz.analysis.model.wiring import DrawnLayer
 from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netviz.analysis.wiring import DrawnLayer
+from netviz.analysis.model.wiring import DrawnLayer
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.network.places import ARCS, Place
 from netviz.drawing.network.plan import NetworkPlan

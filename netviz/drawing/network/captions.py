@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from netviz.analysis.wiring import DrawnLayer
-from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas
+from netviz.analysis.model.wiring import DrawnLayer
+from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas, short_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import ColourLimits
-from netviz.drawing.network.maps import short_name
 from netviz.drawing.network.places import Place
 from netviz.drawing.network.plan import LINE, NetworkPlan
 from netviz.wording.numbers import format_tick

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from netviz.analysis.weights import WeightReader
-from netviz.analysis.wiring import DrawnLayer
+from netviz.analysis.model.weights import WeightReader
+from netviz.analysis.model.wiring import DrawnLayer
 from netviz.arrays import Array
 from netviz.drawing.artists.shapes import Shapes
 from netviz.drawing.artists.strokes import Strokes
@@ -11,12 +11,11 @@ from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.activations import ActivationTiles
 from netviz.drawing.network.arrows import draw_arrows
-from netviz.drawing.network.boxes import draw_box
 from netviz.drawing.network.captions import caption, draw_captions
 from netviz.drawing.network.limits import ColourLimits
-from netviz.drawing.network.maps import STRIP, draw_strip
 from netviz.drawing.network.places import DOT, RING, SQUARE, Place, place, segments, sides
 from netviz.drawing.network.plan import NetworkPlan
+from netviz.drawing.network.tiles import STRIP, TileStrip
 from netviz.drawing.scale import Pen, levels, logarithmic
 from netviz.drawing.scene import Animated
 
@@ -25,15 +24,15 @@ Colouring = list[tuple[Array, DrawnLayer]]
 
 
 class NetworkDrawing:
-    """One run's dots, lines, boxes and maps."""
+    """One run's dots, lines, boxes and tiles."""
 
     def __init__(self, canvas: Canvas, rect: Rect, plan: NetworkPlan, limits: ColourLimits) -> None:
         self._canvas, self._plan, self._reader = canvas, plan, WeightReader(plan.run)
         self._scale = limits
         self._parts: list[Animated] = []
-        if plan.maps:
+        if plan.tiles:
             strip, rect = rect.inset(top=rect.height - STRIP), rect.inset(bottom=STRIP)
-            self._parts += draw_strip(canvas, strip, plan.maps, plan.survey, self._reader)
+            self._parts.append(TileStrip(canvas, strip, plan.tiles, plan.survey, self._reader))
         captions = {block: caption(block, limits) for block in plan.wiring.blocks.values()}
         responses = ActivationTiles(canvas, plan.run) if plan.options.nodes == "activations" else None
         if responses:
@@ -49,7 +48,7 @@ class NetworkDrawing:
 
         for block in captions:
             if block.layer and block.is_box:
-                self._parts += draw_box(canvas, places[block].box, block.layer, plan.survey, self._reader)
+                canvas.box(places[block].box, outline=canvas.theme.tint(canvas.theme.muted, 0.6))
             if responses:
                 responses.add(block, places[block])
         self._parts += [responses] if responses else []

@@ -40,7 +40,7 @@ def note_rows(
 def _notes(plan: NetworkPlan, options: Options) -> list[str]:
     wiring, layers, header, first = plan.wiring, plan.layers, plan.run.header, plan.run.steps[0]
     blocks = list(wiring.blocks.values())
-    boxed = [p for block in blocks if block.is_box and block.layer for p in block.layer.parameters.values()]
+    in_part, pooled = any(block.in_part for block in blocks), any(lines.pooled for lines in wiring.lines)
     notes = {
         tr("{drawn} of {total} layers shown", **vars(layers)): layers.drawn < layers.total,
         tr("norm layers left out"): layers.without_norms,
@@ -51,11 +51,10 @@ def _notes(plan: NetworkPlan, options: Options) -> list[str]:
             "connections unknown: {why}", why=header.untraced and translated(header.untraced)
         ): header.untraced,
         tr("large layers were recorded in part"): any(info.kept for info in header.parameters),
-        tr("units shown = most changed"): any(block.in_part for block in blocks),
-        tr("maps = change since step {step:,}", step=first): plan.maps or boxed,
-        tr("large maps may be sampled"): any(max(p.info.shape, default=0) > 50 for p in boxed),
+        tr("units shown = most changed"): in_part and not pooled,
+        tr("units and weights shown = most changed"): in_part and pooled,
         tr("change = since step {step:,}", step=first): options.edges == "change",
-        tr("of several weights, a line shows the most changed"): any(lines.pooled for lines in wiring.lines),
+        tr("of several weights, a line shows the most changed"): pooled and not in_part,
         tr("ring = no bias"): options.nodes == "biases"
         and any(b.matrix and b.biases is None for b in blocks),
         tr("⊕ = added"): any(edge.kind == "skip" for edge in wiring.arrows),

@@ -6,8 +6,8 @@ from math import ceil, log10
 
 import numpy as np
 
-from netviz.analysis.weights import WeightSurvey
-from netviz.analysis.wiring import DrawnLayer, Wiring
+from netviz.analysis.model.weights import WeightSurvey
+from netviz.analysis.model.wiring import DrawnLayer, Wiring
 from netviz.arrays import Array
 from netviz.drawing.scale import PLAIN_LIMIT, REACH
 from netviz.options import Options

@@ -1,6 +1,6 @@
 """The panel of dots and lines: one or more networks on one colour scale, with their legend."""
 
-from netviz.analysis.weights import WeightSurvey
+from netviz.analysis.model.weights import WeightSurvey
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.drawing import NetworkDrawing

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
-from netviz.analysis.wiring import DrawnLayer
+from netviz.analysis.model.wiring import DrawnLayer
 from netviz.arrays import Array
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
@@ -84,7 +84,7 @@ def place(
 
 
 def _half_box(rect: Rect, plan: NetworkPlan) -> float:
-    return float(np.clip(0.3 * rect.width / len(plan.columns), 38, 120))
+    return float(np.clip(0.15 * rect.width / len(plan.columns), 18, 40))
 
 
 def _middles(canvas: Canvas, rect: Rect, plan: NetworkPlan) -> list[float]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from netviz.analysis.columns import STACK, choose_layers
-from netviz.analysis.weights import WeightSurvey
-from netviz.analysis.wiring import DrawnLayer, Wiring
-from netviz.drawing.network.maps import STRIP, strip_maps
+from netviz.analysis.model.columns import STACK, choose_layers
+from netviz.analysis.model.weights import WeightSurvey
+from netviz.analysis.model.wiring import DrawnLayer, Wiring
+from netviz.drawing.network.tiles import STRIP, find_tiles
 from netviz.options import Options
 from netviz.runfile.header import Edge
 from netviz.runfile.run import Run
@@ -17,7 +17,7 @@ LINE = 17
 
 
 class NetworkPlan:
-    """The layers, units and maps that fit a rectangle."""
+    """The layers, units and tiles that fit a rectangle."""
 
     def __init__(self, size: tuple[float, float], run: Run, survey: WeightSurvey, options: Options) -> None:
         self.run, self.survey, self.options = run, survey, options
@@ -27,10 +27,10 @@ class NetworkPlan:
         columns = max(int(width // COLUMN), 5 if width > 3 * COLUMN else 4)
         self.layers = choose_layers(run.header, columns, options.layers, stack)
         self.wiring = self._wire(height)
-        self.maps = strip_maps(self.wiring, width) if height > 3 * STRIP else []
-        if self.maps:
+        self.tiles = find_tiles(self.wiring) if height > 3 * STRIP else None
+        if self.tiles:
             self.wiring = self._wire(height - STRIP)
-            self.maps = strip_maps(self.wiring, width)
+            self.tiles = find_tiles(self.wiring)
         self._column_of = {n: number for number, nodes in enumerate(self.layers.columns) for n in nodes}
         # Arcs run over the top, so the layers that they touch stand highest in their columns.
         high = {n for edge in self.wiring.arrows if self.is_arc(edge) for n in (edge.source, edge.target)}

@@ -4,21 +4,38 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
+
 from netviz.analysis.curves import charts
+from netviz.analysis.model.columns import USUAL_COLUMNS, fits, is_small
+from netviz.analysis.model.graph import CellGraph
 from netviz.drawing.answers.choice import answers_panel
+from netviz.drawing.answers.confusion import Confusion
+from netviz.drawing.answers.pictures import ImageRows, Samples
+from netviz.drawing.answers.predictions import Predictions
+from netviz.drawing.map.panel import DepthPanel, MapPanel
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.custom import CustomPanel
+from netviz.drawing.panels.media import media_panel
+from netviz.drawing.panels.space import SpacePanel
 from netviz.drawing.panels.views import for_each_view
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.errors import NetvizError
 from netviz.options import PANELS, PanelChoice
+from netviz.runfile.run import Run
+from netviz.words import printable
 
-SIDE_PANELS = 3
+SIDE_PANELS, MOST_PICTURES = 3, 2
+FEWEST_MAPPED = 7
+"""A map of fewer layers says too little to be the main panel, where there is a picture to show."""
 MOST_VIEWS_WITH_CHARTS, MOST_RUNS_WITH_ANSWERS = 4, 2
 
 MAKERS: dict[str, Callable[[SceneSpec], Panel]] = {
     "network": NetworkPanel,
+    "map": MapPanel,
+    "depth": DepthPanel,
+    "space": partial(for_each_view, make=SpacePanel),
     "answers": partial(for_each_view, make=answers_panel),
 }
 
@@ -28,38 +45,82 @@ def make_panel(choice: PanelChoice, spec: SceneSpec) -> Panel:
         return for_each_view(spec, partial(CustomPanel, choice))
     if choice in MAKERS:
         return MAKERS[choice](spec)
+    if any(choice in run.media for run in spec.runs):
+        return for_each_view(spec, partial(media_panel, choice))
     try:
         return ChartPanel(charts(spec.runs, [choice])[0], spec)
     except NetvizError as error:
-        raise (
-            error if choice in PANELS else NetvizError(f"{error} Other panels: {', '.join(PANELS)}.")
-        ) from None
+        if choice in PANELS:
+            raise
+        others = ", ".join([*PANELS, *(name for run in spec.runs for name in run.media)])
+        raise NetvizError(f"{error} Other panels: {printable(others)}.") from None
 
 
 def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
     """The panels to show, with the main one first. If there is no room for those, the next best."""
-    options = spec.options
-    main_choice = options.main or "network"
-    main = make_panel(main_choice, spec)
+    options, small = spec.options, all(is_small(run) for run in spec.runs)
+    pictures = _pictures(spec, small) if options.panels is None else {}
+    main_choice = options.main or _usual_main(spec, pictures)
+    main = pictures.pop(main_choice, None) if isinstance(main_choice, str) else None
+    main = main or make_panel(main_choice, spec)
     named = [ChartPanel(chart, spec) for chart in charts(spec.runs, options.metrics or ())]
     if options.panels is not None:
         # Named metrics stand for the loss and the accuracy.
         taken = (main_choice, "loss", "accuracy") if named else (main_choice,)
         yield _once([main, *named, *(make_panel(c, spec) for c in options.panels if c not in taken)])
         return
-    answers = []
-    crowded = spec.moments or len(spec.runs) > MOST_RUNS_WITH_ANSWERS or len(named) >= SIDE_PANELS
-    if main_choice != "answers" and not crowded:
+    tall = [panel for panel in pictures.values() if panel.tall][: 1 if main.tall else MOST_PICTURES]
+    extras = tall or list(pictures.values())[: len(named) < SIDE_PANELS]
+    for count in range(len(extras), -1, -1):
+        beside = any(panel.tall for panel in extras[:count]) and not main.tall
+        for room in range(SIDE_PANELS - (1 if beside else count), -1, -1):
+            own = charts(spec.runs, room=room) if len(spec.views) <= MOST_VIEWS_WITH_CHARTS else []
+            curves: list[Panel] = list(named) or [ChartPanel(chart, spec) for chart in own]
+            if len(curves) < min(room, 2) and not small and len(spec.views) == 1 and main_choice != "depth":
+                curves.append(DepthPanel(spec))
+            yield _once([main, *curves, *extras[:count]])
+
+
+def _pictures(spec: SceneSpec, small: bool) -> dict[str, Panel]:
+    """What there is to see besides weights and curves, the most telling first."""
+    if spec.moments or len(spec.runs) > (MOST_RUNS_WITH_ANSWERS if small else 1):
+        return {}
+    [run, *others], found = spec.runs, {}
+    names = [] if others else [name for name in run.media if name not in MAKERS]
+    for name in [*names, "answers", *([] if small or not _space_tells(run) else ["space"])]:
         with suppress(NetvizError):
-            answers = [make_panel("answers", spec)]
-    for extras in (answers, []):
-        for room in range(SIDE_PANELS, -1, -1):
-            own = (
-                charts(spec.runs, room=room - len(extras))
-                if len(spec.views) <= MOST_VIEWS_WITH_CHARTS
-                else []
-            )
-            yield _once([main, *(named or (ChartPanel(chart, spec) for chart in own)), *extras])
+            found[name] = make_panel(name, spec)
+    # Counts and scatter plots of the answers say less than the space does, and other answers say more.
+    answers = found.get("answers")
+    if answers and not (answers.tall or isinstance(answers, Confusion | Predictions)):
+        found.pop("space", None)
+    return found
+
+
+def _space_tells(run: Run) -> bool:
+    """A pretrained embedding hardly moves, so there the film would stand still."""
+    name = run.header.features and run.header.features.parameter
+    if not name or name not in run.parameters:
+        return True
+    first, last = (run.parameters[name].at(snapshot) for snapshot in (0, -1))
+    with np.errstate(all="ignore"):
+        return bool(np.linalg.norm(last - first) > 0.1 * np.linalg.norm(first))
+
+
+def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
+    """Dots and lines wherever they can show the whole network, or were asked for."""
+    options, runs = spec.options, spec.runs
+    if options.max_units or options.nodes == "activations":
+        return "network"
+    beside = any(panel.tall for panel in pictures.values())
+    # Of a convolutional network that makes pictures, a few channels say nothing.
+    paints = isinstance(pictures.get("answers"), Samples | ImageRows) and any(
+        layer.kind == "conv" for layer in runs[0].layers
+    )
+    if not paints and all(fits(run, options.layers, USUAL_COLUMNS - beside) for run in runs):
+        return "network"
+    few = len(CellGraph(runs[0], options.layers).cells) < FEWEST_MAPPED
+    return next(iter(pictures), "map") if few and not beside else "map"
 
 
 def _once(panels: list[Panel]) -> list[Panel]:

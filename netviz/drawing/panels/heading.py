@@ -84,3 +84,22 @@ class SmallPrint:
         if len(set(map(step, self._curves))) > 1:
             brief = tr("at steps {steps}", steps=" | ".join(map(step, self._curves)))
         return brief, brief
+
+
+Key = list[tuple[str, str | None]]
+"""Texts and their colours."""
+
+
+def key_beneath(canvas: Canvas, rect: Rect, key: Key) -> Rect:
+    """Returns the room above it."""
+    x, row, places = 0.0, 0, []
+    for text, _ in key:
+        width = min(canvas.measure(text), rect.width / 2)
+        if x + width > rect.width:
+            x, row = 0, row + 1
+        places.append((x, row))
+        x += width + 12
+    top = rect.bottom - 18 * (row + 1)
+    for (text, ink), (x, row) in zip(key, places, strict=True):
+        canvas.text(rect.left + x, top + 18 * row + 11, text, colour=ink, width=rect.width / 2)
+    return rect.inset(bottom=rect.bottom - top)

@@ -50,11 +50,12 @@ class TrainerCallback(transformers.TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         self._close(interrupted=True)  # the Trainer does not tell its callbacks of an exception
-        loader = parts["train_dataloader"]
+        loader, tokenizer = parts["train_dataloader"], parts.get("processing_class")
         batches = len(loader) if transformers.trainer_utils.has_length(loader) else 0
         known = {
             "config": {"seed": args.seed, "batch_size": args.train_batch_size, "lr": args.learning_rate},
             "start_step": state.global_step,
+            "tokenizer": tokenizer if hasattr(tokenizer, "decode") else None,
             "steps_per_epoch": -(-batches // args.gradient_accumulation_steps) or None,
         }
         self._recorder = Recorder(parts["model"], parts["optimizer"], self._path, **known | self._options)

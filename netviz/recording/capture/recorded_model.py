@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +15,9 @@ from netviz.recording.capture.subset import choose
 from netviz.recording.config import RecorderConfig
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.weights import Structure, find_weights
+from netviz.recording.probe.evaluation import Evaluator
+from netviz.recording.probe.features import embedding_features
+from netviz.recording.probe.text import token_texts
 from netviz.recording.tracing.network import Evidence, Network, find_network
 from netviz.runfile.header import MAX_NODES, ParameterInfo
 from netviz.runfile.writing.records import Rows
@@ -22,7 +26,13 @@ from netviz.runfile.writing.records import Rows
 class RecordedModel:
     """A model's weights by name, for as long as their names and shapes stay the same."""
 
-    def __init__(self, config: RecorderConfig, isolation: Isolation, evidence: Evidence | Network) -> None:
+    def __init__(
+        self,
+        config: RecorderConfig,
+        isolation: Isolation,
+        evidence: Evidence | Network,
+        evaluator: Evaluator | None,
+    ) -> None:
         self._config, self._isolation = config, isolation
         self.structure, self._weights = Structure(config.model), find_weights(config.model)
         self._all_shapes = {weight.name: weight.shape for weight in self._weights}
@@ -32,7 +42,14 @@ class RecordedModel:
         tensors = self.structure.tensors
         self._ignored: set[int] = set()
         double = any(tensor.dtype in (torch.float64, torch.complex128) for tensor in tensors)
-        self.store(choose(self.shapes, self.network), double)
+        vocabulary, seen = (evaluator.vocabulary, evaluator.tokens) if evaluator else (None, np.zeros(0, int))
+        stored = [weight for weight in self._weights if weight.name in self.shapes]
+        embedding = embedding_features(config.model, stored, config.features, vocabulary, seen)
+        self.store(choose(self.shapes, self.network, embedding), double)
+        self.features = embedding or (evaluator.feature_info if evaluator else None)
+        shown = [*(embedding.tokens if embedding else ()), *(evaluator.line_tokens if evaluator else ())]
+        classes = evaluator.scorer.info.output_names if evaluator and vocabulary else None
+        self._vocabulary = token_texts(classes if config.tokenizer is None else config.tokenizer, shown)
 
     def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:
         self.infos, self.buffer = infos, SnapshotBuffer(self._weights, infos, double)
@@ -119,6 +136,8 @@ class RecordedModel:
     def header_fields(self) -> dict[str, Any]:
         return {
             "parameters": self.infos,
+            "features": self.features,
+            "vocabulary": self._vocabulary,
             "nodes": self.network.nodes,
             "edges": self.network.edges,
             "untraced": self.network.untraced,

@@ -17,6 +17,7 @@ from netviz.recording.tensors import fetch, widened
 from netviz.recording.torch_private import copy_all, version
 from netviz.runfile.header import MEASURES, ParameterInfo
 from netviz.runfile.series import (
+    DISTANCES,
     HAS_GRADIENT,
     SNAPSHOTS,
     STATISTICS,
@@ -28,6 +29,8 @@ SMALL = 50_000
 """Up to this many values are copied at every step, so the last step is safe whatever happens after it."""
 HELD = 10_000_000
 """Up to this many gradient values are kept alive from one step to the next, in case it was the last."""
+REMEMBERED = 12_000_000
+"""Up to this many values of tensors stored in part are kept as they began, to measure how far they move."""
 NONE: frozenset[int] = frozenset()
 
 Sources = list[tuple[int, Tensor]]
@@ -52,6 +55,7 @@ class SnapshotBuffer:
         self.small = size <= SMALL and not self._partial
         self.snapshot_bytes = 2 * sum(self._sizes) * self._dtype.itemsize
         self._strong = size <= HELD
+        self._starts: dict[int, Tensor] | None = None
         self.bind(weights)
         self._allocate(self._weights[0].device)
 
@@ -75,6 +79,7 @@ class SnapshotBuffer:
             for row in self._rows
         )
         self._statistics = torch.empty(len(self._partial), len(MEASURES), dtype=self._dtype, device=device)
+        self._distances = torch.full_like(self._statistics[:, 0], np.nan)
         self._indices = {
             n: [(axis, torch.tensor(kept, device=device)) for axis, kept in enumerate(info.kept) if kept]
             for n, info in enumerate(self._infos)
@@ -155,8 +160,28 @@ class SnapshotBuffer:
         elif self._plain:
             copy_all(self._values, self._plain)
         else:
-            self._copy(self._values, dict(enumerate(map(Weight.value, self._weights))), summary, slice(-1))
+            values = dict(enumerate(map(Weight.value, self._weights)))
+            self._measure_distances(values)
+            self._copy(self._values, values, summary, slice(-1))
         self.step = step
+
+    def _measure_distances(self, values: dict[int, Tensor]) -> None:
+        """From the first values that were copied. The smallest tensors that learn are remembered first."""
+        if self._starts is None:
+            learning = [n for n in self._partial if values[n].requires_grad and not values[n].is_sparse]
+            learning.sort(key=lambda n: values[n].numel())
+            totals = accumulate(values[n].numel() for n in learning)
+            kept = [n for n, total in zip(learning, totals, strict=True) if total <= REMEMBERED]
+            self._starts = {n: values[n].detach().clone() for n in kept}
+        for row, n in enumerate(self._partial):
+            if n in self._starts:
+                start = self._starts[n] = self._starts[n].to(values[n].device)
+                self._distances[row] = distance(values[n].detach(), start)
+
+    def forget_start(self) -> None:
+        """The run began before these weights."""
+        self._starts = {}
+        self._distances.fill_(np.nan)
 
     def _copy(
         self,
@@ -182,7 +207,9 @@ class SnapshotBuffer:
             self._copy_gradients(dict(self._unchanged_gradients()))
             self._held, self._after_update = [], True
         found, rows, after_update = self._present, fetch(self._rows), self._after_update
-        statistics = fetch(self._statistics) if self._partial else None
+        statistics, distances = (
+            map(fetch, (self._statistics, self._distances)) if self._partial else (None, None)
+        )
 
         def collect() -> Rows:
             snapshot, present = rows(), np.array([n in found for n in range(len(self._infos))])
@@ -196,7 +223,8 @@ class SnapshotBuffer:
                 SNAPSHOTS: snapshot[None],
                 HAS_GRADIENT: present[None],
             }
-            if statistics:
+            if statistics and distances:
+                tables[DISTANCES] = distances()[None]
                 tables[STATISTICS] = statistics()[None]
                 tables[STATISTICS][0, ~present[self._partial], -1] = np.nan
             return tables
@@ -220,6 +248,11 @@ def summary(tensor: Tensor) -> Tensor:
 
 def norm(tensor: Tensor) -> Tensor:
     return torch.stack([chunk.square().sum() for chunk in _chunks(tensor)]).sum().sqrt()
+
+
+def distance(tensor: Tensor, start: Tensor) -> Tensor:
+    pairs = zip(_chunks(tensor), _chunks(start), strict=True)
+    return torch.stack([(now - then).square_().sum() for now, then in pairs]).sum().sqrt()
 
 
 def _chunks(tensor: Tensor) -> Iterator[Tensor]:

@@ -13,6 +13,7 @@ from torch.nn.parameter import is_lazy
 from netviz.console import warn
 from netviz.errors import NetvizError
 from netviz.recording.capture.edits import changes, checksums
+from netviz.recording.capture.noise import noise_probe
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.config import RecorderConfig
 from netviz.recording.model.isolation import Isolation
@@ -21,7 +22,7 @@ from netviz.recording.probe.evaluation import Evaluator, evaluator_for
 from netviz.recording.probe.losses import name_loss
 from netviz.recording.tracing.calls import Call, CallListener
 from netviz.runfile.run import Run
-from netviz.runfile.series import PROBE_STEPS, SNAPSHOTS, STEPS
+from netviz.runfile.series import DISTANCES, FEATURES, PROBE_STEPS, SNAPSHOTS, STEPS
 from netviz.runfile.writing import resuming
 from netviz.runfile.writing.records import Entry, Record
 from netviz.runfile.writing.writer import RunWriter
@@ -105,16 +106,22 @@ class RunStart:
             self._config, self.evaluator, self._evaluation = replace(self._config, probe=None), None, None
             warn(f"netviz goes on without the probe. {error}")
         evidence = self._heard() or (self.evaluator.network if self.evaluator else [])
-        self.model = model = RecordedModel(self._config, self._isolation, evidence)
+        self.model = model = RecordedModel(self._config, self._isolation, evidence, self.evaluator)
         model.ignore(self._moved_by_forward)
         self._take_snapshot(model)
         return model
 
     def _evaluate(self) -> None:
         config = self._config
-        if config.probe is None or not isinstance(config.model, nn.Module):
+        if not isinstance(config.model, nn.Module):
             return
-        self.evaluator = self.evaluator or evaluator_for(config.probe, config.model, self._isolation)
+        if self.evaluator is None and config.probe is not None:
+            self.evaluator = evaluator_for(config.probe, config.model, self._isolation, config.features)
+        elif self.evaluator is None and (noise := noise_probe(self._heard())):
+            with suppress(Exception):  # nobody has asked for it
+                self.evaluator = evaluator_for(noise, config.model, self._isolation, None)
+        if self.evaluator is None:
+            return
         tensors = self.tensors
         sums = checksums(tensors)
         moved = [id(t) for t, old, new in zip(tensors, self._sums or (), sums, strict=False) if old != new]
@@ -173,6 +180,8 @@ class RunStart:
         self.history = None
         writer.write(Record(changes=model.header_fields() | {"loss": self._loss_name()}))
         if history:
+            model.buffer.forget_start()
+            self._snapshot.tables.pop(DISTANCES, None)
             for record in resuming.rows_before(history, STEPS, step):
                 writer.write(record)
             writer.write(resuming.metrics_before(history, step, "probe"))
@@ -183,7 +192,8 @@ class RunStart:
             evaluator.scorer.settle(history.probe.info.threshold)
         first = self._evaluation() if self._evaluation else Record()
         if history and resuming.has_probe(history, evaluator.constants | first.tables):
-            for record in resuming.rows_before(history, PROBE_STEPS, step):
+            others = () if history.header.features == model.features else (FEATURES,)
+            for record in resuming.rows_before(history, PROBE_STEPS, step, without=others):
                 writer.write(record)
         writer.write(Record(evaluator.constants, changes={"probe": evaluator.scorer.info}))
         writer.write(first)

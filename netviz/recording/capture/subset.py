@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 
 from netviz.recording.tracing.network import Network
-from netviz.runfile.header import Edge, ParameterInfo
+from netviz.runfile.header import Edge, FeatureInfo, ParameterInfo
 
 WHOLE = 250_000
 """A model with at most this many parameters is stored whole."""
@@ -12,9 +12,12 @@ BUDGET = 100_000
 """The values stored of a larger one."""
 KERNEL = 32
 FEWEST_TILES = 16
+TOKEN_UNITS = 128
 
 
-def choose(shapes: Mapping[str, tuple[int, ...]], network: Network) -> tuple[ParameterInfo, ...]:
+def choose(
+    shapes: Mapping[str, tuple[int, ...]], network: Network, embedding: FeatureInfo | None = None
+) -> tuple[ParameterInfo, ...]:
     """The same number of units in each layer, as many as the budget allows."""
     whole = tuple(ParameterInfo(name, shape) for name, shape in shapes.items())
     if _size(whole) <= WHOLE:
@@ -22,7 +25,16 @@ def choose(shapes: Mapping[str, tuple[int, ...]], network: Network) -> tuple[Par
     # All the inputs of a first dense layer make its units' receptive fields.
     tiles = _size(_cut(shapes, network, FEWEST_TILES, True)) <= BUDGET
     units = bisect_right(range(1, BUDGET), BUDGET, key=lambda n: _size(_cut(shapes, network, n, tiles)))
-    return _cut(shapes, network, max(units, 2), tiles)
+    infos = _cut(shapes, network, max(units, 2), tiles)
+    return tuple(
+        _with_tokens(i, embedding) if embedding and i.name == embedding.parameter else i for i in infos
+    )
+
+
+def _with_tokens(info: ParameterInfo, embedding: FeatureInfo) -> ParameterInfo:
+    """The rows that the `space` panel shows, and enough of each to tell how far apart they are."""
+    kept = (tuple(sorted(embedding.tokens)), tuple(_spread(info.shape[1], TOKEN_UNITS)))
+    return info if info.kept is None else ParameterInfo(info.name, info.shape, kept)
 
 
 def _size(infos: tuple[ParameterInfo, ...]) -> int:

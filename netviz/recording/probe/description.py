@@ -1,6 +1,7 @@
 """What the run file says about a probe."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,23 @@ def describe(probe: Probe, sample: Sample, kind: Kind) -> ProbeInfo:
         target_scaling=_pairs(probe.target_scaling),
         population=sample.population if sample.endless or sample.population > len(sample) else None,
         endless=sample.endless,
+    )
+
+
+def class_names(probe: Probe, model: Any, count: int) -> tuple[str, ...] | None:
+    """Those that the model or the data set already has, if they name just so many classes."""
+    found: list[Any] = []
+    with suppress(Exception):
+        labels = model.config.id2label
+        found += [[labels[n] for n in range(len(labels))]] if labels[0] != "LABEL_0" else []
+    data = probe.inputs
+    for _ in range(4):  # a loader of a subset of a data set
+        found.append(getattr(data, "classes", None))
+        with suppress(Exception):
+            found += [getattr(column, "names", None) for column in data.features.values()]
+        data = getattr(data, "dataset", None)
+    return next(
+        (_texts(names) for names in found if isinstance(names, list | tuple) and len(names) == count), None
     )
 
 

@@ -1,16 +1,17 @@
 """Evaluating the probe."""
 
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
-from math import isclose
+from math import isclose, prod
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netviz.arrays import Array
+from netviz.arrays import Array, spread
 from netviz.console import warn
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
@@ -18,42 +19,66 @@ from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation, is_stock
 from netviz.recording.probe.asking import LossResponse, OutputLayout, evidence
 from netviz.recording.probe.calling import Answer, Prepared, UsualCall
-from netviz.recording.probe.description import check_description, describe, held_out_rows
-from netviz.recording.probe.examples import Batches, Sample, size_of
+from netviz.recording.probe.description import check_description, class_names, describe, held_out_rows
+from netviz.recording.probe.examples import Batches, Sample, TensorRows, size_of
+from netviz.recording.probe.features import FeatureTap, find_tap
 from netviz.recording.probe.first_look import FirstLook
 from netviz.recording.probe.losses import Pooling, ProbeLoss, joined, pooled
-from netviz.recording.probe.plane import plane_over
 from netviz.recording.probe.probe import Probe, as_probe
 from netviz.recording.probe.reading import known_threshold, read
 from netviz.recording.probe.sampling import Part, cut, plan
 from netviz.recording.probe.scorer import ProbeScorer
 from netviz.recording.probe.splitting import Trials, find_split
+from netviz.recording.probe.stored import stored_examples
+from netviz.recording.probe.text import chances, choose_lines, line_tokens
 from netviz.recording.tensors import fetch, map_tensors, tensors_in
-from netviz.runfile.series import HELD_OUT, INPUTS, OUTPUTS, PLANE, PROBE_STEPS, ROWS, TARGETS
+from netviz.runfile.header import MOST_POINTS, FeatureInfo
+from netviz.runfile.series import (
+    CHANCES,
+    FEATURES,
+    HELD_OUT,
+    INPUTS,
+    OUTPUTS,
+    PLANE,
+    PROBE_STEPS,
+    ROWS,
+)
 from netviz.runfile.writing.records import Entry, Record, Rows
 
-STORED_INPUT_BYTES = 4e6
+EXACT_FEATURES = 1 << 14
+"""More values than this at each evaluation are stored in half precision."""
 CHUNK_VALUES = 1 << 20
 JOINED_BYTES = 64e6
 PREFIXES = {False: "", True: "val_"}
 
 
-def evaluator_for(given: Any, model: nn.Module, isolation: Isolation) -> "Evaluator":
+def evaluator_for(given: Any, model: nn.Module, isolation: Isolation, features: str | None) -> "Evaluator":
     """A list holds examples, or else batches of them."""
     try:
-        return Evaluator(given, model, isolation)
+        return Evaluator(given, model, isolation, features)
     except Exception:
         probe = as_probe(given)
         if isinstance(probe.inputs, list):
             with suppress(Exception):
-                return Evaluator(replace(probe, inputs=iter(probe.inputs)), model, isolation)
+                return Evaluator(replace(probe, inputs=iter(probe.inputs)), model, isolation, features)
         raise
+
+
+@dataclass
+class Measured:
+    """What one side pass over the probe gives, part by part."""
+
+    tables: list[Tensor] = field(default_factory=list)
+    losses: list[tuple[str, Array, Tensor]] = field(default_factory=list)
+    """Each with its prefix and the rows that it covers."""
+    features: list[Tensor | None] = field(default_factory=list)
+    chances: dict[int, Tensor] = field(default_factory=dict)
 
 
 class Evaluator:
     """A probe that has been read: its sample, the meaning of the outputs, and how its loss adds up."""
 
-    def __init__(self, given: Any, model: nn.Module, isolation: Isolation) -> None:
+    def __init__(self, given: Any, model: nn.Module, isolation: Isolation, features: str | None) -> None:
         probe = as_probe(given)
         self._isolation, self._loss = isolation, ProbeLoss(isolation)
         trials = Trials(model, isolation)
@@ -84,6 +109,7 @@ class Evaluator:
                 "netviz.Probe(..., call=lambda model, batch: (outputs, targets))."
             )
         self._pooling = self._find_pooling(trials)
+        self._model, self._features = model, features
         self._describe(probe, sample, list(widths))
 
     def _ask(self, copier: Copier) -> list[tuple[dict[OutputLayout, LossResponse], bool, list[torch.Size]]]:
@@ -114,18 +140,26 @@ class Evaluator:
         ]
         self._width = max(table.shape[1] for table in tables)
         self._dtype = fetch(torch.empty(0, dtype=tables[0].dtype, device="cpu"))().dtype
-        inputs = self._inputs()
-        stored = None if inputs is None else fetch(inputs)()[self._order]
-        self._plane = None
-        if self._split.independent and isinstance(self._split.caller, UsualCall) and reading.kind != "labels":
-            self._plane = plane_over(
-                self._parts[0].batch.inputs, stored, self._width, self._budget.affordable
-            )
-        info = replace(describe(probe, sample, reading.kind), plane=self._plane.span if self._plane else None)
-        check_description(info, len(sample), stored, self._width)
-
-        constants = {HELD_OUT: self._held_out, ROWS: sample.rows, INPUTS: stored, TARGETS: reading.targets}
-        self.constants: Rows = {series: table for series, table in constants.items() if table is not None}
+        constants, self._plane = stored_examples(
+            self._split, look, self._parts, self._order, reading, self._width, self._budget.affordable
+        )
+        self.constants: Rows = {HELD_OUT: self._held_out, ROWS: sample.rows}
+        self.constants.update(constants.items())
+        own = {
+            reading.example_shape(each[reading.layout.output], len(p.rows))
+            for p, each in zip(self._parts, shapes, strict=True)
+        }
+        shape = own.pop() if len(own) == 1 else None
+        info = replace(
+            describe(probe, sample, reading.kind),
+            plane=self._plane.span if self._plane else None,
+            output_shape=shape if shape and prod(shape) == self._width else None,
+            lines=self._read_text(),
+        )
+        if info.output_names is None and (classes := self._classes()) and not self.vocabulary:
+            info = replace(info, output_names=class_names(probe, self._model, classes))
+        check_description(info, len(sample), constants.get(INPUTS), self._width)
+        self._tap = self._find_tap()
         groups = {
             PREFIXES[flag]: np.flatnonzero(self._held_out == flag)
             for flag in PREFIXES
@@ -137,16 +171,45 @@ class Evaluator:
         self._rows = len(sample) + (0 if self._plane is None else len(self._plane.points))
         self.evaluation_bytes = self._rows * self._width * self._dtype.itemsize
 
-    def _inputs(self) -> Tensor | None:
-        """All parts' inputs, if the model takes one small tensor with an example in each row."""
-        found = [self._look.input_of(part.batch) for part in self._parts]
-        tensors = [
-            t
-            for t, part in zip(found, self._parts, strict=True)
-            if t is not None and len(t) == len(part.rows)
-        ]
-        alike = len(tensors) == len(found) and len({tensor.shape[1:] for tensor in tensors}) == 1
-        return torch.cat(tensors) if alike and 0 < size_of(tensors) <= STORED_INPUT_BYTES else None
+    def _classes(self) -> int | None:
+        layout = self._reading.layout
+        return (
+            None if layout.class_axis is None else self._look.outputs[layout.output].shape[layout.class_axis]
+        )
+
+    def _read_text(self) -> tuple[int, ...]:
+        """A language model chooses among the rows of one of its embeddings. Returns its lines to follow."""
+        targets, classes = self._reading.targets, self._classes()
+        sizes = [m.num_embeddings for m in self._model.modules() if isinstance(m, nn.Embedding)]
+        self.vocabulary, self.line_tokens, self._lines = None, list[int](), tuple[int, ...]()
+        self.tokens = (
+            self._look.tokens([part.batch for part in self._parts]) if self._features else np.zeros(0, int)
+        )
+        if self._reading.kind == "labels" and targets is not None and classes in sizes:
+            self.vocabulary, self.tokens = classes, targets.ravel().astype(int)
+            self._lines = choose_lines(targets, self._held_out)
+            self.line_tokens = [int(token) for row in self._lines for token in line_tokens(targets[row])[1]]
+        return self._lines
+
+    def _find_tap(self) -> FeatureTap | None:
+        reading, source = self._reading, self._split.source
+        echoes = self._look.like_inputs and reading.kind == "values"
+        # Of a label at each position, or of a sample, the last hidden layer is as large as the answer.
+        one_answer = (
+            self._width == 1 if reading.kind == "labels" else reading.kind != "values" or self._width <= 128
+        )
+        if self._features is None and (self.vocabulary or not (one_answer or echoes)):
+            return None
+        time_first = isinstance(source, TensorRows) and source.axis == 1
+        outputs = self._classes() or self._width
+        return find_tap(
+            self._model, self.network, self._features, outputs, echoes=echoes, time_first=time_first
+        )
+
+    @property
+    def feature_info(self) -> FeatureInfo | None:
+        """Known after the first evaluation."""
+        return self._tap.info if self._tap else None
 
     def _find_pooling(self, trials: Trials) -> Pooling:
         """Whichever way gives the loss of a few rows from those of their two halves."""
@@ -192,7 +255,9 @@ class Evaluator:
     def evaluate(self, step: int) -> Entry:
         """Do the model's part now. The result finishes the record once the device has delivered."""
         usual = isinstance(self._split.caller, UsualCall)
-        tables, losses = (self._isolation.read if usual else self._isolation.run)(self._outputs)
+        measured = (self._isolation.read if usual else self._isolation.run)(self._outputs)
+        tables, losses, features = measured.tables, measured.losses, self._fetch_features(measured.features)
+        lines = fetch(torch.stack([measured.chances[row] for row in self._lines])) if self._lines else None
         table = fetch(torch.cat(tables) if len(tables) > 1 else tables[0])
         values = fetch(torch.stack([value for _, _, value in losses])) if losses else None
         counted = [(prefix, rows) for prefix, rows, _ in losses]
@@ -202,6 +267,10 @@ class Evaluator:
             rows: Rows = {PROBE_STEPS: np.array(step, np.int64), OUTPUTS: outputs[self._order]}
             if self._plane:
                 rows[PLANE] = outputs[len(self._order) :].reshape(*self._plane.sides, -1)
+            if features:
+                rows[FEATURES] = _stored_features(features()[self._order])
+            if lines:
+                rows[CHANCES] = lines()
             record = self.scorer.record(
                 step, rows[OUTPUTS], self._pooled(counted, values()) if values else {}
             )
@@ -209,13 +278,27 @@ class Evaluator:
 
         return finish
 
-    def _outputs(self, copier: Copier) -> tuple[list[Tensor], list[tuple[str, Array, Tensor]]]:
-        """Each part's table, and each loss with its prefix and the rows that it covers."""
-        tables, losses = [], []
+    def _fetch_features(self, parts: list[Tensor | None]) -> Callable[[], Array] | None:
+        found = [part for part in parts if part is not None]
+        if found and len(found) == len(parts) and len({part.shape[1] for part in found}) == 1:
+            return fetch(torch.cat(found) if len(found) > 1 else found[0])
+        if self._tap and self._features is not None:
+            raise NetvizError(
+                f"features={self._features!r} gives no row of numbers for each example of the probe."
+            )
+        self._tap = None
+        return None
+
+    def _outputs(self, copier: Copier) -> Measured:
+        measured = Measured()
+        tables, losses = measured.tables, measured.losses
         waiting: dict[str, list[tuple[Part, Answer]]] = {}
         for part in self._parts:
-            answer = self._answer(part.batch, len(part.rows), copier)
+            with self._tap.listening() if self._tap else nullcontext():
+                answer = self._answer(part.batch, len(part.rows), copier)
+                measured.features += [self._tap.take(len(part.rows))] if self._tap else []
             tables.append(self._table(answer, len(part.rows)))
+            measured.chances |= self._chances(answer, part) if self._lines else {}
             if self._pooling == "joined":
                 waiting.setdefault(PREFIXES[self._held_out[part.rows[0]]], []).append((part, answer))
             else:
@@ -225,7 +308,17 @@ class Evaluator:
             losses += self._losses(np.concatenate([part.rows for part, _ in pairs]), answer, copier)
         for points in torch.split(self._plane.points, self._chunk) if self._plane else ():
             tables.append(self._table(self._answer(Prepared(points, None), len(points), copier), len(points)))
-        return tables, losses
+        return measured
+
+    def _chances(self, answer: Answer, part: Part) -> dict[int, Tensor]:
+        layout, targets = self._reading.layout, self._reading.targets
+        output, softmax = list(tensors_in(answer.outputs))[layout.output], self._look.activation != "softmax"
+        assert targets is not None
+        return {
+            row: chances(output, layout, len(part.rows), place, targets[row], softmax=softmax)
+            for place, row in enumerate(part.rows.tolist())
+            if row in self._lines
+        }
 
     def _table(self, answer: Answer, rows: int) -> Tensor:
         table = self._reading.table(list(tensors_in(answer.outputs))[self._reading.layout.output], rows)
@@ -260,3 +353,9 @@ class Evaluator:
             labels = sizes if targets is None else [int((targets[rows] != IGNORED).sum()) for rows, _ in own]
             means[prefix] = pooled(self._pooling, [value for _, value in own], sizes, labels)
         return means
+
+
+def _stored_features(features: Array) -> Array:
+    features = features[spread(len(features), MOST_POINTS)]
+    with np.errstate(over="ignore"):
+        return features.astype(np.float16) if features.size > EXACT_FEATURES else features

@@ -3,9 +3,11 @@
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
 from netviz.recording.model.copying import Copier
@@ -18,7 +20,7 @@ from netviz.recording.probe.losses import ProbeLoss, joined, name_loss
 from netviz.recording.probe.probe import HOW_TO_CALL
 from netviz.recording.probe.reading import OutputClues
 from netviz.recording.probe.splitting import FEW, Split
-from netviz.recording.tensors import replace_tensors, tensors_in
+from netviz.recording.tensors import fetch, replace_tensors, tensors_in
 from netviz.recording.tracing.calls import Call, CallListener
 from netviz.recording.tracing.network import find_network
 from netviz.runfile.header import Kind
@@ -52,8 +54,10 @@ class FirstLook:
         share = calls[0].rows / self.rows if calls else 1  # the network's figures are for a row of its input
         self.work = max(1, int(network.work * share)) if network.work else sum(prod(w.shape) for w in weights)
         self.largest = max(1, int(network.largest * share), scores.numel() // self.rows)
-        self.stored_bytes = 4 * (scores if self._target is None else self._target).numel() // self.rows
         self._heard = [tensor for call in calls[:1] for tensor in tensors_in((call.args, call.kwargs))]
+        self.like_inputs = any(t.is_floating_point() and t.numel() == scores.numel() for t in self._heard)
+        stored = scores if self._target is None or self.like_inputs else self._target
+        self.stored_bytes = 4 * stored.numel() // self.rows
         self.loss_name = self._name_loss()
 
     def _listen(self, copier: Copier) -> tuple[Answer, list[Call]]:
@@ -103,7 +107,7 @@ class FirstLook:
             shape=tuple(scores.shape),
             rows=self.rows if self.knows_rows else 1,
             target_shape=None if self._target is None else tuple(self._target.shape),
-            like_inputs=any(t.is_floating_point() and t.numel() == scores.numel() for t in self._heard),
+            like_inputs=self.like_inputs,
             activation=self.activation,
             unit_axis=axis % scores.ndim if traced and axis is not None else None,
             loss=self.loss_name,
@@ -163,6 +167,14 @@ class FirstLook:
             ][:1]
         plain = len(tensors) == 1 and tensors[0].layout == torch.strided and not tensors[0].is_complex()
         return tensors[0] if plain and tensors[0].ndim else None
+
+    def tokens(self, batches: list[Any]) -> Array:
+        """The whole numbers that come first in each batch, as the ids of an embedding do."""
+        firsts = (
+            next((t for t in tensors_in(batch) if t.dtype in (torch.int32, torch.int64)), None)
+            for batch in batches
+        )
+        return np.concatenate([np.zeros(0, int), *(fetch(t)().ravel() for t in firsts if t is not None)])
 
     def _was_heard(self, tensor: Tensor) -> bool:
         if (

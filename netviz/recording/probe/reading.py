@@ -59,6 +59,14 @@ class OutputReading:
     """A language model's output at one position answers the label of the next."""
     doubt: str | None = None
     """Why there is no accuracy."""
+    most: int | None = None
+    """The values kept for each example, if not all."""
+
+    def example_shape(self, shape: torch.Size, rows: int) -> tuple[int, ...] | None:
+        """Of one example's row of the table, given the output's shape for a batch."""
+        axes = (self.layout.row_axis, self.layout.class_axis if self.kind == "labels" else None)
+        own = tuple(size for axis, size in enumerate(shape) if axis not in axes)
+        return own if shape[self.layout.row_axis] == rows and len(own) > 1 else None
 
     def table(self, output: Tensor, rows: int) -> Tensor:
         """(rows, outputs), as stored."""
@@ -68,7 +76,7 @@ class OutputReading:
             table = self.layout.by_row(torch.where(best.isnan(), NO_ANSWER, chosen).int(), rows)
             return table[:, :-1] if self.shifted else table
         table = replace(self.layout, class_axis=None).by_row(output, rows)
-        return table[:, :MOST_UNREAD] if self.doubt else table.int() if table.dtype == torch.bool else table
+        return table[:, : self.most] if self.doubt else table.int() if table.dtype == torch.bool else table
 
 
 def read(parts: list[dict[OutputLayout, LossResponse]], clues: OutputClues) -> OutputReading:
@@ -218,12 +226,18 @@ def _without_targets(clues: OutputClues) -> OutputReading:
             axis = len(clues.shape) - 1 if clues.unit_axis is None else clues.unit_axis
             return OutputReading("labels", replace(clues.main, class_axis=axis), None)
         return OutputReading("classes", clues.main, None)
-    bits = size <= MOST_BITS and (clues.loss in ON_LOGITS or clues.activation == "sigmoid")
+    bits = (
+        size <= MOST_BITS
+        and not clues.like_inputs
+        and (clues.loss in ON_LOGITS or clues.activation == "sigmoid")
+    )
     return OutputReading(clues.kind or ("bits" if bits else "values"), clues.main, None)
 
 
 def _doubt(clues: OutputClues, reason: str) -> OutputReading:
-    return OutputReading("values", clues.main, None, doubt=reason)
+    return OutputReading(
+        "values", clues.main, None, doubt=reason, most=None if clues.like_inputs else MOST_UNREAD
+    )
 
 
 def known_threshold(loss: str | None, activation: str | None) -> float | None:

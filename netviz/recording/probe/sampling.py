@@ -18,7 +18,9 @@ CHEAP, CHEAP_IF_ASKED = 5e6, 1e8
 SHARE = 0.04
 """The part of the training time that a costlier probe may take."""
 HELD_BYTES, OUTPUT_BYTES = 64e6, 256e3
-FEWEST_ROWS, FIRST_GAP = 8, 5
+FEWEST_ROWS, FEWEST_PICTURES, PICTURE_BYTES = 8, 16, 64e3
+FIRST_GAP, GROWTH = 2, 5
+"""A gap is at most one part in GROWTH of the run so far, so that even a short run's film moves."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,10 @@ class Budget:
     def gap(self, rows: int, batch: int, done: int) -> int:
         """The fewest steps after an evaluation that came `done` steps into the run.
 
-        A forward pass costs about half a training step. The first gaps double, as learning is quickest then.
+        A forward pass costs about half a training step.
         """
         steady = ceil((rows / (2 * batch) + 0.5) / SHARE)
-        return 0 if self.rows <= self.affordable else min(steady, max(FIRST_GAP, done))
+        return 0 if self.rows <= self.affordable else min(steady, max(FIRST_GAP, done // GROWTH))
 
 
 def plan(population: int, held: int, stored: int, work: int, asked: int | None, explicit: bool) -> Budget:
@@ -47,7 +49,8 @@ def plan(population: int, held: int, stored: int, work: int, asked: int | None, 
     else:
         affordable = int(CHEAP // work)
         rows = max(min(affordable, 1024), 256 if work < 1e9 else 32)
-    fitting = max(FEWEST_ROWS, int(min(HELD_BYTES / max(1, held), OUTPUT_BYTES / max(1, stored))))
+    fewest = FEWEST_PICTURES if stored <= PICTURE_BYTES and held <= 1e6 else FEWEST_ROWS
+    fitting = max(fewest, int(min(HELD_BYTES / max(1, held), OUTPUT_BYTES / max(1, stored))))
     return Budget(min(asked or min(rows, fitting), population), affordable)
 
 

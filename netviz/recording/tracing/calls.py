@@ -40,6 +40,7 @@ class Call:
     origins: dict[int, tuple["Call", int] | None] = field(default_factory=dict)
     """By position, the tensors that are not inputs: another call's nth output, or computed in secret."""
     outputs: list["weakref.ref[Tensor]"] = field(default_factory=list)
+    output_shape: tuple[int, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -147,6 +148,7 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             _install()
     for call in filter(None, calls):
         call.outputs = [weakref.ref(tensor) for tensor in tensors_in(result)]
+        call.output_shape = tuple(result.shape) if isinstance(result, Tensor) and not result.is_nested else ()
     for after in afterwards:
         with suppress(Exception):
             uncompiled(after)

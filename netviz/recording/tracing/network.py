@@ -138,6 +138,7 @@ def _traced(
             tracer.graph.vertices[source].results.append(activation)
 
     nodes, edges = tracer.graph.finish()
+    nodes = tracer.count_calls(nodes)
     unseen = _unseen(weights, nodes)
     hidden = {weight.name for weight in unseen if _is_at_work(weight)}
     rest = [replace(node, used=bool(hidden & {*node.parameters.values()})) for node in declared(unseen)]

@@ -45,7 +45,7 @@ class Tracer(TorchFunctionMode):
         self._weights = weights
         self._computed = [weight for weight in weights if weight.attribute in vars(weight.module)]
         self._layers: dict[object, int] = {}
-        self._repeats: Counter[object] = Counter()
+        self._repeats: Counter[tuple[str, ...]] = Counter()
 
     def replay(self, call: Call, origins: dict[int, Flow]) -> list[Flow]:
         """Run the call and return the flow of each output. `origins` holds the inputs that are not new."""
@@ -62,6 +62,12 @@ class Tracer(TorchFunctionMode):
         with self:
             result = call.module(*args, **kwargs)
         return [self._flow(tensor) for tensor in tensors_in(result)]
+
+    def count_calls(self, nodes: list[Node]) -> list[Node]:
+        calls = {key[:2]: count for key, count in self._repeats.items()}
+        return [
+            replace(node, calls=calls.get((node.name, *node.parameters.values())[:2], 1)) for node in nodes
+        ]
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

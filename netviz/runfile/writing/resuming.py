@@ -1,6 +1,6 @@
 """What a resumed run takes over from the run that it continues."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from netviz.errors import NetvizError
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
 from netviz.runfile.series import (
+    FEATURES,
     GRADIENTS,
     INPUTS,
     OUTPUTS,
@@ -17,6 +18,7 @@ from netviz.runfile.series import (
     STEPS,
     TARGETS,
     VALUES,
+    Series,
     StepAxis,
     metric_tables,
 )
@@ -51,7 +53,9 @@ def passes_near(run: Run, step: int, values: Array) -> bool:
 
 def has_probe(run: Run, tables: Rows) -> bool:
     """Whether the run was evaluated on the same examples, given the new probe's tables."""
-    pairs = [(s, run.tables[s.name], rows) for s, rows in tables.items() if s.name in run.tables]
+    pairs = [
+        (s, run.tables[s.name], rows) for s, rows in tables.items() if s.name in run.tables and s != FEATURES
+    ]
     return (
         run.probe is not None
         and OUTPUTS in tables
@@ -66,7 +70,7 @@ def has_probe(run: Run, tables: Rows) -> bool:
     )
 
 
-def rows_before(run: Run, axis: StepAxis, step: float) -> Iterator[Record]:
+def rows_before(run: Run, axis: StepAxis, step: float, without: Container[Series] = ()) -> Iterator[Record]:
     """All that lies along an axis before `step`, a row at a time."""
     members = [series for series in run.header.series if series.axis == axis and series.name in run.tables]
     steps = run.tables[axis.name].read()
@@ -75,7 +79,12 @@ def rows_before(run: Run, axis: StepAxis, step: float) -> Iterator[Record]:
         if axis == STEPS:
             tables[SNAPSHOTS] = np.array([[run.values[row], run.gradients[row]]])
         yield Record(
-            tables | {s: run.tables[s.name][row][None] for s in members if s not in (VALUES, GRADIENTS)}
+            tables
+            | {
+                s: run.tables[s.name][row][None]
+                for s in members
+                if s not in (VALUES, GRADIENTS) and s not in without
+            }
         )
 
 

@@ -34,7 +34,16 @@ def thinned(header: Header, tables: Mapping[str, Table]) -> dict[str, Table]:
         if series.axis and series.axis.budget and series.name in tables:
             members.setdefault(series.axis, [series.axis.name]).append(series.name)
     steps = {axis: tables[axis.name].read() for axis in members}
-    most = {axis: most_rows(axis, sum(tables[n].row_bytes for n in names)) for axis, names in members.items()}
+    sizes = {axis: sum(tables[name].row_bytes for name in names) for axis, names in members.items()}
+    most = {axis: most_rows(axis, sizes[axis]) for axis in members}
+    # Logged axes share one budget, and the small ones leave what they do not need to the others.
+    logged = sorted(
+        (axis for axis in members if axis.logged), key=lambda axis: sizes[axis] * len(steps[axis])
+    )
+    spent = 0
+    for done, axis in enumerate(logged):
+        most[axis] = max(2, ((axis.budget or 0) - spent) // (len(logged) - done) // sizes[axis])
+        spent += min(most[axis], len(steps[axis])) * sizes[axis]
     rows = {axis: spread(len(steps[axis]), most[axis]) for axis in members}
     if PROBE_STEPS in steps and len(rows[STEPS]) < len(steps[STEPS]):
         # Each evaluation keeps its snapshot, and leaves room for the snapshots between them.

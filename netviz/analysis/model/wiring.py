@@ -5,8 +5,8 @@ from math import prod
 
 import numpy as np
 
-from netviz.analysis.columns import LayerColumns
-from netviz.analysis.weights import WeightSurvey
+from netviz.analysis.model.columns import LayerColumns
+from netviz.analysis.model.weights import WeightSurvey
 from netviz.arrays import Array, largest
 from netviz.errors import NetvizError
 from netviz.runfile.header import Edge

@@ -44,13 +44,6 @@ class WeightSurvey:
         values = self._values[:, index.ravel()]
         return float(np.abs(values - values[0]).max(initial=0))
 
-    def is_unchanged(self, position: int) -> bool:
-        """Whether the tensor at this position of a snapshot has stayed as it began, stored or not."""
-        parameter = [each for each in self._run.parameters.values() if each.start <= position][-1]
-        first = parameter.at(0)
-        same = all(np.array_equal(first, parameter.at(n)) for n in (-1, *self._snapshots.tolist()))
-        return same and not (parameter.info.kept and np.ptp(parameter.statistics["std"]))
-
     @cached_property
     def _gradients(self) -> Array:
         rows = [self._run.gradients[snapshot] for snapshot in self._snapshots]

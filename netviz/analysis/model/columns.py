@@ -8,6 +8,7 @@ from netviz.runfile.header import Edge, Header
 from netviz.runfile.layers import counted_layers, is_chosen, layer_titles, no_match
 from netviz.runfile.run import Run
 
+USUAL_COLUMNS = 6
 STACK = 3
 """The most parallel layers in one column."""
 
@@ -118,3 +119,23 @@ def widths(run: Run) -> list[int] | None:
         layer.parameters["weight"].info.shape[:: -1 if layer.node.transposed else 1] for layer in layers
     ]
     return [shapes[0][1], *(shape[0] for shape in shapes)]
+
+
+def fits(run: Run, patterns: Sequence[str] | None = None, columns: int = USUAL_COLUMNS) -> bool:
+    """Whether dots and lines can show all its layers, or all that match, on a slide."""
+    shown = choose_layers(run.header, columns, patterns)
+    nodes = [run.header.nodes[n] for column in shown.columns for n in column]
+    wanted = [
+        layer.node
+        for layer in run.layers
+        if layer.node.used and (patterns is None or is_chosen(layer.name, layer.title, patterns))
+    ]
+    whole = set(counted_layers(wanted)) <= set(counted_layers(nodes))
+    whole = whole and all(node.calls <= columns for node in wanted)  # a long loop is traced only in part
+    return whole and all(node.kind in ("dense", "conv", "norm") or not node.parameters for node in nodes)
+
+
+def is_small(run: Run) -> bool:
+    """Its weights are all recorded, and dots and lines tell how it learns."""
+    mixed = any(edge.offset is None for edge in run.header.edges)
+    return fits(run) and not mixed and not any(info.kept for info in run.header.parameters)

@@ -1,0 +1,1 @@
+"""What a picture shows of the model itself: its layers, units, blocks and movement."""

@@ -1,0 +1,101 @@
+"""A model as the map sees it: a cell for each layer, with norm layers folded in, and what joins them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from netviz.runfile.layers import is_chosen, no_match
+from netviz.runfile.run import Layer, Parameter, Run
+
+
+@dataclass(eq=False)
+class MapCell:
+    """A layer, or one of the matrices of a layer that has several, such as an attention or an LSTM."""
+
+    number: int
+    """Its place in the order in which the data flows."""
+    name: str
+    title: str
+    layer: Layer
+    weights: list[Parameter]
+    others: list[Parameter]
+    """Its biases, and the parameters of the norm layers beside it."""
+    parents: set["MapCell"] = field(default_factory=set)
+    reach: set["MapCell"] = field(default_factory=set)
+    """Itself and all that its result depends on."""
+    depth: int = 0
+
+
+@dataclass(frozen=True)
+class Join:
+    """Something is added to the result of `target`."""
+
+    target: MapCell
+    sources: set[MapCell]
+    """None of them if it is the model's input."""
+    branch: set[MapCell]
+    """The cells that the added value goes around."""
+    on_shortcut: set[MapCell]
+    """Those that only the added value goes through."""
+
+
+class CellGraph:
+    """The cells of a run's layers, or of those that match `patterns`."""
+
+    def __init__(self, run: Run, patterns: Sequence[str] | None = None) -> None:
+        self.cells: list[MapCell] = []
+        self.joins: list[Join] = []
+        layers = [
+            layer for layer in run.layers if patterns is None or is_chosen(layer.name, layer.title, patterns)
+        ]
+        if not layers:
+            raise no_match(patterns or (), (layer.name for layer in run.layers))
+        shown = {id(layer) for layer in layers if layer.kind != "norm"} or set(map(id, layers))
+        arriving = defaultdict(list)
+        for edge in run.header.edges:
+            arriving[edge.target].append(edge)
+        made: dict[tuple[str, ...], MapCell] = {}
+        ends: list[set[MapCell]] = []  # for each node, the cells whose results it passes on
+        for position, layer in enumerate(run.nodes):
+            fed = [ends[edge.source] for edge in arriving[position] if edge.kind == "feeds"]
+            added = [ends[edge.source] for edge in arriving[position] if edge.kind == "skip"]
+            if layer.kind == "sum" and fed:
+                fed.sort(key=lambda cells: max((cell.depth for cell in cells), default=-1))
+                fed, added = fed[-1:], fed[:-1]
+            end, key = set[MapCell]().union(*fed), (layer.name, *layer.node.parameters.values())
+            if id(layer) in shown:
+                end = {made.get(key) or made.setdefault(key, self._add(layer, end))}
+            elif layer.kind == "norm" and (neighbour := _last(end) or _last(set(self.cells[-1:]))):
+                neighbour.others += [
+                    p for p in layer.parameters.values() if not any(p is q for q in neighbour.others)
+                ]
+            if target := _last(end):
+                for sources in added:
+                    self._join(target, sources)
+            ends.append(end)
+
+    def _add(self, layer: Layer, parents: set[MapCell]) -> MapCell:
+        """Returns its last cell."""
+        matrices = {role: p for role, p in layer.parameters.items() if len(p.info.shape) > 1}
+        rest = [p for role, p in layer.parameters.items() if role not in matrices]
+        groups = {"": list(matrices.values()) or rest[:1]}
+        if len(matrices) > 1:
+            groups = {role.replace("weight", "").strip("_.") or role: [p] for role, p in matrices.items()}
+        for role, weights in groups.items():
+            name, title = (".".join(filter(None, [text, role])) for text in (layer.name, layer.title))
+            cell = MapCell(len(self.cells), name, title, layer, weights, rest[:], parents)
+            cell.reach = {cell}.union(*(parent.reach for parent in parents))
+            cell.depth = 1 + max((parent.depth for parent in parents), default=-1)
+            self.cells.append(cell)
+            parents = {cell}
+        return self.cells[-1]
+
+    def _join(self, target: MapCell, sources: set[MapCell]) -> None:
+        behind = set[MapCell]().union(*(source.reach for source in sources))
+        if target not in behind:  # as it is when a layer in a loop meets its own earlier result
+            self.joins.append(Join(target, sources, target.reach - behind, behind - target.reach))
+            target.reach = target.reach | behind
+
+
+def _last(cells: set[MapCell]) -> MapCell | None:
+    return max(cells, key=lambda cell: (cell.depth, cell.number), default=None)

@@ -1,0 +1,93 @@
+"""How far each layer has moved against its own size, or how large its gradient is, at every snapshot."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from netviz.analysis.model.graph import MapCell
+from netviz.arrays import Array
+from netviz.runfile.run import Parameter, Run
+from netviz.runfile.series import DISTANCES
+from netviz.runfile.table import Table
+
+NEARLY_ZERO = 0.01
+"""Weights this much smaller than the model's usual ones have no size of their own to be measured against."""
+
+
+@dataclass(frozen=True)
+class Movement:
+    """One number for each snapshot and cell."""
+
+    steps: Array
+    values: Array
+    frozen: Array
+    """Where a cell has neither moved nor had a gradient."""
+    from_zero: Array
+    """(cells,) those that began at zero, and are measured against the model's usual weights."""
+    estimated: bool
+    """Some cells are measured on the part that was stored."""
+
+
+def movement(run: Run, cells: list[MapCell], *, gradients: bool = False) -> Movement:
+    """‖W − W₀‖ / ‖W₀‖ of each cell's weights, or else the root mean square of their gradient."""
+    parameters = list(run.parameters.values())
+    sizes = np.array([prod(parameter.info.shape) for parameter in parameters], float)
+    with np.errstate(all="ignore"):  # a diverged run has infinite weights
+        moved, exact = _squared_distances(run, parameters)
+        start = _squares(run, run.values.select([0]))[0]
+        for p in filter(_in_part, parameters):
+            start[p.position] = sizes[p.position] * (
+                p.statistics["mean"][0] ** 2 + p.statistics["std"][0] ** 2
+            )
+        learnt = np.transpose([parameter.has_gradient for parameter in parameters])
+        changed = np.asarray(moved.any(axis=0) | learnt.any(axis=0))
+        # Where only a layer's biases or norms are trained, those stand for it.
+        members = [
+            [p.position for p in cell.weights if changed[p.position]]
+            or [p.position for p in cell.others if changed[p.position]]
+            or [p.position for p in cell.weights]
+            for cell in cells
+        ]
+
+        def pooled(values: Array) -> Array:
+            return np.stack([values[..., own].sum(axis=-1) for own in members], axis=-1)
+
+        scale = np.sqrt(pooled(start) / pooled(sizes))
+        usual = np.median(scale[scale > 0]) if (scale > 0).any() else 1.0
+        from_zero = scale < NEARLY_ZERO * usual
+        if gradients:
+            squares = _squares(run, run.gradients)
+            for p in filter(_in_part, parameters):
+                squares[:, p.position] = p.statistics["gradient_norm"] ** 2
+            values = np.sqrt(pooled(np.where(learnt, squares, 0)) / pooled(sizes))
+        else:
+            values = np.sqrt(pooled(moved) / pooled(sizes)) / np.where(from_zero, usual, scale)
+    frozen = (pooled(moved) == 0) & ~np.logical_or.accumulate(pooled(learnt) > 0)
+    frozen[0] = frozen[1] if len(frozen) > 1 else False  # nothing has moved yet at the start
+    estimated = not gradients and any(changed[n] and not exact[n] for own in members for n in own)
+    return Movement(run.steps, values, frozen, from_zero & (not gradients) & ~frozen[-1], estimated)
+
+
+def _in_part(parameter: Parameter) -> bool:
+    return parameter.info.kept is not None
+
+
+def _squared_distances(run: Run, parameters: list[Parameter]) -> tuple[Array, Array]:
+    """(snapshots, parameters), and for each parameter whether that is of the whole tensor."""
+    moved, exact = _squares(run, run.values, run.values[0]), np.array([not _in_part(p) for p in parameters])
+    for p in filter(_in_part, parameters) if DISTANCES.name in run.tables else ():
+        measured = run.tables[DISTANCES.name].whole[:, p.partial_position].astype(float)
+        if measured[0] == 0 and not (np.isnan(measured) & np.isfinite(p.statistics["std"])).any():
+            moved[:, p.position], exact[p.position] = measured**2, True
+    return moved, exact
+
+
+def _squares(run: Run, table: Table, origin: Array | float = 0) -> Array:
+    """(rows, parameters) sums of squares, scaled up from the stored part to the whole tensor."""
+    starts = [parameter.start for parameter in run.parameters.values()]
+    shares = [info.stored_size / prod(info.shape) for info in run.header.parameters]
+    sums = [
+        np.add.reduceat(np.square(block - origin, dtype=float), starts, axis=1) for block in table.blocks()
+    ]
+    return np.asarray(np.concatenate(sums) / shares)

@@ -1,0 +1,60 @@
+"""What kind of thing a model's outputs are, as far as the recorded shapes and values show."""
+
+import numpy as np
+
+from netviz.arrays import Array
+from netviz.images import as_images, channels_last, image_shape
+from netviz.runfile.run import ProbeRecord
+
+FEWEST_IN_SEQUENCE = 6
+
+
+def output_image_shape(probe: ProbeRecord) -> tuple[int, ...] | None:
+    """The shape that makes one example's outputs an image or a map of classes."""
+    shape, (size,) = probe.info.output_shape, probe.outputs.row_shape[1:]
+    if probe.info.kind not in ("values", "labels", "bits"):
+        return None
+    if shape and len(shape) == 3:
+        return shape if image_shape(shape) else None
+    if probe.info.kind == "labels":
+        return shape if shape and image_shape(shape) else None
+    if probe.inputs and probe.images is not None and probe.images[0].size == size:
+        images = probe.images
+        return (
+            probe.inputs.row_shape
+            if len(probe.inputs.row_shape) == 3
+            else (images.shape[3], *images.shape[1:3])
+        )
+    # Where the layout does not tell, the targets or the last outputs must look like images.
+    known = probe.outputs[-1] if probe.targets is None else probe.targets
+    found = as_images(known.reshape(-1, *shape or (size,)).astype(np.float32))
+    if found is None:
+        return (1, 28, 28) if size == 784 and probe.targets is None else None
+    return found.shape[3], *found.shape[1:3]
+
+
+def as_output_images(rows: Array, shape: tuple[int, ...]) -> Array:
+    return channels_last(rows.reshape(-1, *shape))
+
+
+def is_horizon(probe: ProbeRecord) -> bool:
+    """Whether each example's targets are a stretch of one or more series."""
+    assert probe.targets is not None
+    shape = probe.info.output_shape or probe.targets.shape[1:]
+    series = probe.targets.reshape(len(probe.targets), shape[0], -1)
+    return shape[0] >= FEWEST_IN_SEQUENCE and _runs_on(np.moveaxis(series, 1, 0))
+
+
+def is_series(probe: ProbeRecord) -> bool:
+    """Whether the examples are windows that follow each other along one series."""
+    assert probe.targets is not None
+    if probe.inputs is None or probe.inputs.row_shape[0] < FEWEST_IN_SEQUENCE or len(probe.targets) < 16:
+        return False
+    return _runs_on(probe.targets[:, :1]) and _runs_on(np.moveaxis(probe.inputs.read(), 1, 0))
+
+
+def _runs_on(series: Array) -> bool:
+    """Neighbours along the first axis are much more alike than any two values."""
+    series = series.astype(float)
+    with np.errstate(all="ignore"):
+        return bool(np.mean(np.diff(series, axis=0) ** 2) < np.mean(series.var(axis=0)))

@@ -1,0 +1,1 @@
+"""The whole model in one picture: the `map` and `depth` panels."""

@@ -1,0 +1,86 @@
+"""The names on a map: of rows, of blocks and of single cells, as many as there is room for."""
+
+from itertools import groupby
+
+from netviz.analysis.model.blocks import Block, short_roles
+from netviz.analysis.model.graph import MapCell
+from netviz.drawing.canvas import Canvas, short_name
+from netviz.drawing.map.places import LINE, Band, MapPlaces
+from netviz.drawing.map.rows import pieces
+
+LEADING, MOST_LINES = 15, 3
+NARROW = 40
+"""A name may reach over its neighbours in narrower columns than this, and those then go without."""
+
+
+def draw_names(canvas: Canvas, places: MapPlaces) -> None:
+    lists = short_roles(block.path[:-1] for band in places.bands for block in band.sections if block.path[1:])
+    for band in places.bands:
+        for section, (x, width) in band.gutters.items():
+            for row, name in section.names().items():
+                if row or band.pitch >= 26:
+                    y = band.y + row * band.pitch if row else band.y - 11
+                    canvas.text(x, y, short_name(canvas, name, width - 10), align="right")
+        _name_singles(canvas, places, band)
+        if band.headroom and band.sections:
+            _name_blocks(canvas, places, band, lists)
+
+
+def _name_singles(canvas: Canvas, places: MapPlaces, band: Band) -> None:
+    taken: dict[int, float] = {}
+    for column, (left, right) in zip(band.columns, band.spans, strict=True):
+        ceiling = band.rect.top - band.headroom
+        cells: list[MapCell] = column if isinstance(column, list) else []
+        for cell in sorted(cells, key=lambda cell: places.cells[cell].y):
+            rect, narrow = places.cells[cell], right - left < NARROW
+            room, ceiling = min(MOST_LINES, int((rect.top - ceiling) // LEADING)), rect.bottom
+            if not room or (narrow and band.sections):
+                continue
+            name = places.names[cell]
+            lines = [name] if narrow else _broken(canvas, places, name, right - left - 2, room)
+            half, lane = max(map(places.measure, lines)) / 2, round(rect.y / 8)
+            inside = band.rect.left - 20 < rect.x - half and rect.x + half < band.rect.right + 20
+            if inside and rect.x - half >= taken.get(lane, 0):
+                taken[lane] = rect.x + half + (16 if narrow else 0)
+                for n, line in enumerate(reversed(lines)):
+                    canvas.text(rect.x, rect.top - 9 - n * LEADING, line, align="center")
+
+
+def _broken(canvas: Canvas, places: MapPlaces, name: str, width: float, most: int) -> list[str]:
+    lines = [""]
+    for piece in pieces(name):
+        if lines[-1] and places.measure(lines[-1] + piece) > width:
+            lines.append("")
+        lines[-1] += piece
+    if len(lines) > most:
+        lines = [*lines[: most - 1], lines[most - 1].rstrip("._") + "…"]
+    return [canvas.fit([line], width) for line in lines]
+
+
+def _name_blocks(canvas: Canvas, places: MapPlaces, band: Band, lists: dict[tuple[str, ...], str]) -> None:
+    """Each by its own name if they all fit, and else each list of blocks by its name and their numbers."""
+    blocks = [(c, span) for c, span in zip(band.columns, band.spans, strict=True) if isinstance(c, Block)]
+    groups = [([".".join(b.path[-2:]) if b.path[-1].isdecimal() else b.path[-1]], span) for b, span in blocks]
+    repeated = len({names[0] for names, _ in groups}) < len(groups)
+    if repeated or any(places.measure(names[0]) > right - left - 5 for names, (left, right) in groups):
+        groups = []
+        for parent, members in groupby(blocks, lambda pair: pair[0].path[:-1] or pair[0].path):
+            own = list(members)
+            first, last = own[0][0].path[-1], own[-1][0].path[-1]
+            name = lists.get(parent, "") if own[0][0].path[1:] else first
+            span = first if len(own) == 1 else f"{first}–{last}"
+            wordings = (
+                [name] if name == span or (len(own) <= 2 and first.isdecimal()) else [f"{name} {span}", name]
+            )
+            groups.append((wordings, (own[0][1][0], own[-1][1][1])))
+    y = band.y - band.pitch * (max(len(section.above) for section in band.sections.values()) + 0.5) - LINE / 2
+    for wordings, (left, right) in groups:
+        if right - left >= 30:
+            name = next((w for w in wordings if places.measure(w) <= right - left - 4), wordings[-1])
+            canvas.text(
+                (left + right) / 2,
+                y,
+                short_name(canvas, name, right - left - 4),
+                colour=canvas.theme.text,
+                align="center",
+            )

@@ -1,0 +1,219 @@
+"""The panels of the whole model: where it has changed, as a map and as layers over time."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+from matplotlib.text import Text
+
+from netviz.analysis.model.blocks import ModelStructure
+from netviz.analysis.model.graph import CellGraph, MapCell
+from netviz.analysis.model.movement import Movement, movement
+from netviz.arrays import Array, latest, spread
+from netviz.drawing.artists.cells import Cells
+from netviz.drawing.artists.shapes import tiles
+from netviz.drawing.canvas import NORMAL, SMALL, Canvas, short_name
+from netviz.drawing.geometry import Rect
+from netviz.drawing.map.names import draw_names
+from netviz.drawing.map.places import ARCS, LINE, MapPlaces, row_count
+from netviz.drawing.map.rows import layer_names, parts
+from netviz.drawing.map.scale import FROZEN, MovementScale, shade_colours
+from netviz.drawing.map.wires import Wires
+from netviz.drawing.panels.heading import heading
+from netviz.drawing.panels.views import CELL_HEADING, name_views
+from netviz.drawing.plot import FOOT, Axis
+from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.theme import contrast, mix, rgba
+from netviz.runfile.run import Run
+from netviz.wording.curves import step_name
+from netviz.words import tr
+
+KEY = 26
+"""The height of the line of small print, with the colour bar."""
+SNOWFLAKE = "❄"
+
+
+@lru_cache(maxsize=4)  # map and depth often stand together, and reports draw a run several times
+def _analysed(run: Run, layers: tuple[str, ...] | None, gradients: bool) -> tuple[ModelStructure, Movement]:
+    graph = CellGraph(run, layers)
+    return ModelStructure(graph), movement(run, graph.cells, gradients=gradients)
+
+
+class _MovementPanel(Panel):
+    """A panel of each run's layers, all on one scale."""
+
+    names_runs = True
+
+    def __init__(self, spec: SceneSpec) -> None:
+        self.spec, self.gradients = spec, spec.options.edges == "gradients"
+        analysed = [_analysed(run, spec.options.layers, self.gradients) for run in spec.runs]
+        self.structures, self.movements = [s for s, _ in analysed], [m for _, m in analysed]
+        self.scale = MovementScale(self.movements, gradients=self.gradients)
+
+    def frame(self, canvas: Canvas, rect: Rect, title: str) -> list[Rect]:
+        """Draw the title and the key. Returns the room for each view."""
+        _, body = heading(canvas, rect, title, [])
+        key = body.inset(top=body.height - KEY + 8)
+        room = self.scale.draw_bar(canvas, key) - key.left - 16
+        notes = self._notes()
+        wordings = [" · ".join(notes[first:]) for first in range(len(notes))]
+        canvas.text(key.left, key.y, next((text for text in wordings if canvas.measure(text) <= room), ""))
+        body, count = body.inset(top=-6, bottom=KEY), len(self.spec.views)
+        if count == 1:
+            return [body]
+        across = 2 if count > 3 or body.width > 2.4 * body.height else 1
+        rows = body.rows([1] * -(-count // across), 4)
+        cells = [cell.inset(top=CELL_HEADING) for row in rows for cell in row.columns([1] * across, 24)][
+            :count
+        ]
+        name_views(canvas, cells, self.spec)
+        return cells
+
+    def _notes(self) -> list[str]:
+        """The last are kept longest where room is short."""
+        notes = [tr("root mean square") if self.gradients else tr("against its size at the start")]
+        notes += [tr("in part estimated")] if any(m.estimated for m in self.movements) else []
+        notes += (
+            [tr("* began at 0")]
+            if any(m.from_zero.any() for m in self.movements) and isinstance(self, MapPanel)
+            else []
+        )
+        if any(m.frozen.any() for m in self.movements):
+            notes.append(tr("grey = frozen"))
+        return [*notes, tr("log scale")] if self.scale.axis.log else notes
+
+
+class MapPanel(_MovementPanel):
+    """Every layer as a cell: repeated blocks are columns, their roles are rows, and the data runs across."""
+
+    share, least = 1.7, (360, 170)
+
+    def __init__(self, spec: SceneSpec) -> None:
+        super().__init__(spec)
+        if len(spec.views) == 1:
+            columns = self.structures[0].columns
+            bands = -(-sum(map(parts, columns)) // 14)
+            self.width = 120 + sum(78 if isinstance(c, list) else 56 * parts(c) for c in columns)
+            self.height = 34 + KEY + bands * (LINE + ARCS + 52 * row_count(columns))
+
+    def build(self, canvas: Canvas, rect: Rect) -> None:
+        title = tr("Each layer's gradient") if self.gradients else tr("How far each layer has moved")
+        self.maps = [
+            ModelMap(canvas, cell, self.structures[number], self.movements[number], self.scale)
+            for (number, _), cell in zip(self.spec.views, self.frame(canvas, rect, title), strict=True)
+        ]
+
+    def show(self, t: float) -> None:
+        for (_, step), drawn in zip(self.spec.views, self.maps, strict=True):
+            drawn.show(self.spec.clock.step(t) if step is None else step)
+
+
+class ModelMap:
+    """One run's cells, with their wires, names and numbers."""
+
+    def __init__(
+        self, canvas: Canvas, rect: Rect, structure: ModelStructure, moved: Movement, scale: MovementScale
+    ) -> None:
+        theme, self._moved, self._scale = canvas.theme, moved, scale
+        self.places = places = MapPlaces(canvas, rect, structure)
+        rects = [places.cells[cell] for cell in structure.cells]
+        self.tiles = canvas.add(tiles(rects, theme.background), changing=True)
+        Wires(canvas, places, structure.links)
+        draw_names(canvas, places)
+        self._colours = shade_colours(theme)
+        canvas.ink(theme.broken if not np.isfinite(moved.values).all() else None)
+        self._inks = [
+            max(theme.text, theme.background, key=lambda ink: contrast(ink, tuple(c[:3] / 255)))
+            for c in self._colours
+        ]
+        self._inks[FROZEN] = theme.muted
+        width, height = min(r.width for r in rects), min(r.height for r in rects)
+        size = NORMAL if width > 56 and height > 30 else SMALL
+        self._suffixes = ["*" if zero else "" for zero in moved.from_zero]
+        texts = {
+            scale.text(value) + suffix
+            for row in moved.values[spread(len(moved.steps), 6)].tolist()
+            for value, suffix in zip(row[:300], self._suffixes, strict=False)
+        }
+        numbered = height >= 15 and all(
+            canvas.measure(text, size) <= width + 1 for text in {re.sub(r"\d", "0", text) for text in texts}
+        )
+        self._labels = [
+            canvas.text(r.x, r.y, "", size, align="center", changing=True) for r in rects if numbered
+        ]
+        self._repeats: list[tuple[int, Text]] = []
+        self._mark_repeats(canvas, structure.cells)
+        self._shown = -1
+
+    def _mark_repeats(self, canvas: Canvas, cells: list[MapCell]) -> None:
+        """A layer that is used several times says so under its number."""
+        for cell, label in zip(cells, self._labels, strict=False):
+            rect, calls = self.places.cells[cell], cell.layer.node.calls
+            if calls > 1 and rect.height >= 32:
+                label.set_y(label.get_position()[1] - 7.5)
+                self._repeats.append(
+                    (cell.number, canvas.text(rect.x, rect.y + 8, f"×{calls}", align="center", changing=True))
+                )
+
+    def show(self, step: int) -> None:
+        snapshot = max(0, latest(self._moved.steps, step))
+        if snapshot == self._shown:
+            return
+        self._shown, values = snapshot, self._moved.values[snapshot]
+        shades = self._scale.shades(values, self._moved.frozen[snapshot])
+        self.tiles.colours = self._colours[shades]
+        for label, value, shade, suffix in zip(
+            self._labels, values.tolist(), shades.tolist(), self._suffixes, strict=False
+        ):
+            label.set_text(SNOWFLAKE if shade == FROZEN else self._scale.text(value) + suffix)
+            label.set_color(self._inks[shade])
+        for number, label in self._repeats:
+            label.set_color(self._inks[shades[number]])
+
+
+class DepthPanel(_MovementPanel):
+    """A row for each layer, from the input at the top, over the steps."""
+
+    share, least = 1.4, (240, 170)
+
+    def build(self, canvas: Canvas, rect: Rect) -> None:
+        title = tr("Gradient by depth") if self.gradients else tr("Movement by depth")
+        cells = self.frame(canvas, rect, title)
+        self._grids = [
+            self._grid(canvas, cell, number) for (number, _), cell in zip(self.spec.views, cells, strict=True)
+        ]
+
+    def _grid(self, canvas: Canvas, rect: Rect, number: int) -> tuple[Cells, Array, Array, Array]:
+        """Its cells, the step of each column, and the colours once the film has reached them and before."""
+        layers, moved, clock = layer_names(self.structures[number]), self.movements[number], self.spec.clock
+        gutter = min(rect.width / 4, max(canvas.measure(layers[n]) for n in spread(len(layers), 30)) + 8)
+        area = rect.inset(left=max(gutter, 44), top=4, bottom=FOOT - 4)
+        steps = np.linspace(clock.first, clock.last, max(2, int(area.width / 2)))
+        snapshots = (moved.steps.searchsorted(steps, side="right") - 1).clip(0)
+        shades = self.scale.shades(moved.values[snapshots], moved.frozen[snapshots]).T
+        # Of more layers than pixels, each row shows the one that has moved most, or is broken.
+        rows = np.array_split(np.where(shades == FROZEN, -1, shades), min(len(layers), int(area.height)))
+        shades = np.array([part.max(axis=0) for part in rows])
+        colours = shade_colours(canvas.theme)[np.where(shades < 0, FROZEN, shades)]
+        colours[:, steps > max(moved.steps[-1], 1)] = rgba(canvas.theme.background)
+        cells = canvas.add(Cells(area, shades.shape, canvas.theme.background), changing=True)
+        firsts = [n for n, name in enumerate(layers) if n == 0 or name != layers[n - 1]]
+        above = -np.inf
+        for n in firsts:
+            y = min(max(area.top + (n + 0.5) * area.height / len(layers), area.top + 6), area.bottom - 6)
+            if y >= above + 17 and (n == firsts[-1] or y <= area.bottom - 23):
+                above = y
+                canvas.text(
+                    area.left - 6, y, short_name(canvas, layers[n], area.left - rect.left), align="right"
+                )
+        axis = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)
+        for value, text in axis.ticks(int(np.clip(area.width // 70 + 1, 2, 7))).items():
+            canvas.text(
+                area.left + float(axis.share(value)) * area.width, area.bottom + 12, text, align="center"
+            )
+        canvas.text(rect.left, area.bottom + 12, step_name(self.spec.runs))
+        return cells, steps, colours, mix(canvas.theme.background, colours, 0.2)
+
+    def show(self, t: float) -> None:
+        for (_, step), (cells, steps, reached, ahead) in zip(self.spec.views, self._grids, strict=True):
+            cells.colours = np.where((steps <= (t if step is None else step))[:, None], reached, ahead)

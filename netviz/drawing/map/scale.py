@@ -1,0 +1,81 @@
+"""The one colour scale of the map and of depth, fixed for the whole film."""
+
+from collections.abc import Sequence
+from math import ceil, floor, log10
+
+import numpy as np
+
+from netviz.analysis.model.movement import Movement
+from netviz.arrays import Array
+from netviz.drawing.artists.cells import Cells
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.plot import Axis
+from netviz.drawing.theme import Theme, mix, rgba
+from netviz.wording.numbers import format_tick, format_value, round_up, tidy
+
+SHADES = 48
+FROZEN, BROKEN = SHADES, SHADES + 1
+UNEVEN, BLOW_UP = 5, 1e3
+"""The scale is logarithmic if one layer moves so many times the usual one, and ignores a blow-up."""
+
+
+class MovementScale:
+    """From a layer's movement or gradient to a shade."""
+
+    def __init__(self, movements: Sequence[Movement], *, gradients: bool) -> None:
+        self._gradients = gradients
+        sane = [np.where(m.values < BLOW_UP, m.values, 0) for m in movements]
+        peaks = np.concatenate([values.max(axis=0) for values in sane])
+        peaks = peaks[peaks > 1e-30] if (peaks > 1e-30).any() else np.ones(1)
+        self.axis = Axis(0, round_up(peaks.max()))
+        if gradients or peaks.max() > UNEVEN * np.median(peaks):
+            positive = np.concatenate([values[values > 1e-30] for values in sane] + [peaks])
+            low = np.quantile(positive, 0.02) if gradients else np.quantile(peaks, 0.1) / 3
+            high = 10.0 ** ceil(log10(peaks.max())) if gradients else round_up(peaks.max())
+            low = max(low, high / (1e8 if gradients else 1e3))
+            self.axis = Axis(min(10.0 ** floor(log10(low)), high / 10), high, log=True)
+
+    def shades(self, values: Array, frozen: Array) -> Array:
+        shades = np.rint(self.axis.share(np.nan_to_num(values)) * (SHADES - 1)).astype(int)
+        return np.where(np.isfinite(values), np.where(frozen, FROZEN, shades), BROKEN)
+
+    def text(self, value: float) -> str:
+        if not np.isfinite(value):
+            return format_value(value)
+        if value == 0:
+            return "0"
+        if self._gradients or value >= 999.5:
+            return tidy(f"{value:.0e}")
+        if value >= 0.995:
+            return f"{value:.1f}×" if value < 9.95 else f"{value:.0f}×"
+        if value >= 0.00095:
+            return f"{value:.0%}" if value >= 0.0995 else f"{value:.1%}"
+        return f"{value:.2%}"[1:] if value >= 0.00005 else "≈0"
+
+    def draw_bar(self, canvas: Canvas, rect: Rect) -> float:
+        """At the right of a line of small print. Returns where it begins."""
+        ends = [self._end(value) for value in (self.axis.low, self.axis.high)]
+        length = min(150, rect.width / 4)
+        right = rect.right - canvas.measure(ends[1]) - 7
+        bar = Cells(Rect(right - length, rect.y - 6, right, rect.y + 6), (1, SHADES), canvas.theme.background)
+        canvas.ramps["movement"] = bar.colours = shade_colours(canvas.theme)[:SHADES]
+        bar.colours = bar.colours[None]
+        canvas.add(bar)
+        canvas.text(rect.right, rect.y, ends[1], align="right")
+        canvas.text(right - length - 7, rect.y, ends[0], align="right")
+        return right - length - 7 - canvas.measure(ends[0])
+
+    def _end(self, value: float) -> str:
+        if self._gradients or not value:
+            return format_tick(value)
+        return f"{format_tick(value)}×" if value >= 1 else f"{format_tick(100 * value)}%"
+
+
+def shade_colours(theme: Theme) -> Array:
+    """(shades, 4) bytes, away from the background as the value grows, then those of FROZEN and BROKEN."""
+    middle = mix(theme.background, theme.accuracy, 0.72)
+    shares = np.linspace(0, 1, SHADES)
+    low = mix(theme.tint(theme.accuracy, 0.14), middle, np.minimum(shares / 0.6, 1))
+    ramp = mix(low, mix(theme.accuracy, theme.text, 0.62), np.maximum(shares - 0.6, 0) / 0.4)
+    return np.concatenate([ramp, [rgba(theme.faint), rgba(theme.broken)]])

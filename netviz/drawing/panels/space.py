@@ -1,0 +1,219 @@
+"""What the network has made of its data: examples or tokens, placed as a layer sees them."""
+
+from functools import lru_cache
+
+import numpy as np
+from matplotlib.text import Text
+
+from netviz.analysis.projection import Projection, projection, require_features
+from netviz.analysis.verdict import wrong_parts
+from netviz.arrays import Array, largest, latest, nearest
+from netviz.drawing.artists.pictures import Pictures
+from netviz.drawing.canvas import NORMAL, Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.images import image_bytes
+from netviz.drawing.panels.heading import Key, heading, key_beneath
+from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.theme import mix, rgba
+from netviz.images import resized, shrunk, value_range
+from netviz.wording.mistakes import class_names
+from netviz.wording.numbers import format_percent
+from netviz.wording.tokens import token_kinds, token_text
+from netviz.words import tr
+
+# Reports draw one run several times.
+_projection = lru_cache(maxsize=4)(projection)
+
+
+class SpacePanel(Panel):
+    """Dots, of which as many as have room are drawn as their thumbnail or their token."""
+
+    share, least, tall = 1.6, (240, 200), True
+
+    def __init__(self, spec: SceneSpec) -> None:
+        [self._run], self._clock = spec.runs, spec.clock
+        require_features(self._run)
+        assert self._run.header.features
+        self._info = self._run.header.features
+        self._notes: dict[int, str] = {}
+        self._probe = None if self._info.parameter else self._run.probe
+
+    def build(self, canvas: Canvas, rect: Rect) -> None:
+        self._found = found = _projection(self._run)
+        self._canvas, self._width = canvas, rect.width
+        _, body = heading(canvas, rect, self._title(), [])
+        self._note = canvas.text(rect.left, rect.bottom - 8, "", changing=True)
+        self._classes, inks, key = self._colouring(canvas, found.rows)
+        self._wrong = self._mistakes(found)
+        body = body.inset(top=-6, bottom=22)
+        self._area = key_beneath(canvas, body, key) if key and body.height > 200 else body
+        dot = 4.5 if self._probe is None or self._probe.images is not None else 7
+        self._dots = [canvas.marks([], [], ink, dot, changing=True) for ink in inks]
+        self._rings = [
+            canvas.marks([], [], ink, dot + 1, mfc="none", markeredgewidth=1.3, changing=True) for ink in inks
+        ]
+        self._sizes = np.zeros((len(found.rows), 2))
+        self._thumbnails = self._add_thumbnails(canvas, inks)
+        self._tokens = self._add_tokens(canvas, inks) if self._info.parameter else []
+        self._places = self._placed(found)
+        self._drawn = _with_room(self._places, self._sizes)
+
+    def show(self, t: float) -> None:
+        steps, step = self._found.steps, self._clock.step(t)
+        moment = max(0, latest(steps, step))
+        places, later = self._places[moment], min(moment + 1, len(steps) - 1)
+        share = float(np.clip((t - steps[moment]) / max(1, steps[later] - steps[moment]), 0, 1))
+        if share and np.isfinite(self._places[later]).all():
+            places = places + (self._places[later] - places) * share
+        drawn, wrong = (
+            self._drawn[later if share > 0.5 else moment] & np.isfinite(places[:, 0]),
+            self._wrong[moment],
+        )
+        for number, (dots, rings) in enumerate(zip(self._dots, self._rings, strict=True)):
+            own = (self._classes == number) & ~drawn
+            dots.set_data(*places[own & ~wrong].T)
+            rings.set_data(*places[own & wrong].T)
+        if self._thumbnails:
+            self._thumbnails.place(np.flatnonzero(drawn) + len(drawn) * wrong[drawn], places[drawn])
+        for label, (x, y), shown in zip(self._tokens, places.tolist(), drawn.tolist(), strict=False):
+            label.set_visible(shown)
+            label.set_position((x, y + 0.36 * label.get_fontproperties().get_size_in_points()))
+        self._note.set_text(self._small_print(moment))
+
+    def _title(self) -> str:
+        if self._info.parameter:
+            return tr("The token embedding")
+        if self._info.module is None:
+            return tr("What the last hidden layer sees")
+        return tr("What {module} makes of the examples", module=self._info.module)
+
+    def _small_print(self, moment: int) -> str:
+        if moment not in self._notes:
+            found, units = self._found, self._info.units
+            how = {
+                "units": tr("as they are"),
+                "linear": tr("linear, {share} of the variance", share=format_percent(found.variance)),
+                "tsne": tr("t-SNE of {n:,} units", n=units),
+            }[found.method]
+            count = (
+                tr("{n:,} tokens", n=len(found.rows))
+                if self._info.parameter
+                else tr("{n:,} examples", n=len(found.rows))
+            )
+            marks = [tr("outline = wrong")] if self._wrong.any() else []
+            when = tr("step {step:,}", step=found.steps[moment])
+            if not np.isfinite(found.points[moment]).all():
+                marks, how = [], tr("the features are NaN")
+            wordings = ([count, how, *marks, when], [how, *marks, when], [*marks, when])
+            self._notes[moment] = self._canvas.fit(map(" · ".join, wordings), self._width)
+        return self._notes[moment]
+
+    def _colouring(self, canvas: Canvas, rows: Array) -> tuple[Array, list[str], Key]:
+        """Each point's class, each class's colour, and the key to them."""
+        theme, probe = canvas.theme, self._probe
+        if probe is None:
+            kinds, names = token_kinds([self._run.header.vocabulary.get(token) for token in rows.tolist()])
+            return (
+                kinds,
+                list(theme.series),
+                [(f"● {name}", theme.series[kind]) for kind, name in names.items()],
+            )
+        targets = probe.groups.read() if probe.groups else probe.targets
+        if targets is None or targets[0].size > 1:
+            return np.zeros(len(rows), int), [theme.accuracy], []
+        values = targets[rows].ravel()
+        if probe.info.kind == "values" and not probe.groups:
+            inks = [theme.blend(theme.accuracy, theme.loss, share) for share in np.linspace(0, 1, 6)]
+            shades = np.searchsorted(np.quantile(values, np.arange(1, 6) / 6), values)
+            return shades, inks, [(tr("● low target"), inks[0]), (tr("● high target"), inks[-1])]
+        kinds, classes, counts = np.unique(values.astype(int), return_inverse=True, return_counts=True)
+        # Past the colours that can be told apart, the rarest classes are grey.
+        named = largest(counts, len(theme.classes))
+        classes = np.where(np.isin(classes, named), named.searchsorted(classes), len(named))
+        texts = class_names(probe)
+        key: Key = [
+            (f"● {texts[k] if 0 <= k < len(texts) else k}", ink)
+            for k, ink in zip(kinds[named], theme.classes, strict=False)
+        ]
+        return (
+            classes,
+            [*theme.classes[: len(named)], theme.muted],
+            key + [(tr("● others"), None)] * (len(kinds) > len(named)),
+        )
+
+    def _mistakes(self, found: Projection) -> Array:
+        """(moments, points) bool"""
+        probe = self._probe
+        if probe is None or probe.targets is None or probe.info.kind == "values":
+            return np.zeros(found.points.shape[:2], bool)
+        outputs = (probe.outputs[nearest(probe.steps, step)] for step in found.steps)
+        return np.array([wrong_parts(probe, each)[found.rows].any(axis=1) for each in outputs])
+
+    def _add_thumbnails(self, canvas: Canvas, inks: list[str]) -> Pictures | None:
+        """Each twice: as it is when its answer is right, and then with an outline."""
+        if self._probe is None or self._probe.images is None:
+            return None
+        theme, images = canvas.theme, self._probe.images
+        limits, images = value_range(images), shrunk(images[self._found.rows], 40)
+        side = float(
+            np.clip(min(self._area.width, self._area.height) / (21 if images.shape[3] == 1 else 14), 18, 40)
+        )
+        size = np.array(images.shape[2:0:-1]) * side / max(images.shape[1:3])
+        colours = np.array([rgba(ink) for ink in inks])[self._classes][:, None, None]
+        pixels = image_bytes(resized(images, *(2 * size[::-1]).astype(int).clip(8)), limits, theme)
+        if images.shape[3] == 1:  # ink in the colour of its class, whichever way round the image has it
+            ink = pixels[..., 0] / 255
+            pixels = mix(theme.background, colours, ink if np.median(ink) < 0.5 else 1 - ink)
+        else:
+            pixels = _framed(pixels, colours, 4)
+            canvas.free_areas.append(self._area)
+        pictures = canvas.add(Pictures((size[0], size[1])), changing=True)
+        pictures.set_images(np.concatenate([pixels, _framed(pixels, rgba(theme.text), 2)]))
+        self._sizes[:] = size + 1
+        return pictures
+
+    def _add_tokens(self, canvas: Canvas, inks: list[str]) -> list[Text]:
+        texts = [
+            token_text(self._run.header.vocabulary, token, alone=True)[:14]
+            for token in self._found.rows.tolist()
+        ]
+        size = 19 if max(map(len, texts)) == 1 and self._area.height > 300 else NORMAL
+        self._sizes[:] = [(canvas.measure(text, size, bold=True) + 4, size) for text in texts]
+        pairs = zip(texts, self._classes, strict=True)
+        return [
+            canvas.text(0, 0, text, size, inks[kind], "center", bold=True, changing=True)
+            for text, kind in pairs
+        ]
+
+    def _placed(self, found: Projection) -> Array:
+        """True coordinates have one scale for the whole film, which a few strays do not set."""
+        points, (width, height) = found.points, np.maximum(self._sizes.max(axis=0), 10) / 2
+        area = self._area.inset(width, height, width, height + 4)
+        sound = points[np.isfinite(points).all(axis=(1, 2))]
+        if not len(sound):
+            return points
+        low = np.minimum(np.quantile(sound, 0.003, axis=(0, 1)), sound[-1].min(axis=0))
+        high = np.maximum(np.quantile(sound, 0.997, axis=(0, 1)), sound[-1].max(axis=0))
+        if found.method == "tsne":  # its scale means nothing, so each moment may fill the room
+            low, high = (extreme(points, axis=1, keepdims=True) for extreme in (np.min, np.max))
+        shares = ((points - (low + high) / 2) / np.where(high > low, high - low, 1)).clip(-0.5, 0.5)
+        return np.asarray((area.x, area.y) + shares * (area.width, -area.height))
+
+
+def _framed(pixels: Array, colours: Array, width: int) -> Array:
+    framed = np.broadcast_to(colours, pixels.shape).copy()
+    framed[:, width:-width, width:-width] = pixels[:, width:-width, width:-width]
+    return framed
+
+
+def _with_room(places: Array, sizes: Array) -> Array:
+    """(moments, points) bool: glyphs that do not touch. One that is drawn stays so for as long as it can."""
+    drawn = np.zeros(places.shape[:2], bool)
+    for moment, centres in enumerate(places if sizes.any() else ()):
+        touching = (np.abs(centres[:, None] - centres) < (sizes[:, None] + sizes) / 2).all(axis=2)
+        covered = np.zeros(len(centres), bool)
+        for n in np.argsort(~drawn[moment - 1], kind="stable").tolist():
+            if not covered[n]:
+                drawn[moment, n] = True
+                covered |= touching[n]
+    return drawn

@@ -1,0 +1,143 @@
+"""What a run keeps of the probe's examples themselves: inputs or thumbnails, targets, and the plane."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from netviz.arrays import Array
+from netviz.images import channels_last, image_shape, shrunk
+from netviz.recording.probe.calling import Prepared, UsualCall
+from netviz.recording.probe.examples import TensorRows, size_of
+from netviz.recording.probe.first_look import FirstLook
+from netviz.recording.probe.reading import OutputReading
+from netviz.recording.probe.sampling import Part
+from netviz.recording.probe.splitting import Split
+from netviz.recording.tensors import fetch
+from netviz.runfile.series import GROUPS, INPUTS, PLANE_TARGETS, TARGETS, THUMBNAILS, Series
+
+INPUT_BYTES = 4e6
+MOST_GROUPS = 20
+FIELD_ROWS = 200
+"""So many examples over two inputs can be seen as a picture."""
+SIDES = {1: 200, 2: 64}
+MOST_OUTPUTS = 16
+MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A grid of inputs over the range of the examples."""
+
+    span: tuple[float, ...]
+    """(low, high) for each input."""
+    sides: tuple[int, ...]
+    points: Tensor
+    """Shaped like the examples, with the first input changing fastest."""
+
+
+def stored_examples(
+    split: Split,
+    look: FirstLook,
+    parts: list[Part],
+    order: Array,
+    reading: OutputReading,
+    outputs: int,
+    affordable: int,
+) -> tuple[dict[Series, Array], Plane | None]:
+    """`order` brings the parts' rows into the order of the sample."""
+    tables = {series: rows[order] for series, rows in _inputs(look, parts).items()}
+    if reading.targets is not None:
+        tables[TARGETS] = reading.targets
+    elif (groups := _groups(parts)) is not None:
+        tables[GROUPS] = groups[order]
+    plane = None
+    if split.independent and isinstance(split.caller, UsualCall) and reading.kind != "labels":
+        field = reading.kind == "values" and outputs in (1, 3) and len(order) >= FIELD_ROWS
+        plane = plane_over(parts[0].batch.inputs, tables.get(INPUTS), outputs, affordable, field=field)
+        if plane and field and len(plane.sides) == 2 and TARGETS in tables:
+            tables[PLANE_TARGETS] = on_plane(
+                plane, *(_all_examples(split, outputs) or (tables[INPUTS], tables[TARGETS]))
+            )
+    return tables, plane
+
+
+def _inputs(look: FirstLook, parts: list[Part]) -> dict[Series, Array]:
+    """If the model takes one tensor with an example in each row. Images that are too large are shrunk."""
+    found = [look.input_of(part.batch) for part in parts]
+    tensors = [t for t, part in zip(found, parts, strict=True) if t is not None and len(t) == len(part.rows)]
+    if len(tensors) < len(found) or len({tensor.shape[1:] for tensor in tensors}) > 1 or not size_of(tensors):
+        return {}
+    if size_of(tensors) <= INPUT_BYTES:
+        return {INPUTS: fetch(torch.cat(tensors))()}
+    if tensors[0].ndim != 4 or not image_shape(tensors[0].shape[1:]):
+        return {}
+    side = int(sqrt(INPUT_BYTES / 2 / 3 / sum(map(len, tensors))))
+    return {
+        THUMBNAILS: np.concatenate([shrunk(channels_last(fetch(t)()), side) for t in tensors]).astype(
+            np.float16
+        )
+    }
+
+
+def _groups(parts: list[Part]) -> Array | None:
+    """An autoencoder's loader often has classes, which can colour its examples."""
+    found = [part.batch.targets for part in parts if isinstance(part.batch, Prepared)]
+    labels = [
+        t for t, p in zip(found, parts, strict=False) if isinstance(t, Tensor) and t.shape == p.rows.shape
+    ]
+    if len(labels) < len(parts) or labels[0].dtype not in (torch.int32, torch.int64):
+        return None
+    groups = fetch(torch.cat(labels))()
+    return groups if 0 <= groups.min() <= groups.max() < MOST_GROUPS else None
+
+
+def _all_examples(split: Split, outputs: int) -> tuple[Array, Array] | None:
+    """Inputs and targets beyond the sample, where they were given as two tensors."""
+    if not isinstance(split.source, TensorRows) or not isinstance(split.caller, UsualCall):
+        return None
+    inputs, targets = split.caller.prepare(split.source.batch)
+    fits = isinstance(targets, Tensor) and targets.numel() == len(inputs) * outputs
+    return (fetch(inputs)(), fetch(targets)().reshape(-1, outputs)) if fits else None
+
+
+def plane_over(
+    inputs: Any, stored: Array | None, outputs: int, affordable: int, *, field: bool
+) -> Plane | None:
+    """`stored` is `inputs` on the host. A model that cannot afford the full grid gets a coarser one.
+
+    A `field` of values over two inputs is a picture of its own, so it has the full grid and no margin.
+    """
+    if not isinstance(inputs, Tensor) or stored is None or stored.dtype.kind != "f" or stored.ndim > 2:
+        return None
+    columns = stored.reshape(len(stored), -1).astype(float)
+    count = columns.shape[1]
+    if count not in SIDES or outputs > MOST_OUTPUTS or not np.isfinite(columns).all():
+        return None
+    side = (
+        SIDES[count] if SIDES[count] ** count <= affordable or (field and count == 2) else SIDES[count] // 2
+    )
+    low, high = columns.min(axis=0), columns.max(axis=0)
+    margin = np.where(
+        high > low, (0 if field and count == 2 else MARGIN) * (high - low), np.maximum(1, np.abs(low))
+    )
+    span = np.stack([low - margin, high + margin], axis=1)
+    grid = np.stack(np.meshgrid(*(np.linspace(start, stop, side) for start, stop in span)), axis=-1)
+    points = torch.from_numpy(grid).reshape(-1, *inputs.shape[1:]).to(inputs.dtype).to(inputs.device)
+    return Plane(tuple(span.ravel().tolist()), (side,) * count, points)
+
+
+def on_plane(plane: Plane, inputs: Array, targets: Array) -> Array:
+    """(n, n, outputs): the mean target of the examples that are nearest to each point of the grid, or NaN."""
+    (low, high), side = np.reshape(plane.span, (2, 2)).T, plane.sides[0]
+    across, up = np.rint((inputs - low) / (high - low) * (side - 1)).T
+    inside = (np.minimum(across, up) >= 0) & (np.maximum(across, up) < side)
+    places = (up * side + across)[inside].astype(int)
+    sums = [np.bincount(places, column, side**2) for column in targets[inside].T.astype(float)]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.transpose(sums / np.bincount(places, minlength=side**2)), np.float32).reshape(
+            side, side, -1
+        )

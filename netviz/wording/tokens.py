@@ -1,0 +1,30 @@
+"""Tokens as they are shown."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from netviz.arrays import Array
+from netviz.words import printable, tr
+
+
+def token_text(vocabulary: Mapping[int, str], token: int, *, alone: bool = False) -> str:
+    """Its number where its text is unknown. `alone`, it has no spaces around it."""
+    text = printable(vocabulary.get(token, f" {token}").replace("\n", "↵"))
+    return (text.strip() or "␣") if alone else text or "·"
+
+
+def token_kinds(texts: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
+    """A kind for each token that anyone can see for themselves, and the names of those that occur."""
+    letters = all(len(text or "") == 1 for text in texts)
+    names = [tr("vowel"), tr("consonant") if letters else tr("word"), tr("capital"), tr("digit"), tr("other")]
+
+    def kind(text: str) -> int:
+        if not text.isalpha():
+            return 3 if text.isdigit() else 4
+        return 2 if text[0].isupper() else 0 if letters and text in "aeiou" else 1
+
+    if not any(texts):
+        return np.ones(len(texts), int), {}
+    kinds = np.array([kind((text or "").strip()) for text in texts])
+    return kinds, {number: names[number] for number in sorted(set(kinds.tolist()))}

@@ -1,0 +1,166 @@
+"""Answers of models that make something: pictures, fields, text and forecasts."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import netviz
+from netviz.drawing.answers.pictures import Field, ImageRows, Samples
+from netviz.drawing.answers.sequences import Forecast, Tokens
+from netviz.drawing.artists.pictures import Pictures
+from netviz.drawing.theme import DARK
+from netviz.images import as_images
+from netviz.recording.probe import stored
+from tests.models import Gpt, UNet, blobs, counting, fitted, token_loss
+from tests.pictures import faults, filmed, rgb, scene_of, words
+from tests.recording import zoo
+
+
+@pytest.fixture
+def path(tmp_path):
+    torch.manual_seed(0)
+    return tmp_path / "r.npz"
+
+
+def shown(run, kind):
+    """The default picture must have this panel, and every place must suit it."""
+    for options in ({"size": "portrait"}, {"main": "answers"}, {"main": "answers", "at": "0,last"}):
+        assert faults(netviz.figure(run, **options)) == []
+    scene = scene_of(run)
+    assert faults(scene.canvas.figure) == []
+    [panel] = [panel for panel in scene.panels if isinstance(panel, kind)]
+    return scene, panel
+
+
+def rows_of(scene):
+    """The images of each row, from the top down."""
+    found = [a for a in scene.canvas.figure.artists if isinstance(a, Pictures) and a.images.shape[1] == 12]
+    return [pictures.images[pictures.shown] for pictures in found]
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_an_autoencoder_shows_inputs_above_reconstructions(path, flat):
+    x = blobs(40)[0].flatten(1) if flat else blobs(40)[0]
+    model = zoo.Net(
+        lambda net, x: net.dec(net.enc(x.flatten(1))).sigmoid().view(x.shape),
+        enc=nn.Linear(144, 2),
+        dec=nn.Linear(2, 144),
+    )
+    run = fitted(path, model, x, x, F.mse_loss)
+    above, below = rows_of(shown(run, ImageRows)[0])
+    for images, truth in ((above, x), (below, model(x).detach())):
+        assert np.abs(images[..., 0] - 255 * truth[: len(images)].view(-1, 12, 12).numpy()).max() <= 0.6
+    np.testing.assert_allclose(netviz.project(run).points[-1], model.enc(x.flatten(1)).detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("too_large_to_store", [False, True])
+def test_segmentation_shows_image_truth_and_prediction(path, monkeypatch, too_large_to_store):
+    if too_large_to_store:
+        monkeypatch.setattr(stored, "INPUT_BYTES", 12 * 12 * 12 * 6)
+        monkeypatch.setattr(stored, "size_of", lambda _: 10**9)
+    model, x = UNet(), blobs(12)[0]
+    y = (x[:, 0] > 0.3).long() + (x[:, 0] > 0.7)
+    scene, _ = shown(fitted(path, model, x, y, steps=40), ImageRows)
+    _, truth, prediction = rows_of(scene)
+    inks = np.array([rgb(ink) for ink in (DARK.faint, *DARK.classes)])
+    assert (truth[..., :3] == inks[y[: len(truth)]]).all()
+    assert (prediction[..., :3] == inks[model(x).argmax(1)[: len(truth)]]).all()
+
+
+def test_a_mask_from_logits_is_cut_at_zero(path):
+    model, x = UNet(1), blobs(12)[0]
+    scene, _ = shown(
+        fitted(path, model, x, (x > 0.4).float(), F.binary_cross_entropy_with_logits, 40), ImageRows
+    )
+    prediction = rows_of(scene)[2]
+    assert (
+        (prediction[..., :3] == rgb(DARK.classes[0])).all(axis=3)
+        == (model(x) > 0)[: len(prediction), 0].numpy()
+    ).all()
+
+
+def generator():
+    return nn.Sequential(nn.Linear(8, 3 * 144), nn.Unflatten(1, (3, 12, 12)), nn.Tanh())
+
+
+def test_a_generator_shows_its_samples_of_the_given_noise(path):
+    model, noise = generator(), torch.randn(9, 8)
+    run = fitted(path, model, noise, torch.zeros(9, 3, 12, 12), F.mse_loss, probe=noise)
+    [images] = rows_of(shown(run, Samples)[0])
+    assert (
+        np.abs(images[..., :3] - 127.5 * (model(noise).detach().permute(0, 2, 3, 1).numpy() + 1)).max() <= 0.6
+    )
+
+
+def test_a_generator_without_a_probe_gets_fixed_noise_and_trains_as_it_would(path):
+    def train(record):
+        torch.manual_seed(0)
+        parts = nn.ModuleDict({"G": generator(), "D": nn.Sequential(nn.Flatten(), nn.Linear(432, 1))})
+        optimizer = torch.optim.SGD(parts.parameters(), 0.1)
+        with netviz.Recorder(parts, path=path) if record else torch.enable_grad():
+            for _ in range(5):
+                parts.D(parts.G(torch.randn(32, 8))).mean().backward()
+                optimizer.step()
+        return torch.cat([p.flatten() for p in parts.parameters()])
+
+    assert torch.equal(train(True), train(False))
+    assert len(rows_of(shown(netviz.load(path), Samples)[0])[0]) == 36
+
+
+def test_a_field_stands_beside_its_whole_target_with_the_second_input_upward(path):
+    axis = torch.linspace(0, 1, 64)
+    xy = torch.cartesian_prod(axis, axis)
+    run = fitted(path, zoo.mlp(2, 64, 64, 1), xy, xy[:, 1:], F.mse_loss, 40)
+    scene, _ = shown(run, Field)
+    assert run.probe.sample and not np.isnan(run.probe.plane_targets.read()).any()
+    for [image] in (a.images.astype(int) for a in scene.canvas.changing if isinstance(a, Pictures)):
+        assert image[0, 32, 2] > image[0, 32, 0] and image[-1, 32, 0] > image[-1, 32, 2]
+
+
+@pytest.mark.parametrize(
+    "tokenizer",
+    [
+        list("abcdefghijkl"),
+        {c: n for n, c in enumerate("abcdefghijkl")},
+        lambda ids: "".join("abcdefghijkl"[n] for n in ids),
+    ],
+)
+def test_a_language_model_s_tokens_are_coloured_by_their_probability(path, tokenizer):
+    model, (x, y) = Gpt(), counting()
+    run = fitted(path, model, x, y, token_loss, 30, tokenizer=tokenizer)
+    truth = model(x).softmax(2).gather(2, y[..., None])[:6, :, 0].detach()
+    np.testing.assert_allclose(run.probe.chances[-1][:, :10], truth, atol=1e-5)
+    scene, panel = shown(run, Tokens)
+    assert "bcdefghijk" in words(scene.canvas.figure)
+    late = panel._boxes.colours[:, 2].mean()
+    filmed(scene, 0)
+    assert panel._boxes.colours[:, 2].mean() < late - 80
+
+
+def test_without_a_tokenizer_tokens_are_their_numbers_and_a_prompt_is_left_out(path):
+    x, y = counting()
+    run = fitted(path, Gpt(1), x, y.masked_fill(torch.arange(10) < 7, -100), token_loss, 2)
+    assert " 8 9 10" in words(shown(run, Tokens)[0].canvas.figure)
+
+
+@pytest.mark.parametrize("horizon", [1, 8])
+def test_a_forecast_is_drawn_over_the_truth(path, horizon):
+    windows = torch.sin(torch.arange(120) / 4).unfold(0, 12 + horizon, 1)
+    model = zoo.mlp(12, 8, horizon)
+    _, panel = shown(fitted(path, model, windows[:, :12], windows[:, 12:], F.mse_loss), Forecast)
+    plot, line = panel._lines[0]
+    outputs = model(windows[:, :12]).detach().numpy()
+    np.testing.assert_allclose(
+        line.get_ydata(), plot.y(outputs[0] if horizon > 1 else outputs[:, 0]), atol=0.01
+    )
+
+
+def test_a_table_s_regression_is_neither_a_forecast_nor_a_picture(path):
+    x = torch.randn(100, 64)
+    assert "Predicted against true" in words(
+        netviz.figure(fitted(path, zoo.mlp(64, 8, 64), x, x.flip(1), F.mse_loss))
+    )
+    waves = torch.sin(torch.arange(8) / 3 + torch.rand(50, 8, 1) * 9).numpy()
+    assert as_images(x.numpy()) is None and as_images(waves) is None

@@ -46,8 +46,8 @@ def render(
         runs: A path, a `Run`, or a list of them.
         output: One or more files: .mp4, .gif, .png, .svg, .pdf, or frames such as "frames/%04d.png".
             By default outputs/NAME.mp4 and outputs/NAME.gif.
-        main: The large panel: "network", "answers", "loss", "accuracy", any logged name, or a function
-            `draw(ax, run, step)` that draws on a matplotlib Axes.
+        main: The large panel: "network", "map", "depth", "space", "answers", any curve or logged name,
+            or a function `draw(ax, run, step)` that draws on a matplotlib Axes.
         panels: The small panels in order, chosen in the same way, or "none". By default those that suit.
         metrics: Logged names to chart in place of loss and accuracy.
         at: For stills, the steps to show side by side, such as `[0, 500, "last"]`.

@@ -151,7 +151,8 @@ class Recording:
 
     def _plan(self, step: int, began: float) -> None:
         assert self.model
-        gap = self._every or default_gap(step - self._origin, self.model.buffer.snapshot_bytes)
+        buffer = self.model.buffer
+        gap = self._every or default_gap(step - self._origin, buffer.snapshot_bytes, buffer.size)
         self.due = min((step // n + 1) * n for n in (gap, self._probe_every or gap))
         self._rest(began)
 

@@ -51,7 +51,7 @@ class SnapshotBuffer:
         self._spans = [slice(*ends) for ends in pairwise(accumulate(self._sizes, initial=0))]
         self.is_double, self._dtype = double, torch.float64 if double else torch.float32
         self._partial = [n for n, info in enumerate(infos) if info.kept]
-        size = sum(prod(info.shape) for info in infos)
+        self.size = size = sum(prod(info.shape) for info in infos)
         self.small = size <= SMALL and not self._partial
         self.snapshot_bytes = 2 * sum(self._sizes) * self._dtype.itemsize
         self._strong = size <= HELD
@@ -242,17 +242,22 @@ def summary(tensor: Tensor) -> Tensor:
     """Mean, standard deviation, least and greatest."""
     sums, lows, highs = torch.stack([torch.stack([c.sum(), *c.aminmax()]) for c in _chunks(tensor)]).T
     mean = sums.sum() / tensor.numel()
-    spread = torch.stack([(chunk - mean).square_().sum() for chunk in _chunks(tensor)]).sum()
+    spread = torch.stack([_squares(chunk - mean) for chunk in _chunks(tensor)]).sum()
     return torch.stack([mean, (spread / tensor.numel()).sqrt(), lows.min(), highs.max()])
 
 
 def norm(tensor: Tensor) -> Tensor:
-    return torch.stack([chunk.square().sum() for chunk in _chunks(tensor)]).sum().sqrt()
+    return torch.stack([_squares(chunk) for chunk in _chunks(tensor)]).sum().sqrt()
 
 
 def distance(tensor: Tensor, start: Tensor) -> Tensor:
     pairs = zip(_chunks(tensor), _chunks(start), strict=True)
-    return torch.stack([(now - then).square_().sum() for now, then in pairs]).sum().sqrt()
+    return torch.stack([_squares(now - then) for now, then in pairs]).sum().sqrt()
+
+
+def _squares(chunk: Tensor) -> Tensor:
+    flat = chunk.reshape(-1)
+    return flat.dot(flat)
 
 
 def _chunks(tensor: Tensor) -> Iterator[Tensor]:

@@ -9,7 +9,7 @@ from netviz.runfile.header import Header
 from netviz.runfile.series import PROBE_STEPS, STEPS, StepAxis
 from netviz.runfile.table import Table
 
-MOST_SNAPSHOTS = 500
+MOST_SNAPSHOTS, MANY_WEIGHTS = 500, 2_000_000
 
 
 def most_rows(axis: StepAxis, row_bytes: int) -> int:
@@ -17,12 +17,13 @@ def most_rows(axis: StepAxis, row_bytes: int) -> int:
     return min(most, MOST_SNAPSHOTS) if axis == STEPS else most
 
 
-def default_gap(step: int, snapshot_bytes: int) -> int:
+def default_gap(step: int, snapshot_bytes: int, weights: int = 0) -> int:
     """The round number of steps (1, 2, 5, 10, ...) between snapshots: at most 1/32 of the run so far.
 
-    Each tenfold growth of the run then adds about 110 snapshots. Large snapshots are taken less densely.
+    Each tenfold growth of the run then adds about 110 snapshots. Large snapshots are taken less densely,
+    as are those of a model with many `weights`, since each reads them all.
     """
-    density = min(32, max(12, most_rows(STEPS, snapshot_bytes) // 7))
+    density = 12 if weights > MANY_WEIGHTS else min(32, max(12, most_rows(STEPS, snapshot_bytes) // 7))
     digits = str(max(1, step // density))
     return int(max(first for first in "125" if first <= digits[0]).ljust(len(digits), "0"))
 

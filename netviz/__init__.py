@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from netviz.errors import NetvizError
 
 if TYPE_CHECKING:
+    from netviz.api.check import check
     from netviz.api.explain import explain
     from netviz.api.project import project
     from netviz.api.render import figure, render
@@ -27,6 +28,7 @@ __all__ = [
     "Recorder",
     "Run",
     "Text",
+    "check",
     "explain",
     "figure",
     "load",
@@ -44,6 +46,7 @@ _HOMES = {
     "Probe": "netviz.recording.probe.probe",
     "Recorder": "netviz.recording.recorder",
     "Run": "netviz.runfile.run",
+    "check": "netviz.api.check",
     "explain": "netviz.api.explain",
     "figure": "netviz.api.render",
     "load": "netviz.runfile.loading",

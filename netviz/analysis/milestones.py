@@ -1,31 +1,20 @@
 """Exact events in a run. Each is a fact about what was recorded."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
 from itertools import groupby
 
 import numpy as np
 
-from netviz.analysis.chain import chain_at, dense_layers, layers_at
 from netviz.analysis.curves import Chart, Curve, charts
-from netviz.analysis.verdict import has_nan, splits, wrong_parts
+from netviz.analysis.findings.checks import diagnosis
+from netviz.analysis.findings.symptom import Symptom
+from netviz.analysis.verdict import splits, wrong_parts
 from netviz.arrays import Array
-from netviz.errors import NetvizError
-from netviz.maths.network import forward
-from netviz.runfile.run import Layer, ProbeRecord, Run
+from netviz.runfile.run import ProbeRecord, Run
 
 MOST_BITS = 8
 """Of wider answers, only the first bit to come right is named."""
-
-
-@dataclass(frozen=True)
-class FirstNaN:
-    """The first NaN, in the weights or else in the loss."""
-
-    step: int
-    in_weights: bool
 
 
 @dataclass(frozen=True)
@@ -53,22 +42,6 @@ class AllRight:
 
 
 @dataclass(frozen=True)
-class DeadUnits:
-    """ReLU units that give 0 for every example of the probe."""
-
-    step: int
-    probe: ProbeRecord
-    count: int
-    layer: Layer
-    unit: int
-    """One of them."""
-    alive_at: int | None
-    last_step: int
-    dead_at_last: int
-    units: int
-
-
-@dataclass(frozen=True)
 class Mark:
     """The user's own words for a step."""
 
@@ -76,7 +49,18 @@ class Mark:
     text: str
 
 
-Event = Mark | FirstNaN | BestHeldOut | AllRight | DeadUnits
+@dataclass(frozen=True)
+class Fault:
+    """A finding, at its step."""
+
+    step: int
+    run: Run
+    symptom: Symptom
+    rank: int
+    """0 for the likely cause."""
+
+
+Event = Mark | Fault | BestHeldOut | AllRight
 
 
 @dataclass(frozen=True)
@@ -88,33 +72,37 @@ class Milestone:
     chart: str
     """The name of the chart on which it is marked."""
 
+    @property
+    def faults(self) -> list[Fault]:
+        return [event for event in self.events if isinstance(event, Fault)]
+
 
 def milestones(run: Run) -> list[Milestone]:
     """In the order of their steps, and at most one a step."""
     shown = charts([run])
     loss = next((chart for chart in shown if chart.subject == "loss"), None)
     home = (loss or shown[0]).name if shown else "loss"
-    snapshots = range(len(run.steps))
-    # No optimizer brings a weight back from NaN, so the first is found by halving.
-    healthy = bisect_left(snapshots, True, key=partial(has_nan, run)) if has_nan(run, -1) else len(snapshots)
     found: list[Event] = [
         *(Mark(*mark) for mark in run.marks),
-        *_first_nan(run, loss, healthy),
+        *(Fault(symptom.step, run, symptom, rank) for rank, symptom in enumerate(diagnosis(run).symptoms)),
         *(_answers(run, run.probe) if run.probe and run.probe.info.kind != "values" else ()),
         *(_best_held_out(loss) if loss else ()),
-        *_dead_units(run, healthy),
     ]
     found.sort(key=lambda event: event.step)
     groups = [list(events) for _, events in groupby(found, lambda event: event.step)]
     return [Milestone(g[0].step, g, "accuracy" if isinstance(g[0], AllRight) else home) for g in groups]
 
 
-def _first_nan(run: Run, loss: Chart | None, healthy: int) -> Iterator[Event]:
-    series = [(False, curve.steps, np.isnan(curve.values)) for curve in (loss.curves if loss else ())]
-    series.append((True, run.steps, np.arange(len(run.steps)) >= healthy))
-    firsts = [(int(steps[nan.argmax()]), in_weights) for in_weights, steps, nan in series if nan.any()]
-    if firsts:
-        yield FirstNaN(*min(firsts))
+def captioned(found: Sequence[Milestone], last: int) -> list[tuple[int, Milestone]]:
+    """From which step each is a film's caption. Lesser news replaces no finding, and the cause ends it."""
+    faults = sorted(
+        (fault for milestone in found for fault in milestone.faults), key=lambda fault: fault.rank
+    )
+    if not faults:
+        return [(milestone.step, milestone) for milestone in found]
+    since = min(fault.step for fault in faults)
+    shown = [(m.step, m) for m in found if m.step < since or isinstance(m.events[0], Mark | Fault)]
+    return [*shown, (last, Milestone(faults[0].step, [faults[0]], ""))]
 
 
 def _best_held_out(loss: Chart) -> Iterator[Event]:
@@ -138,11 +126,10 @@ def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
         else:
             steps, wrong = probe.steps, _failures(probe, rows).max(axis=1)
         solved, split = _right_from(wrong), (probe, held_out, int(rows.sum()))
+        if not wrong.all() and (first := int(wrong.argmin())) < solved:
+            yield AllRight(int(steps[first]), *split, steps, (), int(steps[first + wrong[first:].argmax()]))
         if solved < len(steps):
             yield AllRight(int(steps[solved]), *split, steps)
-        elif not wrong.all():
-            first = int(wrong.argmin())
-            yield AllRight(int(steps[first]), *split, steps, (), int(steps[first + wrong[first:].argmax()]))
         if number == 0 and probe.info.kind == "bits" and probe.outputs.row_shape[-1] > 1:
             until = steps[solved] if solved < len(steps) else np.inf
             yield from (
@@ -166,33 +153,3 @@ def _failures(probe: ProbeRecord, rows: Array) -> Array:
 def _right_from(wrong: Array) -> int:
     """The evaluation after the last wrong one."""
     return int(np.flatnonzero(wrong).max(initial=-1)) + 1
-
-
-def _dead_units(run: Run, healthy: int) -> Iterator[Event]:
-    """The units that start dead, and a snapshot at which one that ends dead has just died."""
-    if not healthy or not any(layer.activation == "relu" for layer in run.layers):
-        return
-    last = healthy - 1
-    try:
-        chain = chain_at(run, int(run.steps[last]))
-    except NetvizError:  # the units' values cannot be recomputed, so nothing is known of them
-        return
-    layers = dense_layers(run)
-    relus = [number for number, layer in enumerate(layers) if layer.activation == "relu"]
-    units = [(layers[n], unit) for n in relus for unit in range(chain.layers[n].W.shape[1])]
-
-    @cache
-    def dead(snapshot: int) -> Array:
-        with np.errstate(all="ignore"):
-            values = forward(layers_at(run, layers, snapshot)[: relus[-1] + 1], chain.inputs)
-        return np.concatenate([values[n].z.max(axis=0) <= 0 for n in relus])
-
-    found = {0: dead(0)}
-    if (dying := dead(last) & ~dead(0)).any():
-        snapshot = bisect_left(range(last), True, key=lambda n: bool(dead(n)[dying].any()))
-        found[snapshot] = dead(snapshot) & dying
-    for snapshot, which in found.items():
-        if count := int(dead(snapshot).sum()):
-            alive_at, at_last = int(run.steps[snapshot - 1]) if snapshot else None, int(dead(last).sum())
-            step, (layer, unit) = int(run.steps[snapshot]), units[which.argmax()]
-            yield DeadUnits(step, chain.probe, count, layer, unit, alive_at, chain.step, at_last, len(units))

@@ -14,8 +14,8 @@ SAMPLES = 200
 class Clock:
     """The steps at which something was recorded. It rounds a time down to one of them."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        ticks = []
+    def __init__(self, runs: Sequence[Run], also: Sequence[int] = ()) -> None:
+        ticks = [np.array(also, np.int64)]
         for run in runs:
             # With few snapshots the curves would jump, so logged steps count too.
             part = slice(-1, None) if len(run.steps) >= ENOUGH_SNAPSHOTS else slice(None)

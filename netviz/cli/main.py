@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from netviz import __version__
+from netviz.cli.check import check
 from netviz.cli.demo import demo
 from netviz.cli.explain import explain
 from netviz.cli.gradcheck import gradcheck
@@ -42,5 +43,5 @@ def main() -> None:
     """
 
 
-for command in (demo, record, render, explain, gradcheck, report, info):
+for command in (demo, record, render, check, explain, gradcheck, report, info):
     main.add_command(command)

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from netviz.cli.check import echo_findings
 from netviz.cli.shell import record_command
 from netviz.tasks.options import ACTIVATIONS, BITS, MOST_BITS, OPTIMIZERS, TASKS, RecordOptions
 from netviz.words import file_size
@@ -72,7 +73,12 @@ def record(output: Path, overwrite: bool, **settings: Any) -> None:
 
     output = output.expanduser()
     finished = record_task(
-        options, output, command=record_command(options), overwrite=overwrite, say=click.echo
+        options,
+        output,
+        command=record_command(options),
+        overwrite=overwrite,
+        say=click.echo,
+        diagnose=echo_findings,
     )
     click.echo(f"Wrote {output} ({file_size(output.stat().st_size)})")
     if not finished:

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
+from netviz.analysis.milestones import captioned
 from netviz.drawing.canvas import NORMAL, TITLE, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.scene import SceneSpec
@@ -55,8 +56,9 @@ class Banner:
             subtitle.append(tr("a step is a log call"))
         own_line = rect.height > HEIGHT + 1
         beside = max(0.55 * rect.width, rect.width - canvas.measure(", ".join(subtitle), SUBTITLE) - 30)
-        self._steps, self._captions = [milestone.step for milestone in spec.milestones], [""]
-        for milestone in spec.milestones:
+        shown = captioned(spec.milestones, spec.clock.last)
+        self._steps, self._captions = [step for step, _ in shown], [""]
+        for _, milestone in shown:
             wordings = (marked_caption(milestone, count) for count in range(len(milestone.events), 0, -1))
             self._captions.append(canvas.fit(wordings, rect.width if own_line else beside, NORMAL))
         every_letter, last = "".join(self._captions), step_counter(spec.clock.last)

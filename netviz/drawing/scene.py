@@ -25,6 +25,8 @@ class Scene(Animated, Protocol):
     """A whole picture in time."""
 
     canvas: Canvas
+    stops: Sequence[int]
+    """Rising times that should each have a frame of their own."""
 
     @property
     def end(self) -> float:

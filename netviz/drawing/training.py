@@ -28,9 +28,14 @@ MAX_RUNS, MAX_VIEWS = 4, 6
 class TrainingScene:
     """A header over a list of panels. Time is the optimizer's step, and numbers keep to recorded steps."""
 
-    def __init__(self, runs: Sequence[Run], options: Options) -> None:
+    def __init__(
+        self, runs: Sequence[Run], options: Options, paced_as: "TrainingScene | None" = None
+    ) -> None:
+        self._paced_as = paced_as
         self.canvas = canvas = Canvas(options.size, choose_theme(options))
-        clock = Clock(runs)
+        found = [milestones(run) for run in runs]
+        self.stops: Sequence[int] = sorted({milestone.step for own in found for milestone in own})
+        self.clock = clock = Clock(runs, self.stops)
         steps = list(dict.fromkeys(_moment(runs, clock, step) for step in options.at or ["last"]))
         self.end, views = max(steps), len(runs) * len(steps)
         if len(runs) > MAX_RUNS or views > MAX_VIEWS:
@@ -38,7 +43,7 @@ class TrainingScene:
                 f"One picture holds up to {MAX_RUNS} runs and {MAX_VIEWS} networks (runs × steps), "
                 f"not {len(runs)} and {views}."
             )
-        events = milestones(runs[0]) if options.captions and views == 1 else []
+        events = found[0] if options.captions and views == 1 else []
         self._spec = spec = SceneSpec(runs, options, clock, steps if len(steps) > 1 else (), events)
         self.panels, layout = _first_that_fits(canvas.rect, spec)
         for panel, rect in zip(self.panels, layout.panels, strict=True):
@@ -59,6 +64,8 @@ class TrainingScene:
             panel.show(t)
 
     def timeline(self) -> tuple[Array, Array]:
+        if self._paced_as:
+            return self._paced_as.timeline()
         spec, paths = self._spec, [path for panel in self.panels for path in panel.paths()]
         return progress_made([*map(parameter_path, spec.runs), *paths], spec.clock.first, spec.clock.last)
 

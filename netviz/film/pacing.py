@@ -1,5 +1,7 @@
 """Which moment each frame shows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from netviz.arrays import Array
@@ -22,4 +24,14 @@ def frame_times(scene: Scene, options: Options) -> Array:
     if options.pace == "adaptive" and happened[-1] > 0:
         share = EVEN_SHARE * share + (1 - EVEN_SHARE) * happened / happened[-1]
     shown = np.interp(np.linspace(0, share[-1], moving), share, times)
+    shown = _through(shown, scene.stops)
     return np.append(shown, np.full(held, shown[-1]))
+
+
+def _through(times: Array, stops: Sequence[int]) -> Array:
+    """The nearest frame that is still free is moved to each stop. The first and the last stay."""
+    times, free = times.copy(), list(range(1, len(times) - 1))
+    for stop in stops:
+        if free and times[0] < stop < times[-1]:
+            times[free.pop(int(np.abs(times[free] - stop).argmin()))] = stop
+    return np.sort(times)

@@ -16,6 +16,7 @@ from netviz.recording.capture.edits import SilentUpdates
 from netviz.recording.capture.optimizers import OptimizerRounds
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig, optimizer_settings
+from netviz.recording.habits.looks import Looks
 from netviz.recording.model.models import parameters
 from netviz.recording.open_step import OpenStep
 from netviz.recording.recording import Recording
@@ -70,6 +71,7 @@ class Loop:
         if moved_to and step:
             self.recording.continues(moved_to, remove=overwrite)
         start.listen(self._silent.reset)
+        self._looks = Looks(config.model, self.rounds, step)
 
     @property
     def has_stepped(self) -> bool:
@@ -113,6 +115,8 @@ class Loop:
             self._latest.is_watched = True
             if recording.owes_evaluation:
                 recording.evaluate()
+        if self.step >= self._looks.due:
+            self._looks.after_update(self.step, self.steady, recording)
 
     def before_update(self, optimizer: Optimizer, untouched: bool) -> None:
         self.steady = None
@@ -140,6 +144,8 @@ class Loop:
         self._updating = self.expects_log = False
         if self._latest.begin(self.step) and rounds.is_alone(optimizer):
             self.steady = optimizer
+        if self.step >= self._looks.due:
+            self._looks.after_update(self.step, optimizer, self.recording)
 
     def regroup(self) -> None:
         """An optimizer is new, or holds more tensors than it did."""
@@ -207,6 +213,8 @@ class Loop:
             recording.model.buffer.take_gradients(None, self.rounds, copy=recording.is_due(step))
         if recording.capture(step) and recording.owes_evaluation:
             recording.evaluate()
+        if step >= self._looks.due:
+            self._looks.after_update(step, None, recording)
 
     def _rewind(self) -> None:
         self._latest.close()
@@ -214,6 +222,7 @@ class Loop:
         self.step, self.steady = self.recording.start.step, None
         self._updating = False
         self._silent.count = 0
+        self._look_afresh()
         self._change_header(steps_are_logs=False, optimizers=self._header.optimizers)
 
     # The end of a step.
@@ -282,6 +291,8 @@ class Loop:
         if self._updating:  # an update was cut short, and the gradients are its own
             model.buffer.clear()
         self.hold()
+        if model.is_as_noted():
+            self._looks.at_end(self.step, self.recording)
         if not (self.recording.has(self.step) or self._updating):
             warn(
                 f"The weights were overwritten after step {self.step:,}, so {self._lock.given} ends a "
@@ -291,6 +302,7 @@ class Loop:
     def finish(self, interrupted: bool) -> None:
         self.steady = None
         self._latest.close()
+        self._looks.stop()
         self.recording.finish(interrupted)
 
     def _move_aside(self, untouched: bool) -> None:
@@ -312,6 +324,11 @@ class Loop:
         self._wired = isinstance(self._config.model, nn.Module)
         self.recording = Recording(start, self._lock, self._header, self._config)
         self._latest.recording = self.recording
+        self._look_afresh()
+
+    def _look_afresh(self) -> None:
+        self._looks.stop()
+        self._looks = Looks(self._config.model, self.rounds, self.step)
 
     def _change_header(self, **changes: Any) -> None:
         self._header = replace(self._header, **changes)

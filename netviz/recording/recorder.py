@@ -16,12 +16,12 @@ from torch.optim import Optimizer
 from netviz.console import warn
 from netviz.errors import NetvizError
 from netviz.recording import process, watching
+from netviz.recording.capture.features import feature_source
 from netviz.recording.capture.optimizers import StepHooks, find_optimizers
 from netviz.recording.config import LossFunction, RecorderConfig, first_header
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import Model, checked
-from netviz.recording.probe.features import feature_source
 from netviz.recording.torch_private import uncompiled
 from netviz.runfile.header import MAX_STEP
 from netviz.runfile.layers import split_patterns

@@ -26,7 +26,7 @@ from netviz.runfile.writing.writer import RunWriter
 
 FRESH = 1.0
 """Seconds after which a provisional snapshot is taken, if none was due."""
-PROVISIONAL_SHARE = 0.03
+PROVISIONAL_SHARE = 0.01
 """For a large model they are rarer: they take at most this part of the time."""
 LARGE_FILE = 1_000_000_000
 USUAL_BATCH = 32

@@ -13,13 +13,15 @@ from netviz.drawing.scene import Panel
 from netviz.drawing.theme import choose_theme
 from netviz.options import Options
 from netviz.reports import pictures
+from netviz.reports.findings import shown_findings
 from netviz.reports.slides import BODY, SLIDE, Slides
 from netviz.runfile.run import Run
-from netviz.wording.curves import left_out, measure_name
+from netviz.wording.curves import left_out, measure_name, step_and_epoch
+from netviz.wording.findings import finding_caption
 from netviz.wording.milestones import caption, detail, marked_caption
 from netviz.wording.runs import default_title, description
 from netviz.wording.verdict import caveats, summaries, verdict_table
-from netviz.words import listed, tr
+from netviz.words import first_few, listed, tr
 
 
 def deck(runs: Sequence[Run], options: Options, commands: Sequence[str]) -> bytes:
@@ -29,6 +31,7 @@ def deck(runs: Sequence[Run], options: Options, commands: Sequence[str]) -> byte
     for still in stills:
         made.add_still(still)
     made.add_curves()
+    made.add_findings()
     made.add_verdict(commands)
     return made.slides.save()
 
@@ -68,7 +71,7 @@ class Deck:
         film = pictures.film(self._runs, replace(self._options, title=""), ".gif")
         notes = [
             *self._networks,
-            *self._key(film.main),
+            *self._key(film.scene.panels[0]),
             tr("The film loops during the slide show."),
         ]
         if self._options.pace == "adaptive":
@@ -109,6 +112,21 @@ class Deck:
         self.slides.text(left, lines[:rows])
         self.slides.text(right, lines[rows:])
 
+    def add_findings(self) -> None:
+        theme, (words, picture) = self._theme, BODY.inset(top=20).columns([5, 6], 30)
+        for shown in shown_findings(self._found, self._options):
+            found, title = shown.finding, self._found[shown.run].named(shown.title)
+            advice = tr("Try: {advice}", advice=found.advice)
+            self.slides.add(title, [found.evidence, advice])
+            where = " · ".join([step_and_epoch(self._runs, found.step), first_few(found.layers, 6)]).strip(
+                " ·"
+            )
+            self.slides.text(
+                words,
+                [(where, 15, theme.muted), (found.evidence, 20, theme.text), (advice, 20, theme.accuracy)],
+            )
+            self.slides.picture(shown.png, found.evidence, picture)
+
     def add_verdict(self, commands: Sequence[str]) -> None:
         slides, theme, count = self.slides, self._theme, len(self._runs)
         notes, table = caveats(self._found), verdict_table(self._found)
@@ -116,6 +134,10 @@ class Deck:
         slides.add(tr("Verdict"), [*self._headlines, *notes, *again])
         size, colours, top = (24, (theme.text,), 84) if count == 1 else (16, theme.series, 14 + 34 * count)
         lines = [(text, size, colours[number]) for number, text in enumerate(self._headlines)]
+        causes = [s.named(finding_caption(s.run, f.symptom)) for s in self._found for f in s.faults[:1]]
+        if causes:
+            lines.insert(0, (tr("Likely cause: {causes}.", causes="; ".join(causes)), size, theme.text))
+            top += 56
         slides.text(BODY.inset(bottom=BODY.height - top), lines)
         foot = BODY.inset(top=BODY.height - 10 - 30 * len(notes))
         if table.rows:

@@ -4,6 +4,7 @@ from base64 import b64encode
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -20,11 +21,12 @@ from netviz.film.outputs import Target, WrittenFile
 from netviz.images import shrunk, value_range
 from netviz.options import SHAPES, Options
 from netviz.reports import pictures
+from netviz.reports.findings import shown_findings
 from netviz.reports.layers import layer_plots
 from netviz.reports.plots import SIDE, curve_plot
 from netviz.reports.settings import settings
 from netviz.runfile.run import ProbeRecord, Run
-from netviz.wording.curves import left_out, step_counter, step_name
+from netviz.wording.curves import left_out, step_and_epoch, step_name
 from netviz.wording.milestones import caption, detail
 from netviz.wording.mistakes import mistake_words
 from netviz.wording.runs import default_title
@@ -62,6 +64,7 @@ def page(
         for number, summary in enumerate(found)
         for event in summary.milestones
     ]
+    counter = partial(step_and_epoch, runs)
     environment = Environment(
         loader=PackageLoader("netviz.reports"),
         autoescape=True,
@@ -69,9 +72,7 @@ def page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(
-        tr=tr, caption=caption, detail=detail, counter=step_counter, unit=step_name(runs)
-    )
+    environment.globals.update(tr=tr, caption=caption, detail=detail, counter=counter, unit=step_name(runs))
     environment.filters["base64"] = lambda data: b64encode(data).decode()
     text = environment.get_template("report.html").render(
         title=options.title or default_title(runs),
@@ -83,11 +84,13 @@ def page(
         side=SIDE,
         open_layers=max(2, OPEN_LAYERS // len(runs)),
         film=film,
+        phone_film=pictures.upright(runs, options, film),
+        findings=shown_findings(found, options),
         player={
             "fps": options.fps,
             "steps": film.steps,
             "words": {
-                "counters": list(map(step_counter, film.steps)),
+                "counters": list(map(counter, film.steps)),
                 "play": tr("Play"),
                 "pause": tr("Pause"),
             },

@@ -12,7 +12,7 @@ from netviz.arrays import spread
 from netviz.drawing.canvas import Canvas, own_settings
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import HEIGHT, draw_run_key
-from netviz.drawing.layout import grid
+from netviz.drawing.layout import NoRoomError, grid
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.media import media_panel
 from netviz.drawing.scene import Panel, SceneSpec
@@ -37,7 +37,7 @@ class Film:
     """The step that each frame shows."""
     written: list[WrittenFile]
     """The files that were made in the same pass."""
-    main: Panel
+    scene: TrainingScene
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,31 @@ class Still:
     main: Panel
 
 
-def film(runs: Sequence[Run], options: Options, suffix: str, others: Sequence[Target] = ()) -> Film:
-    """A film in the format `suffix`, and any `others`, from one pass."""
+def film(
+    runs: Sequence[Run],
+    options: Options,
+    suffix: str,
+    others: Sequence[Target] = (),
+    like: Film | None = None,
+) -> Film:
+    """A film in the format `suffix`, and any `others`, from one pass. It keeps step with `like`."""
     options = replace(options, at=None)
     with TemporaryDirectory() as folder, own_settings():
-        scene, clock = TrainingScene(runs, options), Clock(runs)
+        scene = TrainingScene(runs, options, like.scene if like else None)
         own = next((t for t in others if t.suffix == suffix), Target(Path(folder, "film" + suffix)))
         written = write(lambda _: scene, list(dict.fromkeys([*others, own])), options).written
-        steps = [clock.step(t) for t in frame_times(scene, options)]
-        return Film(
-            own.path.read_bytes(),
-            steps,
-            list(written[: len(others)]),
-            scene.panels[0],
-        )
+        steps = [scene.clock.step(t) for t in frame_times(scene, options)]
+        return Film(own.path.read_bytes(), steps, list(written[: len(others)]), scene)
+
+
+def upright(runs: Sequence[Run], options: Options, wide: Film) -> Film | None:
+    """The same film for a phone, on which a wide one's text is too small to read."""
+    if options.size[0] <= options.size[1]:
+        return None
+    try:
+        return film(runs, replace(options, size=options.size[::-1]), ".mp4", like=wide)
+    except NoRoomError:
+        return None
 
 
 def early_and_late(runs: Sequence[Run], options: Options) -> list[Still]:

@@ -54,12 +54,12 @@ class Slides:
             frame.paragraphs[0].runs[0].font.size = Pt(max(12, 1300 // len(title)))
         self._slide.notes_slide.notes_text_frame.text = "\n".join(map(one_line, notes))
 
-    def picture(self, data: bytes, alt: str) -> None:
+    def picture(self, data: bytes, alt: str, within: Rect = BODY) -> None:
         """A 16:9 picture fills the slide behind the title, for which it has left room."""
         shapes = self._slide.shapes
         picture = shapes.add_picture(BytesIO(data), 0, 0)
         aspect = picture.image.size[0] / picture.image.size[1]
-        _place(picture, SLIDE if abs(aspect - SLIDE.width / SLIDE.height) < 0.01 else BODY.fit(aspect))
+        _place(picture, SLIDE if abs(aspect - SLIDE.width / SLIDE.height) < 0.01 else within.fit(aspect))
         _describe(picture, alt)
         shapes.title.element.addprevious(picture.element)
 

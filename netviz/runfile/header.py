@@ -145,6 +145,16 @@ class FeatureInfo:
 
 
 @dataclass(frozen=True)
+class LossFacts:
+    """What the training loss was seen to be made of."""
+
+    kind: str | None = None
+    """classes or values, if it holds one of torch's losses for those."""
+    squashed: tuple[str, str] | None = None
+    """A function that gives probabilities, and the loss that takes them for logits."""
+
+
+@dataclass(frozen=True)
 class MetricInfo:
     """A metric, whose tables are `metrics/<position>/steps` and `metrics/<position>/values`."""
 
@@ -180,6 +190,11 @@ class Header:
     """Unless it is a mere container."""
     loss: str | None = None
     """The loss function, by its name in `maths`, or by its own name if it is not one of those."""
+    loss_facts: LossFacts | None = None
+    left_off: tuple[str, ...] = ()
+    """Dropout and norm modules that went on training in eval mode."""
+    input_scales: dict[str, float] = field(default_factory=dict)
+    """By layer, the root mean square of the model's inputs as that layer first got them."""
     optimizers: tuple[dict[str, Any], ...] = ()
     """Each optimizer's class as `name`, and its settings at the start."""
     config: dict[str, Any] = field(default_factory=dict)

@@ -49,6 +49,17 @@ THUMBNAILS = Series("probe/thumbnails", None, "reals")
 GROUPS = Series("probe/groups", None, "integers")
 PLANE_TARGETS = Series("probe/plane_targets", None, "reals")
 
+LOOK_STEPS = StepAxis("looks/steps", logged=True)
+HABITS = Series("looks/habits", LOOK_STEPS, "reals")
+CARRIED_OVER, LEFT_OFF, OPTIMIZERS = range(3)
+ROLES = Series("looks/roles", LOOK_STEPS, "integers")
+FROZEN, TRAINABLE, HELD = range(3)
+UNITS = Series("looks/units", LOOK_STEPS, "reals")
+DEAD, SATURATED = range(2)
+DEAD_BELOW = {"relu": 0, "relu6": 0, "gelu": -4, "silu": -8, "mish": -8, "hardswish": -3}
+SATURATED_BEYOND = {"tanh": 2.09, "sigmoid": 4.18}
+"""Where the function has gone 97% of the way from its middle to a limit."""
+
 MARK_STEPS = StepAxis("marks/steps", logged=True)
 MARKS = Series("marks/text", MARK_STEPS, "text")
 MEDIA_BUDGET = 10_000_000

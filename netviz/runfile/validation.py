@@ -27,6 +27,7 @@ from netviz.runfile.series import (
     FEATURES,
     GRADIENTS,
     GROUPS,
+    HABITS,
     HAS_GRADIENT,
     HELD_OUT,
     INPUTS,
@@ -35,11 +36,13 @@ from netviz.runfile.series import (
     PLANE,
     PLANE_TARGETS,
     PROBE_STEPS,
+    ROLES,
     ROWS,
     STATISTICS,
     STEPS,
     TARGETS,
     THUMBNAILS,
+    UNITS,
     VALUES,
     Series,
     StepAxis,
@@ -91,6 +94,8 @@ def _snapshots(header: Header, tables: Tables) -> None:
     for side in (VALUES, GRADIENTS):
         _table(tables, side.name, (None, sum(info.stored_size for info in infos)))
     _optional(tables, HAS_GRADIENT, (None, len(infos)))
+    for series, shape in ((HABITS, (3,)), (ROLES, (len(infos),)), (UNITS, (len(infos), 2))):
+        _optional(tables, series, (None, *shape))
     if in_part := sum(info.kept is not None for info in infos):
         _table(tables, STATISTICS.name, (None, in_part, len(MEASURES)))
         _optional(tables, DISTANCES, (None, in_part))

@@ -42,8 +42,12 @@ def record_task(
     command: str | None = None,
     overwrite: bool = False,
     say: Callable[[str], None] = print,
+    diagnose: Callable[[Path], object] = lambda path: None,
 ) -> bool:
-    """Train, write the run to `path`, and `say` how it went. False if Ctrl-C cut it short."""
+    """Train, write the run to `path`, and `say` how it went. False if Ctrl-C cut it short.
+
+    `diagnose` gets the run if the task was not solved.
+    """
     if options.data and options.data.exists() and path.exists() and path.samefile(options.data):
         raise NetvizError(
             f"{path} is the table to learn from. Write the run to another name, such as run.npz."
@@ -79,10 +83,11 @@ def record_task(
         if not steps:
             raise
     say(("" if finished else "Interrupted. ") + closing_line(training, steps))
-    if finished and (remedy := advice(training, options)):
-        say(remedy)
     if files_of(recorder.path).journal.exists() or not recorder.path.exists():  # the recorder has warned why
         raise NetvizError(f"Could not finish writing {path}.")
+    if finished and (remedy := advice(training, options)):
+        say(remedy)
+        diagnose(recorder.path)
     return finished
 
 

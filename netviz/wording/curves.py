@@ -59,6 +59,13 @@ def step_counter(step: int) -> str:
     return tr("step {step:,}", step=step)
 
 
+def step_and_epoch(runs: Sequence[Run], step: int) -> str:
+    length, *others = {run.header.steps_per_epoch for run in runs}
+    if length is None or others:
+        return step_counter(step)
+    return tr("step {step:,} · epoch {epoch:,.2f}", step=step, epoch=step / length)
+
+
 def step_name(runs: Sequence[Run]) -> str:
     """What an axis of steps counts."""
     return tr("logs") if any(run.header.steps_are_logs for run in runs) else tr("step")

@@ -1,9 +1,10 @@
 """A milestone's caption, and the detail that says how far its claim goes."""
 
-from netviz.analysis.milestones import AllRight, BestHeldOut, DeadUnits, Event, FirstNaN, Mark, Milestone
+from netviz.analysis.milestones import AllRight, BestHeldOut, Event, Fault, Mark, Milestone
 from netviz.runfile.run import ProbeRecord
 from netviz.wording.curves import curve_label, measure_name
-from netviz.words import tr, tr_count, translated
+from netviz.wording.findings import finding, finding_caption
+from netviz.words import tr, translated
 
 
 def caption(milestone: Milestone, events: int | None = None) -> str:
@@ -33,15 +34,12 @@ def _words(event: Event) -> tuple[str, str]:
     match event:
         case Mark():
             return event.text, tr("Marked by the training script.")
-        case FirstNaN():
-            text = tr("first NaN, in the weights") if event.in_weights else tr("first NaN, in the loss")
-            return text, tr("No loss or weight recorded before this step is NaN.")
+        case Fault():
+            return finding_caption(event.run, event.symptom), finding(event.run, event.symptom).evidence
         case BestHeldOut():
             return _best(event)
         case AllRight():
             return _right(event)
-        case DeadUnits():
-            return _dead(event)
 
 
 def _best(event: BestHeldOut) -> tuple[str, str]:
@@ -64,7 +62,7 @@ def _right(event: AllRight) -> tuple[str, str]:
     facts, steps = {"n": event.examples, "examples": examples, "bits": _bit_names(event)}, event.evaluations
     if event.wrong_again is not None:
         why = tr("Some are wrong again at step {step:,}.", step=event.wrong_again)
-        return tr("all {n:,} {examples} right, for a while", **facts), why
+        return tr("all {n:,} {examples} right for the first time", **facts), why
     earlier, count = steps[steps < event.step], int((steps >= event.step).sum())
     if count == 1:
         text = (
@@ -87,28 +85,3 @@ def _bit_names(event: AllRight) -> str:
     if len(event.bits) > 3:
         return tr("{n:,} bits", n=len(event.bits))
     return ", ".join(names[bit] if names else tr("bit {n}", n=bit) for bit in event.bits)
-
-
-def _dead(event: DeadUnits) -> tuple[str, str]:
-    count = event.count
-    if event.probe.sample:
-        text = tr_count(
-            "a ReLU unit dead on the whole sample", "{count:,} ReLU units dead on the whole sample", count
-        )
-    else:
-        text = tr_count(
-            "a ReLU unit dead on the whole probe", "{count:,} ReLU units dead on the whole probe", count
-        )
-    facts = {"unit": event.unit, "layer": event.layer.title, "n": len(event.probe.held_out)}
-    why = [
-        tr_count(
-            "Unit {unit} of '{layer}' gives 0 for all {n:,} probe examples.",
-            "Among them, unit {unit} of '{layer}' gives 0 for all {n:,} probe examples.",
-            count,
-            **facts,
-        )
-    ]
-    if event.alive_at is not None:
-        why.append(tr("Not so at step {step:,}.", step=event.alive_at))
-    why.append(tr("At step {last_step:,}, {dead_at_last:,} of {units:,} units do.", **vars(event)))
-    return text, " ".join(why)

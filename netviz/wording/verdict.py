@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from netviz.analysis.milestones import Milestone, milestones
+from netviz.analysis.milestones import Fault, Milestone, milestones
 from netviz.analysis.verdict import Score, Verdict, verdict
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.curves import dated, reading
@@ -34,6 +34,11 @@ class Summary:
     cells: dict[tuple[str, bool], VerdictCell]
     """By measure, and whether the examples are held out."""
     milestones: list[Milestone]
+
+    @property
+    def faults(self) -> list[Fault]:
+        """The likely cause first."""
+        return sorted((f for milestone in self.milestones for f in milestone.faults), key=lambda f: f.rank)
 
     def named(self, text: str) -> str:
         return f"{self.label}: {text}" if self.label else text

@@ -52,7 +52,7 @@ def test_nothing_is_claimed_while_each_bit_is_wrong_somewhere(tmp_path):
 
 def test_a_solution_that_is_lost_is_not_said_to_last(tmp_path):
     (event,) = milestones(bits(tmp_path, [(0,), (3,), (4,)]))
-    assert (event.step, caption(event)) == (10, "all 4 training sums right, for a while")
+    assert (event.step, caption(event)) == (10, "all 4 training sums right for the first time")
     assert "wrong again at step 30" in detail(event)
 
 
@@ -83,7 +83,10 @@ def test_a_relapse_between_the_stored_outputs_counts(tmp_path):
     tables = probe_tables([0, 10, 20], np.zeros((2, 3)), [1, 1], np.tile([0, 1], (3, 2, 1)))
     metrics = {"accuracy": ([0, 5, 10, 15, 18, 20], [1, 1, 1, 0.5, 1, 1], "probe")}
     run = drifting(tmp_path / "run.npz", (3, 2), tables=tables, metrics=metrics, probe=ProbeInfo("classes"))
-    assert events(run) == {18: "all 2 training answers right from here on"}
+    assert events(run) == {
+        0: "all 2 training answers right for the first time",
+        18: "all 2 training answers right from here on",
+    }
 
 
 @pytest.mark.parametrize(("last", "expected"), [([0, 1.0], [10]), ([1.0, 0], []), ([0, np.nan], [])])
@@ -105,7 +108,7 @@ def test_real_values_are_never_called_right(tmp_path):
     [
         ("val_loss", [0, 7, 14, 21], [3, 1, 2, 1.5], {7: "best held-out loss, 1"}),
         ("val/loss", [0, 7, 14, 21], [3, 0.25, 0.25, 1], {7: "best held-out loss, 0.25"}),
-        ("val_loss", [0, 7, 14], [3, 1, np.nan], {7: "best held-out loss, 1", 14: "first NaN, in the loss"}),
+        ("val_loss", [0, 7, 14], [3, 1, np.nan], {7: "best held-out loss, 1", 14: "first NaN or infinity"}),
         ("val_loss", [0, 7, 14], [3, 2, 1], {}),
         ("val_loss", [0, 7, 14], [1, 1, 1], {}),
         ("val_loss", [7, 7, 14, 14], [0.1, 5, 1, 1], {}),
@@ -120,11 +123,11 @@ def test_the_best_held_out_loss(tmp_path, name, steps, values, expected):
 @pytest.mark.parametrize(
     ("fault", "loss", "expected"),
     [
-        (np.nan, [1, 1, 1], {30: "first NaN, in the weights"}),
-        (np.nan, [1, np.nan, np.nan], {23: "first NaN, in the loss"}),
-        (np.nan, [1, 1, np.nan], {30: "first NaN, in the weights"}),
-        (1, [1, np.nan, 1], {23: "first NaN, in the loss"}),
-        (np.inf, [1, 1e30, np.inf], {}),
+        (np.nan, [1, 1, 1], {30: "first NaN or infinity"}),
+        (np.nan, [1, np.nan, np.nan], {23: "first NaN or infinity"}),
+        (np.nan, [1, 1, np.nan], {30: "first NaN or infinity"}),
+        (1, [1, np.nan, 1], {23: "first NaN or infinity"}),
+        (np.inf, [1, 1e30, np.inf], {30: "first NaN or infinity"}),
     ],
 )
 def test_the_first_nan(tmp_path, fault, loss, expected):
@@ -132,37 +135,6 @@ def test_the_first_nan(tmp_path, fault, loss, expected):
     weights = np.ones((6, 2, 2))
     weights[3:, 1, 0] = fault
     assert events(dense(tmp_path / "run.npz", [weights], metrics={"loss": ([0, 23, 45], loss)})) == expected
-
-
-def relus(path, second_bias, *, activation="relu", recorded_error=0):
-    """Two hidden units x + 0 and x + b over x = 1 and 2: the second is dead where b ≤ −2."""
-    count, x = len(second_bias), np.array([[1.0], [2.0]])
-    biases = np.column_stack([np.zeros(count), second_bias])
-    z = x + biases[:, None]
-    outputs = np.maximum(z, 0.01 * z * (activation == "leaky_relu")).sum(axis=2, keepdims=True)
-    tables = probe_tables(np.arange(count) * 10, x, x, outputs + recorded_error)
-    weights, biases = [np.ones((count, 2, 1)), np.ones((count, 1, 2))], [biases, np.zeros((count, 1))]
-    return dense(
-        path / "run.npz", weights, biases, activation=activation, tables=tables, probe=ProbeInfo("values")
-    )
-
-
-def test_a_relu_unit_dies_when_its_last_example_turns_it_off(tmp_path):
-    (event,) = milestones(relus(tmp_path, [0, -1, -1.5, -1.99, -2.01, -3, -3]))
-    assert (event.step, caption(event)) == (40, "a ReLU unit dead on the whole probe")
-    assert "Unit 1 of 'fc1'" in detail(event)
-    assert "Not so at step 30" in detail(event)
-
-
-def test_a_unit_that_starts_dead(tmp_path):
-    assert events(relus(tmp_path, [-3, -3, -3])) == {0: "a ReLU unit dead on the whole probe"}
-
-
-def test_units_that_are_not_dead_or_cannot_be_checked(tmp_path):
-    assert events(relus(tmp_path, [0, -1.5, -1.99])) == {}
-    assert events(relus(tmp_path, [0, -3, 0])) == {}
-    assert events(relus(tmp_path, [0, -3, -3], activation="leaky_relu")) == {}
-    assert events(relus(tmp_path, [0, -3, -3], recorded_error=0.5)) == {}
 
 
 def test_a_wide_answer_gives_a_handful_and_a_long_run_is_read_in_blocks(tmp_path):

@@ -41,7 +41,7 @@ def regression(path):
 @pytest.mark.parametrize(
     ("make", "said"),
     [
-        (diverged, ["Training diverged", "first NaN, in the loss", "gaps are NaN", "cut off"]),
+        (diverged, ["Training diverged", "first NaN or infinity", "gaps are NaN", "cut off"]),
         (partly_stored, ["Nothing to judge by", "interrupted", "stored in part", "s.d. 0.2500 → 0.7500"]),
         (
             regression,

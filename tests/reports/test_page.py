@@ -10,7 +10,7 @@ import pytest
 from netviz.api.report import report
 from netviz.runfile.header import Node, ProbeInfo
 from tests.pictures import mp4_frames
-from tests.runs import build, probe_tables
+from tests.runs import build, drifting, probe_tables
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -185,3 +185,70 @@ def test_names_stay_text(visit, tmp_path, markup):
     ):
         assert markup in " ".join(page.locator(place).all_inner_texts())
     assert page.locator("#x, [onclick]").count() == 0
+
+
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory):
+    """Its loss is NaN at step 37, between two snapshots."""
+    folder, loss = (
+        tmp_path_factory.mktemp("troubled"),
+        np.where(np.arange(101) == 37, np.nan, 1 / np.arange(1, 102)),
+    )
+    run = drifting(
+        folder / "run.npz",
+        snapshots=11,
+        metrics={"loss": (np.arange(101), loss), "val_loss": ([0, 63, 100], [3, 1, 2])},
+        steps_per_epoch=8,
+        config={"data": "/data" * 60},
+    )
+    return report(run, folder / "run.html", **QUICK).paths[0]
+
+
+def test_links_and_marks_show_their_own_step_with_its_epoch(visit, troubled):
+    page = visit(troubled, "#step-37")
+    assert page.inner_text("#step") == "step 37 · epoch 4.62"
+    page.evaluate("location.hash = '#step-63'")
+    expect(page.locator("#step")).to_contain_text("step 63 ")
+    for _ in range(2):
+        page.keyboard.press("End")
+        page.click(".track .mark.fault")
+        expect(page.locator("#step")).to_contain_text("step 37 ")
+    assert page.locator(".track .mark").count() == 2
+
+
+def test_space_plays_after_a_click_on_a_step_button(page):
+    page.keyboard.press("Home")
+    page.click("#forward")
+    page.keyboard.press("Space")
+    expect(page.locator("video")).to_have_js_property("ended", True)
+
+
+def test_a_phone_gets_an_upright_film_whole_settings_and_scrolls_past_charts(browser, troubled):
+    with browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as phone:
+        page = phone.new_page()
+        page.goto(troubled.as_uri())
+        settle(page)
+        assert page.locator("video").evaluate("video => [video.videoWidth, video.videoHeight]") == [360, 640]
+        assert page.locator("video").bounding_box()["width"] > 350
+        assert page.locator("#settings .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+        screen, chart = phone.new_cdp_session(page), page.locator(".plot.live").first
+
+        def swipe(dx, dy):
+            chart.scroll_into_view_if_needed()
+            box = chart.bounding_box()
+            points = [{"x": box["x"] + 50 + n * dx, "y": box["y"] + 60 + n * dy} for n in range(8)]
+            for kind, touches in [("Start", points[:1]), *(("Move", [p]) for p in points[1:]), ("End", [])]:
+                screen.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches})
+
+        swipe(10, 0)
+        assert 0 < (before := step(page)) < 100
+        swipe(1, -12)
+        assert step(page) == before
+
+
+def test_in_portrait_print_nothing_is_wider_than_the_paper(visit, troubled):
+    page = visit(troubled)
+    page.set_viewport_size({"width": 700, "height": 1000})
+    page.emulate_media(media="print")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 700
+    assert page.locator("#settings table").bounding_box()["width"] <= 700

@@ -1,5 +1,6 @@
 """The three acts as one scene. Page k, counted from 0, is written between the times k and k + 1."""
 
+from collections.abc import Sequence
 from functools import partial
 from math import ceil
 
@@ -42,6 +43,8 @@ def page_count(story: Explanation) -> dict[str, int]:
 
 class ExplanationScene:
     """An explanation's pages beside its network."""
+
+    stops: Sequence[int] = ()
 
     def __init__(self, story: Explanation, options: Options, pages: range) -> None:
         """`pages` are the ones to play, counted from 0 through all the acts."""

@@ -7,19 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.capture import snapshots
 from netviz.recording.capture.edits import WeightSample
+from netviz.recording.capture.features import embedding_features
 from netviz.recording.capture.snapshots import SnapshotBuffer
 from netviz.recording.capture.subset import choose
 from netviz.recording.config import RecorderConfig
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.weights import Structure, find_weights
 from netviz.recording.probe.evaluation import Evaluator
-from netviz.recording.probe.features import embedding_features
 from netviz.recording.probe.text import token_texts
 from netviz.recording.tracing.network import Evidence, Network, find_network
 from netviz.runfile.header import MAX_NODES, ParameterInfo
+from netviz.runfile.series import FROZEN, HELD, TRAINABLE
 from netviz.runfile.writing.records import Rows
 
 
@@ -133,6 +135,11 @@ class RecordedModel:
         if all(name in self.shapes for node in network.nodes for name in node.parameters.values()):
             self.network = network
 
+    def roles(self, held: frozenset[int]) -> Array:
+        """Whether each stored weight is frozen, trainable, or also among the tensors with the ids `held`."""
+        sources = {weight.name: weight.source for weight in self._weights}
+        return np.array([_role(sources[info.name], held) for info in self.infos], np.uint8)
+
     def header_fields(self) -> dict[str, Any]:
         return {
             "parameters": self.infos,
@@ -140,7 +147,12 @@ class RecordedModel:
             "vocabulary": self._vocabulary,
             "nodes": self.network.nodes,
             "edges": self.network.edges,
+            "input_scales": self.network.input_scales,
             "untraced": self.network.untraced,
             "omitted_layers": self.network.omitted,
             "parameter_count": sum(tensor.numel() for tensor in self.structure.tensors),
         }
+
+
+def _role(source: Tensor | None, held: frozenset[int]) -> int:
+    return FROZEN if source is None or not source.requires_grad else HELD if id(source) in held else TRAINABLE

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from math import isclose, prod
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,17 @@ from netviz.arrays import Array, spread
 from netviz.console import warn
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
+from netviz.recording.capture.features import FeatureTap, find_tap
+from netviz.recording.habits.units import UnitWatch
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation, is_stock
 from netviz.recording.probe.asking import LossResponse, OutputLayout, evidence
 from netviz.recording.probe.calling import Answer, Prepared, UsualCall
 from netviz.recording.probe.description import check_description, class_names, describe, held_out_rows
 from netviz.recording.probe.examples import Batches, Sample, TensorRows, size_of
-from netviz.recording.probe.features import FeatureTap, find_tap
 from netviz.recording.probe.first_look import FirstLook
 from netviz.recording.probe.losses import Pooling, ProbeLoss, joined, pooled
+from netviz.recording.probe.pooling import find_pooling
 from netviz.recording.probe.probe import Probe, as_probe
 from netviz.recording.probe.reading import known_threshold, read
 from netviz.recording.probe.sampling import Part, cut, plan
@@ -48,7 +49,7 @@ from netviz.runfile.writing.records import Entry, Record, Rows
 EXACT_FEATURES = 1 << 14
 """More values than this at each evaluation are stored in half precision."""
 CHUNK_VALUES = 1 << 20
-JOINED_BYTES = 64e6
+UNIT_ROWS = 64
 PREFIXES = {False: "", True: "val_"}
 
 
@@ -108,7 +109,10 @@ class Evaluator:
                 'netviz.Probe(..., kind="classes"), or the outputs and targets to score: '
                 "netviz.Probe(..., call=lambda model, batch: (outputs, targets))."
             )
-        self._pooling = self._find_pooling(trials)
+        sides = {bool(self._held_out[part.rows[0]]) for part in self._parts}
+        self._pooling: Pooling = "rows"
+        if len(self._parts) > len(sides) and look.has_loss:
+            self._pooling = find_pooling(split, self._loss, look, self._reading, trials, len(sample))
         self._model, self._features = model, features
         self._describe(probe, sample, list(widths))
 
@@ -211,44 +215,6 @@ class Evaluator:
         """Known after the first evaluation."""
         return self._tap.info if self._tap else None
 
-    def _find_pooling(self, trials: Trials) -> Pooling:
-        """Whichever way gives the loss of a few rows from those of their two halves."""
-        split, loss = self._split, self._loss
-        sides = {bool(self._held_out[part.rows[0]]) for part in self._parts}
-        if len(self._parts) == len(sides) or not self._look.has_loss:
-            return "rows"
-        if not split.halves:
-            return "sum" if self._look.sums() else "labels"
-
-        def losses(batches: list[Any], copier: Copier) -> tuple[list[Answer], list[float], float]:
-            answers, values = [], []
-            for batch in batches:
-                answers.append(split.caller(batch, copier))
-                values.append(float(torch.as_tensor(loss(answers[-1], copier))))
-            together = np.nan
-            with suppress(Exception):  # outputs of different lengths, or one that is a single number
-                together = float(torch.as_tensor(loss(joined(answers, split.axes), copier)))
-            return answers, values, together
-
-        [whole] = trials.run(partial(losses, [split.few]))[1]
-        answers, halves, together = trials.run(partial(losses, split.halves))
-        small = size_of(self._look.outputs) / self._look.rows * len(self._order) <= JOINED_BYTES
-        if small and split.independent and loss.is_given and isclose(together, whole, rel_tol=1e-5):
-            return "joined"
-        labels = [self._labels_in(answer) for answer in answers]
-        ways: tuple[Pooling, ...] = ("labels", "rows", "sum")
-        return min(
-            ways, key=lambda way: round(abs(pooled(way, halves, [1, 1], labels) / (whole or 1) - 1), 5)
-        )
-
-    def _labels_in(self, answer: Answer) -> int:
-        """How many of a batch's targets count, by the values that count anywhere in the probe."""
-        counted = self._reading.targets
-        if counted is None or self._reading.kind != "labels":
-            return 1
-        targets = fetch(list(tensors_in(answer.targets))[self._reading.layout.target])()
-        return int(np.isin(targets[..., int(self._reading.shifted) :], counted[counted != IGNORED]).sum())
-
     def gap(self, batch: int, done: int) -> int:
         return self._budget.gap(self._rows, batch, done)
 
@@ -277,6 +243,21 @@ class Evaluator:
             return replace(record, tables={series: row[None] for series, row in rows.items()})
 
         return finish
+
+    def watch_units(self) -> UnitWatch:
+        """A pass of its own over the first parts: watched, torch's attention takes another path."""
+
+        def watched(copier: Copier) -> UnitWatch:
+            rows = 0
+            with (watch := UnitWatch(self._model)):
+                for part in self._parts:
+                    if rows < UNIT_ROWS:
+                        self._answer(part.batch, len(part.rows), copier)
+                        rows += len(part.rows)
+            return watch
+
+        usual = isinstance(self._split.caller, UsualCall)
+        return (self._isolation.read if usual else self._isolation.run)(watched)
 
     def _fetch_features(self, parts: list[Tensor | None]) -> Callable[[], Array] | None:
         found = [part for part in parts if part is not None]

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import torch
@@ -42,6 +42,7 @@ class Network:
     """Elements in the largest intermediate result, for each row."""
     unit_axis: int | None = None
     """Counted from the end: the axis of the first output along which the last layer's units lie."""
+    input_scales: dict[str, float] = field(default_factory=dict)
 
     def only(self, patterns: Sequence[str]) -> "Network":
         """Without the layers that no pattern matches, and without the connections through them."""
@@ -147,6 +148,7 @@ def _traced(
         (*nodes, *rest),
         tuple(edges),
         reason,
+        input_scales=tracer.input_scales,
         work=tracer.work // rows,
         largest=tracer.largest // rows,
         unit_axis=next((flow.unit_axis() for flow in outputs[id(calls[-1])]), None),

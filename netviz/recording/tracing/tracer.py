@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from math import isfinite
 from typing import Any
 
 import torch
@@ -38,6 +39,7 @@ class Tracer(TorchFunctionMode):
         self.largest = 0
         """Elements in the largest result so far."""
         self.looped = False
+        self.input_scales: dict[str, float] = {}
         self._names = {id(module): name for name, module in reversed(list(named_modules(model)))}
         self._model = model
         self._flows: Any = WeakIdKeyDictionary()
@@ -115,6 +117,7 @@ class Tracer(TorchFunctionMode):
         result = results[0]
         if uses and (flows or _applies_weights(name, arguments, uses)):
             layout = describe(name, args, kwargs, uses, result, self._caller())
+            self._note_scale(layout.node, arguments)
             return self._layer(
                 name, layout, flows, [use for group in uses.values() for use in group], results
             )
@@ -139,6 +142,20 @@ class Tracer(TorchFunctionMode):
                 *[merged(flows)] * len(results),
             ]
         return [merged(flows)] * len(results)
+
+    def _note_scale(self, node: Node, arguments: list[Tensor]) -> None:
+        """Of the model's inputs as a layer gets them, after whatever the model itself does to them."""
+        tensor = next((tensor for tensor in arguments if self._flow(tensor).sources), None)
+        if (
+            tensor is None
+            or node.kind not in ("dense", "conv", "recurrent")
+            or node.name in self.input_scales
+        ):
+            return
+        raw = all(self.graph.vertices[n].node.kind == "input" for n in self._flow(tensor).sources)
+        plain = tensor.is_floating_point() and tensor.layout == torch.strided and not tensor.is_nested
+        if raw and plain and isfinite(scale := float(tensor.detach().float().square().mean().sqrt())):
+            self.input_scales[node.name] = scale
 
     def _elementwise(self, name: str, args: Any, kwargs: Any, flows: list[Flow], result: Tensor) -> Flow:
         flows = [

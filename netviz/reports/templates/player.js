@@ -7,6 +7,7 @@ const video = film.querySelector("video");
 const values = film.querySelectorAll("data");
 const last = steps.length - 1;
 let frame = last;
+let pressed = null;
 
 function show(next) {
   frame = Math.max(0, Math.min(last, next));
@@ -45,9 +46,11 @@ function scrubAlong(plot, event) {
   seek(gaps.reduce((best, gap, n) => (gap < gaps[best] ? n : best), 0));
 }
 
-function openLink() {
-  const link = [...document.querySelectorAll("a[data-frame]")].find((link) => link.hash === location.hash);
-  seek(link ? Number(link.dataset.frame) : last);
+function openLink(hash) {
+  const wanted = hash.match(/^#step-(\d+)$/);
+  const found = wanted ? steps.findIndex((step) => step >= Number(wanted[1])) : -1;
+  seek(found < 0 ? last : found);
+  if (wanted) film.scrollIntoView();
 }
 
 video.onplay = video.onpause = () => {
@@ -64,29 +67,36 @@ scrub.oninput = () => seek(scrub.valueAsNumber);
 for (const plot of film.querySelectorAll(".plot")) {
   plot.onpointerdown = (event) => {
     plot.setPointerCapture(event.pointerId);
-    scrubAlong(plot, event);
+    pressed = event;
+    if (event.pointerType === "mouse") scrubAlong(plot, event);
   };
-  plot.onpointermove = (event) => plot.hasPointerCapture(event.pointerId) && scrubAlong(plot, event);
+  plot.onpointermove = (event) => {
+    if (!plot.hasPointerCapture(event.pointerId)) return;
+    // A finger that goes up or down is scrolling the page.
+    const across = Math.abs(event.clientX - pressed.clientX) > Math.abs(event.clientY - pressed.clientY) + 8;
+    if (event.pointerType === "mouse" || across) scrubAlong(plot, event);
+  };
+  plot.onclick = (event) => scrubAlong(plot, event);
 }
 
-for (const link of document.querySelectorAll("a[data-frame]")) {
-  link.onclick = () => {
-    seek(Number(link.dataset.frame));
-    film.scrollIntoView();
-  };
+window.onhashchange = () => openLink(location.hash);
+for (const link of document.querySelectorAll("a[href^='#step-']")) {
+  link.onclick = () => openLink(link.hash); // the address may be this one already
 }
 
 const keys = { " ": toggle, ArrowLeft: back, ArrowRight: forward, Home: () => seek(0), End: () => seek(last) };
 document.onkeydown = (event) => {
-  const pressesButton = event.key === " " && event.target.matches("button, summary");
+  const pressesButton = event.key === " " && event.target.matches("summary");
   const outOfSight = controls.getBoundingClientRect().bottom < 0; // the keys then scroll, as usual
   if (!keys[event.key] || pressesButton || outOfSight || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
   keys[event.key]();
 };
 
+controls.onkeyup = (event) => event.key === " " && event.preventDefault(); // or it presses the button too
+
 window.onbeforeprint = () => document.querySelectorAll("details").forEach((details) => (details.open = true));
 
 video.controls = controls.hidden = false;
 counter.style.minWidth = `${words.counters[last].length}ch`;
-openLink();
+openLink(location.hash);

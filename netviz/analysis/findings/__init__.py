@@ -1,0 +1,1 @@
+"""What went wrong in a training: one check for each kind of finding."""

@@ -1,0 +1,144 @@
+"""What the checks read of a run. Each part is read once, and of the snapshots only a few."""
+
+import re
+from bisect import bisect_left
+from functools import cached_property
+
+import numpy as np
+
+from netviz.analysis.curves import Curve, charts
+from netviz.analysis.findings.symptom import UnsupportedError
+from netviz.analysis.verdict import splits, wrong_parts
+from netviz.arrays import Array, spread
+from netviz.maths.scoring import IGNORED
+from netviz.runfile.run import Layer, Parameter, Run
+from netviz.runfile.series import (
+    GRADIENTS,
+    HABITS,
+    HAS_GRADIENT,
+    LOOK_STEPS,
+    OPTIMIZERS,
+    STATISTICS,
+    VALUES,
+    Series,
+)
+
+SNAPSHOTS = 12
+REWARD = re.compile("reward|return|episode", re.IGNORECASE)
+
+
+class Evidence:
+    """One run, as the checks see it."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.header = run, run.header
+        self.first, self.last = int(run.steps[0]), int(run.steps[-1])
+        self.layers = list({layer.name: layer for layer in run.layers if layer.node.used}.values())
+        # No optimizer brings a weight back from NaN, so the first such snapshot is found by halving.
+        count = len(run.steps)
+        self.sound = bisect_left(range(count), True, key=self._is_broken) if self._is_broken(-1) else count
+        """How many snapshots have finite weights."""
+        self._rows = (spread(self.sound - 1, SNAPSHOTS) + 1).tolist() if self.sound > 1 else []
+
+    def _is_broken(self, snapshot: int) -> bool:
+        whole = self.run.tables.get(STATISTICS.name)
+        finite = np.isfinite(self.run.values[snapshot]).all()
+        return not (finite and (whole is None or np.isfinite(whole[snapshot][:, 2:4]).all()))
+
+    def is_finite(self, parameter: Parameter, snapshot: int, side: Series = VALUES) -> bool:
+        """A gradient that is missing counts as finite. Statistics tell of what was not stored."""
+        if side == GRADIENTS and not parameter.has_gradient[snapshot]:
+            return True
+        measures = (
+            () if parameter.info.kept is None else ("min", "max") if side == VALUES else ("gradient_norm",)
+        )
+        whole = [parameter.statistics[measure][snapshot] for measure in measures]
+        return bool(np.isfinite(parameter.at(snapshot, side)).all() and np.isfinite(whole).all())
+
+    def looks(self, series: Series) -> tuple[Array, Array]:
+        """The steps and rows of what the recorder has observed."""
+        if not self.run.tables.get(series.name):
+            raise UnsupportedError("short" if self.first == self.last else "unobserved")
+        return self.run.tables[LOOK_STEPS.name].whole, self.run.tables[series.name].whole
+
+    @cached_property
+    def optimizers(self) -> int:
+        habits = self.run.tables.get(HABITS.name)
+        return (
+            int(np.nan_to_num(habits.whole[:, OPTIMIZERS]).max()) if habits else len(self.header.optimizers)
+        )
+
+    @cached_property
+    def gradient_sizes(self) -> Array:
+        """(some snapshots, parameters) root mean squares, NaN where there was no gradient."""
+        run, sizes = self.run, np.empty((len(self._rows), len(self.run.parameters)))
+        for n, row in enumerate(self._rows):
+            sizes[n] = self._rms(run.gradients[row])
+        for parameter in run.parameters.values():
+            if parameter.info.kept is not None:
+                norms = parameter.statistics["gradient_norm"][self._rows]
+                sizes[:, parameter.position] = norms / np.sqrt(np.prod(parameter.info.shape, dtype=float))
+        if HAS_GRADIENT.name in run.tables:
+            sizes[~run.tables[HAS_GRADIENT.name].whole[self._rows]] = np.nan
+        return sizes
+
+    @cached_property
+    def moves(self) -> Array:
+        """(parameters,) how far each has moved by the last finite snapshot, against its size at the start."""
+        start = self.run.values[0].astype(float)
+        moved = self._rms(self.run.values[max(0, self.sound - 1)] - start)
+        return np.where(moved == 0, 0, moved / self._rms(start))
+
+    def _rms(self, row: Array) -> Array:
+        starts = [parameter.start for parameter in self.run.parameters.values()]
+        sizes = [info.stored_size for info in self.header.parameters]
+        return np.asarray(np.sqrt(np.add.reduceat(np.square(row, dtype=float), starts) / sizes))
+
+    def curve(self, subject: str, *, held_out: bool) -> Curve | None:
+        """Of the loss or the accuracy. One that counts parts of answers moves more smoothly."""
+        found = [curve for curve in self._curves.get(subject, ()) if curve.held_out == held_out]
+        return min(found, key=lambda curve: not curve.parts, default=None)
+
+    @cached_property
+    def _curves(self) -> dict[str | None, tuple[Curve, ...]]:
+        return {chart.subject: chart.curves for chart in charts([self.run]) if chart.subject}
+
+    @cached_property
+    def is_contest(self) -> bool:
+        """Whether the loss is a GAN's or an agent's, which need not fall."""
+        loss = self.curve("loss", held_out=False)
+        rewarded = any(map(REWARD.search, self.run.metrics))
+        return self.skill is None and (
+            self.optimizers > 1 or rewarded or bool(loss and (loss.values < 0).any())
+        )
+
+    @cached_property
+    def skill(self) -> float | None:
+        """On the probe at the end: 0 is as good as always giving one answer, and 1 is perfect."""
+        probe = self.run.probe
+        if probe is None or probe.targets is None or not (sides := splits(probe)):
+            return None
+        rows = next(iter(sides.values()))
+        targets = probe.targets[rows].reshape(rows.sum(), -1)
+        if probe.info.kind == "values":
+            error = np.mean((probe.outputs[-1][rows].astype(float) - targets) ** 2)
+            guessing = targets.var(axis=0).mean() or np.mean(targets**2)
+        elif probe.info.kind == "bits":
+            ones = (targets > 0.5).mean(axis=0)
+            error, guessing = (
+                wrong_parts(probe, probe.outputs[-1])[rows].mean(),
+                np.minimum(ones, 1 - ones).mean(),
+            )
+        else:
+            counted = targets[targets != IGNORED]
+            error = wrong_parts(probe, probe.outputs[-1])[rows].sum() / counted.size
+            guessing = 1 - np.unique(counted, return_counts=True)[1].max() / counted.size
+        return float(np.nan_to_num(1 - error / guessing, nan=0, neginf=-1)) if guessing else float(error == 0)
+
+
+def names(layers: list[Layer]) -> tuple[str, ...]:
+    return tuple(layer.name for layer in layers)
+
+
+def positions(layer: Layer) -> list[int]:
+    return [parameter.position for parameter in layer.parameters.values()]

@@ -1,0 +1,85 @@
+"""The checks of what the loop was seen to do."""
+
+import numpy as np
+
+from netviz.analysis.findings.evidence import Evidence, names
+from netviz.analysis.findings.symptom import Facts, Symptom, UnsupportedError
+from netviz.arrays import Array
+from netviz.runfile.series import CARRIED_OVER, HABITS, LEFT_OFF
+
+LARGE, SMALL = 30, 0.002
+"""The root mean square of inputs. Pixels from 0 to 255 have about 100."""
+SQUASHED = {
+    ("softmax", "cross_entropy"),
+    ("sigmoid", "cross_entropy"),
+    ("softmax", "nll"),
+    ("sigmoid", "bce_logits"),
+}
+
+
+def gradients_not_cleared(evidence: Evidence) -> Symptom | None:
+    steps, carried = _observed(evidence, CARRIED_OVER)
+    # A loop that clears them in most steps may mean to keep them in the others.
+    if carried.sum() < max(2, len(carried) / 2):
+        return None
+    facts: Facts = {"times": int(carried.sum()), "looks": len(carried)}
+    return Symptom("gradients-not-cleared", int(steps[carried.argmax()]), facts=facts)
+
+
+def left_in_eval_mode(evidence: Evidence) -> Symptom | None:
+    steps, off = _observed(evidence, LEFT_OFF)
+    if not off.any():
+        return None
+    first = int((off > 0).argmax())
+    facts: Facts = {
+        "modules": int(off.max()),
+        "times": int((off > 0).sum()),
+        "before": int(steps[max(0, first - 1)]),
+    }
+    return Symptom("left-in-eval-mode", int(steps[first]), evidence.header.left_off, facts=facts)
+
+
+def _observed(evidence: Evidence, column: int) -> tuple[Array, Array]:
+    steps, habits = evidence.looks(HABITS)
+    if not (known := ~np.isnan(habits[:, column])).any():
+        raise UnsupportedError("no backward")
+    return steps[known], habits[known, column]
+
+
+def softmax_twice(evidence: Evidence) -> Symptom | None:
+    """The training's own graph is believed. Without it, the probe's loss and the last activation tell."""
+    header, outputs = evidence.header, [layer for layer in evidence.layers if layer.node.output]
+    if header.loss_facts and header.loss_facts.kind:
+        pair = header.loss_facts.squashed
+    elif header.loss and outputs:
+        pair = (str(outputs[-1].activation), header.loss)
+    else:
+        raise UnsupportedError("unknown loss")
+    if pair is None or pair not in SQUASHED:
+        return None
+    return Symptom(
+        "softmax-twice", evidence.first, names(outputs[-1:]), facts={"function": pair[0], "loss": pair[1]}
+    )
+
+
+def unscaled_inputs(evidence: Evidence) -> Symptom | None:
+    if not (scales := evidence.header.input_scales):
+        raise UnsupportedError("no inputs")
+    found = {
+        name: scale
+        for name, scale in scales.items()
+        if (scale > LARGE or 0 < scale < SMALL) and not _is_normalised(evidence, name)
+    }
+    if not found:
+        return None
+    return Symptom(
+        "unscaled-inputs", evidence.first, tuple(found), facts={"scale": next(iter(found.values()))}
+    )
+
+
+def _is_normalised(evidence: Evidence, name: str) -> bool:
+    """A norm layer comes next, or the layer was not recorded."""
+    nodes = evidence.header.nodes
+    following = [nodes[edge.target] for edge in evidence.header.edges if nodes[edge.source].name == name]
+    recorded = any(node.name == name for node in nodes)
+    return not recorded or (bool(following) and all(node.kind == "norm" for node in following))

@@ -1,0 +1,124 @@
+"""The checks of weights and gradients."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from netviz.analysis.findings.evidence import Evidence, names, positions
+from netviz.analysis.findings.symptom import Facts, Symptom, UnsupportedError
+from netviz.arrays import Array
+from netviz.runfile.run import Layer
+from netviz.runfile.series import FROZEN, HELD, ROLES, TRAINABLE
+
+FEWEST_STEPS = 10
+FALL, BARELY = 1000, 0.01
+"""Gradients vanish if they fall so many times toward the input, where layers move less than this."""
+ALIKE = 1e-3
+
+
+def not_updated(evidence: Evidence) -> Symptom | None:
+    loss = evidence.curve("loss", held_out=False)
+    if evidence.first == evidence.last and loss and len(loss.values) >= 2 * FEWEST_STEPS:
+        return Symptom(
+            "not-updated", evidence.last, names(evidence.layers), "all", {"logs": len(loss.values)}
+        )
+    sizes, roles = _gradients(evidence), evidence.looks(ROLES)[1]
+    stray = (roles[-1] == TRAINABLE) & (roles != HELD).all(axis=0) & (evidence.moves == 0) & (sizes[-1] > 0)
+    if not (layers := [layer for layer in evidence.layers if stray[positions(layer)].any()]):
+        return None
+    size = np.concatenate([sizes[-1, positions(layer)][stray[positions(layer)]] for layer in layers]).max()
+    facts: Facts = {"size": size, "steps": evidence.last - evidence.first}
+    return Symptom(
+        "not-updated", evidence.first, names(layers), "stray" if evidence.optimizers else "by hand", facts
+    )
+
+
+def no_gradient(evidence: Evidence) -> Symptom | None:
+    sizes, roles = evidence.gradient_sizes, evidence.looks(ROLES)[1]
+    if len(sizes) < 3:
+        raise UnsupportedError("short")
+    if np.isnan(sizes).all() and evidence.moves.any():
+        raise UnsupportedError("no gradients")
+    meant = (roles == (HELD if evidence.optimizers else TRAINABLE)).all(axis=0)
+    missing = meant & np.isnan(sizes).all(axis=0) & (evidence.moves == 0)
+    zero = meant & (sizes == 0).all(axis=0)
+    for case, lacking in (("none", missing), ("zero", zero)):
+        layers = [
+            layer
+            for layer in _reaching_output(evidence)
+            if lacking[positions(layer)].any() and (lacking | (roles[-1] == FROZEN))[positions(layer)].all()
+        ]
+        if layers:
+            return Symptom("no-gradient", evidence.first, names(layers), case, {"snapshots": len(sizes)})
+    return None
+
+
+def _reaching_output(evidence: Evidence) -> list[Layer]:
+    header = evidence.header
+    reaching = {n for n, node in enumerate(header.nodes) if node.output}
+    for edge in sorted(header.edges, key=lambda edge: -edge.target):
+        if edge.target in reaching:
+            reaching.add(edge.source)
+    known = {header.nodes[n].name for n in reaching}
+    # Where data leaves torch the connections are unknown, and so do the gradients.
+    return [layer for layer in evidence.layers if layer.name in known or (header.untraced and header.edges)]
+
+
+def vanishing_gradients(evidence: Evidence) -> Symptom | None:
+    sizes = _gradients(evidence)
+    layers = [layer for layer in _weighted(evidence) if (sizes[:, _position(layer)] > 0).any()]
+    if len(layers) < 3:
+        return None
+    columns = list(map(_position, layers))
+    usual = np.nanmedian(sizes[:, columns], axis=0)
+    if not usual.all():
+        return None
+    starved = (usual * FALL**0.5 < usual[-2:].max()) & (evidence.moves[columns] < BARELY)
+    rising = np.corrcoef(np.log(usual), np.arange(len(usual)))[0, 1] > 0.8
+    if not (starved[0] and rising and usual[0] * FALL < usual[-2:].max()):
+        return None
+    facts = {"first": usual[0], "last": usual[-1], "moved": evidence.moves[columns[0]]}
+    chosen = [layer for layer, is_starved in zip(layers, starved, strict=True) if is_starved]
+    return Symptom("vanishing-gradients", evidence.first, names(chosen), facts=facts)
+
+
+def identical_units(evidence: Evidence) -> Symptom | None:
+    sizes, found = _gradients(evidence), []
+    for layer in _weighted(evidence):
+        if not layer.node.output and not np.isnan(sizes[:, _position(layer)]).all():
+            first, last = (_units(layer, snapshot) for snapshot in (0, evidence.sound - 1))
+            alike = _like_the_rest(first, 0) & _like_the_rest(last, ALIKE)
+            if alike.sum() > max(1, len(alike) / 2):
+                found.append((layer, int(alike.sum()), len(alike)))
+    if not found:
+        return None
+    facts: Facts = {"alike": found[0][1], "units": found[0][2]}
+    return Symptom("identical-units", evidence.first, names([layer for layer, _, _ in found]), facts=facts)
+
+
+def _units(layer: Layer, snapshot: int) -> Array:
+    """(units, inputs) of what is stored."""
+    weight = layer.parameters["weight"].at(snapshot)
+    weight = weight.swapaxes(0, 1) if layer.node.transposed else weight
+    return weight.reshape(len(weight), -1)
+
+
+def _like_the_rest(units: Array, tolerance: float) -> Array:
+    usual = np.median(units, axis=0)
+    return np.asarray(np.abs(units - usual).max(axis=1) <= tolerance * np.abs(usual).max())
+
+
+def _gradients(evidence: Evidence) -> Array:
+    if evidence.last - evidence.first < FEWEST_STEPS or not len(evidence.gradient_sizes):
+        raise UnsupportedError("short")
+    if np.isnan(evidence.gradient_sizes).all():
+        raise UnsupportedError("no gradients")
+    return evidence.gradient_sizes
+
+
+def _weighted(evidence: Evidence) -> Iterator[Layer]:
+    return (layer for layer in evidence.layers if layer.kind in ("dense", "conv"))
+
+
+def _position(layer: Layer) -> int:
+    return layer.parameters["weight"].position

@@ -1,0 +1,72 @@
+"""The checks of dead and saturated units."""
+
+import numpy as np
+
+from netviz.analysis.chain import chain_at, dense_layers, layers_at
+from netviz.analysis.findings.evidence import SNAPSHOTS, Evidence
+from netviz.analysis.findings.losses import GOOD
+from netviz.analysis.findings.symptom import Symptom, UnsupportedError
+from netviz.arrays import Array, spread
+from netviz.errors import NetvizError
+from netviz.maths.network import forward
+from netviz.runfile.series import DEAD, DEAD_BELOW, SATURATED, SATURATED_BEYOND, UNITS
+
+MOST, NEARLY_ALL = 0.6, 0.9
+"""A network that has learnt its task may have lost most of a layer, but not nearly all."""
+
+
+def unit_shares(evidence: Evidence, column: int) -> tuple[Array, dict[str, Array]]:
+    """Steps, and each hidden layer's share of DEAD units or SATURATED values at them."""
+    if evidence.run.probe is None:
+        raise UnsupportedError("no probe")
+    steps, shares = evidence.looks(UNITS) if UNITS.name in evidence.run.tables else _recomputed(evidence)
+    measured = ~np.isnan(shares[:, :, column]).all(axis=1)
+    found = {
+        layer.name: shares[measured, parameter.position, column]
+        for layer in evidence.layers
+        for parameter in layer.parameters.values()
+        if not layer.node.output and not np.isnan(shares[:, parameter.position, column]).all()
+    }
+    return steps[measured], found
+
+
+def _recomputed(evidence: Evidence) -> tuple[Array, Array]:
+    """An older run has no such series, but a chain of dense layers can be computed again."""
+    run, rows = evidence.run, spread(evidence.sound, SNAPSHOTS)
+    try:
+        inputs, layers = chain_at(run, int(run.steps[max(0, evidence.sound - 1)])).inputs, dense_layers(run)
+    except NetvizError:
+        raise UnsupportedError("unobserved") from None
+    shares = np.full((len(rows), len(run.parameters), 2), np.nan)
+    for own, row in zip(shares, rows.tolist(), strict=True):
+        for layer, values in zip(layers, forward(layers_at(run, layers, row), inputs), strict=True):
+            function, position = layer.activation or "", layer.parameters["weight"].position
+            if function in DEAD_BELOW:
+                own[position, DEAD] = np.mean(values.z.max(axis=0) <= DEAD_BELOW[function])
+            if function in SATURATED_BEYOND:
+                own[position, SATURATED] = np.mean(np.abs(values.z) > SATURATED_BEYOND[function])
+    return run.steps[rows], shares
+
+
+def dead_units(evidence: Evidence) -> Symptom | None:
+    steps, layers = unit_shares(evidence, DEAD)
+    limit = NEARLY_ALL if (evidence.skill or 0) >= GOOD else MOST
+    return _symptom("dead-units", steps, {n: s for n, s in layers.items() if s[-1] > limit}, limit)
+
+
+def saturated_units(evidence: Evidence) -> Symptom | None:
+    """Units that have learnt to be sure of themselves are saturated too, but were not so at the start."""
+    steps, layers = unit_shares(evidence, SATURATED)
+    learnt = (evidence.skill or 0) >= GOOD
+    found = {n: s for n, s in layers.items() if s[-1] > MOST and (s[0] > MOST or not learnt)}
+    return _symptom("saturated-units", steps, found, MOST)
+
+
+def _symptom(kind: str, steps: Array, layers: dict[str, Array], limit: float) -> Symptom | None:
+    if not layers:
+        return None
+    names = tuple(sorted(layers, key=lambda name: -layers[name][-1]))
+    shares = layers[names[0]]
+    since = steps[np.flatnonzero(~(shares > limit)).max(initial=-1) + 1]
+    facts = {"share": shares[-1], "last": steps[-1], "start": shares[0], "first": steps[0]}
+    return Symptom(kind, int(since), names, facts=facts)

@@ -1,0 +1,133 @@
+"""A close look at one step of the loop now and then: often at first, and ever more rarely."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from weakref import ref
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from netviz.arrays import Array
+from netviz.recording.capture.optimizers import OptimizerRounds, tensor_ids
+from netviz.recording.habits import backward
+from netviz.recording.habits.loss import read_loss
+from netviz.recording.habits.modes import Modes
+from netviz.recording.model.models import Model, parameters
+from netviz.recording.recording import Recording
+from netviz.recording.tensors import fetch
+from netviz.runfile.header import LossFacts
+from netviz.runfile.series import HABITS, LOOK_STEPS, ROLES, UNITS
+from netviz.runfile.writing.records import Record, Rows
+
+GROWTH, UNITS_GROWTH = 4, 2
+"""Looks are a quarter of the run so far apart. Units are measured whenever the run has doubled."""
+MOST_PASSES, LOSS_STEPS, MOST_NAMED = 16, 2, 20
+
+
+class Look:
+    """The backward passes from one update of an optimizer to its next."""
+
+    def __init__(self, step: int, optimizer: Optimizer | None, witness: Tensor | None) -> None:
+        """The `witness` stands for all that the optimizer holds. Its gradient is the last step's."""
+        self.step, self.optimizer, self._witness = step, ref(optimizer) if optimizer else None, witness
+        self._gradient = None if witness is None else witness.grad
+        self._stale: list[Callable[[], Array]] = []
+        self.passes = 0
+        self.left_off: list[str] | None = None
+
+    def before_backward(self) -> None:
+        self.passes += 1
+        if self._gradient is not None and self._holds_it():
+            self._stale.append(fetch(torch.any(self._gradient)))
+
+    def _holds_it(self) -> bool:
+        return self._witness is not None and self._witness.grad is self._gradient
+
+    def carried_over(self) -> Callable[[], float]:
+        """1 if the old gradient was there at every backward pass and at the update, and NaN if unknown."""
+        if self._witness is None or not self.passes:
+            return lambda: np.nan
+        stale, held = self._stale, len(self._stale) == self.passes and self._holds_it()
+        return lambda: float(held and all(found() for found in stale))
+
+
+class Looks:
+    """All the looks at one loop."""
+
+    def __init__(self, model: Model, rounds: OptimizerRounds, step: int) -> None:
+        self._model, self._rounds, self._first = model, rounds, step
+        self._modes = Modes(model)
+        self._loss: LossFacts | None = None
+        self._written: dict[str, Any] = {}
+        self._units_due = self.due = step + 1
+        self._look: Look | None = Look(step, None, None)
+        backward.listen(self._before_backward)
+
+    def _before_backward(self, losses: list[Tensor]) -> None:
+        look = self._look
+        assert look
+        if look.passes + 1 >= MOST_PASSES:  # this loop may be over, and these passes another's
+            backward.stop(self._before_backward)
+        look.left_off = self._modes.left_off()
+        look.before_backward()
+        if look.step - self._first < LOSS_STEPS and not (self._loss and self._loss.squashed):
+            self._loss = read_loss(losses, set(map(id, parameters(self._model)))) or self._loss
+
+    def after_update(self, step: int, optimizer: Optimizer | None, recording: Recording) -> None:
+        """Called from step `due` on. Without an optimizer, the loop has updated the weights itself."""
+        if look := self._look:
+            own = look.optimizer is None or look.optimizer() is optimizer
+            if not own and step == look.step + 1:
+                return
+            self.stop()
+            self._write(step, look if own else None, recording, units=step >= self._units_due)
+            self.due = step + (step - self._first) // GROWTH
+        if step >= self.due:
+            self._look, self.due = Look(step, optimizer, self._witness(optimizer)), step + 1
+            backward.listen(self._before_backward)
+
+    def at_end(self, step: int, recording: Recording) -> None:
+        if self._units_due < self._first + UNITS_GROWTH * (step - self._first) and recording.start.evaluator:
+            self._write(step, None, recording, units=True)
+
+    def stop(self) -> None:
+        backward.stop(self._before_backward)
+        self._look = None
+
+    def _witness(self, optimizer: Optimizer | None) -> Tensor | None:
+        held = [t for group in optimizer.param_groups for t in group["params"]] if optimizer else None
+        learning = [t for t in held or parameters(self._model) if t.requires_grad and t.is_leaf]
+        dense = [t for t in learning if t.grad is not None and not t.grad.is_sparse]
+        return min((dense or learning)[-2:], key=Tensor.numel, default=None)
+
+    def _write(self, step: int, look: Look | None, recording: Recording, *, units: bool) -> None:
+        model, evaluator, shares = recording.model, recording.start.evaluator, None
+        assert model
+        if units and evaluator:
+            self._units_due = self._first + UNITS_GROWTH * (step - self._first)
+            with suppress(Exception):  # a probe that fails is reported where it is evaluated
+                shares = evaluator.watch_units().shares([info.name for info in model.infos])
+        optimizers = list(self._rounds.known)
+        roles = model.roles(frozenset().union(*map(tensor_ids, optimizers)))
+        carried, left_off = (look.carried_over(), look.left_off) if look else (lambda: np.nan, None)
+        changes: dict[str, Any] = {"loss_facts": self._loss}
+        if left_off:
+            changes["left_off"] = tuple(left_off[:MOST_NAMED])
+        changes = {key: value for key, value in changes.items() if value != self._written.get(key)}
+        self._written |= changes
+        facts = np.nan if left_off is None else len(left_off), len(optimizers)
+
+        def record() -> Record:
+            rows: Rows = {
+                LOOK_STEPS: np.array(step),
+                HABITS: np.array([carried(), *facts], np.float32),
+                ROLES: roles,
+            }
+            if shares:
+                rows[UNITS] = shares()
+            return Record({table: row[None] for table, row in rows.items()}, changes=changes)
+
+        recording.writer.add(record)

@@ -1,0 +1,79 @@
+"""Each finding with the picture that shows it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from netviz.analysis.curves import Chart, Curve, charts
+from netviz.analysis.findings.evidence import Evidence
+from netviz.analysis.findings.units import unit_shares
+from netviz.analysis.milestones import Fault, Milestone
+from netviz.analysis.timeline import Clock
+from netviz.drawing.canvas import Canvas, own_settings
+from netviz.drawing.geometry import Rect
+from netviz.drawing.map.panel import MapPanel
+from netviz.drawing.network.panel import NetworkPanel
+from netviz.drawing.panels.chart import ChartPanel
+from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.theme import choose_theme
+from netviz.options import Options
+from netviz.runfile.series import DEAD, SATURATED
+from netviz.wording.findings import Finding, finding, finding_caption
+from netviz.wording.verdict import Summary
+from netviz.words import capitalised, tr
+
+TILE, SIZE = Rect(0, 0, 640, 400), (1920, 1080)
+OF_GRADIENTS = ("no-gradient", "vanishing-gradients")
+
+
+@dataclass(frozen=True)
+class ShownFinding:
+    """A finding as a page or a slide has it."""
+
+    run: int
+    title: str
+    finding: Finding
+    png: bytes
+
+
+def shown_findings(found: Sequence[Summary], options: Options) -> list[ShownFinding]:
+    return [
+        ShownFinding(
+            number,
+            capitalised(finding_caption(fault.run, fault.symptom)),
+            finding(fault.run, fault.symptom),
+            _picture(fault, options),
+        )
+        for number, summary in enumerate(found)
+        for fault in summary.faults
+    ]
+
+
+def _picture(fault: Fault, options: Options) -> bytes:
+    with own_settings():
+        canvas, clock = Canvas(SIZE, choose_theme(options)), Clock([fault.run])
+        panel = _panel(fault, SceneSpec([fault.run], replace(options, layers=None, nodes="biases"), clock))
+        panel.build(canvas, TILE.inset(14, 12, 14, 12))
+        panel.show(clock.last)
+        return canvas.png(TILE)
+
+
+def _panel(fault: Fault, spec: SceneSpec) -> Panel:
+    kind, layers = fault.symptom.kind, fault.symptom.layers
+    if kind == "identical-units":
+        return NetworkPanel(replace(spec, options=replace(spec.options, edges="weights", layers=layers[:1])))
+    if kind in ("dead-units", "saturated-units"):
+        chart: Chart | None = _shares(fault)
+    else:
+        chart = next((chart for chart in charts(spec.runs) if chart.subject == "loss"), None)
+    if chart is None or kind in ("not-updated", *OF_GRADIENTS):
+        options = replace(spec.options, edges="gradients" if kind in OF_GRADIENTS else "change")
+        return MapPanel(replace(spec, options=options))
+    return ChartPanel(chart, replace(spec, milestones=[Milestone(fault.step, [fault], chart.name)]))
+
+
+def _shares(fault: Fault) -> Chart:
+    dead, name = fault.symptom.kind == "dead-units", fault.symptom.layers[0]
+    steps, shares = unit_shares(Evidence(fault.run), DEAD if dead else SATURATED)
+    layer = next(layer.title for layer in fault.run.layers if layer.name == name)
+    title = tr("Dead units of {layer}", layer=layer) if dead else tr("Saturated in {layer}", layer=layer)
+    return Chart(title, (Curve(title, "", steps, shares[name], None),), shares=True)

@@ -6,6 +6,7 @@ The trainings take turns step by step, so that a machine whose speed drifts slow
 time runs from making the recorder to the finished file.
 """
 
+import random
 import sys
 import time
 from tempfile import TemporaryDirectory
@@ -48,7 +49,7 @@ def main(steps=2000):
         for way in ways.values():
             next(way)
         for _ in range(steps + 1):
-            for name, way in ways.items():
+            for name, way in random.sample(list(ways.items()), len(ways)):
                 start = time.perf_counter()
                 next(way)
                 seconds[name] += time.perf_counter() - start

@@ -43,6 +43,8 @@ def lay_out(page: Rect, panels: Sequence[Panel], *, beneath: bool = False) -> La
     is_poster = not panels[0].tall and (panels[0].height or any(panel.tall for panel in small))
     if landscape and is_poster and small and not (wide or beneath):
         return _checked(Layout(header, _poster(body, panels)), panels)
+    if page.height > 1.2 * page.width and panels[0].height and small and not (wide or beneath):
+        return _checked(Layout(header, _upright_poster(body, panels)), panels)
 
     def cut_bands(area: Rect, bands: Sequence[Panel]) -> Rect:
         for panel in reversed(bands):
@@ -86,6 +88,19 @@ def _poster(body: Rect, panels: Sequence[Panel]) -> list[Rect]:
         rects.update(zip(row, body.inset(top=height + 18).columns(widths, 40), strict=True))
         body = body.inset(bottom=body.height - height)
     return [body, *(rects[panel] for panel in panels[1:])]
+
+
+def _upright_poster(body: Rect, panels: Sequence[Panel]) -> list[Rect]:
+    """The main panel over a row of pictures, and rows of two charts."""
+    main, pictures = panels[0], [panel for panel in panels[1:] if panel.tall]
+    others = [panel for panel in panels[1:] if not panel.tall]
+    charts = [others[n : n + 2] for n in range(0, len(others), 2)]
+    rows = [[main], *filter(None, [pictures]), *charts]
+    heights = [min(max(main.height, 220), 520), *[480] * bool(pictures), *[240] * len(charts)]
+    rects: dict[Panel, Rect] = {}
+    for row, rect in zip(rows, body.inset(top=4).rows(heights, 18), strict=True):
+        rects.update(zip(row, rect.columns([1] * len(row), 40), strict=True))
+    return [rects[panel] for panel in panels]
 
 
 def _beside(body: Rect, shares: Sequence[float], width: float) -> tuple[Rect, list[Rect]]:

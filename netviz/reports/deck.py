@@ -136,7 +136,7 @@ class Deck:
         lines = [(text, size, colours[number]) for number, text in enumerate(self._headlines)]
         causes = [s.named(finding_caption(s.run, f.symptom)) for s in self._found for f in s.faults[:1]]
         if causes:
-            lines.insert(0, (tr("Likely cause: {causes}.", causes="; ".join(causes)), size, theme.text))
+            lines.insert(0, (tr("Likely cause: {causes}", causes="; ".join(causes)), size, theme.text))
             top += 56
         slides.text(BODY.inset(bottom=BODY.height - top), lines)
         foot = BODY.inset(top=BODY.height - 10 - 30 * len(notes))

@@ -52,7 +52,7 @@ def _picture(fault: Fault, options: Options) -> bytes:
     with own_settings():
         canvas, clock = Canvas(SIZE, choose_theme(options)), Clock([fault.run])
         panel = _panel(fault, SceneSpec([fault.run], replace(options, layers=None, nodes="biases"), clock))
-        panel.build(canvas, TILE.inset(14, 12, 14, 12))
+        panel.build(canvas, TILE.inset(14, 12, 24, 12))
         panel.show(clock.last)
         return canvas.png(TILE)
 

@@ -11,7 +11,7 @@ CAPTIONS = {
     "non-finite": translatable("first NaN or infinity"),
     "diverging": translatable("the loss is diverging"),
     "stalled": translatable("the loss has not fallen"),
-    "vanishing-gradients": translatable("gradients vanish before {layers}"),
+    "vanishing-gradients": translatable("gradients vanish in {layers}"),
     "dead-units": translatable("most units are dead in {layers}"),
     "saturated-units": translatable("most units are saturated in {layers}"),
     "identical-units": translatable("units are identical in {layers}"),
@@ -107,7 +107,7 @@ ADVICE = {
         "Look for NaN in the data, and for a log, a root or a division that may get 0."
     ),
     "diverging": translatable("Divide the learning rate by 10."),
-    "stalled": translatable("Try to fit a single batch, with learning rates 10 times higher and lower."),
+    "stalled": translatable("Fit a single batch first, with learning rates 10 times higher and lower."),
     "vanishing-gradients": translatable(
         "Use ReLU with Kaiming initialisation, or add shortcuts between layers."
     ),

@@ -139,7 +139,7 @@ def test_a_layer_in_no_optimizer_leads_the_film_the_page_and_the_deck(path, tmp_
     text = page.read_text("utf-8")
     assert text.index(found.evidence) < text.index("<video")
     slides = [slide.element.xpath(".//a:t/text()") for slide in Presentation(deck).slides]
-    assert found.evidence in slides[-2] and slides[-1][1] == "Likely cause: nothing updates a."
+    assert found.evidence in slides[-2] and slides[-1][1] == "Likely cause: nothing updates a"
     model.a.requires_grad_(False)
     assert train(path, model, held=[*model.b.parameters(), *model.c.parameters()]) == []
 

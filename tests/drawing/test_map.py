@@ -116,6 +116,11 @@ def test_every_layer_has_a_cell_of_its_own_and_no_text_collides(tmp_path, name):
     assert ("×9" in words(scene.canvas.figure)) == (name == "loop")
 
 
+def test_an_upright_page_gives_a_flat_map_no_more_room_than_it_can_fill(tmp_path):
+    scene = scene_of(drifting(tmp_path / "r.npz", [3] * 9), size="portrait")
+    assert max(rect.bottom for rect in scene.panels[0].maps[0].places.cells.values()) < 640
+
+
 def trained(path, model, steps=6, **keywords):
     """The run, and ‖W − W₀‖ / ‖W₀‖ of each weight as torch has it."""
     start = copy.deepcopy(model.state_dict())

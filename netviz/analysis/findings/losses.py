@@ -63,7 +63,12 @@ def stalled(evidence: Evidence) -> Symptom | None:
         raise UnsupportedError("short")
     start, late = _start(curve), float(np.median(values[-3:]))
     facts: Facts = {"start": start, "late": late}
-    if not np.isfinite(curve.values[-1]) or late > 2 * start or (skill or 0) >= GOOD:
+    if (
+        not np.isfinite(curve.values[-1])
+        or late > 2 * start
+        or values.min() < 0.7 * late
+        or (skill or 0) >= GOOD
+    ):
         return None
     plateau = np.median(values[len(values) // 4 : len(values) // 2 + 1])
     if skill is not None and skill < GUESSING and late > 0.95 * plateau:
@@ -84,6 +89,8 @@ def overfitting(evidence: Evidence) -> Symptom | None:
     if held_out is None or training is None:
         raise UnsupportedError("no held-out loss")
     (steps, values), (own_steps, own) = _blocks(held_out), _blocks(training)
+    if not np.isfinite(held_out.values[-1]):
+        return None
     if len(values) < 4 or len(own) < 4:
         raise UnsupportedError("short")
     at, start = int(values.argmin()), _start(held_out)

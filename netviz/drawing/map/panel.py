@@ -79,7 +79,7 @@ class _MovementPanel(Panel):
             else []
         )
         if any(m.frozen.any() for m in self.movements):
-            notes.append(tr("grey = frozen"))
+            notes.append(tr("grey = none") if self.spec.options.edges == "gradients" else tr("grey = frozen"))
         return [*notes, tr("log scale")] if self.scale.axis.log else notes
 
 

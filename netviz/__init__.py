@@ -7,14 +7,15 @@ from netviz.errors import NetvizError
 
 if TYPE_CHECKING:
     from netviz.api.check import check
+    from netviz.api.checkpoints import from_checkpoints
     from netviz.api.explain import explain
     from netviz.api.project import project
     from netviz.api.render import figure, render
     from netviz.api.report import report
+    from netviz.recorder import Recorder
     from netviz.recording.callbacks.huggingface import TrainerCallback as TrainerCallback
     from netviz.recording.callbacks.lightning import LightningCallback as LightningCallback
     from netviz.recording.probe.probe import Probe
-    from netviz.recording.recorder import Recorder
     from netviz.runfile.loading import load
     from netviz.runfile.media import Images, Points, Text
     from netviz.runfile.run import Run
@@ -31,6 +32,7 @@ __all__ = [
     "check",
     "explain",
     "figure",
+    "from_checkpoints",
     "load",
     "project",
     "render",
@@ -44,7 +46,8 @@ _HOMES = {
     "Text": "netviz.runfile.media",
     "project": "netviz.api.project",
     "Probe": "netviz.recording.probe.probe",
-    "Recorder": "netviz.recording.recorder",
+    "Recorder": "netviz.recorder",
+    "from_checkpoints": "netviz.api.checkpoints",
     "Run": "netviz.runfile.run",
     "check": "netviz.api.check",
     "explain": "netviz.api.explain",

@@ -17,6 +17,7 @@ DIRECT = {
     "maths": set(),
     "recording": {"runfile", "maths", "torch"},
     "tasks": {"recording"},
+    "sources": {"tasks"},
     "analysis": {"runfile", "maths"},
     "wording": {"analysis"},
     "drawing": {"wording", "matplotlib", "imageio"},
@@ -56,7 +57,7 @@ def test_imports_run_one_way(folder):
     [
         ("import netviz.cli.main", ["numpy", "torch", "matplotlib"]),
         ("netviz.render('run.npz', 'a.gif', size='320x180', duration=0.2)", ["torch", "matplotlib.pyplot"]),
-        ("netviz.Recorder", ["matplotlib", "av"]),
+        ("netviz.Recorder; import netviz.recording.recorder", ["matplotlib", "av"]),
     ],
 )
 def test_each_half_loads_only_what_it_needs(tmp_path, code, absent):

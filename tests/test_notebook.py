@@ -42,8 +42,8 @@ class Notebook:
         shown = []
 
         def note(message):
-            if message["msg_type"] in ("display_data", "execute_result"):
-                shown.append(message["content"]["data"])
+            if message["msg_type"] in ("display_data", "update_display_data", "execute_result"):
+                shown.append(message["content"]["data"] | {"type": message["msg_type"]})
             elif message["msg_type"] == "stream" and message["content"]["text"].startswith("waiting"):
                 self.kernel.interrupt_kernel()
 
@@ -73,7 +73,9 @@ def test_a_film_plays_inline_each_time_its_cell_runs(notebook):
         film = re.fullmatch(r'<video [^>]*src="data:video/mp4;base64,([^"]+)"></video>', shown["text/html"])[
             1
         ]
-        assert np.shape(mp4_frames(BytesIO(base64.b64decode(film)))) == (5, 180, 320, 3)
+        frames = mp4_frames(BytesIO(base64.b64decode(film)))
+        assert np.shape(frames) == (5, 180, 320, 3)
+        assert np.abs(iio.imread(base64.b64decode(shown["image/png"])) - frames[-1]).mean() < 1
 
 
 def test_a_run_prints_as_a_short_summary(notebook):
@@ -117,3 +119,17 @@ assert state() == before
 """)
     assert "1 Axes" in shown["text/plain"]
     assert iio.imread(notebook.folder / "a.png").shape[:2] == (180, 320)
+
+
+def test_a_live_picture_is_replaced_in_place_and_ends_on_the_last_step(notebook):
+    cell = TRAIN.format(path="live.npz").replace("every=1", "every=1, live=True")
+    pause = "rec.log(loss=loss)\n    while step == 2 and not drawn: time.sleep(0.1)"
+    watch = "drawn = []\nupdate = rec._live._output.update\n"
+    watch += "rec._live._output.update = lambda *a, **k: drawn.append(update(*a, **k))\nfor step"
+    shown = notebook.run(
+        "stop_at = None" + cell.replace("rec.log(loss=loss)", pause).replace("for step", watch)
+    )
+    assert [each["type"] for each in shown] == ["display_data", *["update_display_data"] * (len(shown) - 1)]
+    first, *_, last = (base64.b64decode(each["image/png"]) for each in shown[1:])
+    netviz.render(notebook.folder / "live.npz", end := notebook.folder / "end.png")
+    assert first != last == end.read_bytes()

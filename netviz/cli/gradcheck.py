@@ -11,6 +11,7 @@ from netviz.words import counted
 
 if TYPE_CHECKING:
     from netviz.analysis.gradcheck import GradientCheck
+    from netviz.runfile.run import Run
 
 
 @click.command()
@@ -21,7 +22,8 @@ def gradcheck(path: Path, at: int | None, loss: str | None) -> None:
     """Check backpropagation against finite differences.
 
     For each layer this prints both gradients of the parameter on which they agree least, and their
-    relative difference. The exit status is 1 if that is too large.
+    relative difference. The exit status is 1 if that is too large. If the run holds gradients that you
+    derived by hand, it checks those instead, and names the layer where they go wrong.
 
     \b
     Example:
@@ -31,6 +33,8 @@ def gradcheck(path: Path, at: int | None, loss: str | None) -> None:
     from netviz.analysis import gradcheck as analysis
 
     run = netviz.load(path)
+    if run.header.derived_at is not None:
+        return _check_derivation(run, loss)
     steps = dict.fromkeys(run.steps[[0, -1]].tolist()) if at is None else [at]
     passed = True
     for step in steps:
@@ -40,6 +44,42 @@ def gradcheck(path: Path, at: int | None, loss: str | None) -> None:
     if not passed:
         raise click.ClickException("Backpropagation and finite differences disagree.")
     click.echo("Backpropagation agrees with finite differences.")
+    return None
+
+
+def _check_derivation(run: "Run", name: str | None) -> None:
+    from netviz.analysis.chain import loss_of
+    from netviz.analysis.derivation import TOLERANCE, derivation
+
+    if (loss := loss_of(run, name)) is None:
+        raise click.ClickException(
+            "The run does not say which loss the gradients are of. Name it with --loss."
+        )
+    found = derivation(run, loss)
+    click.echo(
+        f"Your gradients of step {found.step:,}, against those of the {loss.title} on "
+        f"{counted(found.rows, 'example')}"
+    )
+    for title, errors in found.errors:
+        verdicts = (
+            f"{role} {'ok' if error <= TOLERANCE else f'off by {error:.1%}'}"
+            for role, error in errors.items()
+        )
+        click.echo(f"  {title}: {', '.join(verdicts)}")
+    if found.first_wrong == found.errors[-1][0]:
+        raise click.ClickException(
+            f"The derivation goes wrong in the output layer, {found.first_wrong}, or is of another loss or "
+            "of other "
+            "examples. To name those, write rec.step(gradients=..., batch=(x, y))."
+        )
+    if found.first_wrong:
+        raise click.ClickException(
+            f"The derivation goes wrong in {found.first_wrong}. The layers after it are right."
+        )
+    scaled = "" if abs(found.factor - 1) < TOLERANCE else f", but for a common factor of {found.factor:.4g}"
+    click.echo(
+        f"Your gradients are right{scaled}.{' They point downhill, so add them.' if found.factor < 0 else ''}"
+    )
 
 
 def _lines(result: "GradientCheck") -> Iterator[str]:

@@ -9,11 +9,14 @@ from netviz.cli.check import check
 from netviz.cli.demo import demo
 from netviz.cli.explain import explain
 from netviz.cli.gradcheck import gradcheck
+from netviz.cli.importing import import_checkpoints
 from netviz.cli.info import info
 from netviz.cli.record import record
 from netviz.cli.render import render
 from netviz.cli.report import report
+from netviz.cli.run import run
 from netviz.cli.shell import as_flag
+from netviz.cli.watch import watch
 from netviz.errors import NetvizError
 from netviz.words import spelling
 
@@ -43,5 +46,17 @@ def main() -> None:
     """
 
 
-for command in (demo, record, render, check, explain, gradcheck, report, info):
+for command in (
+    demo,
+    record,
+    run,
+    import_checkpoints,
+    watch,
+    render,
+    check,
+    explain,
+    gradcheck,
+    report,
+    info,
+):
     main.add_command(command)

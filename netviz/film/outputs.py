@@ -3,8 +3,10 @@
 import os
 import re
 from base64 import b64encode
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 from netviz.errors import NetvizError
@@ -105,6 +107,18 @@ class Result:
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.written))
+
+    def _repr_png_(self) -> bytes | None:
+        """A film's last frame, for viewers that show no video."""
+        films = [path for path in self.paths if path.suffix.lower() in FILMS and path.is_file()]
+        if not films:
+            return None
+        import av
+
+        with films[0].open("rb") as file, av.open(file, "r") as film:
+            [frame] = deque(film.decode(video=0), maxlen=1)
+            frame.to_image().save(png := BytesIO(), "png")
+        return png.getvalue()
 
     def _repr_html_(self) -> str | None:
         files = {item.path.suffix.lower(): item.path for item in self.written if item.path.is_file()}

@@ -1,17 +1,16 @@
 """Logged values on their way to the journal."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from itertools import takewhile
+from numbers import Real
 from threading import Lock
 from time import monotonic
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording.tensors import capturing, fetch
 from netviz.runfile.header import MAX_METRICS, MetricInfo
 from netviz.runfile.media import Media
 from netviz.runfile.writing.media_log import MediaLog
@@ -28,9 +27,15 @@ STALLED = 3.0
 """Seconds after which the journal thread does so itself."""
 PROBE_NAMES = 16
 
+Point = tuple[int, int, Any]
+"""A name's position, a step, and a number or a tensor that is still on its device."""
+Fetched = list[tuple[list[int], Callable[[], Array]]]
+
 
 class Logbook:
-    """The logged values that wait to be written. Those on a device are fetched in batches."""
+    """The logged values that wait to be written. This much needs no torch."""
+
+    tensor_type: Any = ()
 
     def __init__(self, writer: RunWriter) -> None:
         self._writer, self.media = writer, MediaLog(writer)
@@ -39,7 +44,7 @@ class Logbook:
         self._batch = BATCH
         self.placed: set[MetricInfo] = set()
         """The metrics whose steps the loop gives itself."""
-        self._points: list[tuple[int, int, float | Tensor]] = []
+        self._points: list[Point] = []
         self._devices: set[str] = set()
         self._oldest = 0.0
         self._lock = Lock()
@@ -49,8 +54,8 @@ class Logbook:
         for key, value in values.items():
             name = f"{prefix}{key}"
             if type(value) is float:
-                number: float | Tensor | None = value
-            elif isinstance(value, Tensor) and value.numel() == 1 and not value.is_complex():
+                number: Any = value
+            elif isinstance(value, self.tensor_type) and value.numel() == 1 and not value.is_complex():
                 number = value.item() if value.is_cpu else self._set_aside(value)
             elif isinstance(value, Mapping):
                 self.add(step, value, placed, f"{name}/")
@@ -70,13 +75,12 @@ class Logbook:
             self.send()
             self._writer.pace(self._batch * POINT_BYTES)
 
-    def _set_aside(self, value: Tensor) -> Tensor | None:
-        if capturing():
-            return None
-        if not self._devices:
-            self._oldest = monotonic()
-        self._devices.add(value.device.type)
-        return value.detach().clone()  # the loop may overwrite its own, as a CUDA graph does
+    def _set_aside(self, value: Any) -> Any:
+        return value
+
+    def _fetch(self, points: list[Point]) -> Fetched:
+        """The places of the points that are on a device, with their values once they have arrived."""
+        return []
 
     def position(self, name: str) -> int:
         """A name's number, which it gets when it is first used."""
@@ -107,15 +111,15 @@ class Logbook:
                 self._devices = set()
             points = self._points[:]
             if not from_devices:
-                points = list(takewhile(lambda point: not isinstance(point[2], Tensor), points))
+                points = list(takewhile(lambda point: not isinstance(point[2], self.tensor_type), points))
             del self._points[: len(points)]
             if points:
-                self._writer.add(_entry(self._infos, points))
+                self._writer.add(_entry(self._infos, points, self._fetch(points)))
 
 
 def _number(name: str, value: Any) -> float:
     try:
-        if not isinstance(value, str | bytes | Tensor):
+        if not isinstance(value, str | bytes) and not hasattr(value, "numel"):
             return float(value.item() if isinstance(value, np.ndarray) else value)
     except (TypeError, ValueError, OverflowError):
         pass
@@ -130,15 +134,10 @@ def _number(name: str, value: Any) -> float:
     )
 
 
-def _entry(infos: list[MetricInfo], points: list[tuple[int, int, float | Tensor]]) -> Entry:
-    groups: dict[tuple[torch.device, torch.dtype], dict[int, Tensor]] = {}
-    for n, (_, _, value) in enumerate(points):
-        if isinstance(value, Tensor):
-            groups.setdefault((value.device, value.dtype), {})[n] = value.reshape(()) if value.ndim else value
-    fetched = [(list(group), fetch(torch.stack(list(group.values())))) for group in groups.values()]
+def _entry(infos: list[MetricInfo], points: list[Point], fetched: Fetched) -> Entry:
     plain = (
-        [(name, step, 0.0 if isinstance(value, Tensor) else value) for name, step, value in points]
-        if groups
+        [(name, step, value if isinstance(value, Real) else 0.0) for name, step, value in points]
+        if fetched
         else points
     )
 

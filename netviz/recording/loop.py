@@ -167,7 +167,7 @@ class Loop:
             self._rewind()
         self._announced = True
         if not (self._given and counted):
-            self._count(self.step + 1)
+            self.count(self.step + 1)
 
     def before_log(self, values: Mapping[str, Any], placed_at: int | None) -> None:
         if capturing():
@@ -190,7 +190,7 @@ class Loop:
         if steps := silent.look(tensors, after_optimizer=self.rounds.count > 0):
             if silent.count == steps and placed_at is None:
                 self._change_header(steps_are_logs=True)
-            self._count(max(self.step + steps, placed_at or 0), gradients=not silent.logs_first)
+            self.count(max(self.step + steps, placed_at or 0), gradients=not silent.logs_first)
             self._counted_by_log = True
 
     def _count_trailing_step(self) -> None:
@@ -201,9 +201,9 @@ class Loop:
             if not silent.count:
                 self._change_header(steps_are_logs=True)
             silent.reset(model.watched)
-            self._count(self.step + 1, gradients=not silent.logs_first)
+            self.count(self.step + 1, gradients=not silent.logs_first)
 
-    def _count(self, step: int, *, gradients: bool = True) -> None:
+    def count(self, step: int, *, gradients: bool = True) -> None:
         """Count an update that has happened already."""
         self._updating, self.steady = False, None
         self._end_step(untouched=False)

@@ -12,10 +12,10 @@ import numpy as np
 
 from netviz.console import warn
 from netviz.files import naming_errors
+from netviz.recording.capture.logged_tensors import TensorLogbook
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig
-from netviz.recording.logbook import Logbook
 from netviz.runfile.header import Header
 from netviz.runfile.paths import files_of
 from netviz.runfile.writing import resuming
@@ -63,7 +63,7 @@ class Recording:
             if self.writer.error:
                 self.writer.abandon()
                 raise self.writer.error
-        self.logbook = Logbook(self.writer)
+        self.logbook = TensorLogbook(self.writer)
 
     def continues(self, path: Path, remove: bool) -> None:
         """Take over the history of the run at `path`. That is decided once the weights are loaded."""

@@ -190,6 +190,8 @@ class Header:
     """Unless it is a mere container."""
     loss: str | None = None
     """The loss function, by its name in `maths`, or by its own name if it is not one of those."""
+    derived_at: int | None = None
+    """The first step whose gradients the user has derived by hand."""
     loss_facts: LossFacts | None = None
     left_off: tuple[str, ...] = ()
     """Dropout and norm modules that went on training in eval mode."""

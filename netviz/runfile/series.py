@@ -49,6 +49,9 @@ THUMBNAILS = Series("probe/thumbnails", None, "reals")
 GROUPS = Series("probe/groups", None, "integers")
 PLANE_TARGETS = Series("probe/plane_targets", None, "reals")
 
+BATCH_INPUTS = Series("batch/inputs", None, "reals")
+BATCH_TARGETS = Series("batch/targets", None)
+
 LOOK_STEPS = StepAxis("looks/steps", logged=True)
 HABITS = Series("looks/habits", LOOK_STEPS, "reals")
 CARRIED_OVER, LEFT_OFF, OPTIMIZERS = range(3)

@@ -10,8 +10,8 @@ from typing import Any
 
 from netviz.console import progress
 from netviz.errors import NetvizError
+from netviz.recorder import Recorder
 from netviz.recording.probe.probe import Probe
-from netviz.recording.recorder import Recorder
 from netviz.runfile.paths import files_of
 from netviz.tasks.built_in import built_in_task
 from netviz.tasks.devices import find_device

@@ -8,7 +8,7 @@ from typing import Any
 
 import transformers
 
-from netviz.recording.recorder import Recorder
+from netviz.recording.recorder import TorchRecorder
 
 NOT_OF_LEARNING = ("epoch", "runtime", "per_second", "total_flos", "tokens_seen", "preparation_time")
 
@@ -45,7 +45,7 @@ class TrainerCallback(transformers.TrainerCallback):
 
     def __init__(self, path: str | os.PathLike[str] = "run.npz", **options: Any) -> None:
         self._path, self._options = path, options
-        self._recorder: Recorder | None = None
+        self._recorder: TorchRecorder | None = None
         self._tap: LossTap | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
@@ -58,7 +58,9 @@ class TrainerCallback(transformers.TrainerCallback):
             "tokenizer": tokenizer if hasattr(tokenizer, "decode") else None,
             "steps_per_epoch": -(-batches // args.gradient_accumulation_steps) or None,
         }
-        self._recorder = Recorder(parts["model"], parts["optimizer"], self._path, **known | self._options)
+        self._recorder = TorchRecorder(
+            parts["model"], parts["optimizer"], self._path, **known | self._options
+        )
         if trainer := _running_trainer():
             self._tap = LossTap(trainer)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from math import ceil, isfinite
 from typing import TYPE_CHECKING, Any
 
-from netviz.recording.recorder import Recorder
+from netviz.recording.recorder import TorchRecorder
 
 # Lightning comes under two names, and a trainer takes only the callbacks of its own.
 if TYPE_CHECKING or "lightning.pytorch" in sys.modules or "pytorch_lightning" not in sys.modules:
@@ -20,7 +20,7 @@ TRAINING_LOSSES = {"loss", "train_loss", "train/loss"}
 class _Ahead(Callback):
     """A callback that runs before all others, as those that average weights swap them in at the end."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: TorchRecorder) -> None:
         self._recorder = recorder
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -38,7 +38,7 @@ class LightningCallback(Callback):
 
     def __init__(self, path: str | os.PathLike[str] = "run.npz", **options: Any) -> None:
         self._path, self._options = path, options
-        self._recorder: Recorder | None = None
+        self._recorder: TorchRecorder | None = None
         self._steps: int | None = None
         self._logged: dict[str, object] = {}
         self._by_batch: set[str] = set()
@@ -51,7 +51,7 @@ class LightningCallback(Callback):
             "steps_per_epoch": ceil(batches) if isfinite(batches) and batches else None,
         }
         self._logged = dict(trainer.callback_metrics)
-        self._recorder = Recorder(pl_module, trainer.optimizers, self._path, **known | self._options)
+        self._recorder = TorchRecorder(pl_module, trainer.optimizers, self._path, **known | self._options)
         self._ahead = _Ahead(self._recorder)
         _set_callbacks(trainer, [self._ahead, *_callbacks(trainer)])
 

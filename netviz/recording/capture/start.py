@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
@@ -15,7 +16,7 @@ from netviz.errors import NetvizError
 from netviz.recording.capture.edits import changes, checksums
 from netviz.recording.capture.noise import noise_probe
 from netviz.recording.capture.recorded_model import RecordedModel
-from netviz.recording.config import RecorderConfig
+from netviz.recording.config import LossFunction, RecorderConfig
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import parameters
 from netviz.recording.probe.evaluation import Evaluator, evaluator_for
@@ -110,6 +111,20 @@ class RunStart:
         model.ignore(self._moved_by_forward)
         self._take_snapshot(model)
         return model
+
+    def offer(self, probe: Any, loss_fn: LossFunction | None) -> None:
+        """Take a probe only if its batches look like those that the loop has fed the model."""
+        model, calls = self._config.model, self._heard()
+        if not (self.is_listening and len(calls) == 1 and calls[0].module is model):
+            return
+        for loss in dict.fromkeys([loss_fn, None]):
+            self._isolation.loss_fn = loss
+            with suppress(Exception):
+                evaluator = evaluator_for(probe, calls[0].module, self._isolation, None)
+                if evaluator.resembles((calls[0].args, calls[0].kwargs)):
+                    self._config, self.evaluator = replace(self._config, probe=probe, loss_fn=loss), evaluator
+                    self._sums = None
+                    return
 
     def _evaluate(self) -> None:
         config = self._config

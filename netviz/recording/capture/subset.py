@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
+from typing import Any, Protocol
 
-from netviz.recording.tracing.network import Network
-from netviz.runfile.header import Edge, FeatureInfo, ParameterInfo
+from netviz.runfile.header import Edge, FeatureInfo, Node, ParameterInfo
 
 WHOLE = 250_000
 """A model with at most this many parameters is stored whole."""
@@ -15,8 +15,18 @@ FEWEST_TILES = 16
 TOKEN_UNITS = 128
 
 
+class Wired(Protocol):
+    """Anything that has a model's nodes and edges."""
+
+    @property
+    def nodes(self) -> tuple[Node, ...]: ...
+
+    @property
+    def edges(self) -> tuple[Edge, ...]: ...
+
+
 def choose(
-    shapes: Mapping[str, tuple[int, ...]], network: Network, embedding: FeatureInfo | None = None
+    shapes: Mapping[str, tuple[int, ...]], network: Wired, embedding: FeatureInfo | None = None
 ) -> tuple[ParameterInfo, ...]:
     """The same number of units in each layer, as many as the budget allows."""
     whole = tuple(ParameterInfo(name, shape) for name, shape in shapes.items())
@@ -47,7 +57,7 @@ def _spread(size: int, count: int) -> list[int]:
 
 
 def _cut(
-    shapes: Mapping[str, tuple[int, ...]], network: Network, units: int, tiles: bool
+    shapes: Mapping[str, tuple[int, ...]], network: Wired, units: int, tiles: bool
 ) -> tuple[ParameterInfo, ...]:
     inputs = _inputs(network, units, tiles)
     infos = []
@@ -60,7 +70,7 @@ def _cut(
     return tuple(infos)
 
 
-def _inputs(network: Network, units: int, tiles: bool) -> dict[tuple[str, int], list[int]]:
+def _inputs(network: Wired, units: int, tiles: bool) -> dict[tuple[str, int], list[int]]:
     """By weight and axis, the inputs that come from the units kept of earlier layers."""
     feeding: dict[int, list[Edge]] = {}
     for edge in network.edges:
@@ -77,7 +87,7 @@ def _inputs(network: Network, units: int, tiles: bool) -> dict[tuple[str, int], 
     return inputs
 
 
-def _carried(network: Network, edge: Edge, units: int, tiles: bool) -> list[int]:
+def _carried(network: Wired, edge: Edge, units: int, tiles: bool) -> list[int]:
     source = network.nodes[edge.source]
     size = source.units or 1
     kept = _spread(size, size if tiles and source.kind == "input" else units)
@@ -85,3 +95,10 @@ def _carried(network: Network, edge: Edge, units: int, tiles: bool) -> list[int]
     count = min(edge.span, max(1, units // len(kept)))
     places = [(n + 1) * edge.span // (count + 1) for n in range(count)]
     return [(edge.offset or 0) + unit * edge.span + place for unit in kept for place in places]
+
+
+def stored_part(array: Any, info: ParameterInfo) -> Any:
+    """Of an array or a tensor."""
+    for axis, kept in enumerate(info.kept or ()):
+        array = array if kept is None else array[(slice(None),) * axis + (list(kept),)]
+    return array

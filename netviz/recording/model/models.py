@@ -54,7 +54,8 @@ def checked(model: object) -> Model:
         found = unwrap(model)
     else:
         raise NetvizError(
-            f"The model must be a torch.nn.Module or a dict of tensors by name, not {type(model).__name__}."
+            f"The model must be a torch.nn.Module or a dict of tensors by name, not {type(model).__name__}. "
+            "For NumPy arrays, give a function that returns them: lambda: [W1, b1, W2, b2]."
         )
     tensors = parameters(found)
     if _is_sharded(found, tensors):

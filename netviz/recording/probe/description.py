@@ -5,14 +5,16 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.recording.probe.examples import Sample
-from netviz.recording.probe.probe import Probe
+from netviz.recording.probe.probe import Probe, Sample
 from netviz.runfile.header import Kind, Operand, ProbeInfo
 from netviz.runfile.validation import validate_description
+
+SIDES = {1: 200, 2: 64}
+"""Of the grid over one input, and over two."""
+MOST_OUTPUTS, MARGIN, INPUT_BYTES = 16, 0.1, 4e6
 
 
 def describe(probe: Probe, sample: Sample, kind: Kind) -> ProbeInfo:
@@ -58,7 +60,7 @@ def check_description(info: ProbeInfo, rows: int, inputs: Array | None, outputs:
 
 def held_out_rows(probe: Probe, sample: Sample) -> Array:
     flags = probe.held_out
-    flags = np.asarray(flags.cpu() if isinstance(flags, Tensor) else flags)
+    flags = np.asarray(flags.cpu() if hasattr(flags, "cpu") else flags)
     if not np.isin(flags, (0, 1)).all():
         raise NetvizError("A probe's held_out is True, False or one of these for each example.")
     return (
@@ -66,6 +68,15 @@ def held_out_rows(probe: Probe, sample: Sample) -> Array:
         if not flags.ndim
         else np.array(_of_sample("held-out flags", flags.ravel(), sample), bool)
     )
+
+
+def input_grid(columns: Array, side: int, margin: float = MARGIN) -> tuple[tuple[float, ...], Array]:
+    """(low, high) for each of these inputs, and a grid over them in which the first changes fastest."""
+    low, high = columns.min(axis=0), columns.max(axis=0)
+    margins = np.where(high > low, margin * (high - low), np.maximum(1, np.abs(low)))
+    span = np.stack([low - margins, high + margins], axis=1)
+    grid = np.stack(np.meshgrid(*(np.linspace(start, stop, side) for start, stop in span)), axis=-1)
+    return tuple(span.ravel().tolist()), grid
 
 
 def _of_sample(things: str, values: Any, sample: Sample) -> list[Any]:

@@ -21,11 +21,11 @@ from netviz.recording.model.isolation import Isolation, is_stock
 from netviz.recording.probe.asking import LossResponse, OutputLayout, evidence
 from netviz.recording.probe.calling import Answer, Prepared, UsualCall
 from netviz.recording.probe.description import check_description, class_names, describe, held_out_rows
-from netviz.recording.probe.examples import Batches, Sample, TensorRows, size_of
+from netviz.recording.probe.examples import Batches, TensorRows, size_of
 from netviz.recording.probe.first_look import FirstLook
 from netviz.recording.probe.losses import Pooling, ProbeLoss, joined, pooled
 from netviz.recording.probe.pooling import find_pooling
-from netviz.recording.probe.probe import Probe, as_probe
+from netviz.recording.probe.probe import Probe, Sample, as_probe
 from netviz.recording.probe.reading import known_threshold, read
 from netviz.recording.probe.sampling import Part, cut, plan
 from netviz.recording.probe.scorer import ProbeScorer
@@ -214,6 +214,17 @@ class Evaluator:
     def feature_info(self) -> FeatureInfo | None:
         """Known after the first evaluation."""
         return self._tap.info if self._tap else None
+
+    def resembles(self, inputs: Any) -> bool:
+        """Whether real inputs are spread as the probe's are. They are not if the loop scales them first."""
+        own, real = (
+            [t for t in tensors_in(x) if t.is_floating_point()] for x in (self._parts[0].batch.inputs, inputs)
+        )
+        return len(own) == len(real) and all(
+            abs(float(a.mean()) - float(b.mean())) < 0.4 * float(b.std())
+            and 0.7 < float(a.std()) / float(b.std()) < 1.4
+            for a, b in zip(own, real, strict=True)
+        )
 
     def gap(self, batch: int, done: int) -> int:
         return self._budget.gap(self._rows, batch, done)

@@ -39,26 +39,6 @@ class WithTargets(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
-    """Which examples the probe uses."""
-
-    positions: Array
-    """Among the probe's `population`."""
-    rows: Array
-    """In the user's own data, which has more where a loader's sampler leaves some out."""
-    population: int
-    endless: bool
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-
-def random_positions(population: int, count: int) -> Array:
-    """Always the same ones, in rising order."""
-    return np.sort(np.random.default_rng(0).choice(population, min(count, population), replace=False))
-
-
-@dataclass(frozen=True)
 class TensorRows:
     """Tensors that may hold an example at each index along `axis`."""
 

@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, get_args
 
+import numpy as np
+
+from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.runfile.header import Kind
 
@@ -62,3 +65,23 @@ def as_probe(given: Any) -> Probe:
     if pair and len(given) > 1:
         return Probe(given[0] if len(given) == 2 else tuple(given[:-1]), given[-1])
     return Probe(given)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Which examples the probe uses."""
+
+    positions: Array
+    """Among the probe's `population`."""
+    rows: Array
+    """In the user's own data, which has more where a loader's sampler leaves some out."""
+    population: int
+    endless: bool
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+
+def random_positions(population: int, count: int) -> Array:
+    """Always the same ones, in rising order."""
+    return np.sort(np.random.default_rng(0).choice(population, min(count, population), replace=False))

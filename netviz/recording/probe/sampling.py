@@ -8,8 +8,8 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.recording.probe.description import held_out_rows
-from netviz.recording.probe.examples import Batches, DatasetItems, Sample, random_positions
-from netviz.recording.probe.probe import Probe
+from netviz.recording.probe.examples import Batches, DatasetItems
+from netviz.recording.probe.probe import Probe, Sample, random_positions
 from netviz.recording.probe.splitting import Split
 
 MOST_ROWS = 4096

@@ -12,15 +12,8 @@ from netviz.errors import NetvizError
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.calling import Answer, Caller, find_caller
-from netviz.recording.probe.examples import (
-    Batches,
-    DatasetItems,
-    Source,
-    TensorRows,
-    random_positions,
-    sources,
-)
-from netviz.recording.probe.probe import Probe
+from netviz.recording.probe.examples import Batches, DatasetItems, Source, TensorRows, sources
+from netviz.recording.probe.probe import Probe, random_positions
 from netviz.recording.tensors import tensors_in
 
 T = TypeVar("T")

@@ -11,6 +11,7 @@ from torch import Tensor
 from netviz.arrays import Array
 from netviz.images import channels_last, image_shape, shrunk
 from netviz.recording.probe.calling import Prepared, UsualCall
+from netviz.recording.probe.description import INPUT_BYTES, MARGIN, MOST_OUTPUTS, SIDES, input_grid
 from netviz.recording.probe.examples import TensorRows, size_of
 from netviz.recording.probe.first_look import FirstLook
 from netviz.recording.probe.reading import OutputReading
@@ -19,13 +20,9 @@ from netviz.recording.probe.splitting import Split
 from netviz.recording.tensors import fetch
 from netviz.runfile.series import GROUPS, INPUTS, PLANE_TARGETS, TARGETS, THUMBNAILS, Series
 
-INPUT_BYTES = 4e6
 MOST_GROUPS = 20
 FIELD_ROWS = 200
 """So many examples over two inputs can be seen as a picture."""
-SIDES = {1: 200, 2: 64}
-MOST_OUTPUTS = 16
-MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -120,14 +117,9 @@ def plane_over(
     side = (
         SIDES[count] if SIDES[count] ** count <= affordable or (field and count == 2) else SIDES[count] // 2
     )
-    low, high = columns.min(axis=0), columns.max(axis=0)
-    margin = np.where(
-        high > low, (0 if field and count == 2 else MARGIN) * (high - low), np.maximum(1, np.abs(low))
-    )
-    span = np.stack([low - margin, high + margin], axis=1)
-    grid = np.stack(np.meshgrid(*(np.linspace(start, stop, side) for start, stop in span)), axis=-1)
+    span, grid = input_grid(columns, side, 0 if field and count == 2 else MARGIN)
     points = torch.from_numpy(grid).reshape(-1, *inputs.shape[1:]).to(inputs.dtype).to(inputs.device)
-    return Plane(tuple(span.ravel().tolist()), (side,) * count, points)
+    return Plane(span, (side,) * count, points)
 
 
 def on_plane(plane: Plane, inputs: Array, targets: Array) -> Array:

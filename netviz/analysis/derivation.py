@@ -1,0 +1,87 @@
+"""Gradients that were derived by hand, held against the true ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from netviz.analysis.chain import check_range, dense_layers, layers_at
+from netviz.arrays import Array
+from netviz.errors import NetvizError
+from netviz.maths.losses import Loss
+from netviz.maths.network import backward, forward
+from netviz.runfile.run import Run
+from netviz.runfile.series import BATCH_INPUTS, BATCH_TARGETS, GRADIENTS
+
+TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """How far each of the user's gradients is from the true one, as a share of that one's size."""
+
+    step: int
+    rows: int
+    factor: float
+    """Common to all, as where a loss is halved, or summed and not averaged."""
+    errors: list[tuple[str, dict[str, float]]]
+    """Each layer's title, and the error by role."""
+
+    @property
+    def first_wrong(self) -> str | None:
+        """The wrong layer nearest the output, as backpropagation hands a mistake on toward the input."""
+        return next((name for name, own in reversed(self.errors) if not max(own.values()) <= TOLERANCE), None)
+
+
+def derivation(run: Run, loss: Loss) -> Derivation:
+    """At the first step that has them. The loop may have called step() after its update, or before."""
+    step = run.header.derived_at or 0
+    snapshot = int(run.steps.searchsorted(step))
+    if step not in run.steps or step - 1 not in run.steps:
+        raise NetvizError(
+            f"{run.path} has no snapshots around step {step:,}. Give gradients= from the first step."
+        )
+    x, y = _batch(run)
+    tries = [_compare(run, loss, x, y, snapshot, weights) for weights in (snapshot - 1, snapshot)]
+    return min(tries, key=lambda found: sorted(error for _, own in found.errors for error in own.values()))
+
+
+def _batch(run: Run) -> tuple[Array, Array]:
+    if BATCH_INPUTS.name in run.tables and BATCH_TARGETS.name in run.tables:
+        return run.tables[BATCH_INPUTS.name].read(), run.tables[BATCH_TARGETS.name].read()
+    probe = run.probe
+    if probe is None or probe.inputs is None or probe.targets is None or probe.sample:
+        raise NetvizError(
+            "Say which examples your gradients come from: rec.step(gradients=..., batch=(x, y))."
+        )
+    rows = probe.held_out if probe.held_out.all() else ~probe.held_out
+    return probe.inputs.read().reshape(len(rows), -1)[rows].astype(float), probe.targets[rows]
+
+
+def _compare(run: Run, loss: Loss, x: Array, y: Array, snapshot: int, weights: int) -> Derivation:
+    recorded = dense_layers(run)
+    layers = layers_at(run, recorded, weights)
+    values = forward(layers, x)
+    check_range(loss, values[-1].a)
+    pairs = [
+        {
+            role: (
+                parameter.at(snapshot, GRADIENTS).ravel(),
+                (true.W if role == "weight" else true.b).ravel(),
+            )
+            for role, parameter in layer.parameters.items()
+        }
+        for layer, true in zip(
+            recorded, backward(layers, values, loss.gradient(values[-1].a, y)), strict=True
+        )
+    ]
+    own, true = pairs[-1]["weight"]
+    factor = float(own @ true / (true @ true)) if true.any() and own @ true else 1.0
+    errors = [
+        (layer.title, {role: _error(own / factor, true) for role, (own, true) in roles.items()})
+        for layer, roles in zip(recorded, pairs, strict=True)
+    ]
+    return Derivation(int(run.steps[snapshot]), len(x), factor, errors)
+
+
+def _error(own: Array, true: Array) -> float:
+    return float(np.linalg.norm(own - true) / max(float(np.linalg.norm(true)), 1e-9))

@@ -1,0 +1,1 @@
+"""A run from a training that has ended."""

@@ -1,0 +1,88 @@
+"""Writing checkpoints as a run: as they are, or through a model that is traced and probed."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from netviz.arrays import Array
+from netviz.console import progress
+from netviz.recording.capture.snapshots import summary
+from netviz.recording.capture.subset import choose, stored_part
+from netviz.recording.config import RecorderConfig, torch_header
+from netviz.recording.logbook import Logbook
+from netviz.recording.loop import Loop
+from netviz.runfile.header import Header, ParameterInfo
+from netviz.runfile.writing.lock import RunLock
+from netviz.runfile.writing.writer import write_run
+from netviz.sources.checkpoints.formats import Checkpoint
+from netviz.sources.checkpoints.logs import Row
+from netviz.sources.checkpoints.names import matched, nodes_by_name, plain_names
+from netviz.sources.snapshots import snapshot_record
+from netviz.words import translatable
+
+Checkpoints = Mapping[int, Checkpoint]
+
+
+def write_by_names(checkpoints: Checkpoints, log: list[Row], header: Header, path: Path) -> None:
+    first = next(iter(checkpoints.values()))
+    names = plain_names(first.shapes)
+    shapes = {name: first.shapes[stored] for name, stored in names.items()}
+    count = sum(torch.Size(shape).numel() for shape in shapes.values())
+    header = replace(
+        header,
+        nodes=nodes_by_name(shapes),
+        parameter_count=count,
+        untraced=translatable("no model was given"),
+    )
+    header = replace(header, parameters=choose(shapes, header))
+    with write_run(path, header, thin=False) as writer:
+        for step, source in progress(checkpoints.items(), "Importing", "checkpoint"):
+            with source.tensors() as read:
+                record = snapshot_record(
+                    step, header.parameters, names, None, lambda name, info: _measured(read(name), info)
+                )
+            writer.write(record)
+        _write_log(Logbook(writer), log)
+
+
+def _measured(tensor: Tensor, info: ParameterInfo) -> tuple[Array, Sequence[float]]:
+    tensor = tensor.detach()
+    return stored_part(tensor, info).float().numpy(), summary(tensor).tolist() if info.kept else ()
+
+
+def write_through_model(
+    checkpoints: Checkpoints, log: list[Row], header: Header, path: Path, config: RecorderConfig
+) -> None:
+    """The weights go into a copy, so the user's model keeps its own."""
+    assert isinstance(config.model, nn.Module)
+    model = copy.deepcopy(config.model)
+    tensors, loop = matched(model, next(iter(checkpoints.values()))), None
+    with closing(RunLock(path)) as lock:
+        try:
+            for step, source in progress(checkpoints.items(), "Importing", "checkpoint"):
+                with source.tensors() as read, torch.no_grad():
+                    for name, tensor in tensors.items():
+                        tensor.copy_(read(name))
+                if loop:
+                    loop.count(step, gradients=False)
+                else:
+                    loop = Loop(
+                        replace(config, model=model), [], lock, torch_header(header, model), step, True
+                    )
+            assert loop
+            _write_log(loop.recording.logbook, log)
+            loop.end()
+        finally:
+            if loop:
+                loop.finish(interrupted=False)
+
+
+def _write_log(logbook: Logbook, log: list[Row]) -> None:
+    for step, values in log:
+        logbook.add(step, values, placed=True)
+    logbook.send()

@@ -1,0 +1,92 @@
+"""Curves from another tool's log: a CSV table, Hugging Face's trainer_state.json, or TensorBoard's events."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from netviz.errors import NetvizError
+from netviz.tasks.sheet import Sheet, folded, read_sheet
+
+Row = tuple[int, dict[str, float]]
+COUNTERS = ("step", "global_step", "iteration", "epoch")
+
+
+def read_log(path: Path, *, by_epoch: bool) -> list[Row]:
+    if not path.exists():
+        raise NetvizError(f"Cannot read {path}: there is no such file.")
+    if path.is_dir() or "tfevents" in path.name:
+        rows = list(_events(path))
+    else:
+        rows = list(_trainer_state(path) if path.suffix.lower() == ".json" else _table(path, by_epoch))
+    if not any(values for _, values in rows):
+        raise NetvizError(f"{path} holds no curves.")
+    return rows
+
+
+def _trainer_state(path: Path) -> Iterator[Row]:
+    try:
+        for entry in json.loads(path.read_bytes())["log_history"]:
+            if "train_runtime" not in entry:  # which sums up the whole training
+                kept = (
+                    key
+                    for key in entry
+                    if key not in COUNTERS and not key.endswith(("_runtime", "_per_second"))
+                )
+                yield (
+                    int(entry["step"]),
+                    {key: entry[key] for key in kept if isinstance(entry[key], int | float)},
+                )
+    except (ValueError, KeyError, TypeError):
+        raise NetvizError(f"Cannot read {path}: it is damaged, or is no trainer_state.json.") from None
+
+
+def _events(path: Path) -> Iterator[Row]:
+    try:
+        from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    except ImportError:
+        raise NetvizError(
+            f'Reading {path} needs tensorboard: pip install "netviz-torch[checkpoints]".'
+        ) from None
+    for folder in sorted({file.parent for file in path.rglob("*tfevents*")}) if path.is_dir() else [path]:
+        events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
+        prefix = "".join(f"{part}/" for part in folder.relative_to(path).parts)
+        for tag in events.Tags()["scalars"]:
+            yield from ((event.step, {prefix + tag: event.value}) for event in events.Scalars(tag))
+
+
+def _table(path: Path, by_epoch: bool) -> Iterator[Row]:
+    sheet = _sheet(path, ("epoch",) if by_epoch else COUNTERS[:-1])
+    steps = _numbers(sheet, sheet.target)
+    for position, name in enumerate(sheet.names):
+        if name and folded(name) not in COUNTERS:
+            for row, value in _numbers(sheet, position).items():
+                if not (steps.get(row, -1) >= 0 and steps[row].is_integer()):
+                    raise NetvizError(
+                        f"{path}, row {row} has no whole number under {sheet.names[sheet.target]!r}."
+                    )
+                yield int(steps[row]), {name: value}
+
+
+def _sheet(path: Path, counters: tuple[str, ...]) -> Sheet:
+    errors = []
+    for counter in counters:
+        try:
+            return read_sheet(path, counter)
+        except NetvizError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _numbers(sheet: Sheet, position: int) -> dict[int, float]:
+    """By row. A column of words has none."""
+    found, words = {}, []
+    for row, cell in zip(sheet.rows, sheet.columns[position], strict=True):
+        try:
+            found[row] = float(cell.replace(",", ".") if sheet.delimiter == ";" else cell)
+        except ValueError:
+            words += [(row, cell)] if cell else []
+    if found and words:
+        raise NetvizError(
+            f"{sheet.path}, row {words[0][0]}: {words[0][1]!r} under {sheet.names[position]!r} is no number."
+        )
+    return found

@@ -1,0 +1,143 @@
+"""The recorders of one script: one for each model that an optimizer is made for."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import wraps
+from itertools import count
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from netviz.console import tell
+from netviz.recording.capture.optimizers import tensor_ids
+from netviz.recording.habits import backward
+from netviz.recording.model.isolation import in_isolation
+from netviz.recording.model.models import parameters
+from netviz.recording.process import is_first_rank
+from netviz.recording.recorder import TorchRecorder
+from netviz.recording.torch_private import uncompiled
+from netviz.runfile.paths import files_of
+from netviz.sources.script import discovery
+
+
+@dataclass(eq=False)
+class ScriptModel:
+    """One model of the script, and its recorder."""
+
+    name: str
+    tensors: list[Tensor]
+    recorder: TorchRecorder
+    loss_names: WeakKeyDictionary[Optimizer, str] = field(default_factory=WeakKeyDictionary)
+    logged: object = None
+    """The backward passes whose loss it has."""
+
+
+class Session:
+    """What listens to torch while the script runs."""
+
+    def __init__(self, path: Path, command: str, overwrite: bool) -> None:
+        self._path, self._command, self._overwrite = path, command, overwrite
+        self._models: list[ScriptModel] = []
+        self._owners: WeakKeyDictionary[Optimizer, ScriptModel] = WeakKeyDictionary()
+        self._losses: list[Tensor] = []
+        self._spent = self._stepping = False
+        self._unscaled: list[Tensor] = []
+        self._unprobed: list[TorchRecorder] = []
+        _after(Optimizer, "__init__", lambda optimizer, *_: self._adopt(optimizer))
+        _after(torch.amp.GradScaler, "scale", lambda _, *args: self._note_unscaled(*args))
+        _after(torch.amp.GradScaler, "update", lambda *_: setattr(self, "_spent", True))
+
+    def _adopt(self, optimizer: Optimizer) -> None:
+        ids = tensor_ids(optimizer)
+        owner = next((model for model in self._models if not ids.isdisjoint(map(id, model.tensors))), None)
+        if owner is None:
+            try:
+                owner = self._record(optimizer)
+            except Exception as error:
+                tell(f"netviz cannot record this optimizer's model. {error}")
+                return
+        self._owners[optimizer] = owner
+
+    def _record(self, optimizer: Optimizer) -> ScriptModel:
+        model = discovery.model_of(optimizer)
+        name, taken = discovery.name_of(model), {each.recorder.path for each in self._models}
+        stems = (f"{self._path.stem}-{name}{f'-{n}' * (n > 1)}" for n in count(1))
+        path = next(p for p in map(self._path.with_stem, stems) if p not in taken) if taken else self._path
+        recorder = TorchRecorder(
+            model, path=path, config={"command": self._command}, overwrite=self._overwrite
+        )
+        if not self._models:  # after the recorder's own hooks, so that a step is counted before it is logged
+            backward.listen(self._before_backward)
+            register_optimizer_step_pre_hook(lambda optimizer, *_: uncompiled(self._before_step))
+            register_optimizer_step_post_hook(lambda optimizer, *_: uncompiled(self._after_step, optimizer))
+        self._models.append(ScriptModel(name, parameters(model), recorder))
+        self._unprobed.append(recorder)
+        return self._models[-1]
+
+    def _note_unscaled(self, loss: object = None) -> None:
+        self._unscaled = [loss.detach()] if isinstance(loss, Tensor) else []
+
+    def _before_backward(self, losses: list[Tensor]) -> None:
+        if self._spent:
+            self._losses, self._spent = [], False
+        if not (self._stepping and self._losses):  # a closure's later calls are at other weights
+            self._losses += self._unscaled or [loss.detach() for loss in losses if loss.numel() == 1]
+        self._unscaled = []
+        while self._unprobed:
+            recorder = self._unprobed.pop()
+            if (examples := discovery.held_out_examples()) is not None:
+                recorder.offer_probe(examples, discovery.only_loss())
+
+    def _before_step(self) -> None:
+        self._stepping = True
+
+    def _after_step(self, optimizer: Optimizer) -> None:
+        self._stepping, self._spent, model = False, True, self._owners.get(optimizer)
+        if model and self._losses and model.logged is not self._losses:
+            names, model.logged = model.loss_names, self._losses
+            name = names.setdefault(
+                optimizer, f"loss_{len(names) + 1}" if self._shares(model, optimizer) else "loss"
+            )
+            with suppress(RuntimeError):  # losses on several devices
+                model.recorder.log({name: sum(self._losses[1:], self._losses[0])})
+
+    def _shares(self, model: ScriptModel, optimizer: Optimizer) -> bool:
+        """Whether another optimizer trains another part of the model."""
+        return any(tensor_ids(optimizer).isdisjoint(tensor_ids(other)) for other in model.loss_names)
+
+    def finish(self, interrupted: bool) -> list[tuple[str, Path, int]]:
+        """Each trained model's name, file and steps. One that never trained leaves things as they were."""
+        for model in self._models:
+            recorder = model.recorder
+            recorder.close(interrupted=interrupted)
+            if not recorder.steps and is_first_rank():
+                files_of(recorder.path).remove()
+                for old, new in (
+                    zip(files_of(recorder.moved_to), files_of(recorder.path), strict=True)
+                    if recorder.moved_to
+                    else ()
+                ):
+                    with suppress(FileNotFoundError):
+                        old.rename(new)
+        return [(m.name, m.recorder.path, m.recorder.steps) for m in self._models if m.recorder.steps]
+
+
+def _after(owner: type, name: str, then: Callable[..., None]) -> None:
+    """Have a method call `then` with its positional arguments. That must never disturb the script."""
+    method = getattr(owner, name)
+
+    @wraps(method)
+    def wrapper(*args: Any, **keywords: Any) -> Any:
+        result = method(*args, **keywords)
+        if not in_isolation():
+            with suppress(Exception):
+                uncompiled(then, *args)
+        return result
+
+    setattr(owner, name, wrapper)

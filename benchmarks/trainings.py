@@ -34,8 +34,8 @@ def mlp(path, widths, **settings):
     train(path, nn.Sequential(*layers[:-1]), widths[:1], **settings)
 
 
-def cnn(path):
+def cnn(path, steps=150):
     torch.manual_seed(0)
     features = [nn.Conv2d(1, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)]
     head = [nn.Flatten(), nn.Linear(9216, 128), nn.ReLU(), nn.Linear(128, 10)]
-    train(path, nn.Sequential(*features, *head), (1, 28, 28), steps=150)
+    train(path, nn.Sequential(*features, *head), (1, 28, 28), steps=steps)

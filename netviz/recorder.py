@@ -72,15 +72,10 @@ class Recorder:
 
     def __new__(cls, model: Any = None, *args: Any, **keywords: Any) -> "Recorder":
         """Each kind of model has its own kind of recorder, as each system has its kind of Path."""
-        if cls is not Recorder:
-            return super().__new__(cls)
-        if _is_of_arrays(model):
-            from netviz.sources.arrays import ArrayRecorder
-
-            return super().__new__(ArrayRecorder)
-        from netviz.recording.recorder import TorchRecorder
-
-        return super().__new__(TorchRecorder)
+        kind = _kind_for(model)
+        if not issubclass(kind, cls):  # a class of the user's own
+            kind = type(cls.__name__, (cls, kind), {})
+        return super().__new__(kind)
 
     def __init__(
         self,
@@ -181,9 +176,15 @@ class Recorder:
         raise NotImplementedError
 
 
-def _is_of_arrays(model: object) -> bool:
+def _kind_for(model: object) -> type[Recorder]:
     of_torch = any(kind.__module__.startswith("torch.") for kind in type(model).__mro__)
-    return not (of_torch or isinstance(model, type)) and (callable(model) or hasattr(model, "partial_fit"))
+    if not (of_torch or isinstance(model, type)) and (callable(model) or hasattr(model, "partial_fit")):
+        from netviz.sources.arrays import ArrayRecorder
+
+        return ArrayRecorder
+    from netviz.recording.recorder import TorchRecorder
+
+    return TorchRecorder
 
 
 def _check_counts(**counts: object) -> None:

@@ -75,4 +75,4 @@ def _report(written: list[tuple[str, Path, int]]) -> None:
         shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
         click.echo(f"netviz wrote {shown}: {name}, {counted(steps, 'step')}.", err=True)
     if not written and os.environ.get("RANK", "0") == "0":
-        click.echo("netviz recorded nothing: no torch optimizer made a step in this process.", err=True)
+        click.echo("netviz recorded nothing: no torch model was trained in this process.", err=True)

@@ -152,6 +152,8 @@ class LossFacts:
     """classes or values, if it holds one of torch's losses for those."""
     squashed: tuple[str, str] | None = None
     """A function that gives probabilities, and the loss that takes them for logits."""
+    shared: bool = False
+    """It also depends on trainable weights outside the model, as a GAN's does on the other network."""
 
 
 @dataclass(frozen=True)

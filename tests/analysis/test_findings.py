@@ -95,10 +95,11 @@ def test_clearing_in_a_loop_without_an_optimizer(path, clears):
     assert kinds(netviz.check(path).findings) == ([] if clears else ["gradients-not-cleared"])
 
 
-def test_a_gan_may_clear_late_and_its_loss_need_not_fall(path):
+@pytest.mark.parametrize("part", [slice(2), 0, 1])
+def test_a_gan_may_clear_late_and_its_loss_need_not_fall(path, part):
     generator, critic = nn.Linear(2, 2), zoo.mlp(2, 8, 1)
-    optimizers = [torch.optim.Adam(part.parameters()) for part in (critic, generator)]
-    with netviz.Recorder(nn.ModuleList([generator, critic]), path=path) as rec:
+    optimizers = [torch.optim.Adam(one.parameters()) for one in (critic, generator)]
+    with netviz.Recorder(nn.ModuleList([generator, critic])[part], path=path) as rec:
         for _ in range(120):
             for target, optimizer in enumerate(optimizers):
                 optimizer.zero_grad()

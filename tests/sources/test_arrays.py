@@ -170,6 +170,17 @@ def test_scikit_learn(path, names):
     assert run.metrics["loss"].values[-1] == pytest.approx(run.metrics["val_loss"].values[-2], rel=0.02)
 
 
+def test_a_class_of_the_user_s_own_is_a_recorder_too(path):
+    class Twice(netviz.Recorder):
+        def step(self):
+            super().step()
+            super().step()
+
+    with Twice(lambda: [A, a], path=path) as rec:
+        rec.step()
+    assert isinstance(rec, Twice) and netviz.load(path).steps[-1] == 2
+
+
 def test_torch_is_never_imported_and_the_run_is_finished_at_exit(tmp_path):
     code = """
 import sys; sys.modules["torch"] = None

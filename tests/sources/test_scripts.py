@@ -119,6 +119,23 @@ def test_where_nothing_trains_it_says_so_and_the_earlier_run_stays(python, tmp_p
     assert {file.name: file.read_text() for file in tmp_path.glob("*.npz*")} == {"run.npz": "earlier"}
 
 
+def test_a_loop_without_an_optimizer(python, tmp_path):
+    source = """
+import torch
+model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Tanh(), torch.nn.Linear(2, 1))
+for step in range(10):
+    model.zero_grad()
+    model(torch.ones(3, 2)).square().mean().backward()
+    for weight in model.parameters():
+        weight.data -= 0.01 * weight.grad
+print(model[2].bias.item())
+"""
+    done = python(source, "-m", "netviz", "run", "train.py")
+    run = netviz.load(tmp_path / "run.npz")
+    assert run.header.is_chain and run.layers[1].bias[-1] == float(done.stdout)
+    assert run.steps[-1] == 9 and len(run.metrics["loss"].values) == 10
+
+
 def test_under_torchrun_the_first_rank_records(python, tmp_path):
     launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     done = python(PARALLEL, *launch, "-m", "netviz", "run", "train.py")

@@ -107,9 +107,10 @@ class Evidence:
     def is_contest(self) -> bool:
         """Whether the loss is a GAN's or an agent's, which need not fall."""
         loss = self.curve("loss", held_out=False)
+        shared = bool(self.header.loss_facts and self.header.loss_facts.shared)
         rewarded = any(map(REWARD.search, self.run.metrics))
         return self.skill is None and (
-            self.optimizers > 1 or rewarded or bool(loss and (loss.values < 0).any())
+            self.optimizers > 1 or shared or rewarded or bool(loss and (loss.values < 0).any())
         )
 
     @cached_property

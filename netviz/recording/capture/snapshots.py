@@ -239,11 +239,17 @@ class SnapshotBuffer:
 
 
 def summary(tensor: Tensor) -> Tensor:
-    """Mean, standard deviation, least and greatest."""
-    sums, lows, highs = torch.stack([torch.stack([c.sum(), *c.aminmax()]) for c in _chunks(tensor)]).T
-    mean = sums.sum() / tensor.numel()
-    spread = torch.stack([_squares(chunk - mean) for chunk in _chunks(tensor)]).sum()
-    return torch.stack([mean, (spread / tensor.numel()).sqrt(), lows.min(), highs.max()])
+    """Mean, standard deviation, least and greatest, in one pass over the memory."""
+    guess, rows = None, []
+    for chunk in _chunks(tensor):
+        # Squares about a value near the mean lose no digits.
+        guess = chunk.mean().nan_to_num(0, 0, 0) if guess is None else guess
+        centred = chunk - guess
+        rows += [centred.sum(), _squares(centred), *chunk.aminmax()]
+    sums, squares, lows, highs = torch.stack(rows).view(-1, 4).T
+    shift = sums.sum() / tensor.numel()
+    spread = (squares.sum() / tensor.numel() - shift**2).clamp(min=0).sqrt()
+    return torch.stack([shift + guess, spread, lows.min(), highs.max()])
 
 
 def norm(tensor: Tensor) -> Tensor:

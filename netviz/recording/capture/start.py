@@ -1,6 +1,7 @@
 """The start of a run: its first snapshot, and the history that it continues."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -119,7 +120,7 @@ class RunStart:
             return
         for loss in dict.fromkeys([loss_fn, None]):
             self._isolation.loss_fn = loss
-            with suppress(Exception):
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):  # nobody has asked for it
                 evaluator = evaluator_for(probe, calls[0].module, self._isolation, None)
                 if evaluator.resembles((calls[0].args, calls[0].kwargs)):
                     self._config, self.evaluator = replace(self._config, probe=probe, loss_fn=loss), evaluator

@@ -73,8 +73,8 @@ class Looks:
             backward.stop(self._before_backward)
         look.left_off = self._modes.left_off()
         look.before_backward()
-        if look.step - self._first < LOSS_STEPS and not (self._loss and self._loss.squashed):
-            self._loss = read_loss(losses, set(map(id, parameters(self._model)))) or self._loss
+        if look.step - self._first < LOSS_STEPS:
+            self._loss = read_loss(losses, set(map(id, parameters(self._model))), self._loss)
 
     def after_update(self, step: int, optimizer: Optimizer | None, recording: Recording) -> None:
         """Called from step `due` on. Without an optimizer, the loop has updated the weights itself."""

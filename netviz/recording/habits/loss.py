@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from netviz.runfile.header import LossFacts
 
@@ -25,8 +25,30 @@ KEEPS_VALUES = re.compile(
 )
 
 
-def read_loss(losses: list[Tensor], own: Container[int]) -> LossFacts | None:
-    """None if it is not seen to depend on the tensors with the ids `own`."""
+def read_loss(losses: list[Tensor], own: Container[int], known: LossFacts | None) -> LossFacts | None:
+    """What is `known`, and what these losses add if they depend on the tensors with the ids `own`."""
+    nodes, known_so_far = _nodes(losses), known or LossFacts()
+    inside = [
+        id(weight) in own
+        for weight in _leaves(nodes)
+        if id(weight) in own or isinstance(weight, nn.Parameter)
+    ]
+    if not any(inside):
+        return known
+    kind = next((KINDS[name] for name in map(_name, nodes) if name in KINDS), None)
+    pairs = ((_name(node), _source(node)) for node in nodes if _name(node) in {"LogSoftmax", *KINDS})
+    squashed = next((SQUASHED[pair] for pair in pairs if pair in SQUASHED), None)
+    return LossFacts(
+        known_so_far.kind or kind, known_so_far.squashed or squashed, known_so_far.shared or not all(inside)
+    )
+
+
+def trained_tensors(losses: list[Tensor]) -> list[Tensor]:
+    """Those near the top of the graph that these losses will give a gradient."""
+    return _leaves(_nodes(losses))
+
+
+def _nodes(losses: list[Tensor]) -> list[Any]:
     nodes: list[Any] = [loss.grad_fn for loss in losses if loss.grad_fn]
     seen = set(nodes)
     for node in nodes:
@@ -34,11 +56,11 @@ def read_loss(losses: list[Tensor], own: Container[int]) -> LossFacts | None:
             fresh = {earlier: None for earlier, _ in node.next_functions if earlier and earlier not in seen}
             seen.update(fresh)
             nodes += fresh
-    if not any(id(getattr(node, "variable", None)) in own for node in nodes):
-        return None
-    kind = next((KINDS[name] for name in map(_name, nodes) if name in KINDS), None)
-    pairs = ((_name(node), _source(node)) for node in nodes if _name(node) in {"LogSoftmax", *KINDS})
-    return LossFacts(kind, next((SQUASHED[pair] for pair in pairs if pair in SQUASHED), None))
+    return nodes
+
+
+def _leaves(nodes: list[Any]) -> list[Tensor]:
+    return [node.variable for node in nodes if hasattr(node, "variable")]
 
 
 def _name(node: Any) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor, nn
-from torch.optim import Optimizer
 from torch.utils.data import DataLoader, IterableDataset
 
 from netviz.recording.model.models import Model, unwrap
@@ -18,9 +17,9 @@ HELD_OUT = [
 ]
 
 
-def model_of(optimizer: Optimizer) -> Model:
-    """The outermost modules that hold its tensors, or else the tensors themselves."""
-    tensors = {id(tensor): tensor for group in optimizer.param_groups for tensor in group["params"]}
+def model_of(trained: list[Tensor]) -> Model:
+    """The outermost modules that hold these tensors, or else the tensors themselves."""
+    tensors = {id(tensor): tensor for tensor in trained}
     modules = [
         found
         for found in gc.get_objects()

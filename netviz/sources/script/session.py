@@ -17,6 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from netviz.console import tell
 from netviz.recording.capture.optimizers import tensor_ids
 from netviz.recording.habits import backward
+from netviz.recording.habits.loss import trained_tensors
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import parameters
 from netviz.recording.process import is_first_rank
@@ -49,23 +50,26 @@ class Session:
         self._spent = self._stepping = False
         self._unscaled: list[Tensor] = []
         self._unprobed: list[TorchRecorder] = []
+        self._by_hand: ScriptModel | None = None
+        self._may_be_by_hand = True
+        backward.listen(self._before_backward)
         _after(Optimizer, "__init__", lambda optimizer, *_: self._adopt(optimizer))
         _after(torch.amp.GradScaler, "scale", lambda _, *args: self._note_unscaled(*args))
         _after(torch.amp.GradScaler, "update", lambda *_: setattr(self, "_spent", True))
 
     def _adopt(self, optimizer: Optimizer) -> None:
-        ids = tensor_ids(optimizer)
+        ids, self._by_hand, self._may_be_by_hand = tensor_ids(optimizer), None, False
         owner = next((model for model in self._models if not ids.isdisjoint(map(id, model.tensors))), None)
         if owner is None:
             try:
-                owner = self._record(optimizer)
+                owner = self._record([t for group in optimizer.param_groups for t in group["params"]])
             except Exception as error:
                 tell(f"netviz cannot record this optimizer's model. {error}")
                 return
         self._owners[optimizer] = owner
 
-    def _record(self, optimizer: Optimizer) -> ScriptModel:
-        model = discovery.model_of(optimizer)
+    def _record(self, tensors: list[Tensor]) -> ScriptModel:
+        model = discovery.model_of(tensors)
         name, taken = discovery.name_of(model), {each.recorder.path for each in self._models}
         stems = (f"{self._path.stem}-{name}{f'-{n}' * (n > 1)}" for n in count(1))
         path = next(p for p in map(self._path.with_stem, stems) if p not in taken) if taken else self._path
@@ -73,7 +77,6 @@ class Session:
             model, path=path, config={"command": self._command}, overwrite=self._overwrite
         )
         if not self._models:  # after the recorder's own hooks, so that a step is counted before it is logged
-            backward.listen(self._before_backward)
             register_optimizer_step_pre_hook(lambda optimizer, *_: uncompiled(self._before_step))
             register_optimizer_step_post_hook(lambda optimizer, *_: uncompiled(self._after_step, optimizer))
         self._models.append(ScriptModel(name, parameters(model), recorder))
@@ -84,6 +87,11 @@ class Session:
         self._unscaled = [loss.detach()] if isinstance(loss, Tensor) else []
 
     def _before_backward(self, losses: list[Tensor]) -> None:
+        if self._may_be_by_hand:  # no optimizer has been made
+            self._may_be_by_hand, self._by_hand = False, self._record(trained_tensors(losses))
+        if self._by_hand:
+            self._by_hand.recorder.log(loss=losses[0] if losses[0].numel() == 1 else None)
+            return
         if self._spent:
             self._losses, self._spent = [], False
         if not (self._stepping and self._losses):  # a closure's later calls are at other weights

@@ -1,5 +1,6 @@
 """One picture in a notebook cell, kept up to date. Another process draws it, so that training goes on."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -9,8 +10,10 @@ from time import monotonic
 from netviz.errors import NetvizError
 from netviz.recording.process import notebook_cell
 
-LEAST_PAUSE, REST = 1.0, 20
+LEAST_PAUSE, REST = 1.0, 30
 """Between two pictures lie so many seconds, and so many times what the last one took."""
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+"""NumPy's further threads would spin on the cores that the training uses."""
 
 
 def pause_after(began: float) -> float:
@@ -44,7 +47,12 @@ class LivePicture:
         command = [sys.executable, "-m", "netviz.api.watch", str(self._path)]
         # Its own session, so that the stop button does not reach it. It ends when its input is closed.
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            env=os.environ | ONE_THREAD,
         ) as painter:
             assert painter.stdin and painter.stdout
             is_last, pause = False, 0.0

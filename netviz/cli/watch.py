@@ -1,5 +1,6 @@
 """`netviz watch`"""
 
+import os
 import time
 from base64 import b64encode
 from pathlib import Path
@@ -9,6 +10,7 @@ import click
 
 from netviz.cli.flags import checked, look_flags
 from netviz.files import atomic_write
+from netviz.live import ONE_THREAD, pause_after
 from netviz.options import FOLDER, parse_options
 
 POLL, RESTART = 0.25, 10.0
@@ -84,24 +86,27 @@ def watch(path: Path, output: Path | None, **flags: Any) -> None:
       netviz watch run.npz
     """
     options, path = parse_options(**checked(flags)), path.expanduser()
+    os.environ.update(ONE_THREAD)  # before NumPy is imported
     from netviz.api.watch import Follower
     from netviz.film.outputs import targets
-    from netviz.live import pause_after
 
     [target] = targets([output or FOLDER / f"{path.stem}.png"], [path], (".png",))
     screen = (None if output else _window(f"netviz: {path}")) or ImageFile(target.path)
     follower, news, problem = Follower(path, options), time.monotonic(), ""
+    due = news
     while True:
         began = time.monotonic()
-        if png := follower.picture():
+        if (began >= due or path.exists()) and (
+            png := follower.picture()
+        ):  # a finished file is shown at once
             screen.show(png)
-            news = time.monotonic()
+            news, due = time.monotonic(), time.monotonic() + pause_after(began)
         elif follower.run and follower.problem != problem:
             click.echo(f"Waiting. {(problem := follower.problem)}")
         state = follower.run.header.state if follower.run else "recording"
         if state == "finished" or (state == "interrupted" and time.monotonic() > news + RESTART):
             break
-        if not screen.wait(pause_after(began) if png and state == "recording" else POLL):
+        if not screen.wait(POLL):
             return
     click.echo(f"{path} has ended.")
     screen.wait(None)

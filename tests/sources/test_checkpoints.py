@@ -153,6 +153,16 @@ def test_curves_from_a_table_or_from_tensorboard(text):
     }
 
 
+@pytest.mark.parametrize(
+    "text", ["step;loss\n1.000;0,5\n2.000;inf\n", "step\tloss\n1000\t0,5\n2000\tinf\n3000\tN/A\n"]
+)
+def test_a_table_that_a_spreadsheet_has_saved_keeps_its_numbers_and_its_blow_up(text):
+    save()
+    Path("log.csv").write_text(text)
+    loss = netviz.from_checkpoints("ck", metrics="log.csv").metrics["loss"]
+    assert (loss.steps.tolist(), loss.values.tolist()) == ([1000, 2000], [0.5, np.inf])
+
+
 class Trap:
     def __reduce__(self):
         return Path.touch, (Path("sprung"),)

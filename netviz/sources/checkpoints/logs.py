@@ -2,9 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from math import isnan
 from pathlib import Path
 
 from netviz.errors import NetvizError
+from netviz.tasks.columns import LARGEST, read_columns
 from netviz.tasks.sheet import Sheet, folded, read_sheet
 
 Row = tuple[int, dict[str, float]]
@@ -56,15 +60,22 @@ def _events(path: Path) -> Iterator[Row]:
 
 def _table(path: Path, by_epoch: bool) -> Iterator[Row]:
     sheet = _sheet(path, ("epoch",) if by_epoch else COUNTERS[:-1])
-    steps = _numbers(sheet, sheet.target)
-    for position, name in enumerate(sheet.names):
-        if name and folded(name) not in COUNTERS:
-            for row, value in _numbers(sheet, position).items():
-                if not (steps.get(row, -1) >= 0 and steps[row].is_integer()):
-                    raise NetvizError(
-                        f"{path}, row {row} has no whole number under {sheet.names[sheet.target]!r}."
-                    )
-                yield int(steps[row]), {name: value}
+    # A table to learn from may hold no NaN or infinity, but the log of a blow-up does.
+    tame = [tuple("" if _blow_up(cell) is not None else cell for cell in cells) for cells in sheet.columns]
+    columns = read_columns(replace(sheet, columns=tame))
+    steps = columns[sheet.target]
+    for column, cells in zip(columns, sheet.columns, strict=True):
+        if column.categories or folded(column.name) in ("", "wall time", *COUNTERS):
+            continue
+        for row, step, value, cell in zip(
+            sheet.rows, steps.values.tolist(), column.values.tolist(), cells, strict=True
+        ):
+            wild = _blow_up(cell)
+            if wild is None and isnan(value):
+                continue
+            if steps.categories or not (step >= 0 and step.is_integer()):
+                raise NetvizError(f"{path}, row {row} has no whole number under {steps.name!r}.")
+            yield int(step), {column.name: value if wild is None else wild}
 
 
 def _sheet(path: Path, counters: tuple[str, ...]) -> Sheet:
@@ -77,16 +88,7 @@ def _sheet(path: Path, counters: tuple[str, ...]) -> Sheet:
     raise errors[0]
 
 
-def _numbers(sheet: Sheet, position: int) -> dict[int, float]:
-    """By row. A column of words has none."""
-    found, words = {}, []
-    for row, cell in zip(sheet.rows, sheet.columns[position], strict=True):
-        try:
-            found[row] = float(cell.replace(",", ".") if sheet.delimiter == ";" else cell)
-        except ValueError:
-            words += [(row, cell)] if cell else []
-    if found and words:
-        raise NetvizError(
-            f"{sheet.path}, row {words[0][0]}: {words[0][1]!r} under {sheet.names[position]!r} is no number."
-        )
-    return found
+def _blow_up(cell: str) -> float | None:
+    with suppress(ValueError):
+        return None if abs(float(cell)) <= LARGEST else float(cell)
+    return None

@@ -96,9 +96,8 @@ def watch(path: Path, output: Path | None, **flags: Any) -> None:
     due = news
     while True:
         began = time.monotonic()
-        if (began >= due or path.exists()) and (
-            png := follower.picture()
-        ):  # a finished file is shown at once
+        is_due = began >= due or path.exists()  # a finished file is shown at once
+        if is_due and (png := follower.picture()):
             screen.show(png)
             news, due = time.monotonic(), time.monotonic() + pause_after(began)
         elif follower.run and follower.problem != problem:

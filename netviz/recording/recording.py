@@ -21,7 +21,7 @@ from netviz.runfile.paths import files_of
 from netviz.runfile.writing import resuming
 from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.records import Entry, Record, Rows
-from netviz.runfile.writing.schedule import default_gap
+from netviz.runfile.writing.schedule import default_gap, next_snapshot
 from netviz.runfile.writing.writer import RunWriter
 
 FRESH = 1.0
@@ -153,7 +153,7 @@ class Recording:
         assert self.model
         buffer = self.model.buffer
         gap = self._every or default_gap(step - self._origin, buffer.snapshot_bytes, buffer.size)
-        self.due = min((step // n + 1) * n for n in (gap, self._probe_every or gap))
+        self.due = next_snapshot(step, gap, self._probe_every)
         self._rest(began)
 
     def _rest(self, began: float) -> None:

@@ -19,7 +19,7 @@ from netviz.recording.probe.probe import as_probe
 from netviz.runfile.series import BATCH_INPUTS, BATCH_TARGETS
 from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.records import Record
-from netviz.runfile.writing.schedule import default_gap
+from netviz.runfile.writing.schedule import default_gap, next_snapshot
 from netviz.runfile.writing.writer import RunWriter
 from netviz.sources.array_chain import ArrayChain, find_chain
 from netviz.sources.array_probe import ArrayProbe, examples, target_table
@@ -45,7 +45,7 @@ class ArrayRecorder(Recorder):
         self._weights: dict[str, Array] = {}
         self._gradients: dict[str, Array] | None = None
         self._announced = self._counted_by_log = self._has_batch = self._closed = False
-        self._header, self._cell = given.header, process.notebook_cell()
+        self._cell = process.notebook_cell()
         # scikit-learn makes its weights in the first partial_fit.
         if not self._is_scikit or hasattr(given.model, "coefs_"):
             self._read_model()
@@ -55,7 +55,7 @@ class ArrayRecorder(Recorder):
         self._lock, self._key = RunLock(self.path), key
         moved_to = self.moved_to = self._lock.clear(given.overwrite)
         tell(f"Moved the earlier {self.path} to {moved_to}." if moved_to else "")
-        self._writer = RunWriter(self._lock, self._header)
+        self._writer = RunWriter(self._lock, given.header)
         self._logbook, _open[key] = Logbook(self._writer), self
         if self._chain:
             self._start()
@@ -157,7 +157,7 @@ class ArrayRecorder(Recorder):
             )
             self._writer.write(record)
             gap = given.every or default_gap(step, record.size)
-            self._stored, self._due = step, min((step // n + 1) * n for n in (gap, given.probe_every or gap))
+            self._stored, self._due = step, next_snapshot(step, gap, given.probe_every)
         if probe and step > self._evaluated and (last or self._owes_evaluation(probe)):
             self._evaluated = step
             self._writer.write(probe.evaluate(step, self._chain.layers(self._weights)))

@@ -28,6 +28,11 @@ def default_gap(step: int, snapshot_bytes: int, weights: int = 0) -> int:
     return int(max(first for first in "125" if first <= digits[0]).ljust(len(digits), "0"))
 
 
+def next_snapshot(step: int, gap: int, probe_every: int | None) -> int:
+    """The next multiple of `gap`, or of `probe_every` if that comes first: an evaluation needs a snapshot."""
+    return min((step // n + 1) * n for n in (gap, probe_every or gap))
+
+
 def thinned(header: Header, tables: Mapping[str, Table]) -> dict[str, Table]:
     """With no more rows along each axis than its budget allows, and the first and the last among them."""
     members: dict[StepAxis, list[str]] = {}

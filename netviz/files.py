@@ -6,8 +6,10 @@ from contextlib import contextmanager, suppress
 from io import FileIO
 from itertools import count
 from pathlib import Path
+from zipfile import ZipFile
 
 from netviz.errors import NetvizError
+from netviz.words import file_size
 
 
 @contextmanager
@@ -56,3 +58,11 @@ class UnbufferedFile(FileIO):
 def numbered(path: Path) -> Iterator[Path]:
     """The names that `run.npz` may be moved aside to: `run-1.npz`, `run-2.npz`, ..."""
     return (path.with_stem(f"{path.stem}-{number}") for number in count(1))
+
+
+def check_unpacked_size(path: Path, most: int) -> None:
+    """Office files are zip archives, and a small one can unpack to more than memory holds."""
+    with ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    if size > most:
+        raise NetvizError(f"{path} unpacks to {file_size(size)}, and the limit is {file_size(most)}.")

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import sqrt
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -29,11 +30,22 @@ PaletteName = Literal["magenta-green", "colorblind"]
 Pace = Literal["adaptive", "even"]
 Edges = Literal["weights", "change", "gradients"]
 Nodes = Literal["biases", "activations"]
-_KINDS = {"theme": ThemeName, "palette": PaletteName, "pace": Pace, "edges": Edges, "nodes": Nodes}
+TextSize = Literal["normal", "large"]
+Language = Literal["en", "zh"]
+_KINDS = {
+    "text": TextSize,
+    "lang": Language,
+    "theme": ThemeName,
+    "palette": PaletteName,
+    "pace": Pace,
+    "edges": Edges,
+    "nodes": Nodes,
+}
 CHOICES = {name: get_args(kind) for name, kind in _KINDS.items()}
 FOLDER = Path("outputs")
-PANELS = ("network", "map", "depth", "space", "answers", "loss", "accuracy")
+PANELS = ("network", "map", "depth", "space", "answers", "landscape", "loss", "accuracy")
 MIN_SIDE, MAX_SIDE, MAX_ASPECT = 160, 4096, 2.5
+SLIDE_AREA = 1280 * 720
 MAX_FRAMES = 100_000
 
 
@@ -51,6 +63,8 @@ class Options:
     duration: float = 12
     theme: ThemeName = "dark"
     palette: PaletteName = "magenta-green"
+    text: TextSize = "normal"
+    lang: Language = "en"
     background: str | None = None
     title: str | None = None
     color_limit: float | Literal["auto"] = "auto"
@@ -65,6 +79,19 @@ class Options:
     captions: bool = True
     max_file_size: int | None = None
     at: tuple[int | Literal["last"], ...] | None = None
+    slide_share: float = 1
+    """The share of a slide's area that the picture will fill. Only `for_part` sets it."""
+
+    @property
+    def compact(self) -> bool:
+        """The picture has less room than usual for its text."""
+        return self.text == "large" or self.slide_share < 1
+
+    def for_part(self, width: float, height: float, detail: float | None = None) -> "Options":
+        """For a picture that gets this much of a 1280×720 slide. `detail` is its pixels for each of those."""
+        detail = detail or sqrt(self.size[0] * self.size[1] / SLIDE_AREA)
+        size = 2 * round(width * detail / 2), 2 * round(height * detail / 2)
+        return replace(self, size=size, slide_share=width * height / SLIDE_AREA)
 
     @property
     def frames(self) -> int:

@@ -4,11 +4,25 @@ Every sentence of a picture, page or deck is written whole inside `tr` or `tr_co
 one gettext catalogue. Errors and other text for the terminal are plain English.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from gettext import NullTranslations
+from gettext import NullTranslations, translation
+from pathlib import Path
 
 catalogue = ContextVar("catalogue", default=NullTranslations())  # noqa: B039 (it holds no state)
+
+LOCALES = Path(__file__).with_name("locale")
+
+
+@contextmanager
+def language(code: str) -> Iterator[None]:
+    """Messages are in this language meanwhile. They are written in English, which needs no catalogue."""
+    token = catalogue.set(catalogue.get() if code == "en" else translation("netviz", LOCALES, [code]))
+    try:
+        yield
+    finally:
+        catalogue.reset(token)
 
 
 def tr(message: str, /, **values: object) -> str:
@@ -27,7 +41,7 @@ def translatable(message: str) -> str:
 
 
 def translated(stored: str) -> str:
-    return catalogue.get().gettext(stored)
+    return stored and catalogue.get().gettext(stored)  # the empty message is the catalogue's header
 
 
 def _as_keyword(name: str, value: object) -> str:
@@ -50,6 +64,11 @@ def capitalised(text: str) -> str:
 def listed(items: Iterable[str]) -> str:
     """Such as "loss and accuracy"."""
     return tr(" and ").join(items)
+
+
+def comma_list(items: Iterable[str]) -> str:
+    """Such as "8 → 8 → 5, sigmoid", with the language's own comma."""
+    return tr(", ").join(items)
 
 
 def counted(count: int, noun: str) -> str:

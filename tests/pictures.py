@@ -62,13 +62,13 @@ def words(figure):
     return [text.get_text() for text in texts(figure)]
 
 
-def faults(figure):
+def faults(figure, least=14):
     """Text that is too small, leaves the picture or runs into other text."""
     renderer, found = figure.canvas.get_renderer(), []
     zoom = figure.dpi / 72
     boxes = [(text, text.get_window_extent(renderer).padded(-zoom, -2 * zoom)) for text in texts(figure)]
     for text, box in boxes:
-        if text.get_fontsize() < 14:
+        if text.get_fontsize() < least - 1e-6:
             found.append(f"small: {text.get_text()}")
         if not (figure.bbox.contains(*box.p0) and figure.bbox.contains(*box.p1)):
             found.append(f"clipped: {text.get_text()}")

@@ -10,6 +10,8 @@ from netviz.film.outputs import PathLike
 from netviz.options import FOLDER, Options, parse_options
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
+from netviz.wording.built_in import in_own_language
+from netviz.words import language
 
 Runs = PathLike | Run | Iterable[PathLike | Run]
 Outputs = PathLike | Iterable[PathLike] | None
@@ -21,11 +23,13 @@ def options_among(arguments: Mapping[str, Any]) -> Options:
     return parse_options(**{f.name: arguments[f.name] for f in fields(Options) if f.name in arguments})
 
 
-def load_runs(runs: Runs) -> list[Run]:
+def load_runs(runs: Runs, lang: str) -> list[Run]:
     given = [runs] if isinstance(runs, str | os.PathLike | Run) else list(runs)
     if not given:
         raise NetvizError("There is no run to draw: the list is empty.")
-    return [run if isinstance(run, Run) else load(run) for run in given]
+    loaded = [run if isinstance(run, Run) else load(run) for run in given]
+    with language(lang):
+        return loaded if lang == "en" else [in_own_language(run) for run in loaded]
 
 
 def output_paths(output: Outputs, runs: list[Run], suffixes: Iterable[str]) -> list[PathLike]:

@@ -1,20 +1,23 @@
 """The public function that follows one example through a recorded network."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Literal
 
 from netviz.analysis.example import Typed
 from netviz.analysis.explanation import Explanation, explanation
 from netviz.api.arguments import Outputs, load_runs, options_among, output_paths
+from netviz.api.documents import DECK, put_document, template_for
 from netviz.console import tell
 from netviz.drawing.explain.scene import ExplanationScene, page_count
 from netviz.errors import NetvizError
-from netviz.film.outputs import FILMS, PathLike, Result, targets
+from netviz.files import atomic_write
+from netviz.film.outputs import FILMS, STILLS, PathLike, Result, targets
 from netviz.film.writing import write
-from netviz.options import Options, PaletteName, ThemeName
+from netviz.options import Language, Options, PaletteName, TextSize, ThemeName
 from netviz.runfile.run import Run
 from netviz.wording.explanation import why_only_forward
-from netviz.words import keyword
+from netviz.words import keyword, language
 
 PAGE_SECONDS = 4
 
@@ -28,23 +31,28 @@ def explain(
     expected: Typed | None = None,
     at: int | str | None = None,
     loss: str | None = None,
-    act: Literal["forward", "backward", "update"] | None = None,
+    act: Literal["forward", "backward", "update", "matrices"] | None = None,
     page: int | None = None,
+    template: PathLike | None = None,
+    video: bool = False,
     size: str | tuple[int, int] = Options.size,
     fps: float = Options.fps,
     duration: float | None = None,
     theme: ThemeName = Options.theme,
     palette: PaletteName = Options.palette,
+    text: TextSize = Options.text,
+    lang: Language = Options.lang,
     background: str | None = None,
     title: str | None = None,
     color_limit: float | Literal["auto"] = Options.color_limit,
     max_file_size: int | str | None = None,
 ) -> Result:
-    """Write a film of one example's forward pass, backpropagation and update, or a still of its last page.
+    """Write one example's forward pass, backpropagation and update as a film, a deck, a PDF or a still.
 
     Args:
         run: A path or a `Run` of a plain chain of dense layers, recorded with a probe.
-        output: One or more files, as for `render`. By default outputs/NAME-explain.mp4 and .gif.
+        output: One or more files, as for `render`, or a .pptx. A deck and a PDF have every page, and
+            a .png or .svg one. By default outputs/NAME-explain.mp4 and .gif.
         example: A probe example's name, or its index in your data. By default the one with the largest loss.
         input: Raw input values, in place of an example.
         expected: The target for `input`: values, bits or a class.
@@ -52,10 +60,12 @@ def explain(
         loss: Such as "mse" or "cross_entropy". By default the recorded one.
         act: Only this act. A still shows its last page.
         page: Only this page, counted from 1.
+        template: A .pptx or .potx. The deck is a copy of it, with the slides added in its size and colours.
+        video: Each slide holds its page as an MP4, in place of a still.
         duration: The film's length in seconds. By default a few for each page.
 
-    `size`, `fps`, `theme`, `palette`, `background`, `title`, `color_limit` and `max_file_size` are as for
-    `render`.
+    `size`, `fps`, `theme`, `palette`, `text`, `lang`, `background`, `title`, `color_limit` and
+    `max_file_size` are as for `render`.
     """
     options = options_among(locals())
     [step, *others] = options.at or ["last"]
@@ -63,24 +73,30 @@ def explain(
         raise NetvizError(
             f"An explanation shows the weights of one step. Give {keyword('at')} one number, or last."
         )
-    [loaded] = runs = load_runs([run])
-    wanted = targets(output_paths(output, runs, [f"-explain{suffix}" for suffix in FILMS]), [loaded.path])
-    story = explanation(
-        loaded,
-        example=example,
-        input=input,
-        expected=expected,
-        at=None if step == "last" else int(step),
-        loss=loss,
-    )
-    pages = _pages(story, act, page)
-    if duration is None:
-        options = replace(options, duration=PAGE_SECONDS * len(pages))
-    if all(target.is_still for target in wanted):
-        pages = pages[-1:]
-    result = write(lambda options: ExplanationScene(story, options, pages), wanted, options)
+    [loaded] = runs = load_runs([run], options.lang)
+    paths = output_paths(output, runs, [f"-explain{suffix}" for suffix in FILMS])
+    wanted = targets(paths, [loaded.path], (*FILMS, *STILLS, DECK))
+    base = template_for(wanted, template, video)
+    with language(options.lang), ExitStack() as stack:
+        moment = None if step == "last" else int(step)
+        story = explanation(loaded, example=example, input=input, expected=expected, at=moment, loss=loss)
+        pages = _pages(story, act, page)
+        if duration is None:
+            options = replace(options, duration=PAGE_SECONDS * len(pages))
+        drafts = {t: stack.enter_context(atomic_write(t.path)) for t in wanted if t.suffix == DECK}
+        if drafts:
+            from netviz.reports.decks.explanation import explanation_deck  # python-pptx is slow to import
+
+            deck = explanation_deck(story, options, pages, base, video)
+        written = {}
+        if pictures := [target for target in wanted if target not in drafts]:
+            if all(target.is_still and target.suffix != ".pdf" for target in pictures):
+                pages = pages[-2:]  # all that a still may show
+            result = write(lambda options: ExplanationScene(story, options, pages), pictures, options)
+            written = dict(zip(pictures, result.written, strict=True))
+        written |= {target: put_document(target, draft, deck) for target, draft in drafts.items()}
     tell(why_only_forward(story))
-    return result
+    return Result(tuple(written[target] for target in wanted))
 
 
 def _pages(story: Explanation, act: str | None, page: int | None) -> range:

@@ -12,8 +12,18 @@ from netviz.drawing.training import TrainingScene
 from netviz.errors import NetvizError
 from netviz.film.outputs import FILMS, Result, targets
 from netviz.film.writing import write
-from netviz.options import Edges, Nodes, Options, Pace, PaletteName, PanelChoice, ThemeName
-from netviz.words import keyword
+from netviz.options import (
+    Edges,
+    Language,
+    Nodes,
+    Options,
+    Pace,
+    PaletteName,
+    PanelChoice,
+    TextSize,
+    ThemeName,
+)
+from netviz.words import keyword, language
 
 
 def render(
@@ -29,6 +39,8 @@ def render(
     duration: float = Options.duration,
     theme: ThemeName = Options.theme,
     palette: PaletteName = Options.palette,
+    text: TextSize = Options.text,
+    lang: Language = Options.lang,
     background: str | None = None,
     title: str | None = None,
     color_limit: float | Literal["auto"] = Options.color_limit,
@@ -46,8 +58,8 @@ def render(
         runs: A path, a `Run`, or a list of them.
         output: One or more files: .mp4, .gif, .png, .svg, .pdf, or frames such as "frames/%04d.png".
             By default outputs/NAME.mp4 and outputs/NAME.gif.
-        main: The large panel: "network", "map", "depth", "space", "answers", any curve or logged name,
-            or a function `draw(ax, run, step)` that draws on a matplotlib Axes.
+        main: The large panel: "network", "map", "depth", "space", "answers", "landscape", any curve or
+            logged name, or a function `draw(ax, run, step)` that draws on a matplotlib Axes.
         panels: The small panels in order, chosen in the same way, or "none". By default those that suit.
         metrics: Logged names to chart in place of loss and accuracy.
         at: For stills, the steps to show side by side, such as `[0, 500, "last"]`.
@@ -56,6 +68,8 @@ def render(
         duration: The film's length in seconds.
         theme: Dark or light.
         palette: The colours of negative and positive values. "colorblind" is orange and blue.
+        text: "large" has nothing under 22 px at 1280×720, and shows fewer things.
+        lang: "zh" is Simplified Chinese.
         background: The slide's own colour, such as "#0b1e3a". It picks the theme to suit.
         title: In place of the recorded title.
         color_limit: The value at the ends of the legend. 6 is plain sigmoid(value).
@@ -67,7 +81,8 @@ def render(
         captions: Mark and caption milestones.
         max_file_size: Reduce each film until it fits, such as "2MB".
     """
-    options, loaded = options_among(locals()), load_runs(runs)
+    options = options_among(locals())
+    loaded = load_runs(runs, options.lang)
     paths = output_paths(output, loaded, (".png",) if options.at else FILMS)
     wanted = targets(paths, [run.path for run in loaded])
     if options.at and not all(target.is_still for target in wanted):
@@ -81,7 +96,8 @@ def render(
         remarks.append(scene.left_out)
         return scene
 
-    result = write(build, wanted, options)
+    with language(options.lang):
+        result = write(build, wanted, options)
     tell(remarks[0])
     return result
 
@@ -98,6 +114,8 @@ def figure(
     duration: float = Options.duration,
     theme: ThemeName = Options.theme,
     palette: PaletteName = Options.palette,
+    text: TextSize = Options.text,
+    lang: Language = Options.lang,
     background: str | None = None,
     title: str | None = None,
     color_limit: float | Literal["auto"] = Options.color_limit,
@@ -111,13 +129,13 @@ def figure(
 ) -> Figure:
     """The matplotlib Figure of the last moment, or of the steps in `at`, to edit and save.
 
-    `main`, `panels`, `metrics`, `size`, `theme`, `palette`, `background`, `title`, `color_limit`, `edges`,
-    `nodes`, `max_units`, `layers` and `captions` are as for `render`. So that one set of keywords serves
-    both, `fps`, `duration`, `pace` and `max_file_size` are taken too, and change nothing here.
+    `main`, `panels`, `metrics`, `size`, `theme`, `palette`, `text`, `lang`, `background`, `title`,
+    `color_limit`, `edges`, `nodes`, `max_units`, `layers` and `captions` are as for `render`. So that one set
+    of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are taken too, and change nothing.
     """
     options = options_among(locals())
-    with own_settings():
-        scene = TrainingScene(load_runs(runs), options)
+    with own_settings(), language(options.lang):
+        scene = TrainingScene(load_runs(runs, options.lang), options)
         scene.show(scene.end)
     tell(scene.left_out)
     return scene.canvas.figure

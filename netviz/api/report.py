@@ -1,37 +1,36 @@
 """The public function that turns runs into documents."""
 
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from netviz.api.arguments import Names, Outputs, Runs, load_runs, options_among, output_paths
+from netviz.api.documents import DECK, PAGE, put_document, template_for
 from netviz.cli.shell import report_commands
 from netviz.errors import NetvizError
-from netviz.files import atomic_write, naming_errors, numbered
-from netviz.film.outputs import FILMS, Result, WrittenFile, targets
-from netviz.options import Edges, Nodes, Options, Pace, PaletteName, PanelChoice, ThemeName
-
-PAGE, DECK = ".html", ".pptx"
-
-
-@dataclass(frozen=True)
-class Replacement(WrittenFile):
-    """A written file that took the place of an earlier one."""
-
-    old: Path | None = None
-    """Where the file of the same name went."""
-
-    def __str__(self) -> str:
-        return super().__str__() + (f"; the earlier deck is now {self.old}" if self.old else "")
+from netviz.files import atomic_write
+from netviz.film.outputs import FILMS, PathLike, Result, WrittenFile, targets
+from netviz.options import (
+    Edges,
+    Language,
+    Nodes,
+    Options,
+    Pace,
+    PaletteName,
+    PanelChoice,
+    TextSize,
+    ThemeName,
+)
+from netviz.words import language
 
 
 def report(
     runs: Runs,
     output: Outputs = None,
     *,
+    template: PathLike | None = None,
+    video: bool = False,
     main: PanelChoice | None = None,
     panels: PanelChoice | Iterable[PanelChoice] | None = None,
     metrics: Names | None = None,
@@ -41,6 +40,8 @@ def report(
     duration: float = Options.duration,
     theme: ThemeName = Options.theme,
     palette: PaletteName = Options.palette,
+    text: TextSize = Options.text,
+    lang: Language = Options.lang,
     background: str | None = None,
     title: str | None = None,
     color_limit: float | Literal["auto"] = Options.color_limit,
@@ -57,19 +58,23 @@ def report(
         runs: A path, a `Run`, or a list of them.
         output: One or more files: .html or .pptx, by default outputs/NAME.html. An existing deck is moved
             aside. Beside an .html, a .mp4 or .gif keeps its film, from the same pass.
+        template: A .pptx or .potx. The deck is a copy of it, with the slides added in its size and colours.
+        video: The deck holds the film as an MP4, which can be paused, in place of a GIF.
         at: The steps of "early against late". A single one is set against the last.
 
-    The film is made with `main`, `panels`, `metrics`, `size`, `fps`, `duration`, `theme`, `palette`,
-    `background`, `title`, `color_limit`, `pace`, `edges`, `nodes`, `max_units`, `layers` and `captions`,
-    as for `render`.
+    The film is made with `main`, `panels`, `metrics`, `size`, `fps`, `duration`, `theme`, `palette`, `text`,
+    `lang`, `background`, `title`, `color_limit`, `pace`, `edges`, `nodes`, `max_units`, `layers` and
+    `captions`, as for `render`.
     """
-    chosen, loaded = options_among(locals()), load_runs(runs)
+    chosen = options_among(locals())
+    loaded = load_runs(runs, chosen.lang)
     wanted = targets(output_paths(output, loaded, [PAGE]), [run.path for run in loaded], (PAGE, DECK, *FILMS))
     films = [target for target in wanted if target.suffix in FILMS]
     suffixes = {target.suffix for target in wanted}
     if films and PAGE not in suffixes:
         raise NetvizError(f"{films[0].path} comes only with an .html report. For a film alone, use render.")
-    with ExitStack() as stack:
+    base = template_for(wanted, template, video)
+    with ExitStack() as stack, language(chosen.lang):
         drafts = {
             target: stack.enter_context(atomic_write(target.path)) for target in wanted if target not in films
         }
@@ -82,20 +87,11 @@ def report(
             contents[PAGE], filmed = page(loaded, chosen, report_commands(loaded, chosen, PAGE), films)
             written = {item.path: item for item in filmed}
         if DECK in suffixes:
-            from netviz.reports.deck import deck
+            from netviz.reports.decks.report import deck
 
-            contents[DECK] = deck(loaded, chosen, report_commands(loaded, chosen, DECK))
+            contents[DECK] = deck(
+                loaded, chosen, report_commands(loaded, chosen, DECK, base, video), base, video
+            )
         for target, draft in drafts.items():
-            with naming_errors(target.path):
-                length = draft.write_bytes(contents[target.suffix])
-                old = _move_aside(target.path) if target.suffix == DECK else None
-            written[target.path] = Replacement(target.path, length, old=old)
+            written[target.path] = put_document(target, draft, contents[target.suffix])
     return Result(tuple(written[target.path] for target in wanted))
-
-
-def _move_aside(path: Path) -> Path | None:
-    """A deck may hold someone's edits."""
-    if not path.exists():
-        return None
-    real = path.resolve() if path.is_symlink() else path
-    return real.rename(next(name for name in numbered(real) if not os.path.lexists(name)))

@@ -5,6 +5,7 @@ from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
 
+from netviz.api.arguments import load_runs
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.training import TrainingScene
 from netviz.errors import NetvizError
@@ -12,6 +13,7 @@ from netviz.options import Options, parse_options
 from netviz.runfile.loading import load
 from netviz.runfile.paths import files_of
 from netviz.runfile.run import Run
+from netviz.words import language
 
 
 class Follower:
@@ -37,8 +39,8 @@ class Follower:
         self._seen = state
         try:
             self.run = self.run.reload() if self.run else load(self._path)
-            with own_settings():
-                scene = TrainingScene([self.run], self._options)
+            with own_settings(), language(self._options.lang):
+                scene = TrainingScene(load_runs(self.run, self._options.lang), self._options)
                 scene.show(scene.end)
                 return scene.canvas.png()
         except NetvizError as error:

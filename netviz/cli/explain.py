@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import netviz
-from netviz.cli.flags import look_flags
+from netviz.cli.flags import deck_flags, look_flags
 
 
 @click.command()
@@ -15,7 +15,7 @@ from netviz.cli.flags import look_flags
     "--output",
     multiple=True,
     metavar="FILE",
-    help="A .mp4 or .gif, or a .png, .svg or .pdf of one page. Repeatable.  "
+    help="A .mp4 or .gif, a .pptx or .pdf of all pages, or a .png or .svg of one. Repeatable.  "
     "[default: outputs/NAME-explain.mp4 and .gif]",
 )
 @click.option(
@@ -25,10 +25,15 @@ from netviz.cli.flags import look_flags
 @click.option("--expected", metavar="TARGET", help="The target for --input: values, bits or a class.")
 @click.option("--at", metavar="STEP", help="Use the snapshot nearest to this step.  [default: last]")
 @click.option("--loss", metavar="NAME", help="mse, cross_entropy, ...  [default: the recorded loss]")
-@click.option("--act", metavar="forward|backward|update", help="Only this act. A still shows its last page.")
+@click.option(
+    "--act", metavar="forward|backward|update|matrices", help="Only this act. A still shows its last page."
+)
 @click.option("--page", type=int, help="Only this page.")
 @click.option("--duration", metavar="SECONDS", help="Length of the film.  [default: a few seconds a page]")
-@look_flags("size", "fps", "theme", "palette", "background", "title", "color_limit", "max_file_size")
+@deck_flags
+@look_flags(
+    "size", "fps", "theme", "palette", "text", "lang", "background", "title", "color_limit", "max_file_size"
+)
 def explain(run: str, output: tuple[str, ...], **options: Any) -> None:
     """Follow one example forward, back and through an update.
 
@@ -36,6 +41,7 @@ def explain(run: str, output: tuple[str, ...], **options: Any) -> None:
     Examples:
       netviz explain run.npz --example 3+5
       netviz explain run.npz --example 7+1 --at 200 --act backward -o chain-rule.pdf
-      netviz explain run.npz --input 0.2,1.5 --expected 1
+      netviz explain run.npz --input 1,1,0,0,1,0,1,0 --expected 8
+      netviz explain run.npz -o talk.pptx --text large
     """
     click.echo(netviz.explain(run, output, **options))

@@ -17,6 +17,8 @@ _FLAGS = {
     "duration": ("SECONDS", "Length of the film."),
     "theme": ("", "Dark or light."),
     "palette": ("", "Colours of negative and positive values; colorblind is orange and blue."),
+    "text": ("", "Large has nothing under 22 px at 1280x720, and shows fewer things."),
+    "lang": ("", "English or Simplified Chinese."),
     "background": ("COLOUR", "The slide's own colour, such as '#0b1e3a'. Picks the theme to suit."),
     "title": ("TEXT", "Instead of the recorded title."),
     "color_limit": ("auto|NUMBER", "The value at the ends of the legend; 6 is plain sigmoid(value)."),
@@ -61,3 +63,11 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
     except NetvizError as error:
         raise click.UsageError(str(error)) from error
     return options
+
+
+def deck_flags(command: F) -> F:
+    video = click.option("--video", is_flag=True, help="Put MP4 films in the deck, which can be paused.")
+    template = click.option(
+        "--template", metavar="FILE", help="Add the slides to a copy of this .pptx or .potx."
+    )
+    return template(video(command))

@@ -8,7 +8,16 @@ import click
 
 from netviz.cli.check import echo_findings
 from netviz.cli.shell import record_command
-from netviz.tasks.options import ACTIVATIONS, BITS, MOST_BITS, OPTIMIZERS, TASKS, RecordOptions
+from netviz.tasks.options import (
+    ACTIVATIONS,
+    BITS,
+    MOST_BITS,
+    MOST_SAMPLES,
+    OPTIMIZERS,
+    SAMPLED,
+    TASKS,
+    RecordOptions,
+)
 from netviz.words import file_size
 
 INTERRUPTED = 130
@@ -32,12 +41,20 @@ def _choice(names: tuple[str, ...]) -> click.Choice[str]:
 @click.option(
     "--task", type=_choice(TASKS), metavar="NAME", help=f"{', '.join(TASKS)}.  [default: {TASKS[0]}]"
 )
-@click.option("--data", type=Path, metavar="FILE", help="Learn from a CSV table instead.")
+@click.option("--data", type=Path, metavar="FILE", help="Learn from a CSV or .xlsx table instead.")
 @click.option("--target", metavar="COLUMN", help="The table's column to predict.")
+@click.option(
+    "--ignore", multiple=True, metavar="COLUMNS", help="The table's columns to leave out, such as a,b."
+)
+@click.option("--encoding", metavar="NAME", help="Of a CSV table, such as gbk.  [default: detected]")
 @click.option("-o", "--output", type=Path, metavar="FILE", default="run.npz", help="The run file to write.")
 @click.option("--overwrite", is_flag=True, help="Replace an existing run instead of moving it aside.")
 @click.option("--bits", type=click.IntRange(1, MOST_BITS), help=f"Of the adder's numbers.  [default: {BITS}]")
-@click.option("--holdout", default=RecordOptions.holdout, help="Share of the examples kept out of training.")
+@click.option(
+    "--samples", type=click.IntRange(4, MOST_SAMPLES), metavar="N", help=f"Points, for {', '.join(SAMPLED)}."
+)
+@click.option("--noise", type=float, help="The standard deviation of those points from their shape.")
+@click.option("--holdout", type=float, help="Share of the examples kept out of training.")
 @click.option(
     "--hidden", callback=_widths, metavar="N[,N...]", help="Units per hidden layer; 0 for no layer."
 )
@@ -46,6 +63,7 @@ def _choice(names: tuple[str, ...]) -> click.Choice[str]:
     "--optimizer", type=_choice(OPTIMIZERS), help="A plain optimizer in place of the task's recipe."
 )
 @click.option("--lr", type=float, help="A constant learning rate in place of the task's recipe.")
+@click.option("--weight-decay", type=float, help="Adds so much of each parameter to its gradient.")
 @click.option("--batch-size", type=click.IntRange(min=1), help="Examples per step.")
 @click.option("--steps", type=click.IntRange(1, 10**9), metavar="N", help="Take N steps, solved or not.")
 @click.option("--every", type=click.IntRange(min=1), help="Steps between snapshots.  [default: automatic]")
@@ -65,7 +83,8 @@ def record(output: Path, overwrite: bool, **settings: Any) -> None:
     \b
     Examples:
       netviz record --task adder
-      netviz record --task xor --optimizer sgd --lr 1 --steps 500 -o xor.npz
+      netviz record --task xor --optimizer sgd --lr 5 --steps 2000 -o xor.npz
+      netviz record --task line --lr 0.26 -o zigzag.npz
       netviz record --data flowers.csv --target species --holdout 0.2
     """
     options = RecordOptions(**settings)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import netviz
-from netviz.cli.flags import checked, look_flags
+from netviz.cli.flags import checked, deck_flags, look_flags
 
 
 @click.command()
@@ -18,15 +18,19 @@ from netviz.cli.flags import checked, look_flags
     help="A .html page or a .pptx deck; beside a page, a .mp4 or .gif keeps its film. Repeatable. "
     "An existing deck is moved aside.  [default: outputs/NAME.html]",
 )
+@deck_flags
 @look_flags(without=("max_file_size",))
-def report(runs: tuple[str, ...], output: tuple[str, ...], **options: Any) -> None:
+def report(
+    runs: tuple[str, ...], output: tuple[str, ...], template: str | None, video: bool, **options: Any
+) -> None:
     """Write an offline HTML report or a PowerPoint deck.
 
     \b
     Examples:
       netviz report run.npz
       netviz report run.npz -o talk.pptx --theme light
-      netviz report slow.npz fast.npz --at 0,500,last
+      netviz report run.npz -o talk.pptx --template faculty.pptx --video
+      netviz report slow.npz fast.npz
     """
     options = checked(options)
-    click.echo(netviz.report(runs, output, **options))
+    click.echo(netviz.report(runs, output, template=template, video=video, **options))

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netviz.options import Options
@@ -29,7 +30,9 @@ def record_command(options: RecordOptions) -> str:
     return " ".join(["netviz record", *_flags(options, task | {"seed": options.seed})])
 
 
-def report_commands(runs: Sequence["Run"], options: Options, suffix: str) -> list[str]:
+def report_commands(
+    runs: Sequence["Run"], options: Options, suffix: str, template: Path | None = None, video: bool = False
+) -> list[str]:
     """Those that trained the runs, then the one that writes this report."""
     names = [f"./{run.path.name}" if run.path.name.startswith("-") else run.path.name for run in runs]
     if len(set(names)) < len(runs):
@@ -47,7 +50,8 @@ def report_commands(runs: Sequence["Run"], options: Options, suffix: str) -> lis
             tr("# This report has a panel of its author's own, and was made in Python."),
         ]
     again = shlex.join(["netviz", "report", *names, "-o", f"report{suffix}"])
-    return [*dict.fromkeys(lines), " ".join([again, *_flags(options, {})])]
+    deck = ([as_flag("template", template.name)] if template else []) + (["--video"] if video else [])
+    return [*dict.fromkeys(lines), " ".join([again, *deck, *_flags(options, {})])]
 
 
 def _flags(options: Any, always: Mapping[str, object]) -> list[str]:

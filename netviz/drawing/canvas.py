@@ -1,10 +1,11 @@
 """A Figure to draw on in the pixels of a 1280×720 slide, whatever its real size."""
 
 import re
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
 from math import sqrt
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import matplotlib
@@ -12,6 +13,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.text import Text
@@ -20,15 +22,18 @@ from numpy.typing import ArrayLike
 
 from netviz.arrays import Array
 from netviz.drawing.artists.label import Label
-from netviz.drawing.fonts import advance, font
+from netviz.drawing.fonts import OWN_FAMILIES, advance, font, require_chinese
 from netviz.drawing.geometry import Rect
-from netviz.drawing.theme import Theme
+from netviz.drawing.theme import choose_theme
+from netviz.options import SLIDE_AREA, Options
 
 A = TypeVar("A", bound=Artist)
 Align = Literal["left", "center", "right"]
 
 SMALL, NORMAL, HEADING, TITLE = 14, 16, 18, 30
 """Text sizes. Nothing is smaller than SMALL, so that the back row can read it."""
+LARGE = 22
+"""What SMALL becomes in large text. Everything else grows with it, so the page holds less."""
 
 
 def own_settings() -> AbstractContextManager[None]:
@@ -48,13 +53,27 @@ class NotebookFigure(Figure):
 
 
 class Canvas:
-    """A Figure in slide pixels. Other shapes than 16:9 have the same area, and one unit is one point."""
+    """A Figure in slide pixels. Other shapes than 16:9 have the same area.
 
-    def __init__(self, size: tuple[int, int], theme: Theme) -> None:
-        self.size, self.theme = size, theme
-        self.zoom = sqrt(size[0] * size[1] / (1280 * 720))
+    For large text, and where it fills only part of a slide, the units are larger and `rect` is smaller.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self.size, self.theme = size, theme = options.size, choose_theme(options)
+        self.points = (LARGE / SMALL if options.text == "large" else 1) / sqrt(options.slide_share)
+        """matplotlib's points in one unit."""
+        dpi = 72 * sqrt(size[0] * size[1] / SLIDE_AREA)
+        self.zoom = self.points * dpi / 72
+        """Pixels in one unit."""
         self.rect = Rect(0, 0, size[0] / self.zoom, size[1] / self.zoom)
-        dpi = 72 * self.zoom
+        self.compact = options.compact
+        """It saves on margins and headings."""
+        self.framed = options.slide_share < 1
+        """It goes under a slide's own title."""
+        if options.lang == "zh":
+            require_chinese()
+        # A changing text takes its fonts from its first words, which may be none.
+        self._script = "字" if options.lang == "zh" else ""
         # The crumb keeps rounding from losing a row of pixels.
         inches = ((size[0] + 1e-9) / dpi, (size[1] + 1e-9) / dpi)
         self.figure = NotebookFigure(inches, dpi=dpi, facecolor=theme.background)
@@ -69,7 +88,25 @@ class Canvas:
         """The colour scales in use, for the same."""
         self.free_areas: list[Rect] = []
         """Where any colour may turn up, as in a photograph."""
+        self._families: set[str] = set()
         self._ruler = RendererAgg(1, 1, dpi)
+
+    @property
+    def page(self) -> Rect:
+        """What lies within the margins."""
+        if self.framed:
+            return self.rect.inset(14, 4, 20, 4)
+        return self.rect.inset(24, 10, 24, 8) if self.compact else self.rect.inset(44, 20, 44, 14)
+
+    def sized(self, size: float) -> float:
+        """The units that text of this size takes. On a compact page, large text is not much above small."""
+        share = min(1, max(0.45, (min(self.rect.width, self.rect.height) - 280) / 440))
+        return SMALL + share * (size - SMALL) if self.compact else size
+
+    def font(self, text: str, size: float, bold: bool = False, mono: bool = False) -> FontProperties:
+        found = font(text + self._script, self.sized(size) * self.points, bold=bold, mono=mono)
+        self._families.update(found.get_family())
+        return found
 
     def add(self, artist: A, *, changing: bool = False) -> A:
         artist.set_transform(self.transform)
@@ -79,15 +116,22 @@ class Canvas:
             self.changing.append(artist)
         return artist
 
-    def png(self, part: Rect | None = None) -> bytes:
-        """Of all of it, or of a `part` from its top left corner."""
+    def png(self) -> bytes:
         import imageio.v3 as iio  # films do without it
 
         self._agg.draw()
         pixels, dpi = np.asarray(self._agg.buffer_rgba())[..., :3], self.figure.dpi
-        if part:
-            pixels = pixels[: round(part.bottom * self.zoom), : round(part.right * self.zoom)]
         return iio.imwrite("<bytes>", pixels, extension=".png", plugin="pillow", dpi=(dpi, dpi))
+
+    @contextmanager
+    def pdf(self, path: Path) -> Iterator[Callable[[], None]]:
+        """Yields a function that adds the picture, as it is then, as a page."""
+        from matplotlib.backends.backend_pdf import PdfPages
+
+        # matplotlib embeds any font as TrueType, and viewers refuse those that are not, such as Noto's.
+        kind = 42 if self._families <= OWN_FAMILIES else 3
+        with matplotlib.rc_context({"pdf.fonttype": kind}), PdfPages(path) as pages:
+            yield lambda: pages.savefig(self.figure)
 
     def ink(self, colour: str | None) -> str:
         """Note a colour as used; None is the colour of secondary text."""
@@ -114,10 +158,10 @@ class Canvas:
         text = one_line(text) if width is None else self.fit([text], width, size, bold=bold)
         artist = (Label if changing else Text)(
             x,
-            y + 0.36 * size,
+            y + 0.36 * self.sized(size),
             text,
             color=self.ink(colour),
-            fontproperties=font(text, size, bold=bold, mono=mono),
+            fontproperties=self.font(text, size, bold, mono),
             horizontalalignment=align,
             parse_math=False,
             usetex=False,
@@ -126,12 +170,12 @@ class Canvas:
 
     def measure(self, text: str, size: float = SMALL, *, bold: bool = False, mono: bool = False) -> float:
         text = one_line(text)
-        properties = font(text, size, bold=bold, mono=mono)
+        properties = self.font(text, size, bold, mono)
         return float(self._ruler.get_text_width_height_descent(text, properties, False)[0]) / self.zoom
 
     def advance(self, text: str, size: float, *, mono: bool = False) -> float:
         """Like `measure`, but with the spaces at its ends."""
-        return advance(self._ruler, text, font(text, size, mono=mono)) / self.zoom if text else 0.0
+        return advance(self._ruler, text, self.font(text, size, mono=mono)) / self.zoom if text else 0.0
 
     def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
         """The first wording that fits, or else the last one cut short with an ellipsis."""
@@ -158,9 +202,10 @@ class Canvas:
         **style: Any,
     ) -> Line2D:
         style = {"solid_capstyle": "butt"} | style
-        return self.add(
-            Line2D(xs, ys, color=colour or self.theme.faint, lw=width, **style), changing=changing
-        )
+        line = Line2D(xs, ys, color=colour or self.theme.faint, lw=width * self.points, **style)
+        line.set_markersize(line.get_markersize() * self.points)
+        line.set_markeredgewidth(line.get_markeredgewidth() * self.points)
+        return self.add(line, changing=changing)
 
     def marks(
         self, xs: ArrayLike, ys: ArrayLike, colour: str | None, size: float, marker: str = "o", **style: Any
@@ -178,6 +223,16 @@ class Canvas:
 def one_line(text: str) -> str:
     """Line breaks would overlap other text, and control characters are illegal in SVG."""
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
+
+
+def wrapped(canvas: Canvas, text: str, width: float, size: float) -> list[str]:
+    """Lines that break at spaces, and between Chinese characters but not before their punctuation."""
+    lines = [""]
+    for word in re.findall(r"\s*(?:[\u3400-\u9fff]|[^\s\u3400-\u9fff，。；：、）]+)[，。；：、）]*", text):
+        if lines[-1] and canvas.measure(lines[-1] + word, size) > width:
+            lines.append("")
+        lines[-1] = (lines[-1] + word).lstrip()
+    return lines
 
 
 def short_name(canvas: Canvas, name: str, width: float) -> str:

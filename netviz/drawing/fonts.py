@@ -1,19 +1,54 @@
 """Fonts that can draw a given text, and the room that it takes in them."""
 
+import re
+import sys
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
+import matplotlib
 from matplotlib import font_manager
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 
+from netviz.errors import NetvizError
+from netviz.files import atomic_write
+from netviz.words import keyword
+
 SANS, MONO = "DejaVu Sans", "DejaVu Sans Mono"
+OWN_FAMILIES = {SANS, MONO, "sans-serif"}
+CHINESE = (
+    "Noto Sans CJK SC",
+    "Noto Sans SC",
+    "Source Han Sans SC",
+    "Source Han Sans CN",
+    "Microsoft YaHei",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "Heiti SC",
+    "WenQuanYi Micro Hei",
+    "WenQuanYi Zen Hei",
+    "SimHei",
+    "SimSun",
+)
+INSTALL = {
+    "linux": "sudo apt install fonts-noto-cjk",
+    "darwin": "brew install --cask font-noto-sans-cjk-sc",
+    "win32": "dism /online /add-capability /capabilityname:Language.Fonts.Hans~~~und-HANS~0.0.1.0",
+}
+_HAN = re.compile("[\u3000-\u303f\u3400-\u9fff\uff00-\uff5e]")
+_KANA_OR_HANGUL = re.compile("[\u3040-\u30ff\uac00-\ud7af]")
 
 
 def font(text: str, size: float, *, bold: bool = False, mono: bool = False) -> FontProperties:
     families = [MONO, SANS] if mono else [SANS]
     if not text.isascii():
-        families += dict.fromkeys(filter(None, map(_family_with, text)))
+        # The same characters have other forms in Japanese and Korean, which their own letters give away.
+        if _HAN.search(text) and not _KANA_OR_HANGUL.search(text) and (chinese := chinese_family()):
+            families.append(chinese)
+        lacking = (letter for letter in text if not any(_has(family, letter) for family in families))
+        families += dict.fromkeys(filter(None, map(_family_with, lacking)))
     # The generic name is for SVG viewers that lack DejaVu.
     return FontProperties(family=[*families, "sans-serif"], size=size, weight="bold" if bold else "normal")
 
@@ -27,16 +62,76 @@ def advance(ruler: RendererAgg, text: str, properties: FontProperties) -> float:
 
 
 @cache
-def _family_with(character: str) -> str | None:
-    """An installed family to fall back on, if DejaVu lacks this character."""
-    if font_manager.get_font(font_manager.findfont(SANS)).get_char_index(ord(character)):
-        return None
-    for path in _installed():
-        with suppress(RuntimeError, OSError):  # bitmap and damaged fonts
-            face = font_manager.get_font(path)
-            if face.scalable and face.get_char_index(ord(character)):
-                return _register(path)
+def chinese_family() -> str | None:
+    """An installed family with the glyph forms of Simplified Chinese."""
+    faces = [face for path in _installed() if _can_draw(path, "权") for face in _faces(path)]
+    for family in CHINESE:
+        if own := [face for face in faces if face.family == family]:
+            nearest = {min(own, key=lambda face: abs(face.weight - weight)) for weight in (400, 700)}
+            return min(_register(_own_file(face)) for face in nearest)
     return None
+
+
+def require_chinese() -> None:
+    if chinese_family() is None:
+        raise NetvizError(
+            f"{keyword('lang', 'zh')} needs a font for Simplified Chinese, and none is installed. Run\n"
+            f"  {INSTALL.get(sys.platform, INSTALL['linux'])}\n"
+            "or install Noto Sans CJK SC in any other way."
+        )
+
+
+class _Face(NamedTuple):
+    """One font in a file that may hold several."""
+
+    path: str
+    number: int
+    family: str
+    weight: int
+
+
+def _faces(path: str) -> list[_Face]:
+    from fontTools.ttLib import TTCollection, TTFont, TTLibError
+
+    with suppress(TTLibError, KeyError), Path(path).open("rb") as file:
+        fonts = (
+            TTCollection(file, lazy=True).fonts if path.lower().endswith("c") else [TTFont(file, lazy=True)]
+        )
+        return [
+            _Face(path, number, one["name"].getDebugName(1), one["OS/2"].usWeightClass)
+            for number, one in enumerate(fonts)
+        ]
+    return []
+
+
+def _own_file(face: _Face) -> str:
+    """matplotlib 3.10 reads only a collection's first font, and in Noto Sans CJK that is the Japanese one."""
+    from fontTools.ttLib import TTFont
+
+    if not face.number:
+        return face.path
+    path = Path(matplotlib.get_cachedir(), f"netviz {face.family} {face.weight}.otf")
+    if not path.exists():
+        with atomic_write(path) as draft, TTFont(face.path, fontNumber=face.number, lazy=True) as one:
+            one.save(draft)
+    return str(path)
+
+
+@cache
+def _has(family: str, character: str) -> bool:
+    return _can_draw(font_manager.findfont(FontProperties(family=[family])), character)
+
+
+def _can_draw(path: str, character: str) -> bool:
+    with suppress(RuntimeError, OSError):  # bitmap and damaged fonts
+        face = font_manager.get_font(path)
+        return bool(face.scalable and face.get_char_index(ord(character)))
+    return False
+
+
+@cache
+def _family_with(character: str) -> str | None:
+    return next((_register(path) for path in _installed() if _can_draw(path, character)), None)
 
 
 @cache

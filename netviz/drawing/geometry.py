@@ -33,6 +33,9 @@ class Rect:
     def inset(self, left: float = 0, top: float = 0, right: float = 0, bottom: float = 0) -> "Rect":
         return Rect(self.left + left, self.top + top, self.right - right, self.bottom - bottom)
 
+    def scaled(self, factor: float) -> "Rect":
+        return Rect(self.left * factor, self.top * factor, self.right * factor, self.bottom * factor)
+
     def columns(self, shares: Sequence[float], gap: float = 0) -> list["Rect"]:
         return [Rect(a, self.top, b, self.bottom) for a, b in _split(self.left, self.width, shares, gap)]
 

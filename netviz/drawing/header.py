@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from netviz.analysis.milestones import captioned
 from netviz.drawing.canvas import NORMAL, TITLE, Canvas
@@ -11,27 +12,41 @@ from netviz.runfile.run import Run
 from netviz.wording.curves import step_counter
 from netviz.wording.milestones import marked_caption
 from netviz.wording.runs import default_title, description, label_parts
-from netviz.words import tr
+from netviz.words import comma_list, tr
 
-HEIGHT, SUBTITLE = 76, 17
-COUNTER = 26
+SUBTITLE, COUNTER = 17, 26
+
+
+class HeaderLines(NamedTuple):
+    """The middles of a header's two lines below its top, and its whole height."""
+
+    first: float
+    second: float
+    height: float
+
+
+def header_lines(canvas: Canvas) -> HeaderLines:
+    """Under a slide's own title, the two are one."""
+    if canvas.framed:
+        return HeaderLines(11, 11, 30)
+    return HeaderLines(13, 37, 54) if canvas.compact else HeaderLines(18, 53, 76)
 
 
 def draw_header(
     canvas: Canvas, rect: Rect, title: str, subtitle: Sequence[str], taken: tuple[float, float] = (0, 0)
 ) -> None:
     """`taken` is the width that other things need at the right of each of the two lines."""
-    width = rect.width - taken[0]
+    width, lines = rect.width - taken[0], header_lines(canvas)
     sizes = (TITLE, 26, 22)
     size = next((s for s in sizes if canvas.measure(title[:200], s, bold=True) <= width), sizes[-1])
-    canvas.text(rect.left, rect.top + 18, title, size, canvas.theme.text, bold=True, width=width)
+    canvas.text(rect.left, rect.top + lines.first, title, size, canvas.theme.text, bold=True, width=width)
     fitted = canvas.fit(leading(subtitle), rect.width - taken[1], SUBTITLE)
-    canvas.text(rect.left, rect.top + 53, fitted, SUBTITLE)
+    canvas.text(rect.left, rect.top + lines.second, fitted, SUBTITLE)
 
 
 def leading(parts: Sequence[str]) -> list[str]:
     """The parts joined, then ever fewer of the first, for `Canvas.fit`."""
-    return [", ".join(parts[:count]) for count in range(len(parts), 0, -1)]
+    return [comma_list(parts[:count]) for count in range(len(parts), 0, -1)]
 
 
 def draw_run_key(canvas: Canvas, rect: Rect, runs: Sequence[Run]) -> None:
@@ -39,7 +54,7 @@ def draw_run_key(canvas: Canvas, rect: Rect, runs: Sequence[Run]) -> None:
     x = rect.left
     for parts, colour in zip(label_parts(runs), canvas.theme.series, strict=False):
         text = canvas.fit(leading(parts), rect.width / len(runs) - 24, SUBTITLE, bold=True)
-        canvas.text(x, rect.top + 53, text, SUBTITLE, colour, bold=True)
+        canvas.text(x, rect.top + header_lines(canvas).second, text, SUBTITLE, colour, bold=True)
         x += canvas.measure(text, SUBTITLE, bold=True) + 24
 
 
@@ -54,29 +69,30 @@ class Banner:
             subtitle = [tr("{n} runs", n=len(runs))]
         if any(run.header.steps_are_logs for run in runs):
             subtitle.append(tr("a step is a log call"))
-        own_line = rect.height > HEIGHT + 1
-        beside = max(0.55 * rect.width, rect.width - canvas.measure(", ".join(subtitle), SUBTITLE) - 30)
+        lines, last = header_lines(canvas), step_counter(spec.clock.last)
+        own_line = rect.height > lines.height + 1
+        counter = 0 if spec.moments else canvas.measure(last, COUNTER, mono=True) + 24
+        second = rect.inset(right=counter if canvas.framed else 0)
+        beside = max(0.55 * second.width, second.width - canvas.measure(comma_list(subtitle), SUBTITLE) - 30)
+        if canvas.compact and spec.milestones and not own_line:  # there is room for only one of them
+            subtitle, beside = [], second.width
         shown = captioned(spec.milestones, spec.clock.last)
         self._steps, self._captions = [step for step, _ in shown], [""]
         for _, milestone in shown:
             wordings = (marked_caption(milestone, count) for count in range(len(milestone.events), 0, -1))
             self._captions.append(canvas.fit(wordings, rect.width if own_line else beside, NORMAL))
-        every_letter, last = "".join(self._captions), step_counter(spec.clock.last)
-        self._caption = canvas.text(
-            rect.right, rect.bottom - 23, every_letter, NORMAL, white, "right", changing=True
-        )
+        every_letter, y = "".join(self._captions), rect.bottom - lines.height + lines.second
+        self._caption = canvas.text(second.right, y, every_letter, NORMAL, white, "right", changing=True)
         self._counter = canvas.text(
-            rect.right, rect.top + 19, last, COUNTER, white, "right", mono=True, changing=True
+            rect.right, rect.top + lines.first + 1, last, COUNTER, white, "right", mono=True, changing=True
         )
         self._counter.set_visible(not spec.moments)
-        taken = (
-            0 if spec.moments else canvas.measure(last, COUNTER, mono=True) + 24,
-            0 if own_line else max(canvas.measure(caption, NORMAL) for caption in self._captions) + 20,
-        )
+        longest = 0 if own_line else max(canvas.measure(caption, NORMAL) for caption in self._captions) + 20
+        taken = (counter, rect.width - second.width + longest)
         title = default_title(runs) if spec.options.title is None else spec.options.title
         draw_header(canvas, rect, title, [] if run_key else subtitle, taken)
         if run_key:
-            draw_run_key(canvas, rect, runs)
+            draw_run_key(canvas, second, runs)
 
     def show(self, t: float) -> None:
         step = self._clock.step(t)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
+from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.header import HEIGHT
+from netviz.drawing.header import header_lines
 from netviz.drawing.scene import Panel
 from netviz.errors import NetvizError
 from netviz.words import counted, keyword
@@ -27,13 +28,14 @@ class Layout:
     """The main one first."""
 
 
-def lay_out(page: Rect, panels: Sequence[Panel], *, beneath: bool = False) -> Layout:
+def lay_out(canvas: Canvas, panels: Sequence[Panel], *, beneath: bool = False) -> Layout:
     """The first panel is the main one. The others go to its right on a wide page, and otherwise beneath.
 
     One that is too wide for a column there gets a band across the bottom.
     """
-    page = page.inset(44, 20, 44, 14)
-    top = HEIGHT + 24 * (page.width < 900)  # a narrow page gives captions a line of their own
+    page, top, gap = canvas.page, header_lines(canvas).height, 26 if canvas.compact else 44
+    if page.width < 900 and not canvas.compact:  # a narrow page gives captions a line of their own
+        top += 24
     header, body = page.inset(bottom=page.height - top), page.inset(top=top)
     landscape, side = page.width > 1.2 * page.height, min(SIDE, 0.38 * body.width)
     wide = [panel for panel in panels[1:] if panel.least[0] > (side if landscape and not beneath else COLUMN)]
@@ -52,11 +54,11 @@ def lay_out(page: Rect, panels: Sequence[Panel], *, beneath: bool = False) -> La
             area, rects[panel] = area.inset(bottom=height + 16), area.inset(top=area.height - height)
         return area
 
-    main_width = body.width - side - 44 if beside and small else body.width
+    main_width = body.width - side - gap if beside and small else body.width
     main = cut_bands(main, [panel for panel in wide if panel.least[0] > main_width])
     if small:
         shares = [panel.share for panel in small]
-        main, cells = _beside(main, shares, side) if beside else _beneath(main, shares)
+        main, cells = _beside(main, shares, side, gap) if beside else _beneath(main, shares)
         rects.update(zip(small, cells, strict=True))
     rects[panels[0]] = cut_bands(main, [panel for panel in wide if panel not in rects])
     return _checked(Layout(header, [rects[panel] for panel in panels]), panels)
@@ -103,10 +105,10 @@ def _upright_poster(body: Rect, panels: Sequence[Panel]) -> list[Rect]:
     return [rects[panel] for panel in panels]
 
 
-def _beside(body: Rect, shares: Sequence[float], width: float) -> tuple[Rect, list[Rect]]:
+def _beside(body: Rect, shares: Sequence[float], width: float, gap: float) -> tuple[Rect, list[Rect]]:
     side = body.inset(left=body.width - width, top=4)
     side = side.inset(bottom=max(0, side.height - 440 * sum(shares)))
-    return body.inset(right=width + 44), side.rows(shares, 14)
+    return body.inset(right=width + gap), side.rows(shares, 14)
 
 
 def _beneath(body: Rect, shares: Sequence[float]) -> tuple[Rect, list[Rect]]:

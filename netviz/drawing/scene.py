@@ -27,6 +27,8 @@ class Scene(Animated, Protocol):
     canvas: Canvas
     stops: Sequence[int]
     """Rising times that should each have a frame of their own."""
+    pages: Sequence[float]
+    """The times that a PDF shows, one on each page."""
 
     @property
     def end(self) -> float:

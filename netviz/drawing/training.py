@@ -8,14 +8,12 @@ from netviz.analysis.milestones import milestones
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
 from netviz.arrays import Array, nearest
 from netviz.drawing.canvas import Canvas
-from netviz.drawing.geometry import Rect
 from netviz.drawing.header import Banner
 from netviz.drawing.layout import Layout, NoRoomError, lay_out
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.choice import panel_lists
 from netviz.drawing.panels.media import MediaPanel
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.drawing.theme import choose_theme
 from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.runfile.run import Run
@@ -32,12 +30,13 @@ class TrainingScene:
         self, runs: Sequence[Run], options: Options, paced_as: "TrainingScene | None" = None
     ) -> None:
         self._paced_as = paced_as
-        self.canvas = canvas = Canvas(options.size, choose_theme(options))
+        self.canvas = canvas = Canvas(options)
         found = [milestones(run) for run in runs]
         self.stops: Sequence[int] = sorted({milestone.step for own in found for milestone in own})
         self.clock = clock = Clock(runs, self.stops)
         steps = list(dict.fromkeys(_moment(runs, clock, step) for step in options.at or ["last"]))
         self.end, views = max(steps), len(runs) * len(steps)
+        self.pages: Sequence[float] = [self.end]
         if len(runs) > MAX_RUNS or views > MAX_VIEWS:
             raise NetvizError(
                 f"One picture holds up to {MAX_RUNS} runs and {MAX_VIEWS} networks (runs × steps), "
@@ -45,7 +44,7 @@ class TrainingScene:
             )
         events = found[0] if options.captions and views == 1 else []
         self._spec = spec = SceneSpec(runs, options, clock, steps if len(steps) > 1 else (), events)
-        self.panels, layout = _first_that_fits(canvas.rect, spec)
+        self.panels, layout = _first_that_fits(canvas, spec)
         for panel, rect in zip(self.panels, layout.panels, strict=True):
             panel.build(canvas, rect)
         unnamed = len(runs) > 1 and not any(panel.names_runs for panel in self.panels)
@@ -82,10 +81,10 @@ def _moment(runs: Sequence[Run], clock: Clock, step: int | str) -> int:
     return int(steps[nearest(steps, step)])
 
 
-def _first_that_fits(page: Rect, spec: SceneSpec) -> tuple[list[Panel], Layout]:
+def _first_that_fits(canvas: Canvas, spec: SceneSpec) -> tuple[list[Panel], Layout]:
     for panels in panel_lists(spec):
         try:
-            return panels, lay_out(page, panels, beneath=bool(spec.moments))
+            return panels, lay_out(canvas, panels, beneath=bool(spec.moments))
         except NoRoomError as error:
             refusal = error
     raise refusal

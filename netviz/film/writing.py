@@ -93,7 +93,7 @@ def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
 def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
     for target, files in drafts.items():
         if target.is_still:
-            _save_still(scene, scene.end, files[0], target)
+            _save_still(scene, scene.pages if target.suffix == ".pdf" else [scene.end], files[0], target)
     moving = {target: files for target, files in drafts.items() if not target.is_still}
     if not moving:
         return
@@ -103,7 +103,7 @@ def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
         for target, files in moving.items():
             if target.suffix in (".svg", ".pdf"):
                 for t, file in progress(list(zip(times, files, strict=True)), "Rendering", "frame"):
-                    _save_still(scene, t, file, target)
+                    _save_still(scene, [t], file, target)
             else:
                 encoders[target.path] = stack.enter_context(
                     closing(_encoder(scene, target, files, reduction))
@@ -112,13 +112,20 @@ def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
             film(scene, times, encoders)
 
 
-def _save_still(scene: Scene, t: float, path: Path, target: Target) -> None:
-    scene.show(t)
+def _save_still(scene: Scene, times: Sequence[float], path: Path, target: Target) -> None:
+    """Only a PDF has more than one time."""
     with naming_errors(target.path):
+        if target.suffix == ".pdf":
+            with scene.canvas.pdf(path) as add_page:
+                for t in times:
+                    scene.show(t)
+                    add_page()
+            return
+        scene.show(times[0])
         if target.suffix == ".png":
             path.write_bytes(scene.canvas.png())
         else:
-            scene.canvas.figure.savefig(path, format=target.suffix[1:])
+            scene.canvas.figure.savefig(path, format="svg")
 
 
 def _encoder(scene: Scene, target: Target, files: list[Path], reduction: Reduction) -> Encoder:

@@ -9,19 +9,16 @@ from netviz.analysis.findings.units import unit_shares
 from netviz.analysis.milestones import Fault, Milestone
 from netviz.analysis.timeline import Clock
 from netviz.drawing.canvas import Canvas, own_settings
-from netviz.drawing.geometry import Rect
 from netviz.drawing.map.panel import MapPanel
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.drawing.theme import choose_theme
 from netviz.options import Options
 from netviz.runfile.series import DEAD, SATURATED
 from netviz.wording.findings import Finding, finding, finding_caption
 from netviz.wording.verdict import Summary
 from netviz.words import capitalised, tr
 
-TILE, SIZE = Rect(0, 0, 640, 400), (1920, 1080)
 OF_GRADIENTS = ("no-gradient", "vanishing-gradients")
 
 
@@ -50,11 +47,11 @@ def shown_findings(found: Sequence[Summary], options: Options) -> list[ShownFind
 
 def _picture(fault: Fault, options: Options) -> bytes:
     with own_settings():
-        canvas, clock = Canvas(SIZE, choose_theme(options)), Clock([fault.run])
+        canvas, clock = Canvas(options), Clock([fault.run])
         panel = _panel(fault, SceneSpec([fault.run], replace(options, layers=None, nodes="biases"), clock))
-        panel.build(canvas, TILE.inset(14, 12, 24, 12))
+        panel.build(canvas, canvas.page.inset(top=8))
         panel.show(clock.last)
-        return canvas.png(TILE)
+        return canvas.png()
 
 
 def _panel(fault: Fault, spec: SceneSpec) -> Panel:

@@ -14,7 +14,7 @@ from netviz.runfile.layers import is_chosen
 from netviz.runfile.run import Layer, Parameter, Run
 from netviz.wording.numbers import format_value
 from netviz.wording.runs import parameter_count
-from netviz.words import tr, translated
+from netviz.words import comma_list, tr, translated
 
 BLOW_UP = 1e3
 """Weights this many times the first ones, or than 1, are off the scale."""
@@ -75,7 +75,7 @@ def _about(layer: Layer) -> str:
         facts.append(tr("never used"))
     if any(info.kept for info in infos):
         facts.append(tr("stored in part, measured whole"))
-    return ", ".join(facts)
+    return comma_list(facts)
 
 
 def _weights(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot:

@@ -37,7 +37,7 @@ MOST_MISTAKES, FEW_MISTAKES = 24, 8
 MOST_CHARTS = 12
 OPEN_LAYERS = 6
 """Shown at once; the rest are a click away."""
-THUMBNAIL = 96
+THUMBNAIL, FINDING = 96, (640, 400)
 UPRIGHT = SHAPES["portrait"]
 """Stills come in this shape too, for phones."""
 
@@ -85,7 +85,7 @@ def page(
         open_layers=max(2, OPEN_LAYERS // len(runs)),
         film=film,
         phone_film=pictures.upright(runs, options, film),
-        findings=shown_findings(found, options),
+        findings=shown_findings(found, replace(options, text="normal").for_part(*FINDING, detail=1.5)),
         player={
             "fps": options.fps,
             "steps": film.steps,

@@ -10,13 +10,12 @@ from netviz.analysis.milestones import Milestone
 from netviz.analysis.timeline import Clock
 from netviz.arrays import spread
 from netviz.drawing.canvas import Canvas, own_settings
-from netviz.drawing.geometry import Rect
-from netviz.drawing.header import HEIGHT, draw_run_key
+from netviz.drawing.header import draw_run_key, header_lines
 from netviz.drawing.layout import NoRoomError, grid
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.media import media_panel
-from netviz.drawing.scene import Panel, SceneSpec
-from netviz.drawing.theme import Theme, choose_theme, contrast
+from netviz.drawing.scene import Panel, Scene, SceneSpec
+from netviz.drawing.theme import Theme, contrast
 from netviz.drawing.training import TrainingScene
 from netviz.film.outputs import Target, WrittenFile
 from netviz.film.pacing import frame_times
@@ -25,7 +24,7 @@ from netviz.options import Options
 from netviz.runfile.run import Run
 from netviz.words import tr
 
-MOMENTS, TILE = 3, Rect(0, 0, 420, 440)
+MOMENTS, TILE = 3, (420, 440)
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,12 @@ def film(
         written = write(lambda _: scene, list(dict.fromkeys([*others, own])), options).written
         steps = [scene.clock.step(t) for t in frame_times(scene, options)]
         return Film(own.path.read_bytes(), steps, list(written[: len(others)]), scene)
+
+
+def still(scene: Scene, t: float) -> bytes:
+    with own_settings():
+        scene.show(t)
+        return scene.canvas.png()
 
 
 def upright(runs: Sequence[Run], options: Options, wide: Film) -> Film | None:
@@ -107,27 +112,27 @@ def logged(run: Run, options: Options) -> dict[str, list[tuple[int, bytes | str]
             found[name] = [(int(media.steps[row]), media.text(row)) for row in rows]
             continue
         with own_settings():
-            canvas = Canvas((1280, 720), choose_theme(options))
+            canvas = Canvas(options.for_part(*TILE, detail=1))
             panel = media_panel(name, SceneSpec([run], options, Clock([run])))
-            panel.build(canvas, TILE.inset(8, 8, 8, 8))
+            panel.build(canvas, canvas.page)
             found[name] = []
             for row in rows:
                 panel.show_row(row)
-                found[name].append((int(media.steps[row]), canvas.png(TILE)))
+                found[name].append((int(media.steps[row]), canvas.png()))
     return found
 
 
 def curves(
-    runs: Sequence[Run], shown: Sequence[Chart], marks: Sequence[Milestone], options: Options, foot: float
+    runs: Sequence[Run], shown: Sequence[Chart], marks: Sequence[Milestone], options: Options
 ) -> bytes:
-    """The film's charts on a page of their own, with room for a title and a share `foot` of it left empty."""
+    """The film's charts in a picture of their own."""
     clock = Clock(runs)
     with own_settings():
-        canvas = Canvas(options.size, choose_theme(options))
-        page = canvas.rect.inset(44, 20 + HEIGHT, 44, 30 + foot * canvas.rect.height)
+        canvas = Canvas(options)
+        page = canvas.page
         if len(runs) > 1:
-            draw_run_key(canvas, page.inset(top=-53), runs)
-            page = page.inset(top=36)
+            draw_run_key(canvas, canvas.page, runs)
+            page = page.inset(top=header_lines(canvas).height)
         for chart, cell in zip(shown, grid(page, len(shown), in_a_row=True), strict=True):
             panel = ChartPanel(chart, SceneSpec(runs, options, clock, (), marks))
             panel.build(canvas, cell.inset(8, 0, 8), epochs=False)

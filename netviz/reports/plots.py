@@ -11,7 +11,7 @@ from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
 from netviz.wording.curves import chart_title, curve_label, dated, reading, sample_note
-from netviz.words import tr
+from netviz.words import comma_list, tr
 
 SIDE = 1000
 """Of the square in which paths are drawn."""
@@ -67,7 +67,7 @@ def curve_plot(
         values = [_value_at(chart, curve, step) for step in frames]
         readouts.append(
             Readout(
-                ", ".join(filter(None, [names[curve.run], curve_label(chart, curve)])), colour, style, values
+                comma_list(filter(None, [names[curve.run], curve_label(chart, curve)])), colour, style, values
             )
         )
     smoothed = tr("smoothed over the raw values") if any(curve.smooth is not None for curve in curves) else ""
@@ -96,7 +96,7 @@ def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
         tr("cut off where it leaves the scale") if clipped else "",
         tr("gaps are NaN or ∞") if broken else "",
     ]
-    return "; ".join(filter(None, [*given, *own]))
+    return tr("; ").join(filter(None, [*given, *own]))
 
 
 def line(across: Axis, up: Axis, steps: Array, values: Array, columns: int = 400) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from netviz.runfile.run import Run
+from netviz.wording.built_in import setting_name, setting_value
 from netviz.wording.runs import description
-from netviz.words import tr
+from netviz.words import comma_list, tr
 
 
 def settings(runs: Sequence[Run]) -> dict[str, list[str]]:
@@ -18,7 +19,7 @@ def settings(runs: Sequence[Run]) -> dict[str, list[str]]:
 def _settings(run: Run) -> dict[str, Any]:
     header = run.header
     recorded = {
-        tr("network"): ", ".join(description(run)),
+        tr("network"): comma_list(description(run)),
         tr("snapshots"): tr(
             "{n:,}, from step {first:,} to {last:,}", n=len(run.steps), first=run.steps[0], last=run.steps[-1]
         ),
@@ -28,6 +29,8 @@ def _settings(run: Run) -> dict[str, Any]:
         tr("steps per epoch"): header.steps_per_epoch,
     }
     config = {name: value for name, value in header.config.items() if name != "command"}
+    if header.is_built_in:
+        config = {setting_name(name): setting_value(_text(value)) for name, value in config.items()}
     return (
         recorded
         | config

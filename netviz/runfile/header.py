@@ -215,6 +215,11 @@ class Header:
         return [*self.series, *(metric_tables(position)[1] for position in range(len(self.metrics)))]
 
     @property
+    def is_built_in(self) -> bool:
+        """`netviz record` trained it, so its title and its layers' names are netviz's own words."""
+        return {"task", "hidden", "schedule", "device"} <= self.config.keys()
+
+    @property
     def is_chain(self) -> bool:
         """Each node in use feeds the next, and there is no other connection."""
         used = [position for position, node in enumerate(self.nodes) if node.used]

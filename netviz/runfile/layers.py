@@ -5,7 +5,18 @@ from fnmatch import fnmatchcase
 
 from netviz.errors import NetvizError
 from netviz.runfile.header import Node
-from netviz.words import first_few, tr, translated
+from netviz.words import first_few, tr, translatable, translated
+
+KINDS = (
+    translatable("dense"),
+    translatable("conv"),
+    translatable("norm"),
+    translatable("embedding"),
+    translatable("attention"),
+    translatable("recurrent"),
+    translatable("weights"),
+)
+"""For the catalogue. A layer of any other kind goes by its class's name."""
 
 
 def counted_layers(nodes: Iterable[Node]) -> list[str]:
@@ -13,7 +24,7 @@ def counted_layers(nodes: Iterable[Node]) -> list[str]:
     return list(dict.fromkeys(node.name for node in nodes if _counts(node)))
 
 
-def layer_titles(nodes: Iterable[Node]) -> dict[str, str]:
+def layer_titles(nodes: Iterable[Node], built_in: bool = False) -> dict[str, str]:
     """A title for each node's name.
 
     Torch numbers the modules of a Sequential from 0, activations included. Such layers are counted from 1
@@ -25,6 +36,8 @@ def layer_titles(nodes: Iterable[Node]) -> dict[str, str]:
         if node.name in titles:
             continue
         title = node.name or tr("model")
+        if built_in or node.name == node.kind == "input":
+            title = _own_title(title)
         if _counts(node):
             count += 1
         if node.name.isdecimal():
@@ -33,6 +46,12 @@ def layer_titles(nodes: Iterable[Node]) -> dict[str, str]:
                 title += "′"
         titles[node.name] = title
     return titles
+
+
+def _own_title(name: str) -> str:
+    word = name.rstrip("0123456789")
+    own = {"input": tr("input"), "hidden": tr("hidden"), "output": tr("output")}
+    return own.get(word, word) + name[len(word) :]
 
 
 def _counts(node: Node) -> bool:

@@ -265,7 +265,7 @@ class Run:
     @cached_property
     def nodes(self) -> list[Layer]:
         """Inputs and layers, at the positions that the header's edges refer to."""
-        titles = layer_titles(self.header.nodes)
+        titles = layer_titles(self.header.nodes, self.header.is_built_in)
         return [
             Layer(
                 node,

@@ -1,19 +1,22 @@
-"""The built-in tasks: logic, single neurons, and shapes whose whole answer can be seen at a glance."""
+"""The built-in tasks: logic, single neurons and handwritten digits, and choosing a task by its name."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from netviz.arrays import Array
 from netviz.maths.binary import bits_of
 from netviz.tasks.options import BITS, RecordOptions
-from netviz.tasks.recipe import GENERAL, Recipe
+from netviz.tasks.recipe import Recipe
+from netviz.tasks.shapes import POINTS, SHAPES, Sampler
 from netviz.tasks.task import Task, numbered
+from netviz.words import translatable
 
 # Plain SGD and plain Adam nearly always stall here with saturated units. A bold rate shakes them loose,
 # and weight decay keeps them from saturating again.
 BOLD = Recipe("adam", 0.2, steps=1500, cycles=6, betas=(0.95, 0.99), weight_decay=1e-3, anneal=True)
+XOR = replace(BOLD, lr=0.3, steps=1000)
 GENTLE = replace(BOLD, lr=0.1, weight_decay=2e-4)
 
 # Hidden units and recipe by bits. The longest carries are rare among wider numbers, so those need spare
@@ -26,28 +29,33 @@ ADDERS = {
     5: (16, replace(BOLD, weight_decay=1e-4)),
     6: (16, replace(BOLD, weight_decay=2e-5)),
 }
-POINTS = 200
-SIDE = np.arange(POINTS) % 2
-ALONG = np.linspace(0, 1, POINTS)
 
 
-def xor() -> Task:
+def gate(title: str, name: str, operation: np.ufunc) -> Task:
+    """A truth table for one neuron."""
     a, b = np.divmod(np.arange(4), 2)
     return Task(
-        "Learning XOR",
+        title,
         np.column_stack([a, b]),
-        (a ^ b)[:, None],
+        operation(a, b)[:, None],
         "bits",
         input_names=("a", "b"),
-        output_names=("a ⊕ b",),
-        noun="answers",
-        hidden=(2,),
+        output_names=(name,),
+        noun=translatable("answers"),
+        hidden=(),
         activation="sigmoid",
         loss="sse",
-        start=(0, 1),
-        recipe=replace(BOLD, lr=0.3, steps=1000),
+        start=(-1, 1),
+        recipe=Recipe("sgd", 2.0, steps=300, exact=True),
+        gentler=XOR,
         labels={"example_names": [f"{i},{j}" for i, j in zip(a, b, strict=True)]},
     )
+
+
+def xor(one_neuron: bool) -> Task:
+    """One neuron is trained as for the other gates, so that their films compare."""
+    task = gate(translatable("Learning XOR"), "a ⊕ b", np.bitwise_xor)
+    return task if one_neuron else replace(task, hidden=(2,), start=(0, 1), recipe=XOR, gentler=None)
 
 
 def adder(bits: int) -> Task:
@@ -60,7 +68,7 @@ def adder(bits: int) -> Task:
         "bits",
         input_names=numbered("a", bits) + numbered("b", bits),
         output_names=numbered("s", bits + 1),
-        noun="sums",
+        noun=translatable("sums"),
         hidden=(hidden,),
         activation="sigmoid",
         loss="sse",
@@ -81,13 +89,15 @@ def perceptron(outputs: int) -> Task:
     patterns = patterns[patterns.sum(axis=1) % 2 == 1]  # an odd number cannot tie
     sides = np.column_stack([np.repeat([1, -1], 5), np.tile([1, -1], 5)])
     return Task(
-        "A perceptron learns which half has more" if outputs == 1 else "Two perceptrons, two questions",
+        translatable("A perceptron learns which half has more")
+        if outputs == 1
+        else translatable("Two perceptrons, two questions"),
         patterns,
         patterns @ sides[:, :outputs] > 0,
         "bits",
         input_names=numbered("x", 10, first=1),
-        output_names=("top half", "odd rows")[:outputs],
-        noun="patterns",
+        output_names=(translatable("top half"), translatable("odd rows"))[:outputs],
+        noun=translatable("patterns"),
         hidden=(),
         activation="sigmoid",
         start=(0, 1),
@@ -100,13 +110,13 @@ def perceptron(outputs: int) -> Task:
 def chain() -> Task:
     """The worked case of backpropagation, in which ∂E/∂w₁ = 24."""
     return Task(
-        "Two neurons in a row",
+        translatable("Two neurons in a row"),
         np.ones((1, 1)),
         np.ones((1, 1)),
         "values",
         input_names=("x",),
         output_names=("o",),
-        noun="examples",
+        noun=translatable("examples"),
         hidden=(1,),
         activation="linear",
         loss="sse",
@@ -117,79 +127,37 @@ def chain() -> Task:
     )
 
 
-def _noise(spread: float, columns: int = 2) -> Array:
-    """The same for every seed, so that runs differ in their training alone."""
-    return np.random.default_rng(0).normal(0, spread, (POINTS, columns))
-
-
-def _polar(radius: Array | float, angle: Array) -> Array:
-    return np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])
-
-
-def _two_sides(title: str, points: Array, name: str, hidden: tuple[int, ...]) -> Task:
-    return Task(title, points, SIDE[:, None], "bits", numbered("x", 2, first=1), (name,), "points", hidden)
-
-
-def circle() -> Task:
-    golden_angle = np.pi * (3 - np.sqrt(5))
-    radius = np.where(SIDE, 0.9 * np.sqrt(ALONG), 1.45 + 0.5 * ALONG)
-    points = _polar(radius, golden_angle * (np.arange(POINTS) // 2)) + _noise(0.07)
-    return _two_sides("Learning a circle", points, "inside", (4,))
-
-
-def moons() -> Task:
-    points = (_polar(1, np.pi * ALONG) - (0.5, 0.25)) * (2 * SIDE[:, None] - 1) + _noise(0.09)
-    return _two_sides("Learning two moons", 1.25 * points, "upper", (6,))
-
-
-def spiral() -> Task:
-    along = (0.02 + ALONG) ** 0.65
-    points = _polar(2 * along, 3 * np.pi * along + np.pi * SIDE) + _noise(0.04)
-    return _two_sides("Learning a spiral", points, "arm A", (8, 8))
-
-
-def blobs() -> Task:
-    blob = np.arange(POINTS) % 4
+def digits() -> Task:
+    """From "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (UCI, CC BY 4.0)."""
+    rows = np.loadtxt(Path(__file__).with_name("digits.csv.gz"), int, delimiter=",")
     return Task(
-        "Learning four blobs",
-        _polar(1.4, np.pi / 2 * blob + 0.5) + _noise(0.3),
-        blob,
+        translatable("Learning handwritten digits"),
+        rows[:, :-1].reshape(-1, 8, 8) / 16,
+        rows[:, -1],
         "classes",
-        input_names=numbered("x", 2, first=1),
-        output_names=tuple("ABCD"),
-        noun="points",
-        hidden=(4,),
+        input_names=(),
+        output_names=tuple("0123456789"),
+        noun=translatable("digits"),
+        hidden=(16,),
         loss="cross_entropy",
-    )
-
-
-def wave() -> Task:
-    x = 4 * ALONG[:, None] - 2
-    return Task(
-        "Learning a wave",
-        x,
-        np.sin(np.pi * x) + _noise(0.05, columns=1),
-        "values",
-        input_names=("x",),
-        output_names=("y",),
-        noun="points",
-        hidden=(8,),
-        recipe=replace(GENERAL, lr=0.03, weight_decay=1e-5),
-        goal=0.99,
+        # Adam would move the weights of rarely inked pixels as far as any, and fill the fields with noise.
+        recipe=Recipe("momentum", 0.1, steps=400, weight_decay=2e-3, exact=True),
+        goal=None,
+        holdout=0.2,
     )
 
 
 def built_in_task(options: RecordOptions) -> Task:
+    if options.name in SHAPES:
+        return SHAPES[options.name](Sampler(options.samples or POINTS, options.noise))
     tasks: dict[str, Callable[[], Task]] = {
         "adder": lambda: adder(options.bits or BITS),
-        "xor": xor,
+        "and": lambda: gate(translatable("Learning AND"), "a ∧ b", np.bitwise_and),
+        "or": lambda: gate(translatable("Learning OR"), "a ∨ b", np.bitwise_or),
+        "xor": lambda: xor(one_neuron=options.hidden == ()),
         "perceptron": lambda: perceptron(outputs=1),
         "multi-perceptron": lambda: perceptron(outputs=2),
         "chain": chain,
-        "circle": circle,
-        "spiral": spiral,
-        "moons": moons,
-        "blobs": blobs,
-        "wave": wave,
+        "digits": digits,
     }
     return tasks[options.name]()

@@ -37,7 +37,7 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 def build_network(task: Task, seed: int) -> nn.Sequential:
     """A chain of dense layers, with the same starting weights on every device."""
-    shapes = list(pairwise([len(task.input_names), *task.hidden, len(task.output_names)]))
+    shapes = list(pairwise([task.inputs[0].size, *task.hidden, len(task.output_names)]))
     size = sum(inputs * units for inputs, units in shapes)
     if size > MOST_PARAMETERS:
         raise NetvizError(
@@ -49,6 +49,8 @@ def build_network(task: Task, seed: int) -> nn.Sequential:
     activations = [task.activation] * depth + ["sigmoid" if task.kind == "bits" else "linear"]
     random = np.random.default_rng(seed)
     modules: OrderedDict[str, nn.Module] = OrderedDict()
+    if task.inputs.ndim > 2:
+        modules["flatten"] = nn.Flatten()
     for name, shape, activation in zip([*names, "output"], shapes, activations, strict=True):
         modules[name] = _dense(task, *shape, random)
         if activation != "linear":

@@ -6,22 +6,23 @@ from pathlib import Path
 from netviz.errors import NetvizError
 from netviz.words import keyword
 
+SAMPLED = ("line", "wave", "circle", "spiral", "moons", "blobs")
+"""The tasks whose examples are drawn from a shape, with noise."""
 TASKS = (
     "adder",
+    "and",
+    "or",
     "xor",
     "perceptron",
     "multi-perceptron",
     "chain",
-    "circle",
-    "spiral",
-    "moons",
-    "blobs",
-    "wave",
+    *SAMPLED,
+    "digits",
 )
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "leaky_relu", "gelu", "linear")
 OPTIMIZERS = ("sgd", "momentum", "adam")
 BITS, MOST_BITS = 4, 6
-MOST_LAYERS = 100
+MOST_LAYERS, MOST_SAMPLES = 100, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,17 @@ class RecordOptions:
     task: str | None = None
     data: Path | None = None
     target: str | None = None
+    ignore: tuple[str, ...] = ()
+    encoding: str | None = None
     bits: int | None = None
-    holdout: float = 0.0
+    samples: int | None = None
+    noise: float | None = None
+    holdout: float | None = None
     hidden: tuple[int, ...] | None = None
     activation: str | None = None
     optimizer: str | None = None
     lr: float | None = None
+    weight_decay: float | None = None
     batch_size: int | None = None
     steps: int | None = None
     every: int | None = None
@@ -55,12 +61,19 @@ class RecordOptions:
             raise NetvizError(
                 f"{keyword('bits')} is for the adder. Leave it out, or use {keyword('task', 'adder')}."
             )
-        if not 0 <= self.holdout < 1:
+        for name in ("ignore", "encoding"):
+            if getattr(self, name) and not self.data:
+                raise NetvizError(f"{keyword(name)} is for a table. Leave it out, or give {keyword('data')}.")
+        for name in ("samples", "noise"):
+            if getattr(self, name) is not None and self.name not in SAMPLED:
+                raise NetvizError(f"{keyword(name)} is for the tasks {', '.join(SAMPLED)}.")
+        if self.holdout and not 0 <= self.holdout < 1:
             raise NetvizError(
                 f"{keyword('holdout')} is a share of the rows, such as 0.2, not {self.holdout:g}."
             )
-        if self.lr is not None and not 0 <= self.lr < 1e30:
-            raise NetvizError(f"{keyword('lr')} is a positive number, such as 0.1, not {self.lr:g}.")
+        for name in ("lr", "noise", "weight_decay"):
+            if not 0 <= (value := getattr(self, name) or 0) < 1e30:
+                raise NetvizError(f"{keyword(name)} is a positive number, such as 0.1, not {value:g}.")
         if self.hidden and len(self.hidden) > MOST_LAYERS:
             raise NetvizError(
                 f"{keyword('hidden')} takes at most {MOST_LAYERS} layers, not {len(self.hidden)}."

@@ -37,6 +37,14 @@ def advice(training: Training, options: RecordOptions) -> str | None:
     task = training.task
     if _diverged(training):
         return f"Try a lower {keyword('lr')} or another {keyword('seed')}."
+    if options.name == "xor" and not task.hidden:
+        return f"Not solved: no straight line parts XOR's corners. It needs {keyword('hidden', 2)}."
+    if options.name == "line" and not task.hidden:
+        return (
+            None
+            if training.solved()
+            else f"Not there yet. Try more {keyword('steps')} or another {keyword('lr')}."
+        )
     longer = "" if options.steps is None else f"more {keyword('steps')}, "
     remedies = f"Try {longer}another {keyword('seed')} or a wider {keyword('hidden')}"
     if options.optimizer or options.lr is not None:

@@ -33,6 +33,8 @@ class Recipe:
     weight_decay: float = 0.0
     anneal: bool = False
     """Rate and decay fall to 0 over the last third of a cycle."""
+    lasting_decay: bool = False
+    """The decay stays whole while the rate falls, as a cure for overfitting must."""
     nearly: float = 1.0
     """Where decay holds back the last answers: how near the first cycle gets before its last third."""
     exact: bool = False
@@ -48,6 +50,8 @@ class Recipe:
             recipe = Recipe(optimizer, lr, self.most_steps, exact=self.exact)
         if options.steps is not None:
             recipe = replace(recipe, steps=options.steps, cycles=1, exact=True)
+        if options.weight_decay is not None:
+            recipe = replace(recipe, weight_decay=options.weight_decay, lasting_decay=True)
         return recipe
 
     @property
@@ -97,7 +101,7 @@ def _sgd(recipe: Recipe, parameters: list[Tensor]) -> Update:
             velocities,
             lr=recipe.lr,
             momentum=momentum,
-            weight_decay=0.0,
+            weight_decay=recipe.weight_decay,
             dampening=0.0,
             nesterov=False,
             maximize=False,
@@ -109,11 +113,12 @@ def _sgd(recipe: Recipe, parameters: list[Tensor]) -> Update:
 def _adam(recipe: Recipe, parameters: list[Tensor], share: Tensor) -> Update:
     means, squares = ([torch.zeros_like(parameter) for parameter in parameters] for _ in range(2))
     counts = [torch.zeros_like(share) for _ in parameters]
+    decay = torch.ones_like(share) if recipe.lasting_decay else share
 
     def update(gradients: list[Tensor]) -> None:
         if recipe.weight_decay:
             pairs = zip(gradients, parameters, strict=True)
-            gradients = [gradient.addcmul(w, share, value=recipe.weight_decay) for gradient, w in pairs]
+            gradients = [gradient.addcmul(w, decay, value=recipe.weight_decay) for gradient, w in pairs]
         adam(
             parameters,
             gradients,

@@ -17,7 +17,7 @@ from netviz.tasks.built_in import built_in_task
 from netviz.tasks.devices import find_device
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.outcome import advice, closing_line
-from netviz.tasks.table import standardised, table_task
+from netviz.tasks.tables.task import standardised, table_task
 from netviz.tasks.task import held_out_rows
 from netviz.tasks.training import Training
 
@@ -26,10 +26,11 @@ def prepare(options: RecordOptions) -> Training:
     """Everything that can be wrong with the options fails here, before any file is touched."""
     device = find_device(options.device)
     if options.data and options.target is not None:
-        task = table_task(options.data, options.target)
+        task = table_task(options.data, options.target, options.ignore, options.encoding)
     else:
         task = built_in_task(options)
-    held_out = held_out_rows(task.targets, options.holdout, options.seed)
+    share = task.holdout if options.holdout is None else options.holdout
+    held_out = held_out_rows(task.targets, share, options.seed)
     if options.data:
         task = standardised(task, ~held_out)
     return Training(task.given(options), held_out, options.seed, device)
@@ -87,7 +88,8 @@ def record_task(
         raise NetvizError(f"Could not finish writing {path}.")
     if finished and (remedy := advice(training, options)):
         say(remedy)
-        diagnose(recorder.path)
+        if task.hidden or options.name != "xor":  # whose cause has just been said
+            diagnose(recorder.path)
     return finished
 
 
@@ -98,7 +100,7 @@ def _probe(training: Training) -> Probe:
         training.targets,
         kind=task.kind,
         held_out=training.held_out,
-        input_names=task.input_names,
+        input_names=task.input_names or None,
         output_names=task.output_names,
         noun=task.noun,
         **task.labels,
@@ -110,6 +112,8 @@ def _config(training: Training, options: RecordOptions, command: str | None) -> 
     settings = asdict(options) | {
         "task": options.name,
         "data": options.data and str(options.data),
+        "ignore": list(options.ignore) or None,
+        "holdout": task.holdout if options.holdout is None else options.holdout,
         "hidden": list(task.hidden),
         "activation": task.activation,
         "optimizer": recipe.optimizer,

@@ -21,7 +21,7 @@ class Task:
 
     title: str
     inputs: Array
-    """(rows, inputs)"""
+    """(rows, inputs), or (rows, height, width) for images."""
     targets: Array
     """(rows,) class numbers for the kind `classes`, otherwise (rows, outputs)."""
     kind: Literal["bits", "classes", "values"]
@@ -40,6 +40,7 @@ class Task:
     batch_size: int | None = None
     goal: float | None = 1.0
     """The share of answers right, or of the variance explained, that solves it; None if unknown."""
+    holdout: float = 0.0
     labels: Mapping[str, Any] = field(default_factory=dict)
     """Further keywords for the probe."""
     notes: tuple[str, ...] = ()
@@ -56,6 +57,7 @@ class Task:
             activation=activation,
             start=None if gentler and activation != self.activation else self.start,
             batch_size=options.batch_size or self.batch_size,
+            goal=self.goal if options.noise is None else None,  # noise is not there to be learnt
             recipe=(gentler or self.recipe).given(options),
         )
 

@@ -9,7 +9,7 @@ from netviz.words import tr, translated
 
 def caption(milestone: Milestone, events: int | None = None) -> str:
     """Without the step, and for only the first so many `events`."""
-    return "; ".join(_words(event)[0] for event in milestone.events[:events])
+    return tr("; ").join(_words(event)[0] for event in milestone.events[:events])
 
 
 def marked_caption(milestone: Milestone, events: int | None = None) -> str:
@@ -77,7 +77,9 @@ def _right(event: AllRight) -> tuple[str, str]:
         else:
             text = tr("all {n:,} {examples} right from here on", **facts)
         why = tr("True at all {n:,} stored evaluations from here to step {last:,}.", n=count, last=steps[-1])
-    return text, f"{why} {tr('Not so at step {step:,}.', step=earlier[-1])}" if len(earlier) else why
+    if len(earlier):
+        why += " " + tr("Not so at step {step:,}.", step=earlier[-1])
+    return text, why
 
 
 def _bit_names(event: AllRight) -> str:

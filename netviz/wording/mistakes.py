@@ -60,7 +60,10 @@ def class_names(probe: ProbeRecord) -> tuple[str, ...]:
     """A single bit tells two classes apart. Classes that have no names go by their numbers."""
     names, count = probe.info.output_names, probe.outputs.row_shape[-1]
     if probe.info.kind == "bits":
-        return (tr("not {name}", name=names[0]), names[0]) if names else ("0", "1")
+        if not names:
+            return ("0", "1")
+        is_formula = not set(names[0]).isdisjoint("∧∨⊕")
+        return tr("not {name}", name=f"({names[0]})" if is_formula else names[0]), names[0]
     if probe.info.kind == "values":
         return ()
     return names or tuple(map(str, range(count)))

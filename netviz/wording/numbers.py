@@ -71,3 +71,11 @@ def digits_apart(first: float, second: float) -> int:
     """Enough digits to show how two numbers differ."""
     change = abs(first - second) / max(abs(first), abs(second), 1e-300)
     return int(np.clip(2 - np.floor(np.log10(change)), 3, 8)) if 0 < change < np.inf else 3
+
+
+def raised(script: object) -> str:
+    return str(script).translate(str.maketrans("0123456789T", "⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ"))
+
+
+def lowered(script: object) -> str:
+    return str(script).translate(str.maketrans("0123456789ij", "₀₁₂₃₄₅₆₇₈₉ᵢⱼ"))

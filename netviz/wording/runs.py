@@ -5,7 +5,8 @@ from typing import Any
 
 from netviz.analysis.model.columns import widths
 from netviz.runfile.run import Run
-from netviz.words import listed, tr, tr_count
+from netviz.wording.built_in import setting_name, setting_value
+from netviz.words import comma_list, listed, tr, tr_count
 
 # Where a run came from says nothing about how it was trained.
 _PROVENANCE = ("command", "title")
@@ -44,7 +45,7 @@ def parameter_count(count: int) -> str:
 
 
 def labels(runs: Sequence[Run]) -> list[str]:
-    return [", ".join(parts) for parts in label_parts(runs)]
+    return [comma_list(parts) for parts in label_parts(runs)]
 
 
 def label_parts(runs: Sequence[Run]) -> list[tuple[str, ...]]:
@@ -71,7 +72,7 @@ def label_parts(runs: Sequence[Run]) -> list[tuple[str, ...]]:
     return [(f"{run.path.stem} ({number})",) for number, run in enumerate(runs, 1)]
 
 
-_MAIN = ("task", "shape", "activation", "optimizer", "lr", "holdout", "batch_size", "seed")
+_MAIN = ("task", "shape", "activation", "optimizer", "lr", "weight_decay", "holdout", "batch_size", "seed")
 
 
 def _settings(run: Run) -> dict[str, Any]:
@@ -92,4 +93,5 @@ def _phrase(key: str, value: Any) -> str:
     if value is None:
         return ""
     text = f"{value:g}" if isinstance(value, float) else str(value)
-    return text if key in ("task", "shape", "activation", "optimizer") else f"{key.replace('_', ' ')} {text}"
+    is_plain = key in ("task", "shape", "activation", "optimizer")
+    return setting_value(text) if is_plain else f"{setting_name(key)} {text}"

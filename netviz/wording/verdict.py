@@ -10,7 +10,7 @@ from netviz.wording.curves import dated, reading
 from netviz.wording.milestones import examples_name
 from netviz.wording.numbers import format_percent, format_value
 from netviz.wording.runs import labels
-from netviz.words import capitalised, listed, tr, tr_count, translated
+from netviz.words import capitalised, comma_list, listed, tr, tr_count, translated
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _headline(run: Run, end: Verdict) -> str:
     for last in end.readings[:4]:
         value = f"{last.name} {reading(last.chart, last.value)}"
         values.append(dated(value, last.step, run.steps[-1]) + (sample if last.source == "probe" else ""))
-    return tr("Last recorded: {values}.", values=", ".join(values))
+    return tr("Last recorded: {values}.", values=comma_list(values))
 
 
 def _result(probe: ProbeRecord, held_out: bool, score: Score) -> str:

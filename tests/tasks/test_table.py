@@ -9,7 +9,7 @@ import pytest
 from netviz import NetvizError
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.record import prepare
-from netviz.tasks.table import table_task
+from netviz.tasks.tables.task import table_task
 
 HEADER = ["length", "région", "price", "species"]
 ROWS = [

@@ -31,7 +31,23 @@ def answers_panel(spec: SceneSpec) -> Panel:
             "each "
             'example with Probe(kind="classes"), or log your own with netviz.Text or netviz.Images.'
         )
-    return _suiting(run.probe)(spec)
+    return _suiting(run.probe, one_neuron=run.layer_count == 1)(spec)
+
+
+def fit_the_same_points(spec: SceneSpec) -> bool:
+    """Whether the answers of all the runs are curves over the same examples."""
+    examples = []
+    for run in spec.runs:
+        probe = run.probe
+        if probe is None or probe.inputs is None or probe.targets is None or probe.info.kind != "values":
+            return False
+        if _made_by(probe) or _suiting(probe) is not FittedCurve:
+            return False
+        scalings = probe.info.input_scaling, probe.info.target_scaling
+        examples.append(
+            (probe.inputs.read().tobytes(), probe.targets.tobytes(), probe.held_out.tobytes(), scalings)
+        )
+    return len(set(examples)) == 1
 
 
 def _made_by(probe: ProbeRecord) -> type[AnswersPanel] | None:
@@ -47,7 +63,7 @@ def _made_by(probe: ProbeRecord) -> type[AnswersPanel] | None:
     return Forecast if probe.targets is not None and (is_horizon(probe) or is_series(probe)) else None
 
 
-def _suiting(probe: ProbeRecord) -> type[AnswersPanel]:
+def _suiting(probe: ProbeRecord, one_neuron: bool = False) -> type[AnswersPanel]:
     kind, inputs, (rows, outputs) = probe.info.kind, probe.inputs, probe.outputs.row_shape
     dimensions = len(probe.plane.row_shape) - 1 if probe.plane and inputs else 0
     if kind == "values":
@@ -56,7 +72,7 @@ def _suiting(probe: ProbeRecord) -> type[AnswersPanel]:
         return Boundary if dimensions == 2 and outputs <= len(DARK.series) else Confusion
     small = inputs and rows <= 8 and outputs <= 2 and inputs.row_shape in ((1,), (2,), (3,))
     if small and inputs and np.isin(inputs.read(), (0, 1)).all():
-        return TruthTable
+        return Boundary if one_neuron and dimensions == 2 and outputs == 1 else TruthTable
     if inputs and len(probe.info.operands) == 2:
         return AnswerGrid
     if outputs == 1:

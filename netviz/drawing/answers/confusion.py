@@ -10,7 +10,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import mix
 from netviz.maths.scoring import answers
 from netviz.wording.mistakes import class_names
-from netviz.words import tr
+from netviz.words import comma_list, tr
 
 MOST = 30
 
@@ -48,7 +48,7 @@ class Confusion(AnswersPanel):
             canvas.text(xs[n], area.bottom + 12, names[shown[n]], align="center", width=width * skip - 4)
         part = [tr("{shown} of {n:,} classes", shown=count, n=len(names))] if count < len(names) else []
         wordings = [
-            ", ".join([key, *part])
+            comma_list([key, *part])
             for key in (tr("rows: true, columns: predicted"), tr("true ↓  predicted →"))
         ]
         canvas.text(rect.right, area.bottom + 31, canvas.fit(wordings, rect.width), align="right")

@@ -22,7 +22,7 @@ class AnswersPanel(Panel):
     share = 1.3
 
     def __init__(self, spec: SceneSpec) -> None:
-        [self.run], self._clock = spec.runs, spec.clock
+        self.run, self.clock = spec.runs[0], spec.clock
         assert self.run.probe
         self.probe, self.info = self.run.probe, self.run.probe.info
         self.split = self.probe.held_out.any() and not self.probe.held_out.all()
@@ -45,7 +45,7 @@ class AnswersPanel(Panel):
         )
         self._readouts, body = heading(canvas, rect, self.title(), list(zip(widest, self.inks, strict=False)))
         self._note = None
-        if self.probe.sample or not np.isin(self._clock.ticks, self.probe.steps).all():
+        if self.probe.sample or not np.isin(self.clock.ticks, self.probe.steps).all():
             self._note = canvas.text(rect.right, rect.bottom - 8, "", align="right", changing=True)
             self._note_width, body = rect.width, body.inset(bottom=20)
         self.draw(body)
@@ -60,7 +60,7 @@ class AnswersPanel(Panel):
     def paint(self, evaluation: int, outputs: Array) -> None: ...
 
     def show(self, t: float) -> None:
-        evaluation = max(0, latest(self.probe.steps, self._clock.step(t)))
+        evaluation = max(0, latest(self.probe.steps, self.clock.step(t)))
         if evaluation == self._shown:
             return
         self._shown, outputs = evaluation, self.probe.outputs[evaluation]

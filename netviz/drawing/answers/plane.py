@@ -1,15 +1,17 @@
 """Models of one or two inputs, shown over all their values: a decision boundary or a fitted curve."""
 
 import numpy as np
+from contourpy import contour_generator
 from matplotlib.artist import Artist
 
-from netviz.arrays import Array, spread
+from netviz.arrays import Array, latest, spread
 from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import Key, key_beneath
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
+from netviz.drawing.scene import SceneSpec
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
@@ -17,6 +19,8 @@ from netviz.wording.mistakes import class_names
 from netviz.words import tr
 
 SHADES = 8
+FEW = 8
+"""So few examples are a truth table's, and are drawn large."""
 
 
 class _Examples(AnswersPanel):
@@ -33,12 +37,10 @@ class _Examples(AnswersPanel):
         canvas, background = self.canvas, self.canvas.theme.background
         rows = rows & np.isin(np.arange(len(rows)), spread(len(rows), POINTS))
         rings = rows & self.probe.held_out & self.split
-        dots = rows & ~rings
+        dots, size = rows & ~rings, dot_size(area, 6 if len(rows) > FEW else 16)
         return [
-            canvas.marks(xs[dots], ys[dots], colour, dot_size(area, 6), mec=background, markeredgewidth=0.7),
-            canvas.marks(
-                xs[rings], ys[rings], colour, dot_size(area, 6), mfc=background, markeredgewidth=1.5
-            ),
+            canvas.marks(xs[dots], ys[dots], colour, size, mec=background, markeredgewidth=0.7),
+            canvas.marks(xs[rings], ys[rings], colour, size, mfc=background, markeredgewidth=1.5),
         ]
 
     def key(self) -> Key:
@@ -66,7 +68,8 @@ class Boundary(_Examples):
         first, second = self.input_names(2)
         key: Key = [(f"● {name}", ink) for name, ink in zip(classes, theme.series, strict=False)]
         key += [*self.key(), (f"→ {first}", None), (f"↑ {second}", None)]
-        beside = rect.width >= 280 and 19 * len(key) <= rect.height
+        beside = rect.width >= max(280, rect.height) and 19 * len(key) <= rect.height
+        rect = rect.inset(bottom=max(0, rect.height - 1.2 * rect.width))
         rect = rect if beside else key_beneath(canvas, rect, key)
         area = rect.inset(left=GUTTER - 10, right=96 if beside else 8, bottom=FOOT)
         area = area.inset(right=max(0, area.width - 2 * area.height))
@@ -82,6 +85,9 @@ class Boundary(_Examples):
         shades = [mix(theme.background, ink, np.linspace(0.08, 0.42, SHADES)) for ink in theme.series]
         self._shades = np.concatenate([*shades, [rgba(theme.faint)]])
 
+        self._area, self._border = area, None
+        if self.run.layer_count == 1 and self.info.kind == "bits":
+            self._border = canvas.line([], [], theme.text, 2.5, changing=True)
         xs, ys, truth = plot.x(inputs[:, 0]), plot.y(inputs[:, 1]), self.targets.ravel()
         dots = [
             dot for n in range(len(classes)) for dot in self.points(area, xs, ys, truth == n, theme.series[n])
@@ -95,6 +101,8 @@ class Boundary(_Examples):
     def paint(self, evaluation: int, outputs: Array) -> None:
         assert self.probe.plane
         down, across = self._blends
+        if self._border:
+            self._border.set_data(*self._neurons_line(evaluation).T)
         with np.errstate(all="ignore"):
             scores = (
                 down[::-1] @ np.moveaxis(self.probe.plane[evaluation], -1, 0).astype(np.float32) @ across.T
@@ -115,11 +123,26 @@ class Boundary(_Examples):
             shade = chosen * SHADES + (np.minimum(lead, 1) * (SHADES - 0.01)).astype(int)
         self._cells.colours = self._shades.take(np.where(np.isnan(lead), -1, shade), axis=0)
 
+    def _neurons_line(self, evaluation: int) -> Array:
+        """(points, 2) where a lone neuron's answer turns from 0 to 1."""
+        assert self.probe.plane
+        area, outputs = self._area, self.probe.plane[evaluation][..., 0]
+        xs, ys = (
+            np.linspace(area.left, area.right, outputs.shape[1]),
+            np.linspace(area.bottom, area.top, len(outputs)),
+        )
+        lines = contour_generator(xs, ys, outputs, line_type="ChunkCombinedNan").lines(self.info.threshold)
+        return np.zeros((0, 2)) if (points := lines[0][0]) is None else np.asarray(points)
+
 
 class FittedCurve(_Examples):
-    """The model's output along its one input, over the examples."""
+    """The model's output along its one input, over the examples. Compared runs each have a curve."""
 
     share = 1.7
+
+    def __init__(self, spec: SceneSpec) -> None:
+        super().__init__(spec)
+        self._probes = [run.probe for run in spec.runs if run.probe]
 
     def title(self) -> str:
         return tr("Fitted curve")
@@ -138,15 +161,22 @@ class FittedCurve(_Examples):
         key = [tr("{y} against {x}", y=name, x=self.input_names(1)[0]), *(text for text, _ in self.key())]
         canvas.text(rect.right, rect.top + 2, "   ".join(key), align="right", width=rect.width)
         xs = np.linspace(plot.rect.left, plot.rect.right, self.probe.plane.row_shape[0])
-        self._curve = canvas.line(xs, xs, theme.accuracy, 3, changing=True)
+        inks = theme.series[: len(self._probes)] if len(self._probes) > 1 else [theme.accuracy]
+        self._curves = [canvas.line(xs, xs, canvas.ink(ink), 3, changing=True) for ink in inks]
 
     def paint(self, evaluation: int, outputs: Array) -> None:
-        assert self.probe.plane
-        values, axis = unscaled(self.probe.plane[evaluation], self.info.target_scaling)[:, 0], self._plot.up
-        # Off the scale it is not drawn, as a line along the edge would pass for a fit.
-        self._curve.set_ydata(
-            self._plot.y(np.where((values >= axis.low) & (values <= axis.high), values, np.nan))
-        )
+        """Runs have their own evaluations, so `show` moves the curves."""
+
+    def show(self, t: float) -> None:
+        super().show(t)
+        for probe, curve in zip(self._probes, self._curves, strict=True):
+            assert probe.plane
+            outputs = probe.plane[max(0, latest(probe.steps, self.clock.step(t)))]
+            values, axis = unscaled(outputs, self.info.target_scaling)[:, 0], self._plot.up
+            # Off the scale it is not drawn, as a line along the edge would pass for a fit.
+            curve.set_ydata(
+                self._plot.y(np.where((values >= axis.low) & (values <= axis.high), values, np.nan))
+            )
 
 
 def _blend(recorded: int, shown: int) -> Array:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from netviz.drawing.canvas import SMALL, Canvas
+from netviz.wording.numbers import lowered, raised
 
 Piece = str | tuple[str, str]
 """Maths such as `w^{1}_{2,3}`, alone or with its colour. Users' text never goes in one."""
@@ -38,8 +39,8 @@ class Formula:
                 x += canvas.advance(space, size)
                 self._letters.append(_Letters(x, 0, base.rstrip(), size, colour))
                 x += canvas.advance(base, size)
-                self._letters.append(_Letters(x, -0.52 * small, above, small, colour))
-                self._letters.append(_Letters(x, 0.52 * small, below, small, colour))
+                self._letters.append(_Letters(x, -0.52 * canvas.sized(small), above, small, colour))
+                self._letters.append(_Letters(x, 0.52 * canvas.sized(small), below, small, colour))
                 x += max(canvas.advance(above, small), canvas.advance(below, small))
         self.width = x
 
@@ -51,11 +52,25 @@ class Formula:
         return x + self.width
 
 
+def plain(pieces: Sequence[Piece]) -> str:
+    """As ordinary text, with Unicode's small letters for the scripts."""
+    markup = "".join(piece if isinstance(piece, str) else piece[0] for piece in pieces)
+    parts = _PARTS.findall(re.sub(" {2,}", ",  ", markup))
+    return "".join(
+        space + base + raised(above) + lowered(below) for space, base, above, below in parts
+    ).strip()
+
+
+def fraction_rise(canvas: Canvas) -> float:
+    return max(18, canvas.sized(24))
+
+
 def fraction(canvas: Canvas, x: float, y: float, over: str, under: str, colour: str) -> float:
     """Returns where it ends."""
     parts = [Formula(canvas, [(text, colour)], 24) for text in (over, under)]
     width = max(part.width for part in parts) + 8
-    for part, down in zip(parts, (-24, 24), strict=True):
+    rise = fraction_rise(canvas)
+    for part, down in zip(parts, (-rise, rise), strict=True):
         part.write(x + (width - part.width) / 2, y + down)
     canvas.line([x, x + width], [y, y], colour, 1.5)
     return x + width

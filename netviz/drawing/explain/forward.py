@@ -43,8 +43,15 @@ def _layer(board: Storyboard, layer: int) -> Shot:
     key = tr("{w} joins input i to neuron j.", w=f"w^{{{layer}}}_{{i,j}}")
     if scaled:
         key += " " + tr("The inputs are scaled.")
-    page.formula((key, page.theme.muted), size=16)
-    page.y += 10
+    page.formula((key, page.theme.muted), size=16, aside=True)
+    page.script.insert(
+        0,
+        tr(
+            "Each neuron multiplies its inputs by its weights and adds them up. One matrix product does "
+            "that for the whole layer."
+        ),
+    )
+    page.gap(10)
     page.row(f"{X} =", values.X, inputs, blue)
     page.matrix(f"{W} =", dense.W, inputs, neurons, board.limit, "ij")
     if dense.b is not None:
@@ -75,7 +82,7 @@ def answer(board: Storyboard) -> Shot:
     info, outputs, target = story.chain.probe.info, story.values[-1].a, story.example.target
     names = info.output_names or [str(unit + (info.kind != "classes")) for unit in range(units.total)]
     page = board.page(tr("The answer"))
-    page.note(_rule(info))
+    page.aside(_rule(info))
     given = _answer(story, outputs)
     wanted = None if target is None else _unscaled(story, target)
     table = {tr("output"): cells(outputs[0, units.shown])}
@@ -86,14 +93,14 @@ def answer(board: Storyboard) -> Shot:
     _table(page, [names[unit] for unit in units.shown], table, units.partial)
     page.reveal()
 
-    page.y += 20
+    page.gap(20)
     page.heading(_question(story) + _in_words(info, given), 40, theme.accuracy)
     page.reveal(ARRIVAL / 2)
     if wanted is not None:
         page.heading(_verdict(info, given, wanted), 26)
     if isinstance(story.learning, Missing):
-        page.y += 8
-        page.note(why_only_forward(story))
+        page.gap(8)
+        page.aside(why_only_forward(story))
     page.reveal(SETTLED - 0.1)
     fills = board.activations()
     return Shot(page, NetworkState(board.depth, fills, fills, board.weights))
@@ -101,11 +108,12 @@ def answer(board: Storyboard) -> Shot:
 
 def _table(page: Page, names: list[str], table: dict[str, list[str]], partial: bool) -> None:
     """One line for each output."""
-    theme, pitch = page.theme, min(38, (page.rect.height - 290) / (len(names) + partial))
+    words = (220 if page.roomy else 150) if page.canvas.compact else 290
+    theme, pitch = page.theme, float(np.clip((page.rect.height - words) / (len(names) + partial), 17, 38))
     size, width = float(np.clip(0.68 * pitch, SMALL, 20)), min(130, page.rect.width / 4.6)
     room = min(page.rect.width - 3 * width, max(page.canvas.measure(name, size) for name in names) + 10)
     xs = page.rect.left + room + width * np.arange(1, 4)
-    page.y += 10
+    page.gap(10)
     for x, title in zip(xs, table, strict=False):
         page.text(x, page.y + 12, title, NORMAL, align="right")
     page.y += 28
@@ -137,7 +145,7 @@ def _question(story: Explanation) -> str:
 def _rule(info: ProbeInfo) -> str:
     if info.kind == "bits":
         rule = tr("An output above {threshold:g} reads as 1.", threshold=info.threshold)
-        return f"{rule} {tr('The lowest bit comes first.')}" if info.operands else rule
+        return rule + " " + tr("The lowest bit comes first.") if info.operands else rule
     if info.kind == "classes":
         return tr("The class with the largest output wins.")
     if info.target_scaling:

@@ -17,7 +17,7 @@ from netviz.drawing.scale import Pen, levels
 from netviz.drawing.theme import contrast
 from netviz.wording.numbers import cells
 
-DOT, NARROWEST_GAP, CAPTIONS = 58, 66, 44
+DOT, CAPTIONS = 58, 44
 ARRIVAL, SETTLED = 0.55, 0.9
 """When, in a page's time, the pulses arrive and when every dot has its new number."""
 
@@ -79,7 +79,9 @@ class ExampleNetwork:
                 1.3 * pitch, inner.height / units.slots
             )
             self._points[c] = np.column_stack([np.full(units.slots, x), ys])[: len(units.shown)]
-            caption = short_name(canvas, columns[c].caption, (DOT + NARROWEST_GAP - 6) * SMALL / NORMAL)
+            caption = short_name(
+                canvas, columns[c].caption, (column_pitch(canvas) - 6) * SMALL / canvas.sized(NORMAL)
+            )
             for y, text, size in ((31, caption, NORMAL), (11, columns[c].detail, SMALL)):
                 canvas.text(x, rect.bottom - y, text, size, align="center", changing=True)
             if units.partial:
@@ -186,6 +188,11 @@ class ExampleNetwork:
         size = NORMAL if self._margin(c, np.inf) <= room else SMALL
         for name, (_, y) in zip(names, self._points[c], strict=False):
             canvas.text(x, y, name, size, canvas.theme.text, align, width=room - 8, changing=True)
+
+
+def column_pitch(canvas: Canvas) -> float:
+    """The least room for a column of dots with its lines."""
+    return DOT + (44 if canvas.compact else 66)
 
 
 def _brightness(values: Array, *, activations: bool) -> Array:

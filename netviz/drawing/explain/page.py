@@ -8,14 +8,14 @@ import numpy as np
 from netviz.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
-from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas
-from netviz.drawing.explain.formula import Formula, Piece
+from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas, wrapped
+from netviz.drawing.explain.formula import Formula, Piece, plain
 from netviz.drawing.geometry import Rect
 from netviz.drawing.scale import colours, levels
 from netviz.drawing.theme import mix
 from netviz.wording.numbers import cells, factor, number
 
-GUTTER, NARROWEST_CELL = 88, 60
+GUTTER, NARROWEST_CELL, ROOMY = 88, 60, 350
 WORDS = 220
 """The height of all that is not a matrix, on the fullest page."""
 
@@ -61,9 +61,19 @@ class Page:
         self.canvas, self.rect, self.theme = canvas, rect, canvas.theme
         self.y = rect.top
         self.cell = min(88, (rect.width - GUTTER) / slots)
-        self.pitch = min(38, (rect.height - WORDS) / (max(slots, 4) + 6))
-        self.air = 0.42 * self.pitch
+        self.roomy = rect.height >= ROOMY
+        """Otherwise asides and worked sums are left to the speaker."""
+        self.ease = float(np.clip((rect.height - 260) / 400, 0.1, 1)) if canvas.compact else 1
+        """The share of the usual gaps that there is room for."""
+        if canvas.compact:
+            self.pitch = min(34, (rect.height - (190 if self.roomy else 62)) / (max(slots, 3) + 5.3))
+        else:
+            self.pitch = min(38, (rect.height - WORDS) / (max(slots, 4) + 6))
+        self.air = (0.26 if canvas.compact else 0.42) * self.pitch
         self.size = float(np.clip(min(self.cell / 4.3, self.pitch / 1.6), SMALL, 19))
+        self.title = ""
+        self.script: list[str] = []
+        """What a speaker might say to it: its sentences and formulas as plain text."""
         self.left = rect.left + GUTTER
         self._patches: list[tuple[Sprite, float, float]] = []
         self._first, self._top = len(canvas.figure.artists), self.y
@@ -99,43 +109,59 @@ class Page:
     ) -> None:
         self.canvas.text(x, y, text, size, colour, align, bold=bold, width=width, changing=True)
 
+    def gap(self, height: float) -> None:
+        self.y += height * self.ease
+
     def heading(self, text: str, size: float = 22, colour: str | None = None) -> None:
         colour = colour or self.theme.text
-        self.text(self.rect.left, self.y + 0.6 * size, text, size, colour, bold=True, width=self.rect.width)
-        self.y += 1.55 * size
+        height = self.canvas.sized(size)
+        self.text(self.rect.left, self.y + 0.6 * height, text, size, colour, bold=True, width=self.rect.width)
+        self.y += 1.55 * height
+        self.script.append(text)
 
     def note(self, text: str, colour: str | None = None) -> None:
         """A sentence, wrapped."""
-        lines = [""]
-        for word in text.split():
-            if lines[-1] and self.canvas.measure(f"{lines[-1]} {word}", NORMAL) > self.rect.width:
-                lines.append("")
-            lines[-1] = f"{lines[-1]} {word}".strip()
-        for line in lines:
-            self.text(self.rect.left, self.y + 11, line, NORMAL, colour, width=self.rect.width)
-            self.y += 23
+        size = SMALL if self.canvas.compact else NORMAL
+        for line in wrapped(self.canvas, text, self.rect.width, size):
+            self.text(self.rect.left, self.y + 11, line, size, colour, width=self.rect.width)
+            self.y += 1.44 * size
+        self.script.append(text.strip())
 
-    def formula(self, *pieces: Piece, size: float = 22, indent: float = 0) -> None:
+    def aside(self, text: str) -> None:
+        """A note that the page can do without."""
+        if self.roomy:
+            self.note(text)
+        else:
+            self.script.append(text.strip())
+
+    def formula(self, *pieces: Piece, size: float = 22, indent: float = 0, aside: bool = False) -> None:
         """One line of maths, set smaller if it would not fit."""
         formula = Formula(self.canvas, pieces, size)
-        if size > SMALL and formula.width > self.rect.width - indent:
-            return self.formula(*pieces, size=size - 1, indent=indent)
-        formula.write(self.rect.left + indent, self.y + 0.85 * size)
-        self.y += 1.75 * size
-        return None
+        while size > SMALL and formula.width > self.rect.width - indent:
+            size -= 1
+            formula = Formula(self.canvas, pieces, size)
+        self.script.append(plain(pieces))
+        if (self.roomy and formula.width <= self.rect.width - indent + 4) or not aside:
+            height = max(self.canvas.sized(size), 17 if self.canvas.compact else 0)
+            formula.write(self.rect.left + indent, self.y + 0.85 * height)
+            self.y += 1.75 * height
 
     def worked_sum(
         self, name: str, terms: Sequence[Term], count: int, total: float, bias: Bias = None
     ) -> None:
-        """A sum of `count` products, written out by the two largest of `terms`."""
-        largest = sorted(terms, key=lambda term: -abs(term[1] * term[2]))[:2]
+        """A sum of `count` products, written out by the largest of `terms`."""
+        most = 2 if self.rect.width > 540 else 1
+        largest = sorted(terms, key=lambda term: -abs(term[1] * term[2]))[:most]
         written = [(term[0], f"{factor(term[1])} × {factor(term[2])}") for term in terms if term in largest]
-        written += [("⋯", "⋯")] * (count > 2) + ([(bias[0], factor(bias[1]))] if bias else [])
+        written += [("⋯", "⋯")] * (count > most) + ([(bias[0], factor(bias[1]))] if bias else [])
         symbols, numbers = (" + ".join(line) for line in zip(*written, strict=True))
-        self.y += self.air
-        self.formula(f"{name} = {symbols}", size=18)
+        self.y += self.air * self.roomy
+        self.formula(f"{name} = {symbols}", size=18, aside=True)
         self.formula(
-            f" = {numbers} = {number(total)}", size=18, indent=Formula(self.canvas, [name], 18).width
+            f" = {numbers} = {number(total)}",
+            size=18,
+            indent=Formula(self.canvas, [name], 18).width,
+            aside=True,
         )
 
     def row(self, name: str, values: Array, units: Units, colour: str | None = None) -> None:
@@ -163,13 +189,18 @@ class Page:
         self._grid(name, texts, columns, self.theme.text)
 
     def _grid(self, name: str, texts: list[list[str]], columns: Units, colour: str) -> None:
-        top, bottom = self.y, self.y + len(texts) * self.pitch
-        Formula(self.canvas, [(name, colour)], 18).write(self.rect.left, (top + bottom) / 2)
-        for row, line in enumerate(texts):
-            for place, text in enumerate(line + ["⋯"] * columns.partial):
-                x, y = self.left + (place + 0.5) * self.cell, top + (row + 0.5) * self.pitch
-                self.text(x, y, text, self.size, colour, "center")
-        for x, lip in ((self.left - 2, 6), (self.left + columns.slots * self.cell + 2, -6)):
-            ys = [top - 1, top - 1, bottom + 1, bottom + 1]
+        area = Rect(
+            self.left, self.y, self.left + columns.slots * self.cell, self.y + len(texts) * self.pitch
+        )
+        Formula(self.canvas, [(name, colour)], 18).write(self.rect.left, area.y)
+        self.bracketed(area, [[*line, "⋯"] if columns.partial else line for line in texts], colour)
+        self.y = area.bottom + self.air
+
+    def bracketed(self, area: Rect, texts: list[list[str]], colour: str) -> None:
+        """A matrix that fills `area`."""
+        for row, line in zip(area.rows([1] * len(texts)), texts, strict=True):
+            for cell, text in zip(row.columns([1] * len(line)), line, strict=True):
+                self.text(cell.x, cell.y, text, self.size, colour, "center")
+        for x, lip in ((area.left - 2, 6), (area.right + 2, -6)):
+            ys = [area.top - 1, area.top - 1, area.bottom + 1, area.bottom + 1]
             self.canvas.line([x + lip, x, x, x + lip], ys, self.theme.muted, 1.4)
-        self.y = bottom + self.air

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.analysis.explanation import Explanation
+from netviz.analysis.explanation import Backpropagation, Explanation
 from netviz.arrays import Array, largest
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.explain.network import Fill, NetworkState, UnitColumn
@@ -25,11 +25,16 @@ class Storyboard:
     story: Explanation
     columns: list[UnitColumn]
     limit: float
+    headed: bool = True
+    """Otherwise the pages go on slides, whose titles are their headings."""
 
     def page(self, heading: str, *units: Units) -> Page:
         """With room for matrices of these units."""
         page = Page(self.canvas, self.rect, max([1, *(one.slots for one in units)]))
-        page.heading(heading)
+        page.title = heading
+        if self.headed:
+            page.heading(heading)
+        page.script.clear()
         return page
 
     def units(self, column: int) -> Units:
@@ -47,13 +52,19 @@ class Storyboard:
         values = values or self.story.values
         return [(a, self.canvas.theme.accuracy) for a in (values[0].X, *(value.a for value in values))]
 
+    def deltas(self, learning: Backpropagation, reached: int) -> list[Fill]:
+        """Activations, replaced by δ from layer `reached` on."""
+        deltas: list[Fill] = [(gradients.delta, self.canvas.theme.loss) for gradients in learning.gradients]
+        return self.activations()[:reached] + deltas[reached - 1 :]
+
 
 @dataclass(frozen=True)
 class Shot:
     """A page, and what the diagram does meanwhile."""
 
     page: Page
-    view: NetworkState
+    view: NetworkState | None
+    """None for a page that takes the whole width."""
     deltas: bool = False
     """Some dots hold δ instead of an activation."""
     change_limit: float | None = None

@@ -4,7 +4,7 @@ import numpy as np
 
 from netviz.analysis.explanation import Backpropagation
 from netviz.drawing.canvas import NORMAL
-from netviz.drawing.explain.backward import chosen_weight
+from netviz.drawing.explain.chain_rule import chosen_weight
 from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page, among
 from netviz.drawing.explain.storyboard import Shot, Storyboard, weight_name
@@ -18,19 +18,19 @@ from netviz.words import tr
 def update(board: Storyboard, learning: Backpropagation) -> Shot:
     layers, theme = board.story.chain.layers, board.canvas.theme
     page = board.page(tr("All weights move together"))
-    page.y += 10
+    page.gap(10)
     page.formula(f"w ← w − η·∂E/∂w        η = {number(learning.lr)}", size=26)
-    page.y += 6
+    page.gap(6)
     frozen = tr("Frozen parameters stay put.") if any(layer.frozen for layer in layers) else ""
     rule = tr(
         "One step of plain gradient descent on this one example, "
         "with every gradient taken before anything moves."
     )
-    page.note(f"{rule} {frozen}")
+    page.aside(f"{rule} {frozen}")
     if learning.caveat:
-        page.y += 6
+        page.gap(6)
         page.note(illustration_note(learning.caveat), theme.loss)
-    page.y += 32
+    page.gap(32)
     page.reveal()
 
     layer, i, j = chosen_weight(board, learning)
@@ -39,10 +39,10 @@ def update(board: Storyboard, learning: Backpropagation) -> Shot:
         digits, gradient = digits_apart(old, new), learning.gradients[layer - 1].W[i, j]
         step = f"{number(old, digits)} − {number(learning.lr)} × {factor(gradient)} = {number(new, digits)}"
         page.formula(f"{weight_name(layer, i, j)} ← {step}", size=26)
-        page.y += 36
+        page.gap(36)
     page.reveal(ARRIVAL / 2)
     page.heading(tr("The loss on this example"))
-    page.y += 6
+    page.gap(6)
     _bar(page, learning, tr("before"), learning.before, theme.muted)
     page.reveal(ARRIVAL / 2)
     _bar(page, learning, tr("after"), learning.after, theme.loss)
@@ -78,4 +78,4 @@ def _bar(page: Page, learning: Backpropagation, name: str, value: float, colour:
         20,
         colour,
     )
-    page.y += 42
+    page.y += 32 + 10 * page.ease

@@ -9,14 +9,16 @@ import numpy as np
 from netviz.analysis.curves import charts
 from netviz.analysis.model.columns import USUAL_COLUMNS, fits, is_small
 from netviz.analysis.model.graph import CellGraph
-from netviz.drawing.answers.choice import answers_panel
+from netviz.drawing.answers.choice import answers_panel, fit_the_same_points
 from netviz.drawing.answers.confusion import Confusion
 from netviz.drawing.answers.pictures import ImageRows, Samples
+from netviz.drawing.answers.plane import FittedCurve
 from netviz.drawing.answers.predictions import Predictions
 from netviz.drawing.map.panel import DepthPanel, MapPanel
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.custom import CustomPanel
+from netviz.drawing.panels.landscape import LandscapePanel
 from netviz.drawing.panels.media import media_panel
 from netviz.drawing.panels.space import SpacePanel
 from netviz.drawing.panels.views import for_each_view
@@ -31,12 +33,21 @@ FEWEST_MAPPED = 7
 """A map of fewer layers says too little to be the main panel, where there is a picture to show."""
 MOST_VIEWS_WITH_CHARTS, MOST_RUNS_WITH_ANSWERS = 4, 2
 
+
+def _answers(spec: SceneSpec) -> Panel:
+    """Curves that were fitted to the same points share one panel."""
+    if len(spec.runs) > 1 and not spec.moments and fit_the_same_points(spec):
+        return FittedCurve(spec)
+    return for_each_view(spec, answers_panel)
+
+
 MAKERS: dict[str, Callable[[SceneSpec], Panel]] = {
     "network": NetworkPanel,
     "map": MapPanel,
     "depth": DepthPanel,
     "space": partial(for_each_view, make=SpacePanel),
-    "answers": partial(for_each_view, make=answers_panel),
+    "answers": _answers,
+    "landscape": LandscapePanel,
 }
 
 
@@ -75,6 +86,8 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
         beside = any(panel.tall for panel in extras[:count]) and not main.tall
         for room in range(SIDE_PANELS - (1 if beside else count), -1, -1):
             own = charts(spec.runs, room=room) if len(spec.views) <= MOST_VIEWS_WITH_CHARTS else []
+            if options.compact and small and count:  # there the answers say more than a second chart
+                own = own[:room]
             curves: list[Panel] = list(named) or [ChartPanel(chart, spec) for chart in own]
             if len(curves) < min(room, 2) and not small and len(spec.views) == 1 and main_choice != "depth":
                 curves.append(DepthPanel(spec))
@@ -83,11 +96,17 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
 
 def _pictures(spec: SceneSpec, small: bool) -> dict[str, Panel]:
     """What there is to see besides weights and curves, the most telling first."""
-    if spec.moments or len(spec.runs) > (MOST_RUNS_WITH_ANSWERS if small else 1):
+    if spec.moments:
+        return {}
+    if len(spec.runs) > (MOST_RUNS_WITH_ANSWERS if small else 1) and not fit_the_same_points(spec):
         return {}
     [run, *others], found = spec.runs, {}
     names = [] if others else [name for name in run.media if name not in MAKERS]
-    for name in [*names, "answers", *([] if small or not _space_tells(run) else ["space"])]:
+    # A small network's own picture tells enough, unless its inputs are images.
+    has_space = _space_tells(run) and not (
+        small and (others or run.probe is None or run.probe.images is None)
+    )
+    for name in [*names, "answers", *(["space"] if has_space else [])]:
         with suppress(NetvizError):
             found[name] = make_panel(name, spec)
     # Counts and scatter plots of the answers say less than the space does, and other answers say more.
@@ -112,6 +131,10 @@ def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
     options, runs = spec.options, spec.runs
     if options.max_units or options.nodes == "activations":
         return "network"
+    if options.edges == "weights" and all(run.header.parameter_count == 2 for run in runs):
+        with suppress(NetvizError):  # one line and one dot say less than their whole loss surface
+            LandscapePanel(spec)
+            return "landscape"
     beside = any(panel.tall for panel in pictures.values())
     # Of a convolutional network that makes pictures, a few channels say nothing.
     paints = isinstance(pictures.get("answers"), Samples | ImageRows) and any(

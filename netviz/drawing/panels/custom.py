@@ -14,7 +14,6 @@ from netviz.drawing.canvas import HEADING, SMALL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.plot import FOOT, GUTTER
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.drawing.theme import Theme
 from netviz.options import Draw
 
 NOTCH = 12
@@ -31,7 +30,8 @@ class CustomPanel(Panel):
         self._step: int | None = None
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
-        page, self._rect, self._settings = canvas.rect, rect, _settings(canvas.theme)
+        page, self._rect, self._settings = canvas.rect, rect, _settings(canvas)
+        self._zoom = canvas.zoom
         across = [rect.left, rect.width, page.right - rect.right]
         down = [rect.top, rect.height, page.bottom - rect.bottom]
         cell = GridSpec(3, 3, canvas.figure, width_ratios=across, height_ratios=down)[1, 1]
@@ -72,9 +72,7 @@ class CustomPanel(Panel):
         place()
         boxes = [box for ax in figure.axes if (box := ax.get_tightbbox(for_layout_only=True))]
         if boxes:
-            spill = (
-                np.subtract(Bbox.union(boxes).extents, figure.bbox.extents) * [-1, -1, 1, 1] * 72 / figure.dpi
-            )
+            spill = np.subtract(Bbox.union(boxes).extents, figure.bbox.extents) * [-1, -1, 1, 1] / self._zoom
             most = 2 * (0.4 * rect.width, 0.4 * rect.height)
             margins = [
                 min(m + NOTCH * ceil(max(0, s) / NOTCH), limit)
@@ -83,7 +81,8 @@ class CustomPanel(Panel):
             place()
 
 
-def _settings(theme: Theme) -> dict[Any, Any]:
+def _settings(canvas: Canvas) -> dict[Any, Any]:
+    theme = canvas.theme
     muted = ("axes.labelcolor", "xtick.color", "ytick.color")
     faint = ("axes.edgecolor", "grid.color", "legend.edgecolor")
     return {
@@ -93,9 +92,10 @@ def _settings(theme: Theme) -> dict[Any, Any]:
         **dict.fromkeys(("axes.spines.top", "axes.spines.right"), False),
         "text.color": theme.text,
         "axes.prop_cycle": f"cycler(color={theme.series})",
-        "font.size": SMALL,
+        "font.family": canvas.font("", SMALL).get_family(),
+        "font.size": SMALL * canvas.points,
         "lines.linewidth": 2.6,
-        "axes.titlesize": HEADING,
+        "axes.titlesize": canvas.sized(HEADING) * canvas.points,
         "axes.titleweight": "bold",
         "axes.titlelocation": "left",
     }

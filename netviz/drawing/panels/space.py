@@ -77,7 +77,9 @@ class SpacePanel(Panel):
             self._thumbnails.place(np.flatnonzero(drawn) + len(drawn) * wrong[drawn], places[drawn])
         for label, (x, y), shown in zip(self._tokens, places.tolist(), drawn.tolist(), strict=False):
             label.set_visible(shown)
-            label.set_position((x, y + 0.36 * label.get_fontproperties().get_size_in_points()))
+            label.set_position(
+                (x, y + 0.36 * label.get_fontproperties().get_size_in_points() / self._canvas.points)
+            )
         self._note.set_text(self._small_print(moment))
 
     def _title(self) -> str:

@@ -8,8 +8,9 @@ from math import isnan
 from pathlib import Path
 
 from netviz.errors import NetvizError
-from netviz.tasks.columns import LARGEST, read_columns
-from netviz.tasks.sheet import Sheet, folded, read_sheet
+from netviz.tasks.tables.columns import read_columns
+from netviz.tasks.tables.numbers import LARGEST
+from netviz.tasks.tables.sheet import Sheet, folded, read_sheet
 
 Row = tuple[int, dict[str, float]]
 COUNTERS = ("step", "global_step", "iteration", "epoch")
@@ -65,7 +66,7 @@ def _table(path: Path, by_epoch: bool) -> Iterator[Row]:
     columns = read_columns(replace(sheet, columns=tame))
     steps = columns[sheet.target]
     for column, cells in zip(columns, sheet.columns, strict=True):
-        if column.categories or folded(column.name) in ("", "wall time", *COUNTERS):
+        if column.categories or column.first_day or folded(column.name) in ("", "wall time", *COUNTERS):
             continue
         for row, step, value, cell in zip(
             sheet.rows, steps.values.tolist(), column.values.tolist(), cells, strict=True

@@ -1,33 +1,38 @@
 """The report as a PowerPoint deck: the film, early against late, the curves and the verdict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import ceil
+from pathlib import Path
 
 from netviz.analysis.curves import charts
 from netviz.console import tell
+from netviz.drawing.geometry import Rect
 from netviz.drawing.map.panel import MapPanel
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.choice import SIDE_PANELS
+from netviz.drawing.panels.landscape import LandscapePanel
 from netviz.drawing.scene import Panel
-from netviz.drawing.theme import choose_theme
 from netviz.options import Options
 from netviz.reports import pictures
+from netviz.reports.decks.slides import Line, Slides
 from netviz.reports.findings import shown_findings
-from netviz.reports.slides import BODY, SLIDE, Slides
 from netviz.runfile.run import Run
 from netviz.wording.curves import left_out, measure_name, step_and_epoch
 from netviz.wording.findings import finding_caption
 from netviz.wording.milestones import caption, detail, marked_caption
 from netviz.wording.runs import default_title, description
 from netviz.wording.verdict import caveats, summaries, verdict_table
-from netviz.words import first_few, listed, tr
+from netviz.words import comma_list, first_few, listed, tr
 
 
-def deck(runs: Sequence[Run], options: Options, commands: Sequence[str]) -> bytes:
-    made = Deck(runs, options)
-    stills = pictures.early_and_late(runs, options)  # before the film, so that a bad `at` fails at once
-    made.add_film()
+def deck(
+    runs: Sequence[Run], options: Options, commands: Sequence[str], template: Path | None, video: bool
+) -> bytes:
+    made = Deck(runs, options, template)
+    stills = pictures.early_and_late(
+        runs, made.slides.options
+    )  # before the film, so that a bad `at` fails at once
+    made.add_film(video)
     for still in stills:
         made.add_still(still)
     made.add_curves()
@@ -39,11 +44,15 @@ def deck(runs: Sequence[Run], options: Options, commands: Sequence[str]) -> byte
 class Deck:
     """A report's slides, added one by one."""
 
-    def __init__(self, runs: Sequence[Run], options: Options) -> None:
-        self._runs, self._options, self._theme = runs, options, choose_theme(options)
-        self._title = options.title or default_title(runs)
+    def __init__(self, runs: Sequence[Run], options: Options, template: Path | None) -> None:
+        self._runs, self._title = runs, options.title or default_title(runs)
+        self.slides = slides = Slides(self._title, options, template)
+        self._options, self._theme = slides.options, slides.theme
         self._found = found = summaries(runs)
-        self._networks = [summary.named(", ".join(description(summary.run)) + ".") for summary in found]
+        self._networks = [
+            summary.named(tr("{sentence}.", sentence=comma_list(description(summary.run))))
+            for summary in found
+        ]
         self._headlines = [summary.named(summary.headline) for summary in found]
         self._events = [
             s.named(
@@ -52,10 +61,11 @@ class Deck:
             for s in found
             for e in s.milestones
         ]
-        self.slides = Slides(self._title, self._theme)
 
     def _key(self, main: Panel) -> list[str]:
         """How to read the large panel, where it does not say so itself."""
+        if isinstance(main, LandscapePanel):
+            return [tr("Each place is one choice of the parameters, and its shade is the loss there.")]
         if isinstance(main, MapPanel):
             return [
                 tr("A cell is a layer, a column is a repeated block, and the data runs from left to right.")
@@ -67,12 +77,14 @@ class Deck:
         }[self._options.edges]
         return [key] if isinstance(main, NetworkPanel) else []
 
-    def add_film(self) -> None:
-        film = pictures.film(self._runs, replace(self._options, title=""), ".gif")
+    def add_film(self, video: bool) -> None:
+        film = pictures.film(self._runs, self._options, ".mp4" if video else ".gif")
         notes = [
             *self._networks,
             *self._key(film.scene.panels[0]),
-            tr("The film loops during the slide show."),
+            tr("Click the film to play or pause it.")
+            if video
+            else tr("The film loops during the slide show."),
         ]
         if self._options.pace == "adaptive":
             notes.append(tr("It slows down where most changes, so watch the step counter."))
@@ -83,12 +95,19 @@ class Deck:
             first=film.steps[0],
             last=film.steps[-1],
         )
-        self.slides.picture(film.data, " ".join([alt, *self._headlines]))
+        alt = " ".join([alt, *self._headlines])
+        if video:
+            self.slides.video(film.data, pictures.still(film.scene, film.scene.end), alt)
+        else:
+            self.slides.picture(film.data, alt)
 
     def add_still(self, still: pictures.Still) -> None:
         advice = tr("Positions never move, so compare place by place.")
-        self.slides.add(tr("Early against late"), [f"{still.caption}.", *self._key(still.main), advice])
-        self.slides.picture(still.png, " ".join([f"{still.caption}.", *self._networks]))
+        self.slides.add(
+            tr("Early against late"),
+            [tr("{sentence}.", sentence=still.caption), *self._key(still.main), advice],
+        )
+        self.slides.picture(still.png, " ".join([tr("{sentence}.", sentence=still.caption), *self._networks]))
 
     def add_curves(self) -> None:
         runs, options = self._runs, self._options
@@ -101,25 +120,33 @@ class Deck:
             [tr("The figures are the last values recorded."), *self._events],
         )
         marks = self._found[0].milestones if options.captions and len(runs) == 1 else []
-        lines = [(marked_caption(mark), 14, self._theme.text) for mark in marks]
+        body, lines = self.slides.body, [(marked_caption(mark), 14, self._theme.text) for mark in marks]
+
+        def height(rows: int) -> float:
+            halves = lines[:rows], lines[rows : 2 * rows]
+            return 12 + max(self.slides.height(half, body.width / 2 - 8) for half in halves)
+
         rows = ceil(len(lines) / 2)
-        foot = BODY.inset(top=max(BODY.height / 2, BODY.height - 40 * rows))
-        picture = pictures.curves(runs, shown, marks, options, foot.height / SLIDE.height)
-        self.slides.picture(
-            picture, " ".join([tr("Curves of {names} by step.", names=names), *self._headlines])
-        )
-        left, right = foot.inset(top=12).columns([1, 1], 16)
+        while rows and height(rows) > (0.3 if options.text == "large" else 0.45) * body.height:
+            rows -= 1  # the notes have them all
+        above, foot = body.inset(bottom=height(rows)), body.inset(top=body.height - height(rows) + 8)
+        picture = pictures.curves(runs, shown, marks[: 2 * rows], self._options_for(above))
+        alt = " ".join([tr("Curves of {names} by step.", names=names), *self._headlines])
+        self.slides.picture(picture, alt, above)
+        left, right = foot.columns([1, 1], 16)
         self.slides.text(left, lines[:rows])
-        self.slides.text(right, lines[rows:])
+        self.slides.text(right, lines[rows : 2 * rows])
 
     def add_findings(self) -> None:
-        theme, (words, picture) = self._theme, BODY.inset(top=20).columns([5, 6], 30)
-        for shown in shown_findings(self._found, self._options):
+        theme, body = self._theme, self.slides.body.inset(top=14)
+        words, picture = body.columns([5, 6], 30) if body.width > body.height else body.rows([2, 3], 20)
+        picture = picture.inset(bottom=max(0, picture.height - 0.85 * picture.width))
+        for shown in shown_findings(self._found, self._options_for(picture)):
             found, title = shown.finding, self._found[shown.run].named(shown.title)
             advice = tr("Try: {advice}", advice=found.advice)
             self.slides.add(title, [found.evidence, advice])
-            where = " · ".join([step_and_epoch(self._runs, found.step), first_few(found.layers, 6)]).strip(
-                " ·"
+            where = " · ".join(
+                filter(None, [step_and_epoch(self._runs, found.step), first_few(found.layers, 6)])
             )
             self.slides.text(
                 words,
@@ -128,23 +155,26 @@ class Deck:
             self.slides.picture(shown.png, found.evidence, picture)
 
     def add_verdict(self, commands: Sequence[str]) -> None:
-        slides, theme, count = self.slides, self._theme, len(self._runs)
+        slides, theme, body = self.slides, self._theme, self.slides.body
         notes, table = caveats(self._found), verdict_table(self._found)
-        again = [tr("To make this again:"), *commands]
-        slides.add(tr("Verdict"), [*self._headlines, *notes, *again])
-        size, colours, top = (24, (theme.text,), 84) if count == 1 else (16, theme.series, 14 + 34 * count)
+        slides.add(tr("Verdict"), [*self._headlines, *notes, tr("To make this again:"), *commands])
+        size, colours = (24, (theme.text,)) if len(self._runs) == 1 else (16, theme.series)
         lines = [(text, size, colours[number]) for number, text in enumerate(self._headlines)]
         causes = [s.named(finding_caption(s.run, f.symptom)) for s in self._found for f in s.faults[:1]]
         if causes:
             lines.insert(0, (tr("Likely cause: {causes}", causes="; ".join(causes)), size, theme.text))
-            top += 56
-        slides.text(BODY.inset(bottom=BODY.height - top), lines)
-        foot = BODY.inset(top=BODY.height - 10 - 30 * len(notes))
-        if table.rows:
-            spare = max(foot.height + 8, BODY.height - top - 100 * (len(table.rows) + 1))
+        remarks: list[Line] = [(note, 15, theme.muted) for note in notes]
+        top, rows = slides.height(lines, body.width) + 14, len(table.rows) + 1
+        while remarks and top + slides.height(remarks, body.width) + 38 * rows > body.height:
+            remarks.pop()  # the notes have them all
+        foot = slides.height(remarks, body.width) + 10
+        slides.text(body.inset(bottom=body.height - top), lines)
+        if table.rows and body.height - top - foot > 28 * rows:
+            alt = tr("The final figures: {names}", names=comma_list(table.rows))
             slides.table(
-                BODY.inset(top=top, bottom=spare),
-                table,
-                tr("The final figures: {names}", names=", ".join(table.rows)),
+                body.inset(top=top, bottom=max(foot + 8, body.height - top - 100 * rows)), table, alt
             )
-        slides.text(foot, [(note, 15, theme.muted) for note in notes])
+        slides.text(body.inset(top=body.height - foot), remarks)
+
+    def _options_for(self, rect: Rect) -> Options:
+        return self._options.for_part(rect.width, rect.height, detail=1.5)

@@ -1,6 +1,6 @@
 """A user's table as a task: predict one column from the others."""
 
-import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,65 +8,81 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.tasks.columns import Column, read_columns
 from netviz.tasks.recipe import GENERAL
-from netviz.tasks.sheet import read_sheet
+from netviz.tasks.tables.columns import Column, read_columns
+from netviz.tasks.tables.selection import (
+    MOST_CATEGORIES,
+    examples_only,
+    inputs_only,
+    rows_left_out,
+    without_columns,
+)
+from netviz.tasks.tables.sheet import read_sheet
 from netviz.tasks.task import Task
-from netviz.words import first_few
+from netviz.words import first_few, translatable
 
-MOST_CATEGORIES = 60
 MOST_NUMBERED_CLASSES = 10
 LARGEST_FULL_BATCH = 2000
 BATCH = 256
-IDENTIFIER = re.compile(r"(?i:(.*[ _])?id|index|row|nr|no\.?|#)|.*[a-z]I[dD]")
 
 
-def table_task(path: Path, target_name: str) -> Task:
-    """With the values as the table has them; `standardised` scales them once the rows are split."""
-    sheet = read_sheet(path, target_name)
+def table_task(path: Path, target_name: str, ignore: Sequence[str] = (), encoding: str | None = None) -> Task:
+    """With the values as the table has them, and NaN in its gaps, until `standardised` has the split."""
+    sheet = without_columns(read_sheet(path, target_name, encoding), ignore)
+    notes = [sheet.note] if sheet.note else []
+    sheet = examples_only(sheet, notes)
     columns = read_columns(sheet)
     target = columns.pop(sheet.target)
-    notes = [
-        f"Left out the column {repr(column.name) if column.name else 'without a name'}: {flaw}."
-        for column in columns
-        if (flaw := _flaw(column)) and (column.name or _distinct(column).size)
-    ]
-    columns = [column for column in columns if not _flaw(column)]
+    columns = inputs_only(columns, target, notes)
     if not columns:
         raise NetvizError(" ".join([f"{path} has no column to predict {target.name!r} from.", *notes]))
 
-    complete = ~np.isnan([column.values for column in (target, *columns)]).any(axis=0)
-    rows = np.array(sheet.rows)
-    if not complete.all():
-        notes.append(_left_out(rows[~complete], len(rows)))
-    target, *columns = (replace(column, values=column.values[complete]) for column in (target, *columns))
-    if texts := [repr(column.name) for column in columns if column.categories]:
-        notes.append(f"Read as categories, not numbers: {', '.join(texts)}.")
+    known, rows = ~np.isnan(target.values), np.array(sheet.rows)
+    if not known.all():
+        notes.append(rows_left_out(rows[~known], f"without a value for {target.name!r}{_words(target)}"))
+    target, *columns = (replace(column, values=column.values[known]) for column in (target, *columns))
+    notes += _how_read(columns, target)
+
     classes = _classes(path, target)
     goal = f"one of {len(classes)} classes" if classes else "a number"
-    notes.append(f"Predicting {target.name!r}, {goal}, from {complete.sum():,} rows.")
-
+    notes.append(f"Predicting {target.name!r}, {goal}, from {known.sum():,} rows.")
     encoded = [pair for column in columns for pair in _encoded(column)]
     return Task(
         f"Learning to predict {target.name}",
         np.column_stack([values for _, values in encoded]),
-        np.searchsorted(_distinct(target), target.values) if classes else target.values[:, None],
+        np.searchsorted(target.distinct, target.values) if classes else target.values[:, None],
         "classes" if classes else "values",
         input_names=tuple(name for name, _ in encoded),
         output_names=classes or (target.name,),
-        noun="rows",
+        noun=translatable("rows"),
         hidden=(max(8, len(classes)),),
         loss="cross_entropy" if classes else "mse",
         recipe=replace(GENERAL, cycles=1, weight_decay=1e-3),
-        batch_size=BATCH if complete.sum() > LARGEST_FULL_BATCH else None,
+        batch_size=BATCH if known.sum() > LARGEST_FULL_BATCH else None,
         goal=None,
-        labels={"example_names": [f"row {row}" for row in rows[complete]]},
+        labels={"example_names": [f"row {row}" for row in rows[known]]},
         notes=tuple(notes),
     )
 
 
+def _how_read(columns: list[Column], target: Column) -> Iterator[str]:
+    if texts := [repr(column.name) for column in columns if column.categories]:
+        yield f"Read as categories, not numbers: {', '.join(texts)}."
+    for column in (*columns, target):
+        if column.first_day:
+            yield f"Read {column.name!r} as days since {column.first_day}."
+    gaps = [(column, int(np.isnan(column.values).sum())) for column in columns]
+    if filled := [f"{count:,} in {column.name!r}{_words(column)}" for column, count in gaps if count]:
+        yield f"Filled gaps with the training rows' mean: {', '.join(filled)}."
+
+
+def _words(column: Column) -> str:
+    words = [repr(word[:40]) for word in column.missing_words]
+    return f" (read as missing: {first_few(words, 5)})" if words else ""
+
+
 def standardised(task: Task, training: Array) -> Task:
-    """Centred and scaled by the training rows alone, so that nothing held out leaks into training."""
+    """Filled, centred and scaled by the training rows alone, so that nothing held out leaks in."""
     inputs, input_scaling = _scaled(task.inputs, training)
     targets, target_scaling = (
         _scaled(task.targets, training) if task.kind == "values" else (task.targets, None)
@@ -77,40 +93,20 @@ def standardised(task: Task, training: Array) -> Task:
 
 def _scaled(values: Array, training: Array) -> tuple[Array, list[tuple[float, float]]]:
     seen = values[training]
-    centre, spread = seen.mean(axis=0), np.where(np.ptp(seen, axis=0) > 0, seen.std(axis=0), 1.0)
+    centre = np.nansum(seen, axis=0) / (~np.isnan(seen)).sum(axis=0).clip(1)
+    values = np.where(np.isnan(values), centre, values)
+    seen = values[training]
+    spread = np.where(np.ptp(seen, axis=0) > 1e-12 * np.abs(centre), seen.std(axis=0), 1.0)
     return (values - centre) / spread, list(zip(centre.tolist(), spread.tolist(), strict=True))
-
-
-def _distinct(column: Column) -> Array:
-    return np.unique(column.values[~np.isnan(column.values)])
-
-
-def _flaw(column: Column) -> str | None:
-    """Why a column is no use as an input."""
-    rows, distinct = len(column.values), len(_distinct(column))
-    if np.isnan(column.values).mean() > 0.5:
-        return "most of its cells are empty"
-    if distinct == 1:
-        return "it has only one value"
-    if not column.name or (IDENTIFIER.fullmatch(column.name) and distinct > rows / 2):
-        return "it seems to number the rows"
-    if column.categories and distinct > min(MOST_CATEGORIES, max(2, 0.8 * rows)):
-        return f"it has {distinct:,} different texts, such as {column.categories[0][:40]!r}"
-    return None
-
-
-def _left_out(rows: Array, total: int) -> str:
-    listed = first_few(rows.tolist(), 5)
-    return f"Left out {len(rows):,} of {total:,} rows for empty cells (row{'s' * (len(rows) > 1)} {listed})."
 
 
 def _classes(path: Path, target: Column) -> tuple[str, ...]:
     """The names of the classes, or none if the column is a quantity."""
-    values = _distinct(target)
+    values = target.distinct
     if len(values) < 2:
         raise NetvizError(
             f"{path}: column {target.name!r} has {'only one value' if len(values) else 'no values'} "
-            "in the rows without empty cells, so there is nothing to learn."
+            "in its rows, so there is nothing to learn."
         )
     if target.categories:
         if len(values) > MOST_CATEGORIES:
@@ -128,8 +124,8 @@ def _encoded(column: Column) -> list[tuple[str, Array]]:
     """A number is one input, as is a choice between two texts. Otherwise each text gets an input."""
     if column.categories is None:
         return [(column.name, column.values)]
-    values = _distinct(column)
+    values, gaps = column.distinct, np.isnan(column.values)
     return [
-        (f"{column.name}={column.categories[int(value)]}", 1.0 * (column.values == value))
+        (f"{column.name}={column.categories[int(value)]}", np.where(gaps, np.nan, column.values == value))
         for value in (values[1:] if len(values) == 2 else values)
     ]

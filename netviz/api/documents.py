@@ -1,0 +1,54 @@
+"""Writing pages and decks, which `report` and `explain` share."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from netviz.errors import NetvizError
+from netviz.files import naming_errors, numbered
+from netviz.film.outputs import PathLike, Target, WrittenFile
+from netviz.words import keyword
+
+PAGE, DECK = ".html", ".pptx"
+
+
+@dataclass(frozen=True)
+class Replacement(WrittenFile):
+    """A written file that took the place of an earlier one."""
+
+    old: Path | None = None
+    """Where the file of the same name went."""
+
+    def __str__(self) -> str:
+        return super().__str__() + (f"; the earlier deck is now {self.old}" if self.old else "")
+
+
+def template_for(wanted: Sequence[Target], template: PathLike | None, video: bool) -> Path | None:
+    """Check the options of a deck."""
+    decks = [target.path for target in wanted if target.suffix == DECK]
+    if (template or video) and not decks:
+        raise NetvizError(
+            f"{keyword('template' if template else 'video')} is for a deck. Name an output that ends in "
+            f"{DECK}."
+        )
+    path = Path(template).expanduser() if template else None
+    if path and path.exists() and any(deck.exists() and deck.samefile(path) for deck in decks):
+        raise NetvizError(f"{path} is the template, which is never changed. Write the deck to another name.")
+    return path
+
+
+def put_document(target: Target, draft: Path, contents: bytes) -> WrittenFile:
+    with naming_errors(target.path):
+        length = draft.write_bytes(contents)
+        return Replacement(
+            target.path, length, old=_move_aside(target.path) if target.suffix == DECK else None
+        )
+
+
+def _move_aside(path: Path) -> Path | None:
+    """A deck may hold someone's edits."""
+    if not path.exists():
+        return None
+    real = path.resolve() if path.is_symlink() else path
+    return real.rename(next(name for name in numbered(real) if not os.path.lexists(name)))

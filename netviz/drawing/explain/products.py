@@ -1,0 +1,111 @@
+"""The page that shows a neuron, a layer and a batch as one and the same product."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from netviz.arrays import Array, largest, spread
+from netviz.drawing.canvas import HEADING, NORMAL, SMALL
+from netviz.drawing.explain.page import Page, Units, among
+from netviz.drawing.explain.storyboard import Shot, Storyboard
+from netviz.drawing.geometry import Rect
+from netviz.wording.numbers import cells
+from netviz.words import tr
+
+SIGN, WORDS, CELL = 34, 300, 56
+"""The widths of a sign between matrices, of the words beside them, and of the narrowest cell."""
+
+
+def products(board: Storyboard, rect: Rect) -> Shot:
+    """With the first layer's own numbers. What all three have in common is framed."""
+    page = replace(board, rect=rect).page(tr("A neuron, a layer, a batch: the same product"))
+    W, (X, count) = board.story.chain.layers[0].W, _batch(board)
+    n = len(W)
+    body = rect.inset(top=page.y - rect.top + 10 * page.ease)
+    beside = body.width >= WORDS + 2 * SIGN + 9 * CELL
+    width, height = body.width - 2 * SIGN - WORDS * beside, body.height / 3 - (14 if beside else 32)
+    most = int(np.clip(min(width / CELL / 3, height / 19), 2, 4))
+    inputs, neurons = _few(np.abs(X[0]) * np.abs(W).sum(axis=1), most), _few(np.abs(X[0] @ W), most)
+    rows, one = Units(np.arange(min(len(X), most - (count > most))), count), Units(np.zeros(1, int), 1)
+    page.cell = min(80, width / (inputs.slots + 2 * neurons.slots))
+    page.pitch = min(36, height / max(inputs.slots, rows.slots))
+    page.size = float(np.clip(min(page.cell / 4.2, page.pitch / 1.5), SMALL, 20))
+
+    is_made_up = len(board.story.chain.inputs) == 1
+    bands = (
+        (tr("A neuron: a dot product"), tr("one row × one column"), one, Units(neurons.shown[:1], 1)),
+        (tr("A layer: a matrix product"), tr("a column for each neuron"), one, neurons),
+        (
+            tr("A batch: more rows"),
+            tr("two made-up rows are added") if is_made_up else tr("a row for each example"),
+            rows,
+            neurons,
+        ),
+    )
+    for place, (band, (title, meaning, down, across)) in enumerate(
+        zip(body.rows([1] * 3), bands, strict=True)
+    ):
+        shapes = (
+            f"({down.total:,} × {n:,}) · ({n:,} × {across.total:,}) = ({down.total:,} × {across.total:,})"
+        )
+        page.script.append(f"{title}, {meaning}: {shapes}")
+        if beside:
+            page.text(band.left, band.y - 24, title, 20, page.theme.text, bold=True, width=WORDS - 10)
+            for y, text in ((band.y + 2, meaning), (band.y + 24, shapes)):
+                page.text(band.left, y, text, NORMAL, width=WORDS - 10)
+        else:
+            _words_above(page, band, title, f"{meaning}: {shapes}", meaning)
+        area = band.inset(left=WORDS) if beside else band.inset(top=22)
+        _product(page, area, X, W, (down, inputs, across), neurons.slots)
+        page.y = band.bottom
+        page.reveal(0.3 * place)
+    page.script.append(
+        tr("Each neuron then adds its bias. A GPU computes all the cells of such a product at once.")
+    )
+    return Shot(page, None)
+
+
+def _batch(board: Storyboard) -> tuple[Array, int]:
+    """The example over a few others, and how many there are in all."""
+    x, inputs = board.story.example.x, board.story.chain.inputs
+    if len(inputs) == 1:
+        return np.vstack([x, 2 * x, 3 * x]), 3
+    others = inputs[(inputs != x).any(axis=1)]
+    picked = others[spread(len(others), 5)]
+    return np.vstack([x, picked[1:] if len(picked) > 3 else picked]), len(others) + 1
+
+
+def _few(sizes: Array, most: int) -> Units:
+    return Units(largest(sizes, len(sizes) if len(sizes) <= most else most - 1), len(sizes))
+
+
+def _words_above(page: Page, band: Rect, title: str, *remarks: str) -> None:
+    canvas = page.canvas
+    page.text(band.left, band.top + 11, title, HEADING, page.theme.text, bold=True, width=band.width)
+    x = band.left + canvas.measure(title, HEADING, bold=True) + 16
+    page.text(x, band.top + 11, canvas.fit([*remarks, ""], band.right - x), SMALL)
+
+
+def _product(
+    page: Page, area: Rect, X: Array, W: Array, units: tuple[Units, Units, Units], room: int
+) -> None:
+    """Each matrix stands in the same place in all three rows, with `room` for the most columns."""
+    (rows, inputs, neurons), theme = units, page.theme
+    width = (inputs.slots + 2 * room) * page.cell + 2 * SIGN
+    left = area.left + min(40, (area.width - width) / 2)
+    matrices = (
+        (X, rows, inputs, theme.accuracy, (inputs.slots, 1), "·"),
+        (W, inputs, neurons, theme.text, (1, inputs.slots), "="),
+        (X @ W, rows, neurons, theme.loss, (1, 1), ""),
+    )
+    for values, down, across, colour, framed, sign in matrices:
+        # Formatted together, so that a number looks the same in each row.
+        texts = among(np.reshape(cells(values), values.shape), down, across).tolist()
+        texts += [["⋮"] * len(across.shown)] * down.partial
+        top = area.y - down.slots * page.pitch / 2
+        frame = Rect(left, top, left + framed[0] * page.cell, top + framed[1] * page.pitch)
+        page.canvas.box(frame.inset(2, 0, 2, 0), theme.tint(colour, 0.16))
+        whole = Rect(left, top, left + across.slots * page.cell, top + down.slots * page.pitch)
+        page.bracketed(whole, [[*line, "⋯"] if across.partial else line for line in texts], colour)
+        left += (inputs.slots if values is X else room) * page.cell + SIGN
+        page.text(left - SIGN / 2, area.y, sign, 26, theme.text, "center", bold=True)

@@ -1,0 +1,1 @@
+"""Reading a table as an office keeps it, and making a task of it."""

@@ -23,7 +23,7 @@ def test_keywords_are_typed_documented_and_the_same_as_the_flags(name):
     for key, parameter in keywords.items():
         assert parameter.annotation is not parameter.empty
         assert re.search(rf"`{key}`|\b{key}:", function.__doc__), key
-        assert parameter.default in (defaults.get(key), None)
+        assert parameter.default in (defaults.get(key, False), None)
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,9 @@ def test_one_module_uses_what_is_private_to_torch():
     private = [
         (f, n.attr) for f, n in nodes(ast.Attribute) if re.match("_[^_]", n.attr) and n.attr not in own
     ]
-    assert {file.name for file, _ in private} == {"torch_private.py"}
+    # python-pptx and openpyxl have no public way to these.
+    office = {"_content_type", "_worksheet_path"}
+    assert {file.name for file, name in private if name not in office} == {"torch_private.py"}
 
 
 def test_only_the_writer_writes_runs():

@@ -12,7 +12,7 @@ from netviz.errors import NetvizError
 from netviz.maths.network import Dense, forward
 from netviz.runfile.run import Run, SampleSize
 
-ASTRAY = 5
+ASTRAY = 2
 """A loss this many times the first has left the picture."""
 WORK, COARSEST, FINEST = 1.5e9, 25, 91
 """The multiplications that a surface may cost, and the points along its side."""

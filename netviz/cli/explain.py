@@ -38,7 +38,7 @@ def explain(run: str, output: tuple[str, ...], **options: Any) -> None:
     """Follow one example forward, back and through an update.
 
     \b
-    Examples:
+    Examples, for the adder:
       netviz explain run.npz --example 3+5
       netviz explain run.npz --example 7+1 --at 200 --act backward -o chain-rule.pdf
       netviz explain run.npz --input 1,1,0,0,1,0,1,0 --expected 8

@@ -46,6 +46,7 @@ def _choice(names: tuple[str, ...]) -> click.Choice[str]:
 @click.option(
     "--ignore", multiple=True, metavar="COLUMNS", help="The table's columns to leave out, such as a,b."
 )
+@click.option("--keep", multiple=True, metavar="COLUMNS", help="Inputs that only look like row numbers.")
 @click.option("--encoding", metavar="NAME", help="Of a CSV table, such as gbk.  [default: detected]")
 @click.option("-o", "--output", type=Path, metavar="FILE", default="run.npz", help="The run file to write.")
 @click.option("--overwrite", is_flag=True, help="Replace an existing run instead of moving it aside.")
@@ -84,7 +85,7 @@ def record(output: Path, overwrite: bool, **settings: Any) -> None:
     Examples:
       netviz record --task adder
       netviz record --task xor --optimizer sgd --lr 5 --steps 2000 -o xor.npz
-      netviz record --task line --lr 0.26 -o zigzag.npz
+      netviz record --task digits -o digits.npz
       netviz record --data flowers.csv --target species --holdout 0.2
     """
     options = RecordOptions(**settings)

@@ -34,7 +34,7 @@ CHINESE = (
 )
 INSTALL = {
     "linux": "sudo apt install fonts-noto-cjk",
-    "darwin": "brew install --cask font-noto-sans-cjk-sc",
+    "darwin": "brew install font-noto-sans-cjk-sc",
     "win32": "dism /online /add-capability /capabilityname:Language.Fonts.Hans~~~und-HANS~0.0.1.0",
 }
 _HAN = re.compile("[\u3000-\u303f\u3400-\u9fff\uff00-\uff5e]")

@@ -38,6 +38,8 @@ def lay_out(canvas: Canvas, panels: Sequence[Panel], *, beneath: bool = False) -
         top += 24
     header, body = page.inset(bottom=page.height - top), page.inset(top=top)
     landscape, side = page.width > 1.2 * page.height, min(SIDE, 0.38 * body.width)
+    if canvas.compact:
+        side = max(min(side, body.width - gap - panels[0].least[0]), 0.3 * body.width)
     wide = [panel for panel in panels[1:] if panel.least[0] > (side if landscape and not beneath else COLUMN)]
     small = [panel for panel in panels[1:] if panel not in wide]
     beside = landscape and bool(wide or not beneath)

@@ -114,18 +114,17 @@ def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
 
 def _save_still(scene: Scene, times: Sequence[float], path: Path, target: Target) -> None:
     """Only a PDF has more than one time."""
+    scene.show(times[0])
     with naming_errors(target.path):
-        if target.suffix == ".pdf":
+        if target.suffix == ".png":
+            path.write_bytes(scene.canvas.png())
+        elif target.suffix == ".svg":
+            scene.canvas.figure.savefig(path, format="svg")
+        else:
             with scene.canvas.pdf(path) as add_page:
                 for t in times:
                     scene.show(t)
                     add_page()
-            return
-        scene.show(times[0])
-        if target.suffix == ".png":
-            path.write_bytes(scene.canvas.png())
-        else:
-            scene.canvas.figure.savefig(path, format="svg")
 
 
 def _encoder(scene: Scene, target: Target, files: list[Path], reduction: Reduction) -> Encoder:

@@ -8,7 +8,7 @@ import numpy as np
 
 from netviz.maths.binary import bits_of
 from netviz.tasks.options import BITS, RecordOptions
-from netviz.tasks.recipe import Recipe
+from netviz.tasks.recipe import GENERAL, Recipe
 from netviz.tasks.shapes import POINTS, SHAPES, Sampler
 from netviz.tasks.task import Task, numbered
 from netviz.words import translatable
@@ -149,7 +149,9 @@ def digits() -> Task:
 
 def built_in_task(options: RecordOptions) -> Task:
     if options.name in SHAPES:
-        return SHAPES[options.name](Sampler(options.samples or POINTS, options.noise))
+        task = SHAPES[options.name](Sampler(options.samples or POINTS, options.noise))
+        # The line's start and rate suit two parameters only.
+        return replace(task, start=None, recipe=GENERAL) if options.hidden and not task.hidden else task
     tasks: dict[str, Callable[[], Task]] = {
         "adder": lambda: adder(options.bits or BITS),
         "and": lambda: gate(translatable("Learning AND"), "a ∧ b", np.bitwise_and),

@@ -33,6 +33,7 @@ class RecordOptions:
     data: Path | None = None
     target: str | None = None
     ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     encoding: str | None = None
     bits: int | None = None
     samples: int | None = None
@@ -61,7 +62,7 @@ class RecordOptions:
             raise NetvizError(
                 f"{keyword('bits')} is for the adder. Leave it out, or use {keyword('task', 'adder')}."
             )
-        for name in ("ignore", "encoding"):
+        for name in ("ignore", "keep", "encoding"):
             if getattr(self, name) and not self.data:
                 raise NetvizError(f"{keyword(name)} is for a table. Leave it out, or give {keyword('data')}.")
         for name in ("samples", "noise"):

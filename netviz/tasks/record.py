@@ -26,7 +26,7 @@ def prepare(options: RecordOptions) -> Training:
     """Everything that can be wrong with the options fails here, before any file is touched."""
     device = find_device(options.device)
     if options.data and options.target is not None:
-        task = table_task(options.data, options.target, options.ignore, options.encoding)
+        task = table_task(options.data, options.target, options.ignore, options.keep, options.encoding)
     else:
         task = built_in_task(options)
     share = task.holdout if options.holdout is None else options.holdout
@@ -113,6 +113,7 @@ def _config(training: Training, options: RecordOptions, command: str | None) -> 
         "task": options.name,
         "data": options.data and str(options.data),
         "ignore": list(options.ignore) or None,
+        "keep": list(options.keep) or None,
         "holdout": task.holdout if options.holdout is None else options.holdout,
         "hidden": list(task.hidden),
         "activation": task.activation,

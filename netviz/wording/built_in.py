@@ -11,6 +11,7 @@ SETTINGS = (
     translatable("data"),
     translatable("target"),
     translatable("ignore"),
+    translatable("keep"),
     translatable("encoding"),
     translatable("bits"),
     translatable("samples"),

@@ -63,16 +63,17 @@ def test_held_out_rows_are_reported_and_recorded_apart():
 
 def test_a_failed_run_says_so_and_is_kept():
     output = record("--task xor --hidden 0 --steps 200").output
-    assert "Not solved" in output and "--seed" in output and "--hidden" in output
+    assert "Not solved: no straight line" in output and "--hidden 2" in output
     assert len(netviz.load("run.npz").layers) == 1
+    assert "another --seed or a wider --hidden" in record("--task spiral --steps 5 -o short.npz").output
     assert "diverged" in record("--task chain --lr 10 -o diverged.npz").output
 
 
 def test_a_table_is_learnt_and_its_errors_are_in_its_own_units():
     rows = "".join(f"{x};{'ab'[x % 2]};{1000 * x + 5000 * (x % 2)}\n" for x in range(30))
     Path("my table.csv").write_text("x;kind;y\n" + rows)
-    assert "30 of 30 training rows right" in record("--data 'my table.csv' --target kind").output
-    output = record("--data 'my table.csv' --target Y --steps 300 --overwrite").output
+    assert "30 of 30 training rows right" in record("--data 'my table.csv' --target kind --keep x").output
+    output = record("--data 'my table.csv' --target Y --keep x --steps 300 --overwrite").output
     run = netviz.load("run.npz")
     [(_, spread)] = run.probe.info.target_scaling
     error = float(output.split("RMS error of ")[1].split()[0].replace(",", ""))

@@ -2,8 +2,10 @@ import csv
 import io
 import re
 import unicodedata
+from datetime import date, datetime, timedelta
 
 import numpy as np
+import openpyxl
 import pytest
 
 from netviz import NetvizError
@@ -27,6 +29,11 @@ def written(rows, **dialect):
 def changed(column, change, **dialect):
     rows = [[*row[:column], change(row[column]), *row[column + 1 :]] for row in ROWS]
     return written([HEADER, *rows], **dialect)
+
+
+def summed(rows, label, divisor=1):
+    length, price = (sum(float(row[column]) for row in rows) / divisor for column in (0, 2))
+    return [f"{length:.2f}", label, f"{price:.0f}", label]
 
 
 def european(text):
@@ -54,6 +61,23 @@ SAVED = {
     "another letter case": CLEAN.replace("species", "SPECIES").replace("rosé", "ROSÉ", 2),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "row numbers": written([["", "Id", *HEADER], *([n, n + 1, *row] for n, row in enumerate(ROWS))]),
+    "row numbers in any language": written(
+        [["序号", *HEADER], *([n + 1, *row] for n, row in enumerate(ROWS))]
+    ),
+    "shuffled pupil numbers": written(
+        [["Nº", *HEADER], *([2024001 + 7 * n % 25, *row] for n, row in enumerate(ROWS))]
+    ),
+    "a total": written([HEADER, *ROWS, ["Σ", "", sum(int(row[2]) for row in ROWS), ""]]),
+    "a total on top, with every cell filled": written([HEADER, summed(ROWS, "all"), *ROWS]),
+    "a total and a mean": written([HEADER, *ROWS, summed(ROWS, "Summe"), summed(ROWS, "Mittel", 24)]),
+    "subtotals": written(
+        [
+            HEADER,
+            *(row for n in (0, 8, 16) for row in (*ROWS[n : n + 8], summed(ROWS[n : n + 8], "小计"))),
+            summed(ROWS, "合计"),
+        ]
+    ),
+    "a footnote": CLEAN + "Source: survey of 2024\n",
     "a column of remarks": written([[*HEADER, "note"], *([*row, f"pot {n}"] for n, row in enumerate(ROWS))]),
 }
 
@@ -89,12 +113,6 @@ def test_the_column_decides_between_classes_and_values(table):
     assert task.kind == "classes" and task.output_names == ("4", "6", "9")
 
 
-def test_rows_with_empty_cells_are_counted_aloud(table):
-    task = table_task(table(CLEAN.replace(",820,", ",,").replace(",990,", ",n/a,")), "species")
-    assert len(task.inputs) == 22
-    assert "Left out 2 of 24 rows for empty cells (rows 3, 4)." in task.notes
-
-
 def test_scaling_comes_from_the_training_rows_alone(table):
     training = prepare(RecordOptions(data=table(CLEAN), target="price", holdout=0.25))
     prices = np.array([float(row[2]) for row in ROWS])[training.rows]
@@ -126,6 +144,146 @@ def test_a_bad_table_names_the_cause_and_place(table, text, message):
         table_task(table(text), "species")
 
 
-def test_another_encoding_names_the_line_and_the_remedy(table):
-    with pytest.raises(NetvizError, match=r"line 1, character 9 .* \"CSV UTF-8\""):
-        table_task(table(CLEAN, "cp1252"), "species")
+@pytest.mark.parametrize("word", ["", "n/a", "无", "unbekannt", "нет данных", "—", "#DIV/0!"])
+def test_gaps_are_named_and_filled_from_the_training_rows(table, word):
+    path = table(changed(2, lambda cell: word if int(cell) % 3 == 0 else cell))
+    training = prepare(RecordOptions(data=path, target="species", holdout=0.25))
+    prices = np.array([float(row[2]) for row in ROWS])
+    gaps = prices % 3 == 0
+    assert any("8 in 'price'" in note for note in training.task.notes)
+    assert training.task.labels["input_scaling"][-1][0] == pytest.approx(
+        prices[~gaps & ~training.held_out].mean()
+    )
+    assert len(training.task.inputs) == 24 and not training.task.inputs[gaps, -1].any()
+
+
+def test_what_is_left_out_is_named(table):
+    text = (
+        SAVED["row numbers in any language"].replace(",rosé\n", ",\n", 1) + f"合计,,,{summed(ROWS, '')[2]},\n"
+    )
+    assert table_task(table(text), "species").notes[:3] == (
+        "Left out 1 row of totals or means: row 26.",
+        "Left out the column '序号': it numbers the rows (if it is an input, give `keep='序号'`).",
+        "Left out 1 row without a value for 'species': row 3.",
+    )
+
+
+def test_ordinary_rows_and_columns_are_never_taken_for_totals_or_row_numbers(table):
+    for seed in range(150):
+        random = np.random.default_rng(seed)
+        rows, columns = random.integers(12, 80), random.integers(2, 5)
+        values = [
+            random.integers(0, 4, (rows, columns)),
+            random.integers(1, 1000, (rows, columns)),
+            random.lognormal(3, 1, (rows, columns)).round(1),
+        ][seed % 3]
+        task = table_task(table(written([list("abcd")[:columns], *values.tolist()])), "a")
+        assert task.inputs.shape == (rows, columns - 1), (seed, task.notes)
+
+
+def test_years_and_the_only_axis_of_a_series_are_inputs(table):
+    series = written([["day", "sales"], *([n, n * n / 7] for n in range(1, 30))])
+    years = written([["year", "rain", "crop"], *([1990 + n, n % 4, n / 3] for n in range(30))])
+    assert table_task(table(series), "sales").input_names == ("day",)
+    assert table_task(table(years), "crop").input_names == ("year", "rain")
+
+
+DAYS = [date(2024, 2, 20) + timedelta(n) for n in range(24)]
+
+
+def dated(form, days=DAYS):
+    return written(
+        [["when", *HEADER], *([form.format(day), *row] for day, row in zip(days, ROWS, strict=False))]
+    )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}",
+        "{0.year}年{0.month}月{0.day}日",
+        "{:%d.%m.%Y}",
+        "{:%m/%d/%y}",
+        "{:%d/%m/%Y}",
+        "{:%Y%m%d}",
+        "{:%d %b %Y}",
+        "{:%B %d, %Y}",
+        "{}T00:00:00Z",
+        "{} 12:00 AM",
+    ],
+)
+def test_dates_are_days(table, form):
+    task = table_task(table(dated(form)), "species")
+    assert task.input_names[0] == "when" and task.inputs[:, 0].tolist() == list(range(24))
+    assert "Read 'when' as days since 2024-02-20." in task.notes
+
+
+def test_dates_that_read_both_ways_are_refused(table):
+    path = table(dated("{:%d/%m/%Y}", [date(2024, 3, n) for n in range(1, 13)]))
+    with pytest.raises(
+        NetvizError, match="row 2, column 'when': '01/03/2024' could be 2024-03-01 or 2024-01-03"
+    ):
+        table_task(path, "species")
+    assert table_task(path, "species", ignore=["when"]).input_names[0] == "length"
+
+
+def test_columns_are_ignored_by_name(table):
+    assert table_task(table(CLEAN), "species", ignore=["RÉGION,price"]).input_names == ("length",)
+    for name, message in (("colour", "no column 'colour'"), ("species", "which is the target")):
+        with pytest.raises(NetvizError, match=message):
+            table_task(table(CLEAN), "species", ignore=[name])
+
+
+CHINESE = (
+    CLEAN.replace("région", "地区").replace("Île", "海岛").replace("Süd", "南方").replace("rosé", "玫瑰")
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [(CHINESE, "gbk"), (CHINESE, "utf-16"), (CLEAN, "cp1252"), (CLEAN, "utf-8-sig")],
+    ids=range(4),
+)
+def test_other_encodings_give_the_same_task(table, text, encoding):
+    clean, saved = (table_task(table(text, own), "species") for own in ("utf-8", encoding))
+    assert (saved.input_names, saved.output_names) == (clean.input_names, clean.output_names)
+
+
+def test_utf8_is_read_where_its_first_accent_comes_late(table):
+    task = table_task(
+        table("x,species\n" + "1.5,plain\n2.5,other\n" * 20_000 + "3.5,rosé île süd été\n"), "species"
+    )
+    assert task.output_names[-1] == "rosé île süd été"
+
+
+def test_an_encoding_can_be_given_and_a_wrong_one_is_named(table):
+    path = table(CLEAN, "mac-roman")
+    assert "rosé" in table_task(path, "species", encoding="mac-roman").output_names
+    for wrong in ("utf-8", "nonsense"):
+        with pytest.raises(NetvizError, match=f"Cannot read .* as {wrong} .* Give its encoding"):
+            table_task(path, "species", encoding=wrong)
+
+
+def test_a_workbook_gives_the_same_task_as_its_csv(table, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Plants")
+    for row in [["Survey"], [], ["when", *HEADER]]:
+        sheet.append(row)
+    for day, (length, region, price, kind) in zip(DAYS, ROWS, strict=True):
+        sheet.append([datetime(day.year, day.month, day.day), float(length), region, int(price), kind])
+    for first in (4, 12, 20):
+        sheet.merge_cells(f"C{first}:C{first + 7}")
+    book.save(tmp_path / "table.xlsx")
+    clean, saved = table_task(table(dated("{}")), "species"), table_task(tmp_path / "table.xlsx", "species")
+    np.testing.assert_array_equal(saved.inputs, clean.inputs)
+    assert saved.notes == ("Read the worksheet 'Plants'.", *clean.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("a.xlsx", "is no Excel workbook"), ("a.xls", "Save it as .xlsx")]
+)
+def test_other_spreadsheets_are_refused_by_name(tmp_path, name, message):
+    (tmp_path / name).write_text(CLEAN, "utf-8")
+    with pytest.raises(NetvizError, match=message):
+        table_task(tmp_path / name, "species")

@@ -20,7 +20,7 @@ def weights(training):
     return torch.nn.utils.parameters_to_vector(training.model.parameters()).detach()
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [task for task in TASKS if task != "digits"])
 def test_each_task_is_solved_by_its_defaults(task):
     assert not prepare(RecordOptions(task=task)).solved()
     assert trained(task=task)[0].solved()

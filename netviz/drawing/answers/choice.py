@@ -13,7 +13,7 @@ from netviz.drawing.answers.sequences import Forecast, Tokens
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import DARK
 from netviz.errors import NetvizError
-from netviz.runfile.run import ProbeRecord
+from netviz.runfile.run import ProbeRecord, Run
 
 
 def answers_panel(spec: SceneSpec) -> Panel:
@@ -48,6 +48,14 @@ def fit_the_same_points(spec: SceneSpec) -> bool:
             (probe.inputs.read().tobytes(), probe.targets.tobytes(), probe.held_out.tobytes(), scalings)
         )
     return len(set(examples)) == 1
+
+
+def draws_one_line(run: Run) -> bool:
+    """It is a single neuron that parts a plane."""
+    probe = run.probe
+    if run.layer_count > 1 or probe is None or probe.targets is None or probe.info.kind != "bits":
+        return False
+    return _suiting(probe, one_neuron=True) is Boundary
 
 
 def _made_by(probe: ProbeRecord) -> type[AnswersPanel] | None:

@@ -14,7 +14,7 @@ from netviz.wording.numbers import factor, number
 from netviz.words import tr
 
 
-class Link(NamedTuple):
+class Derivative(NamedTuple):
     """One derivative in the chain."""
 
     over: str
@@ -45,7 +45,7 @@ def chain_rule(board: Storyboard, learning: Backpropagation) -> Shot:
     if not 0 < len(links) < (5 if page.roomy and not board.canvas.compact else 3):
         links = _from_the_neuron(board, learning, layer, j)
     meaning = tr("the value that the weight carries")
-    links.append(Link(links[-1].under, f"∂{w}", carried, theme.accuracy, meaning))
+    links.append(Derivative(links[-1].under, f"∂{w}", carried, theme.accuracy, meaning))
 
     _write_links(page, w, links)
     product = [piece for link in links for piece in (" × ", (factor(link.value), link.colour))][1:]
@@ -68,43 +68,49 @@ def chain_rule(board: Storyboard, learning: Backpropagation) -> Shot:
     return Shot(page, NetworkState(layer, fills, fills, board.weights, traced=traced), deltas=True)
 
 
-def _from_the_loss(board: Storyboard, learning: Backpropagation, layer: int, j: int) -> list[Link]:
+def _from_the_loss(board: Storyboard, learning: Backpropagation, layer: int, j: int) -> list[Derivative]:
     """Every derivative from the loss back to the neuron's sum, if only one path leads there."""
     story, theme = board.story, board.canvas.theme
     onward = range(board.depth, layer - 1, -1)
     is_one_path = all(board.units(later).total == 1 for later in onward[:-1])
     if layer == board.depth or not is_one_path or not all(d.activation.slope for d in story.chain.layers):
         return []
-    links = [Link("∂E", "∂o", learning.gradients[-1].a[0, 0], theme.loss, tr("from the loss's formula"))]
+    links = [
+        Derivative("∂E", "∂o", learning.gradients[-1].a[0, 0], theme.loss, tr("from the loss's formula"))
+    ]
     for later in onward:
         unit = j if later == layer else 0
         activation, index = story.chain.layers[later - 1].activation, f"^{{{later}}}_{{{unit + 1}}}"
         if later < board.depth:
             weight = story.chain.layers[later].W[unit, 0]
-            links.append(Link(links[-1].under, f"∂a{index}", weight, theme.text, tr("the weight on the way")))
+            links.append(
+                Derivative(links[-1].under, f"∂a{index}", weight, theme.text, tr("the weight on the way"))
+            )
         if activation.symbol and activation.slope:  # a linear neuron's sum is its activation
             slope = activation.slope(story.values[later - 1].z)[0, unit]
             links.append(
-                Link(links[-1].under, f"∂z{index}", slope, theme.text, tr("the slope of the activation"))
+                Derivative(
+                    links[-1].under, f"∂z{index}", slope, theme.text, tr("the slope of the activation")
+                )
             )
     return links
 
 
-def _from_the_neuron(board: Storyboard, learning: Backpropagation, layer: int, j: int) -> list[Link]:
+def _from_the_neuron(board: Storyboard, learning: Backpropagation, layer: int, j: int) -> list[Derivative]:
     """The same with all the paths beyond the neuron summed up in one derivative."""
     theme, gradients, index = board.canvas.theme, learning.gradients[layer - 1], f"^{{{layer}}}_{{{j + 1}}}"
     slope = board.story.chain.layers[layer - 1].activation.slope
     if not slope:
-        return [Link("∂E", f"∂z{index}", gradients.delta[0, j], theme.loss, tr("the neuron's δ"))]
+        return [Derivative("∂E", f"∂z{index}", gradients.delta[0, j], theme.loss, tr("the neuron's δ"))]
     origin = tr("from the loss's formula") if layer == board.depth else tr("the weighted sum of the next δs")
     steepness = slope(board.story.values[layer - 1].z)[0, j]
     return [
-        Link("∂E", f"∂a{index}", gradients.a[0, j], theme.loss, origin),
-        Link(f"∂a{index}", f"∂z{index}", steepness, theme.text, tr("the slope of the activation")),
+        Derivative("∂E", f"∂a{index}", gradients.a[0, j], theme.loss, origin),
+        Derivative(f"∂a{index}", f"∂z{index}", steepness, theme.text, tr("the slope of the activation")),
     ]
 
 
-def _write_links(page: Page, w: str, links: list[Link]) -> None:
+def _write_links(page: Page, w: str, links: list[Derivative]) -> None:
     """As a row of fractions, and then one by one with their values."""
     canvas, left = page.canvas, page.rect.left
     half = fraction_rise(canvas) + 14

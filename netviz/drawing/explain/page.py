@@ -66,7 +66,10 @@ class Page:
         self.ease = float(np.clip((rect.height - 260) / 400, 0.1, 1)) if canvas.compact else 1
         """The share of the usual gaps that there is room for."""
         if canvas.compact:
-            self.pitch = min(34, (rect.height - (190 if self.roomy else 62)) / (max(slots, 3) + 5.3))
+            self.pitch = min(
+                34,
+                (rect.height - (190 if self.roomy else 62 if canvas.framed else 88)) / (max(slots, 3) + 5.3),
+            )
         else:
             self.pitch = min(38, (rect.height - WORDS) / (max(slots, 4) + 6))
         self.air = (0.26 if canvas.compact else 0.42) * self.pitch

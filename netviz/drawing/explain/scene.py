@@ -137,9 +137,9 @@ def _compact(rect: Rect, story: Explanation) -> tuple[list[UnitColumn], Rect, Re
         width = max(400, 0.55 * rect.width)
         network, page = rect.columns([rect.width - 20 - width, width], 20)
     else:
-        height = min(400, 0.56 * rect.height)
+        height = min(400, 0.58 * rect.height)
         network, page = rect.rows([rect.height - 10 - height, height], 10)
-    rows = (page.height - (290 if page.height >= ROOMY else 175)) / 20
+    rows = (page.height - (290 if page.height >= ROOMY else 205)) / 20
     most = min((page.width - GUTTER) / NARROWEST_CELL, rows, (network.height - 90) / 34, 8)
     return choose_columns(story, max(3, int(most))), network, page
 

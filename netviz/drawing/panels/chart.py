@@ -28,6 +28,8 @@ class ChartPanel(Panel):
         self.chart, self._spec = chart, spec
         # More than two figures take extra rows, and a sample takes a line of small print.
         self.share = 1.35 if len(chart.curves) > 2 else 1
+        if spec.options.compact and len(chart.curves) > 2:
+            self.least = (200, 160)
         if any(curve.sample for curve in chart.curves):
             self.share += 0.15
 

@@ -9,7 +9,7 @@ import numpy as np
 from netviz.analysis.curves import charts
 from netviz.analysis.model.columns import USUAL_COLUMNS, fits, is_small
 from netviz.analysis.model.graph import CellGraph
-from netviz.drawing.answers.choice import answers_panel, fit_the_same_points
+from netviz.drawing.answers.choice import answers_panel, draws_one_line, fit_the_same_points
 from netviz.drawing.answers.confusion import Confusion
 from netviz.drawing.answers.pictures import ImageRows, Samples
 from netviz.drawing.answers.plane import FittedCurve
@@ -92,6 +92,9 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
             if len(curves) < min(room, 2) and not small and len(spec.views) == 1 and main_choice != "depth":
                 curves.append(DepthPanel(spec))
             yield _once([main, *curves, *extras[:count]])
+    if options.compact and not named:
+        yield [main, *curves[:1]]
+        yield [main]
 
 
 def _pictures(spec: SceneSpec, small: bool) -> dict[str, Panel]:
@@ -135,6 +138,8 @@ def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
         with suppress(NetvizError):  # one line and one dot say less than their whole loss surface
             LandscapePanel(spec)
             return "landscape"
+    if options.edges == "weights" and len(spec.views) == len(runs) > 1 and all(map(draws_one_line, runs)):
+        return "answers"
     beside = any(panel.tall for panel in pictures.values())
     # Of a convolutional network that makes pictures, a few channels say nothing.
     paints = isinstance(pictures.get("answers"), Samples | ImageRows) and any(

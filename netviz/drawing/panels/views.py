@@ -25,6 +25,7 @@ class SideBySide(Panel):
         self._panels = [make(replace(spec, runs=[spec.runs[number]], moments=())) for number, _ in spec.views]
         width, height = (max(sides) for sides in zip(*(panel.least for panel in self._panels), strict=True))
         self._height, across = height + CELL_HEADING, min(len(self._panels), 4)
+        self.height = 400 if len(self._panels) == 3 else 0  # three leave a hole unless they stand in a row
         self.least = across * (width + GAP) - GAP, self._height * -(-len(self._panels) // across)
 
     def build(self, canvas: Canvas, rect: Rect) -> None:

@@ -7,6 +7,7 @@ from math import ceil, sqrt
 from pathlib import Path
 from typing import Any
 
+from pptx.enum.lang import MSO_LANGUAGE_ID
 from pptx.enum.text import MSO_ANCHOR, MSO_AUTO_SIZE
 from pptx.opc.constants import RELATIONSHIP_TYPE
 from pptx.oxml import parse_xml
@@ -136,7 +137,7 @@ def _run(paragraph: Any, text: str) -> Any:
     """Its language decides the forms of Chinese characters."""
     run = paragraph.add_run()
     run.text = one_line(text)
-    run.font._element.set("lang", tr("en-GB"))
+    run.font.language_id = MSO_LANGUAGE_ID.from_xml(tr("en-GB"))
     return run
 
 

@@ -66,7 +66,8 @@ def _csv(path: Path, given: str | None) -> Grid:
     import chardet  # slow to import, as is clevercsv, and only tables need them
 
     data = path.read_bytes()
-    encoding = given or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
+    # A long file is judged by its start, and what begins as ASCII goes on as UTF-8.
+    encoding = given or (chardet.detect(data)["encoding"] or "ascii").replace("ascii", "utf-8")
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:
@@ -75,7 +76,7 @@ def _csv(path: Path, given: str | None) -> Grid:
             f'{keyword("encoding", "gbk")}, or save it as "CSV UTF-8".'
         ) from error
     delimiter = _delimiter(text)
-    is_guess = not given and not encoding.lower().startswith(("utf", "ascii"))
+    is_guess = not given and not encoding.lower().startswith("utf")
     note = f"Read {path} as {encoding}. If its words look wrong, give {keyword('encoding')}."
     return Grid(dict(_filled(path, _csv_rows(path, text, delimiter))), delimiter, note if is_guess else "")
 

@@ -22,16 +22,23 @@ IDENTIFIER = re.compile(r"(?i:(.*[ _])?id|index|row|nr|no\.?|#)|.*[a-z]I[dD]")
 """Scattered identifiers look like any measurement, so only their name can tell."""
 
 
+def named_columns(sheet: Sheet, given: Sequence[str]) -> set[str]:
+    """The sheet's own spelling of names that the user typed, with commas between them."""
+    known = {folded(name) for name in sheet.names}
+    # A name may hold a comma itself.
+    names = [
+        name for text in given for name in ([text] if folded(text) in known else re.split("[,，、]", text))
+    ]
+    for name in names:
+        if folded(name) not in known:
+            columns = first_few(list(map(repr, sheet.names)), 20)
+            raise NetvizError(f"{sheet.path} has no column {name!r}. Its columns are {columns}.")
+    return {name for name in sheet.names if folded(name) in map(folded, names)}
+
+
 def without_columns(sheet: Sheet, ignore: Sequence[str]) -> Sheet:
-    names, unwanted = list(map(folded, sheet.names)), set()
-    for given in ignore:
-        # A name may hold a comma itself.
-        for name in [given] if folded(given) in names else re.split("[,，、]", given):
-            if folded(name) not in names:
-                known = first_few(list(map(repr, sheet.names)), 20)
-                raise NetvizError(f"{sheet.path} has no column {name!r} to ignore. Its columns are {known}.")
-            unwanted.add(folded(name))
-    kept = [name not in unwanted for name in names]
+    unwanted = named_columns(sheet, ignore)
+    kept = [name not in unwanted for name in sheet.names]
     if not kept[sheet.target]:
         raise NetvizError(f"{keyword('ignore')} names {sheet.names[sheet.target]!r}, which is the target.")
     return replace(
@@ -69,18 +76,25 @@ def rows_left_out(rows: Array, which: str) -> str:
     return f"Left out {counted(len(rows), 'row')} {which}: {'rows' if len(rows) > 1 else 'row'} {listed}."
 
 
-def inputs_only(columns: list[Column], target: Column, notes: list[str]) -> list[Column]:
-    flaws = [_flaw(column) for column in columns]
-    useful = [column for column, flaw in zip(columns, flaws, strict=True) if not flaw]
+def inputs_only(columns: list[Column], target: Column, keep: set[str], notes: list[str]) -> list[Column]:
     # A quantity against 1, 2, 3 and nothing else is a series.
-    if len(useful) > 1 or target.categories:
-        flaws = [flaw or _numbering(column) for column, flaw in zip(columns, flaws, strict=True)]
-    for column, flaw in zip(columns, flaws, strict=True):
-        if flaw and (column.name or column.distinct.size):
+    is_series = (
+        sum(bool(column.name) and not _flaw(column) for column in columns) == 1 and not target.categories
+    )
+    inputs = []
+    for column in columns:
+        flaw = _flaw(column)
+        if not (flaw or column.name in keep) and _numbers_the_rows(column, is_series):
+            flaw = "it numbers the rows"
+            if column.name:
+                flaw += f" (if it is an input, give {keyword('keep', column.name)})"
+        if not flaw:
+            inputs.append(column)
+        elif column.name or column.distinct.size:
             notes.append(
                 f"Left out the column {repr(column.name) if column.name else 'without a name'}: {flaw}."
             )
-    return [column for column, flaw in zip(columns, flaws, strict=True) if not flaw]
+    return inputs
 
 
 def _flaw(column: Column) -> str | None:
@@ -88,23 +102,27 @@ def _flaw(column: Column) -> str | None:
     rows, distinct = len(column.values), len(column.distinct)
     if distinct < 2:
         return "it has only one value" if distinct else "it is empty"
-    if not column.name or (IDENTIFIER.fullmatch(column.name) and distinct > rows / 2):
-        return "it seems to number the rows"
     if column.categories and distinct > min(MOST_CATEGORIES, max(2, 0.8 * rows)):
         return f"it has {distinct:,} different texts, such as {column.categories[0][:40]!r}"
     return None
 
 
-def _numbering(column: Column) -> str | None:
+def _numbers_the_rows(column: Column, is_series: bool) -> bool:
     """Whole numbers that hardly repeat and mostly follow one another, in any order and with rows deleted."""
     values, filled = column.distinct, column.values[~np.isnan(column.values)]
-    if column.categories or column.first_day or (values % 1).any() or len(values) < 0.95 * len(filled):
-        return None
+    if not column.name or (IDENTIFIER.fullmatch(column.name) and len(values) > len(column.values) / 2):
+        return True
+    if (
+        is_series
+        or column.categories
+        or column.first_day
+        or (values % 1).any()
+        or len(values) < 0.95 * len(filled)
+    ):
+        return False
     if int(values[0]) in YEARS and int(values[-1]) in YEARS:
-        return None
+        return False
     in_a_run = (np.diff(values) == 1).mean()
     if len(values) < 10:
-        numbers_rows = in_a_run == 1 and values[0] in (0, 1) and np.array_equal(values, column.values)
-    else:
-        numbers_rows = in_a_run > 0.5 and 2 * len(filled) > len(column.values)
-    return "it numbers the rows" if numbers_rows else None
+        return bool(in_a_run == 1 and values[0] in (0, 1) and np.array_equal(values, column.values))
+    return bool(in_a_run > 0.5 and 2 * len(filled) > len(column.values))

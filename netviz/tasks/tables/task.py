@@ -14,6 +14,7 @@ from netviz.tasks.tables.selection import (
     MOST_CATEGORIES,
     examples_only,
     inputs_only,
+    named_columns,
     rows_left_out,
     without_columns,
 )
@@ -26,14 +27,20 @@ LARGEST_FULL_BATCH = 2000
 BATCH = 256
 
 
-def table_task(path: Path, target_name: str, ignore: Sequence[str] = (), encoding: str | None = None) -> Task:
+def table_task(
+    path: Path,
+    target_name: str,
+    ignore: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    encoding: str | None = None,
+) -> Task:
     """With the values as the table has them, and NaN in its gaps, until `standardised` has the split."""
     sheet = without_columns(read_sheet(path, target_name, encoding), ignore)
     notes = [sheet.note] if sheet.note else []
     sheet = examples_only(sheet, notes)
     columns = read_columns(sheet)
     target = columns.pop(sheet.target)
-    columns = inputs_only(columns, target, notes)
+    columns = inputs_only(columns, target, named_columns(sheet, keep), notes)
     if not columns:
         raise NetvizError(" ".join([f"{path} has no column to predict {target.name!r} from.", *notes]))
 

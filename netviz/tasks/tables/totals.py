@@ -64,10 +64,11 @@ def _subtotals(values: Array) -> Array:
     candidates = np.flatnonzero(telling.any(axis=1))
     while len(later := candidates[candidates.searchsorted(start + 2) :][:10_000]):
         agrees = _close(terms[later], before[later] - before[start]) & telling[later]
-        most = 2 * agrees.sum(axis=1) >= (terms[later] != 0).sum(axis=1)
-        if not most.any():
+        shares = agrees.sum(axis=1) / telling[later].sum(axis=1)
+        if shares.max() < 0.5:
             break
-        start = int(later[most.argmax()]) + 1
+        # One column may agree by chance, so the row in which most agree is taken.
+        start = int(later[(agrees.sum(axis=1) * (shares >= 0.5)).argmax()]) + 1
         found[start - 1] = True
     reaches_the_end = start >= len(values) - ENDS
     return found if found.sum() > 1 and reaches_the_end else np.zeros_like(found)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -45,9 +46,14 @@ def settings():
         yield
 
 
-def scene_of(run, size=None, **choice):
+def scene_of(run, size=None, options=None, **choice):
     story = explanation(run, **choice)
-    return ExplanationScene(story, parse_options(size=size), range(sum(page_count(story).values())))
+    return ExplanationScene(
+        story,
+        options or parse_options(size=size),
+        range(sum(page_count(story).values())),
+        on_slides=bool(options and options.slide_share < 1),
+    )
 
 
 def texts(scene, t):
@@ -61,10 +67,22 @@ def words(scene, t):
 
 
 def box(canvas, text):
-    (x, baseline), size = text.get_position(), text.get_fontsize()
-    width = canvas.measure(text.get_text(), size, bold=text.get_fontweight() == "bold")
+    (x, baseline), size = text.get_position(), text.get_fontsize() / canvas.points
+    width = text.get_window_extent(canvas.figure.canvas.get_renderer()).width / canvas.zoom
     left = x - width * {"left": 0, "center": 0.5, "right": 1}[text.get_horizontalalignment()]
     return left + 1, baseline - 0.75 * size, left + width - 1, baseline + 0.1 * size
+
+
+def assert_legible(scene, least, margin):
+    canvas = scene.canvas
+    for page in scene.pages:
+        boxes = [(box(canvas, text), text) for text in texts(scene, page)]
+        for (left, top, right, bottom), text in boxes:
+            assert text.get_fontsize() >= least - 1e-6, text
+            assert margin < left < right + 2 < canvas.rect.right - margin, (page, text)
+            assert margin < top < bottom < canvas.rect.bottom - margin, (page, text)
+        for (a, first), (b, second) in combinations(boxes, 2):
+            assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1], (page, first, second)
 
 
 @pytest.mark.parametrize(
@@ -81,17 +99,23 @@ def box(canvas, text):
     ],
 )
 def test_no_text_is_small_clipped_or_overlapping(runs, name, size):
-    scene = scene_of(runs[name], size)
-    for page in range(1, int(scene.end) + 1):
-        boxes = [(box(scene.canvas, text), text) for text in texts(scene, page)]
-        for (left, top, right, bottom), text in boxes:
-            assert text.get_fontsize() >= 14, text
-            assert (
-                8 < left < right + 2 < scene.canvas.rect.right - 8
-                and 8 < top < bottom < scene.canvas.rect.bottom - 8
-            ), text
-        for (a, first), (b, second) in combinations(boxes, 2):
-            assert a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1], (page, first, second)
+    assert_legible(scene_of(runs[name], size), 14, margin=8)
+
+
+@pytest.mark.parametrize("name", ["adder", "chain", "wide"])
+@pytest.mark.parametrize("size", ["16:9", "4:3", "square", "portrait", (1152, 484), (997, 560)], ids=str)
+def test_large_text_is_22_pixels_in_every_shape_and_under_a_templates_title(runs, name, size):
+    options = parse_options(text="large", size=size if isinstance(size, str) else None)
+    options = options if isinstance(size, str) else replace(options, title="").for_part(*size)
+    assert_legible(scene_of(runs[name], options=options), 22, margin=0)
+
+
+def test_a_neuron_a_layer_and_a_batch_share_their_numbers(runs):
+    scene, weight = scene_of(runs["perceptron"], example=0), runs["perceptron"].layers[0].weight[-1]
+    inputs, page = runs["perceptron"].probe.inputs.read(), words(scene, scene.pages[-1])
+    for shapes in ("(1 × 10) · (10 × 1) = (1 × 1)", "(1 × 10) · (10 × 2) = (1 × 2)", "(512 × 10) · (10 × 2)"):
+        assert shapes in page
+    assert page.count(f"{inputs[0] @ weight[0]:.2f}") >= 3
 
 
 def test_the_matrix_on_screen_is_the_transpose_of_torchs_weight(runs):
@@ -109,7 +133,7 @@ def test_the_answer_is_marked_right_or_wrong(runs):
 def test_the_worked_case_is_written_out(runs):
     scene = scene_of(runs["chain"], at=0)
     assert "E = Σ (o − t)² = 36" in words(scene, 4)
-    assert "∂E/∂w 1 1,1 = 24 × 1 × 1 = 24" in words(scene, 6)
+    assert "∂E/∂w 1 1,1 = 12 × 2 × 1 = 24" in words(scene, 6)
     update = words(scene, 7)
     assert (
         "2 − 0.01 × 24 = 1.76" in update and "before 36 after 20.5" in update and "illustration" not in update

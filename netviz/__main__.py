@@ -11,7 +11,7 @@ from netviz.cli.main import main
 def run() -> None:
     # torch and matplotlib import a great many long-lived objects. Searching them for garbage, while they
     # load and again at exit, is a noticeable part of a short command.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     # Being told to stop cleans up as Ctrl-C does, so no draft is left behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike
 
 from netviz.arrays import Array
 from netviz.drawing.artists.label import Label
+from netviz.drawing.artists.marks import Marks
 from netviz.drawing.fonts import OWN_FAMILIES, advance, font, require_chinese
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import choose_theme
@@ -82,6 +83,8 @@ class Canvas:
         self.transform = flip + self.figure.transFigure
         self.changing: list[Artist] = []
         """What the frame loop draws anew, in order, over everything else."""
+        self.foreseers: list[Callable[[list[float]], None]] = []
+        """Told the times of the next few frames, for work that is quicker in bulk."""
         self.inks = {theme.text, theme.muted}
         """The flat colours in use, from which a GIF's palette is built."""
         self.ramps: dict[str, Array] = {}
@@ -202,7 +205,8 @@ class Canvas:
         **style: Any,
     ) -> Line2D:
         style = {"solid_capstyle": "butt"} | style
-        line = Line2D(xs, ys, color=colour or self.theme.faint, lw=width * self.points, **style)
+        kind = Marks if changing and style.get("linestyle") == "none" else Line2D
+        line = kind(xs, ys, color=colour or self.theme.faint, lw=width * self.points, **style)
         line.set_markersize(line.get_markersize() * self.points)
         line.set_markeredgewidth(line.get_markeredgewidth() * self.points)
         return self.add(line, changing=changing)

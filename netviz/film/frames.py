@@ -1,11 +1,11 @@
 """The one frame loop."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import astuple
-from itertools import cycle
+from math import inf
 from pathlib import Path
 from typing import Protocol
 
@@ -17,9 +17,12 @@ from netviz.console import progress
 from netviz.drawing.artists.pixels import screen
 from netviz.drawing.scene import Scene
 from netviz.files import naming_errors
+from netviz.film.changes import Change, Changes
 
 SAMPLED_FRAMES = 5
-AHEAD = 3
+BATCH = 8
+"""Frames whose lines are worked out together."""
+AHEAD = 12
 """Frames that drawing may run ahead of encoding. Memory does not grow with the film."""
 
 Jobs = dict[Path, Future[None]]
@@ -28,8 +31,11 @@ Jobs = dict[Path, Future[None]]
 class Encoder(Protocol):
     """Something that turns frames into a file."""
 
-    def add(self, frame: Array, count: int) -> None:
-        """Show (height, width) RGBA words for `count` frames. The array is reused afterwards."""
+    size: int
+    """The bytes of its file so far, or fewer."""
+
+    def add(self, changes: list[Change], count: int) -> None:
+        """Show the changed picture for `count` frames."""
 
     def finish(self) -> None: ...
 
@@ -37,17 +43,24 @@ class Encoder(Protocol):
         """Let go of the file, finished or not."""
 
 
-def film(scene: Scene, times: Array, encoders: Mapping[Path, Encoder]) -> None:
-    """Draw each frame once and feed it to the encoder of each file, on a thread of its own."""
+def film(scene: Scene, times: Array, encoders: Mapping[Path, Encoder], limit: float = inf) -> None:
+    """Draw each frame once and feed it to the encoder of each file, on a thread of its own.
+
+    A file that outgrows `limit` is left unfinished.
+    """
     moments, counts = np.unique(times, return_counts=True)
+    changes, pictures = Changes(scene.canvas.size), frames(scene, moments)
     with ExitStack() as stack:
+        stack.callback(pictures.close)
         threads = {path: stack.enter_context(ThreadPoolExecutor(1)) for path in encoders}
         waiting: deque[Jobs] = deque()
-        for count, frame in zip(
-            progress(counts.tolist(), "Rendering", "frame"), frames(scene, moments), strict=True
-        ):
+        for count, frame in zip(progress(counts.tolist(), "Rendering", "frame"), pictures, strict=True):
+            encoders = {path: encoder for path, encoder in encoders.items() if encoder.size <= limit}
+            if not encoders:
+                break
+            change = changes.to(frame)
             waiting.append(
-                {path: threads[path].submit(encoders[path].add, frame, count) for path in encoders}
+                {path: threads[path].submit(encoders[path].add, change, count) for path in encoders}
             )
             if len(waiting) == AHEAD:
                 _wait(waiting.popleft())
@@ -56,21 +69,26 @@ def film(scene: Scene, times: Array, encoders: Mapping[Path, Encoder]) -> None:
         _wait({path: threads[path].submit(encoders[path].finish) for path in encoders})
 
 
-def frames(scene: Scene, times: Array) -> Iterator[Array]:
-    """(height, width) RGBA words at each time, drawn in AHEAD buffers that take turns."""
+def frames(scene: Scene, times: Array) -> Generator[Array, None, None]:
+    """(height, width) RGBA words at each time, always in the same array."""
     canvas = scene.canvas
-    renderers = [RendererAgg(*canvas.size, canvas.figure.dpi) for _ in range(AHEAD)]
+    renderer = RendererAgg(*canvas.size, canvas.figure.dpi)
+    frame = screen(renderer)
     try:
         for artist in canvas.changing:
             artist.set_animated(True)
-        canvas.figure.draw(renderers[0])
-        background = screen(renderers[0]).copy()
-        for t, renderer in zip(times.tolist(), cycle(renderers)):
-            scene.show(t)
-            screen(renderer)[:] = background
-            for artist in canvas.changing:
-                artist.draw(renderer)
-            yield screen(renderer)
+        canvas.figure.draw(renderer)
+        background = frame.copy()
+        for first in range(0, len(times), BATCH):
+            batch = times[first : first + BATCH].tolist()
+            for foresee in canvas.foreseers:
+                foresee(batch)
+            for t in batch:
+                scene.show(t)
+                frame[:] = background
+                for artist in canvas.changing:
+                    artist.draw(renderer)
+                yield frame
     finally:
         for artist in canvas.changing:
             artist.set_animated(False)

@@ -1,5 +1,9 @@
 """A looping GIF with one palette, in which a pixel is written only when it has visibly changed."""
 
+import os
+import threading
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -11,12 +15,16 @@ from PIL import Image
 from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.theme import rgba
+from netviz.film.changes import Change, even
 
 SHADES_OF_INK = 8
 TOLERANCE = 16
 """How far, of 255 in any channel, a pixel may lag its true colour before the last frame."""
 SHORTEST = 2
 """Browsers stretch any shorter delay, in centiseconds, to ten."""
+THREADS = min(os.cpu_count() or 1, 4)
+DISPOSAL, KEEP_BENEATH = 3, 0b101
+"""The place of a frame's flags, and those for one with clear pixels that stays under the next."""
 
 
 class Palette:
@@ -55,45 +63,51 @@ class Palette:
 
 
 class GifEncoder:
-    """A GIF file being written."""
+    """A GIF file being written. Each frame holds only its new pixels, so several are compressed at once."""
 
     def __init__(
         self, path: Path, size: tuple[int, int], fps: float, palette: Palette, coarseness: int = 0
     ) -> None:
         self._container = av.open(str(path.absolute()), "w", format="gif", options={"loop": "0"})
         self._stream = self._container.add_stream("gif", 100)
-        codec = self._stream.codec_context
-        codec.width, codec.height = size
-        codec.pix_fmt = "pal8"
-        self._fps, self._palette = fps, palette
+        _configure(self._stream.codec_context, size)
+        self._size, self._fps, self._palette = size, fps, palette
         self._argb = np.roll(palette.colours, 1, axis=1)
-
         colours = palette.colours[:, :3].astype(int)
         self._visible = np.abs(colours[:, None] - colours).max(axis=2) > TOLERANCE * (1 + coarseness)
         self._visible[:, Palette.BACKGROUND] = True  # leave no ghosts
         self._visible[Palette.CLEAR] = True
-        self._true = np.zeros(size[0] * size[1], "<u4")
-        self._shown = np.full((size[1], size[0]), Palette.CLEAR, np.uint8)
-        self._frames = 0
-        self._start = 0
+        np.fill_diagonal(self._visible, False)
+        self._wanted, self._shown, self._new = (np.zeros(even(size), np.uint8) for _ in range(3))
+        self._threads, self._own = ThreadPoolExecutor(THREADS), threading.local()
+        self._jobs: deque[tuple[Future[bytes], int, int]] = deque()
+        self._frames = self._start = self.size = 0
 
-    def add(self, frame: Array, count: int) -> None:
+    def add(self, changes: list[Change], count: int) -> None:
         # A frame is written when the next arrives, for only then is it known not to be the last.
         if self._now() - self._start >= SHORTEST:
             self._write(self._now())
         self._frames += count
-        pixels, shown = frame.ravel(), self._shown.ravel()
-        changed = np.flatnonzero(pixels != self._true)
-        self._true[changed] = colours = pixels.take(changed)
-        wanted, old = self._palette.nearest(colours), shown.take(changed)
-        shown[changed] = np.where(self._visible.take(old.astype(np.uint16) << 8 | wanted), wanted, old)
+        for change in changes:
+            self._follow(change)
+
+    def _follow(self, change: Change) -> None:
+        wanted, old = self._palette.nearest(change.words.ravel()).reshape(2, -1), change.take(self._shown)
+        is_due = self._visible.take(old.astype(np.uint16) << 8 | wanted).view(np.uint8)
+        change.put(self._wanted, wanted)
+        change.put(self._shown, old + is_due * (wanted - old))
+        unwritten = change.take(self._new)
+        change.put(self._new, unwritten + is_due * (wanted - unwritten))
 
     def finish(self) -> None:
-        self._shown.ravel()[:] = self._palette.nearest(self._true)
+        np.copyto(self._new, self._wanted, where=self._wanted != self._shown)
         self._write(max(self._now(), self._start + SHORTEST))
+        while self._jobs:
+            self._mux()
         self._container.close()
 
     def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
         with suppress(av.FFmpegError):
             self._container.close()
 
@@ -102,12 +116,40 @@ class GifEncoder:
         return round(100 * self._frames / self._fps)
 
     def _write(self, end: int) -> None:
-        frame = av.VideoFrame.from_ndarray((self._shown, self._argb), format="pal8")
-        frame.pts, frame.time_base = self._start, Fraction(1, 100)
-        for packet in self._stream.encode(frame):
-            packet.duration = end - self._start
-            self._container.mux(packet)
+        width, height = self._size
+        frame = av.VideoFrame.from_ndarray(
+            (np.ascontiguousarray(self._new[:height, :width]), self._argb), format="pal8"
+        )
+        self._new.fill(Palette.CLEAR)
+        self._jobs.append((self._threads.submit(self._compress, frame, not self._start), self._start, end))
         self._start = end
+        while self._jobs and (len(self._jobs) > 2 * THREADS or self._jobs[0][0].done()):
+            self._mux()
+
+    def _compress(self, frame: av.VideoFrame, is_first: bool) -> bytes:
+        if not hasattr(self._own, "codec"):
+            self._own.codec = _configure(av.CodecContext.create("gif", "w"), self._size)
+            if not is_first:
+                self._own.codec.encode(frame)  # an encoder's first frame carries the file's header
+        frame.pts = None
+        [packet] = self._own.codec.encode(frame)
+        data = bytearray(packet)
+        if not is_first:  # ffmpeg takes clear pixels for holes, and would have each frame wiped
+            data[DISPOSAL] = KEEP_BENEATH
+        return bytes(data)
+
+    def _mux(self) -> None:
+        job, start, end = self._jobs.popleft()
+        packet = av.Packet(job.result())
+        packet.stream, packet.time_base = self._stream, Fraction(1, 100)
+        packet.pts, packet.dts, packet.duration = start, start, end - start
+        self.size += packet.size
+        self._container.mux(packet)
+
+
+def _configure(codec: av.VideoCodecContext, size: tuple[int, int]) -> av.VideoCodecContext:
+    (codec.width, codec.height), codec.pix_fmt, codec.time_base = size, "pal8", Fraction(1, 100)
+    return codec
 
 
 def _commonest(words: Array, count: int) -> Array:

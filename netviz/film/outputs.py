@@ -81,10 +81,13 @@ class WrittenFile:
     files: int = 1
     given_up: tuple[str, ...] = ()
     """What was reduced to meet the size budget."""
+    caveat: str = ""
 
     def __str__(self) -> str:
         count = f"{self.files:,} files, " if self.files > 1 else ""
         text = f"Wrote {self.path} ({count}{file_size(self.size)})"
+        if self.caveat:
+            text += f"; {self.caveat}"
         if self.given_up:
             return f"{text}; to fit, it gave up {', '.join(self.given_up)}"
         if self.path.suffix.lower() == ".gif" and self.size > LARGE_GIF:

@@ -10,6 +10,7 @@ import av
 import numpy as np
 
 from netviz.arrays import Array
+from netviz.film.changes import Change, even
 
 THREADS = 4
 
@@ -17,12 +18,16 @@ THREADS = 4
 class PngEncoder:
     """Numbered PNG files. Compressing is slow, so threads share it."""
 
-    def __init__(self, paths: list[Path]) -> None:
-        self._paths = iter(paths)
+    def __init__(self, paths: list[Path], size: tuple[int, int]) -> None:
+        self.size = 0
+        self._paths, self._sides, self._frame = iter(paths), size, np.zeros(even(size), "<u4")
         self._threads = ThreadPoolExecutor(THREADS)
         self._jobs: deque[Future[None]] = deque()
 
-    def add(self, frame: Array, count: int) -> None:
+    def add(self, changes: list[Change], count: int) -> None:
+        for change in changes:
+            change.put(self._frame, change.words)
+        frame = self._frame[: self._sides[1], : self._sides[0]]
         self._jobs.append(self._threads.submit(_save, frame.copy(), list(islice(self._paths, count))))
         if len(self._jobs) > THREADS:
             self._jobs.popleft().result()

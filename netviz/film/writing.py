@@ -3,8 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
+from shutil import copyfile
 
+from netviz.arrays import Array
 from netviz.console import progress
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.scene import Scene
@@ -67,17 +70,24 @@ def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
             t: [stack.enter_context(atomic_write(file)) for file in t.files(options.frames)] for t in targets
         }
         written: dict[Target, WrittenFile] = {}
-        for reduction in reductions(options):
+        ladder = list(reductions(options))
+        for reduction in ladder:
             _attempt(
                 build(reduction.options),
                 {t: files for t, files in drafts.items() if t not in written},
                 reduction,
+                # The last attempt is finished, to say how small the film can be.
+                inf if reduction is ladder[-1] else options.max_file_size or inf,
             )
             for target in drafts.keys() - written.keys():
                 sizes = [file.stat().st_size for file in drafts[target]]
                 if options.max_file_size is None or max(sizes) <= options.max_file_size:
                     written[target] = WrittenFile(
-                        target.path, sum(sizes), len(sizes), tuple(reduction.given_up(options))
+                        target.path,
+                        sum(sizes),
+                        len(sizes),
+                        tuple(reduction.given_up(options)),
+                        _caveat(target, reduction.options),
                     )
                 elif target.suffix not in FILMS:
                     raise _too_large(
@@ -90,7 +100,7 @@ def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
         raise _too_large(target, size, options, f"Allow more, or lower {keyword('duration')}.")
 
 
-def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
+def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction, limit: float) -> None:
     for target, files in drafts.items():
         if target.is_still:
             _save_still(scene, scene.pages if target.suffix == ".pdf" else [scene.end], files[0], target)
@@ -102,14 +112,22 @@ def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction) -> None:
         encoders = {}
         for target, files in moving.items():
             if target.suffix in (".svg", ".pdf"):
-                for t, file in progress(list(zip(times, files, strict=True)), "Rendering", "frame"):
-                    _save_still(scene, [t], file, target)
+                _save_frames(scene, times, files, target)
             else:
                 encoders[target.path] = stack.enter_context(
                     closing(_encoder(scene, target, files, reduction))
                 )
         if encoders:
-            film(scene, times, encoders)
+            film(scene, times, encoders, limit)
+
+
+def _save_frames(scene: Scene, times: Array, files: list[Path], target: Target) -> None:
+    for n in progress(range(len(files)), "Rendering", "frame"):
+        if n and times[n] == times[n - 1]:
+            with naming_errors(target.path):
+                copyfile(files[n - 1], files[n])
+        else:
+            _save_still(scene, [times[n]], files[n], target)
 
 
 def _save_still(scene: Scene, times: Sequence[float], path: Path, target: Target) -> None:
@@ -135,13 +153,27 @@ def _encoder(scene: Scene, target: Target, files: list[Path], reduction: Reducti
 
     size, fps = reduction.options.size, reduction.options.fps
     if target.numbered:
-        return PngEncoder(files)
+        return PngEncoder(files, size)
     if target.suffix == ".mp4":
         with naming_errors(target.path):
             return Mp4Encoder(files[0], size, fps, reduction.coarseness)
     samples = free_pixels(scene)
     with naming_errors(target.path):
         return GifEncoder(files[0], size, fps, Palette(scene.canvas, samples), reduction.coarseness)
+
+
+def _caveat(target: Target, options: Options) -> str:
+    if target.suffix != ".mp4":
+        return ""
+    from netviz.film.mp4 import is_within_level
+
+    if is_within_level(options.size, options.fps):
+        return ""
+    return (
+        "it is beyond H.264 level 5.1, so PowerPoint and Media Player on Windows, and many phones and TVs, "
+        "may "
+        f"refuse it: lower {keyword('fps')} or {keyword('size')}"
+    )
 
 
 def _too_large(target: Target, size: int, options: Options, remedy: str) -> NetvizError:

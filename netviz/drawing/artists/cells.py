@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import PathCollection
+from matplotlib.path import Path
 
 from netviz.arrays import Array
 from netviz.drawing.artists.pixels import filming, on_screen, screen, words
@@ -40,14 +41,24 @@ class Cells(Artist):
             self._padded[:-1, :-1] = words(self.colours)
             screen(renderer)[down, across] = self._padded.take(columns, axis=1).take(rows, axis=0)
             return
-        xs, ys = (
-            _overlapping(self.columns)[None, :, [0, 1, 1, 0]],
-            _overlapping(self.rows)[:, None, [0, 0, 1, 1]],
-        )
-        corners = np.stack(np.broadcast_arrays(xs, ys), axis=-1).reshape(-1, 4, 2)
-        cells = PolyCollection(corners, facecolors=self.colours.reshape(-1, 4) / 255, linewidths=0)  # type: ignore[arg-type]
+        outlines, colours = self._outlines()
+        cells = PathCollection(outlines, facecolors=colours / 255, linewidths=0)
         cells.set(transform=self.get_transform(), figure=self.figure, snap=False)
         cells.draw(renderer)
+
+    def _outlines(self) -> tuple[list[Path], Array]:
+        """As few as will do, since each is an element of an SVG, with their colours."""
+        same, columns, rows = words(self.colours), _overlapping(self.columns), _overlapping(self.rows)
+        joined = (same[:, 1:] == same[:, :-1]) & np.isclose(self.columns[:-1, 1], self.columns[1:, 0])
+        down, firsts = np.nonzero(~np.pad(joined, [(0, 0), (1, 0)]))
+        lasts = np.nonzero(~np.pad(joined, [(0, 0), (0, 1)]))[1]
+        xs = np.column_stack([columns[firsts, 0], columns[lasts, 1]])[:, [0, 1, 1, 0]]
+        corners, colours = np.stack([xs, rows[down][:, [0, 0, 1, 1]]], axis=-1), self.colours[down, firsts]
+        if not (np.array_equal(columns, self.columns) and np.array_equal(rows, self.rows)):
+            return [Path(own) for own in corners], colours  # they overlap, so their order matters
+        shades, kinds = np.unique(words(colours), return_inverse=True)
+        outlines = [Path.make_compound_path_from_polys(corners[kinds == n]) for n in range(len(shades))]
+        return outlines, shades[:, None].view(np.uint8)
 
     def _owners(self, renderer: RendererAgg, axis: int) -> tuple[slice, Array]:
         """The pixels covered along one axis, and the cell that each belongs to."""

@@ -12,7 +12,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
 from netviz.arrays import Array
-from netviz.drawing.artists.pixels import filming, on_screen, stamp
+from netviz.drawing.artists.pixels import filming, on_screen, stamp, words
 from netviz.drawing.fonts import advance
 
 _PAD = 4
@@ -25,6 +25,8 @@ class Label(Text):
     """
 
     _drawn: tuple[object, Array, int, int] | None = None
+    _anchor: tuple[object, list[float]] | None = None
+    _piece: Callable[[str], tuple[Array, float]] | None = None
 
     def draw(self, renderer: RendererBase) -> None:
         if not filming(renderer, self):
@@ -34,13 +36,15 @@ class Label(Text):
         state = (self.get_text(), self.get_color(), self.get_alpha(), self.get_position())
         if self._drawn is None or self._drawn[0] != state:
             image, width = self._compose(renderer.dpi)
-            x, y = on_screen(self, renderer, [state[-1]])[0]
+            if self._anchor is None or self._anchor[0] != state[-1]:
+                self._anchor = (state[-1], on_screen(self, renderer, [state[-1]])[0].tolist())
+            x, y = self._anchor[1]
             x -= width * {"left": 0, "center": 0.5, "right": 1}[self.get_horizontalalignment()]
             self._drawn = (state, image, round(x) - _PAD, round(y) - _baseline(len(image)))
         return stamp(renderer, *self._drawn[1:])
 
     def _compose(self, dpi: float) -> tuple[Array, float]:
-        piece = _pieces(self.get_fontproperties(), dpi)
+        piece = self._piece = self._piece or _pieces(self.get_fontproperties(), dpi)
         pieces = [piece(text) for text in re.findall(r"[0-9]|[^0-9]+", self.get_text())]
         width = sum(step for _, step in pieces)
         cover = np.zeros((len(pieces[0][0]), int(width) + 2 * _PAD + 2), np.uint8)
@@ -49,7 +53,9 @@ class Label(Text):
             place = cover[:, round(x) : round(x) + picture.shape[1]]
             np.maximum(place, picture, out=place)
             x += step
-        return _shades(to_rgba(self.get_color(), self.get_alpha())).take(cover, axis=0), width
+        return _shades(to_rgba(self.get_color(), self.get_alpha())).take(cover)[..., None].view(
+            np.uint8
+        ), width
 
 
 def _baseline(height: int) -> int:
@@ -58,11 +64,11 @@ def _baseline(height: int) -> int:
 
 @lru_cache(maxsize=64)
 def _shades(colour: tuple[float, ...]) -> Array:
-    """(256, 4) bytes by coverage."""
+    """RGBA words by coverage."""
     shades: Array = np.rint(
         np.column_stack([np.tile(colour[:3], (256, 1)) * 255, np.arange(256) * colour[3]])
     )
-    return shades.astype(np.uint8)
+    return words(shades.astype(np.uint8))
 
 
 @lru_cache(maxsize=64)

@@ -1,10 +1,11 @@
 """Direct access to what Agg has drawn."""
 
+from functools import cache
 from typing import TypeGuard
 
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.backend_bases import RendererBase
+from matplotlib.backend_bases import GraphicsContextBase, RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from numpy.typing import ArrayLike
 
@@ -32,10 +33,15 @@ def on_screen(artist: Artist, renderer: RendererAgg, points: ArrayLike) -> Array
     return placed
 
 
+@cache
+def _plain_context() -> GraphicsContextBase:
+    return GraphicsContextBase()
+
+
 def stamp(renderer: RendererAgg, rgba: Array, left: int, top: int) -> None:
     """Blend an image over the screen."""
     if rgba.size:
-        renderer.draw_image(renderer.new_gc(), left, int(renderer.height) - top - len(rgba), rgba[::-1])
+        renderer.draw_image(_plain_context(), left, int(renderer.height) - top - len(rgba), rgba[::-1])
 
 
 def filming(renderer: RendererBase, artist: Artist) -> TypeGuard[RendererAgg]:

@@ -15,6 +15,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import mix, rgba
 
 _COVERS = 16
+_SHARES = np.linspace(0, 1, _COVERS)
 
 
 class Shapes(Artist):
@@ -40,7 +41,7 @@ class Shapes(Artist):
             self._draw_paths(renderer)
             return
         pixels, shades = self._lookup = self._lookup or self._measure(renderer)
-        table = words(mix(self.background, self.colours[:, None], np.linspace(0, 1, _COVERS)))
+        table = words(mix(self.background, self.colours[:, None], _SHARES))
         screen(renderer).ravel()[pixels] = table.take(shades)
 
     def _draw_paths(self, renderer: RendererBase) -> None:
@@ -51,18 +52,18 @@ class Shapes(Artist):
     def _measure(self, renderer: RendererAgg) -> tuple[Array, Array]:
         """The pixels covered, and for each which shape covers it and how much."""
         self._draw_paths(alone := blank(renderer))
-        cover = np.rint((screen(alone) >> 24).astype(np.uint8) * np.float32((_COVERS - 1) / 255)).astype(
-            np.uint8
-        )
-        owners = np.zeros(cover.shape, np.uint16)
+        owners = np.zeros(screen(alone).shape, np.uint16)
         centres, radii = self.circles[:, :2], self.circles[:, 2:]
         starts, ends = (on_screen(self, renderer, corners) for corners in (centres - radii, centres + radii))
         for before, after in ((-1, 2), (0.5, 0.5)):  # a shape's fringe yields to its neighbour's inside
             boxes = np.hstack([starts + before, ends + after]).clip(0).astype(int)
             for number, (left, top, right, bottom) in enumerate(boxes.tolist()):
                 owners[top:bottom, left:right] = number
-        pixels = np.flatnonzero(cover)
-        return pixels, owners.take(pixels).astype(np.intp) * _COVERS + cover.take(pixels)
+        pixels = np.flatnonzero(
+            screen(alone) >= (255 // (2 * _COVERS - 2) + 1) << 24
+        )  # any that round to a cover
+        cover = np.rint((screen(alone).take(pixels) >> 24) * ((_COVERS - 1) / 255)).astype(np.intp)
+        return pixels, owners.take(pixels).astype(np.intp) * _COVERS + cover
 
 
 def tiles(rects: Sequence[Rect], background: str, corner: float = 5) -> Shapes:

@@ -1,5 +1,7 @@
 """Many straight lines whose ends never move."""
 
+from itertools import pairwise
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
@@ -11,8 +13,8 @@ from netviz.drawing.artists.pixels import filming, on_screen, screen, words
 from netviz.drawing.scale import Pen
 from netviz.drawing.theme import mix
 
-_DISTANCES = 32
-_CHUNK = 1 << 16  # pairs per look-up, to stay in the cache
+_DISTANCES, _LINES = 32, 32
+_CHUNK = 1 << 14  # pairs per look-up, to stay in the cache
 
 
 class Strokes(Artist):
@@ -23,13 +25,25 @@ class Strokes(Artist):
         self.segments, self.pen, self.background = segments, pen, background
         self.levels: Array = np.zeros(len(segments), np.uint8)
         self._raster: _Raster | None = None
+        self._expected = self.levels[None][:0]
+        self._marks: dict[bytes, Array] = {}
+
+    def expect(self, levels: Array) -> None:
+        """(frames, lines) levels that are about to be drawn. One look-up then serves all those frames."""
+        self._expected = levels
 
     def draw(self, renderer: RendererBase) -> None:
         if not (self.get_visible() and len(self.segments)):
             return
         if filming(renderer, self):
             self._raster = self._raster or _Raster(self, renderer)
-            self._raster.paint(self.levels, screen(renderer))
+            if (key := self.levels.tobytes()) not in self._marks:
+                is_expected = (self._expected == self.levels).all(axis=1).any()
+                batch = self._expected if is_expected else self.levels[None]
+                self._marks = dict(
+                    zip(map(np.ndarray.tobytes, batch), self._raster.strongest(batch), strict=True)
+                )
+            self._raster.paint(self._marks[key], screen(renderer))
             return
         order = np.argsort(self.levels, kind="stable")  # the strongest last, so on top
         pen, levels = self.pen, self.levels[order]
@@ -56,11 +70,13 @@ class _Raster:
         ends = on_screen(strokes, renderer, strokes.segments.reshape(-1, 2)).reshape(-1, 4)
         counts = np.zeros(height * width, np.uint16)
         found = []
-        for line in ends.tolist():
-            pixels, distances = _near(line, reach, width)
-            ranks = counts.take(pixels, mode="clip")
-            counts.put(pixels, ranks + 1, mode="clip")
-            found.append((pixels, ranks, distances))
+        for first in range(0, len(ends), _LINES):
+            lines, pixels, distances = _near(ends[first : first + _LINES], reach, width, height)
+            ranks = np.empty(len(pixels), np.uint16)
+            for start, stop in pairwise(lines.searchsorted(np.arange(_LINES + 1)).tolist()):
+                own = pixels[start:stop]
+                counts[own] = counts.take(own, out=ranks[start:stop], mode="wrap") + 1
+            found.append((pixels.astype(np.int32), ranks, (first + lines) * _DISTANCES + distances))
 
         # With the busiest pixels first, the pixels that have an n-th line are one run from the start.
         touched = np.flatnonzero(counts)
@@ -70,39 +86,54 @@ class _Raster:
         sizes = len(touched) - np.cumsum(np.bincount(counts[touched], minlength=1))[:-1]
         starts = np.cumsum(sizes) - sizes
         pairs = np.zeros(sizes.sum(), np.intp)
-        for number, (pixels, ranks, distances) in enumerate(found):
-            pairs[starts.take(ranks) + place.take(pixels, mode="clip")] = distances + np.intp(
-                number * _DISTANCES
-            )
-        self.runs = [
-            (
-                slice(first, min(first + _CHUNK, size)),
-                pairs[start + first : start + min(first + _CHUNK, size)],
-            )
-            for start, size in zip(starts, sizes, strict=True)
-            for first in range(0, size, _CHUNK)
-        ]
+        for pixels, ranks, own in found:
+            pairs[starts.take(ranks) + place.take(pixels)] = own
+        runs = np.split(pairs, starts[1:])
+        self.chunks = {
+            first: [run[first : first + _CHUNK] for run in runs if len(run) > first]
+            for first in range(0, len(touched), _CHUNK)
+        }
 
-    def paint(self, levels: Array, target: Array) -> None:
-        marks = self.marks.take(levels, axis=0).ravel()
-        strongest = np.zeros(len(self.pixels), np.uint16)
-        for run, pairs in self.runs:
-            np.maximum(strongest[run], marks.take(pairs, mode="wrap"), out=strongest[run])
-        target.ravel()[self.pixels] = self.colours.take(strongest, mode="wrap")
+    def strongest(self, levels: Array) -> Array:
+        """(frames, pixels) marks, from (frames, lines) levels."""
+        marks = np.ascontiguousarray(self.marks.take(levels, axis=0).reshape(len(levels), -1).T)
+        found = np.empty((len(levels), len(self.pixels)), np.uint16)
+        for first, (pairs, *further) in self.chunks.items():
+            best = marks.take(pairs, axis=0, mode="wrap")
+            for pairs in further:
+                own = best[: len(pairs)]
+                np.maximum(own, marks.take(pairs, axis=0, mode="wrap"), out=own)
+            found[:, first : first + _CHUNK] = best.T
+        return found
+
+    def paint(self, marks: Array, target: Array) -> None:
+        for first in range(0, len(marks), 4 * _CHUNK):
+            part = slice(first, first + 4 * _CHUNK)
+            target.ravel()[self.pixels[part]] = self.colours.take(marks[part], mode="wrap")
 
 
-def _near(line: list[float], reach: float, width: int) -> tuple[Array, Array]:
-    """The flat positions of the pixels within `reach` of a line, and their distances in steps."""
-    x0, y0, x1, y1 = line
-    along_stride, across_stride = 1, width
-    if abs(y1 - y0) > abs(x1 - x0):
-        x0, y0, x1, y1, along_stride, across_stride = y0, x0, y1, x1, width, 1
-    slope = (y1 - y0) / ((x1 - x0) or 1)
-    span = reach * (1 + slope**2) ** 0.5
-    along = np.arange(round(min(x0, x1)), round(max(x0, x1)), dtype=np.float32)
-    centre = (along + (0.5 - x0)) * slope + (y0 - 0.5)
-    across = np.ceil(centre - span) + np.arange(int(2 * span) + 1, dtype=np.float32)[:, None]
-    distances = (np.abs(across - centre) * (_DISTANCES / span)).ravel()
-    pixels = (across * across_stride + along * along_stride).ravel()
-    near = distances < _DISTANCES
-    return pixels[near].astype(np.int32), distances[near].astype(np.uint8)
+def _near(ends: Array, reach: float, width: int, height: int) -> tuple[Array, Array, Array]:
+    """For each pixel within `reach` of a line: the line, its flat position, and its distance in steps."""
+    steep = np.abs(ends[:, 3] - ends[:, 1]) > np.abs(ends[:, 2] - ends[:, 0])
+    x0, y0, x1, y1 = np.where(steep[:, None], ends[:, [1, 0, 3, 2]], ends).T
+    slope = (y1 - y0) / np.where(x1 == x0, 1, x1 - x0)
+    span = reach * np.sqrt(1 + slope**2)
+    first, last = (np.rint(extreme(x0, x1)).astype(np.int32) for extreme in (np.minimum, np.maximum))
+    lengths = last - first
+
+    def each(values: Array, kind: type = np.float32) -> Array:
+        """For every column of pixels that a line crosses."""
+        return values.astype(kind).repeat(lengths)
+
+    along = np.arange(lengths.sum(), dtype=np.int32) + each(last - lengths.cumsum(), np.int32)
+    centre = (along.astype(np.float32) + each(0.5 - x0)) * each(slope) + each(y0 - 0.5)
+    lowest, steps = np.ceil(centre - each(span)), np.arange(int(2 * span.max()) + 1, dtype=np.int32)
+    stride, scale = each(np.where(steep, 1, width), np.int32), each(_DISTANCES / span)
+    start = lowest.astype(np.int32) * stride + along * each(np.where(steep, width, 1), np.int32)
+    distances = np.stack([np.abs(lowest - centre + np.float32(step)) * scale for step in steps], axis=1)
+    near = np.flatnonzero(distances < _DISTANCES)
+    pixels = (
+        np.stack([start + step * stride for step in steps], axis=1).take(near).clip(0, width * height - 1)
+    )
+    lines = each(np.arange(len(ends)), np.int32).take(near // len(steps))
+    return lines, pixels.astype(np.intp), distances.take(near).astype(np.uint8)

@@ -30,6 +30,8 @@ class NetworkDrawing:
         self._canvas, self._plan, self._reader = canvas, plan, WeightReader(plan.run)
         self._scale = limits
         self._parts: list[Animated] = []
+        self._foreseen: dict[float, Array] = {}
+        canvas.foreseers.append(self._foresee)
         if plan.tiles:
             strip, rect = rect.inset(top=rect.height - STRIP), rect.inset(bottom=STRIP)
             self._parts.append(TileStrip(canvas, strip, plan.tiles, plan.survey, self._reader))
@@ -57,16 +59,24 @@ class NetworkDrawing:
                 canvas.marks([x - 12, x, x + 12], [rect.y - 14] * 3, None, 5)
 
     def show(self, t: float) -> None:
-        values = self._reader.at(t, self._index, self._plan.options.edges)
-        if self._scale.decades and self._scale.shared:
-            found = levels(logarithmic(values, self._scale.shared, self._scale.decades), 1)
-        else:
-            found = levels(values, self._limits)
+        found = self._foreseen[t] if t in self._foreseen else self._levels([t])[0]
         lines = len(self.strokes.segments)
         self.strokes.levels = found[:lines]
         self._units.colours[self._biased] = self.strokes.pen.colours[found[lines:]]
         for part in self._parts:
             part.show(t)
+
+    def _foresee(self, times: list[float]) -> None:
+        found = self._levels(times)
+        self._foreseen = dict(zip(times, found, strict=True))
+        self.strokes.expect(found[:, : len(self.strokes.segments)])
+
+    def _levels(self, times: list[float]) -> Array:
+        """(times, lines and then dots)"""
+        values = np.array([self._reader.at(t, self._index, self._plan.options.edges) for t in times])
+        if self._scale.decades and self._scale.shared:
+            return levels(logarithmic(values, self._scale.shared, self._scale.decades), 1)
+        return levels(values, self._limits)
 
     def _add_lines(self, places: dict[DrawnLayer, Place], reach: float) -> Colouring:
         groups, theme = self._plan.wiring.lines, self._canvas.theme

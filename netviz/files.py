@@ -1,11 +1,13 @@
 """Writing files so that nothing is lost: whole or not at all, and old work moved aside."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import FileIO
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 from zipfile import ZipFile
 
 from netviz.errors import NetvizError
@@ -33,17 +35,52 @@ def make_way(target: Path, given: Path) -> None:
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a draft that becomes `path` on success. It is created at once, so a bad path fails early."""
     target = Path(os.path.realpath(path))  # write through a link instead of replacing it
-    draft = target.with_name(f".netviz-{os.urandom(6).hex()}.part")
+    draft = temporary_name(target.parent)
     try:
         with naming_errors(path):
             make_way(target, path)
             draft.touch()
         yield draft
         with naming_errors(path):
-            draft.replace(target)
+            replace_file(draft, target)
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def temporary_name(folder: Path) -> Path:
+    return folder / f".netviz-{os.urandom(6).hex()}.part"
+
+
+def open_to_read(path: Path) -> BinaryIO:
+    """Whoever reads a file does not keep it from being moved or removed."""
+    if sys.platform == "win32":
+        from netviz.windows import open_shared
+
+        return open(path, "rb", opener=open_shared)
+    return path.open("rb")
+
+
+def remove_file(path: Path) -> None:
+    """If it is there. Windows keeps the name of a removed file taken for as long as someone reads it."""
+    with suppress(FileNotFoundError):
+        (path.rename(temporary_name(path.parent)) if sys.platform == "win32" else path).unlink()
+
+
+def replace_file(source: Path, target: Path) -> None:
+    try:
+        source.replace(target)
+    except PermissionError:
+        if sys.platform != "win32" or not source.exists():
+            raise
+        # Windows replaces no file that is being read, but lets it be moved.
+        old = target.rename(temporary_name(target.parent))
+        try:
+            source.rename(target)
+        except OSError:
+            old.rename(target)
+            raise
+        old.unlink()
 
 
 class UnbufferedFile(FileIO):
@@ -61,8 +98,13 @@ def numbered(path: Path) -> Iterator[Path]:
 
 
 def check_unpacked_size(path: Path, most: int) -> None:
-    """Office files are zip archives, and a small one can unpack to more than memory holds."""
+    """Office files and torch's are zip archives, and a small one can unpack to more than memory holds."""
     with ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     if size > most:
         raise NetvizError(f"{path} unpacks to {file_size(size)}, and the limit is {file_size(most)}.")
+
+
+def check_size(path: Path, most: int, kind: str) -> None:
+    if (size := path.stat().st_size) > most:
+        raise NetvizError(f"{path} has {file_size(size)}, and the limit for {kind} is {file_size(most)}.")

@@ -192,7 +192,7 @@ _READERS: dict[str, Reader] = {
     ),
     "fps": (lambda value: _number(value, 1, 120), "a number from 1 to 120"),
     "duration": (lambda value: _number(value, 0.01, MAX_FRAMES), "a positive number of seconds"),
-    "background": (_colour, "a colour such as '#0b1e3a' or white"),
+    "background": (_colour, 'a colour such as "#0b1e3a" or white'),
     "title": (str, "text"),
     "color_limit": (
         lambda value: value if value == "auto" else _number(value, 1e-30, 1e30),

@@ -1,8 +1,10 @@
 """netviz in a real Jupyter kernel."""
 
 import base64
+import json
 import re
 from io import BytesIO
+from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
@@ -133,3 +135,12 @@ def test_a_live_picture_is_replaced_in_place_and_ends_on_the_last_step(notebook)
     first, *_, last = (base64.b64decode(each["image/png"]) for each in shown[1:])
     netviz.render(notebook.folder / "live.npz", end := notebook.folder / "end.png")
     assert first != last == end.read_bytes()
+
+
+def test_the_example_notebook_runs_and_its_network_learns(notebook):
+    cells = json.loads((Path(__file__).parents[1] / "examples/notebook.ipynb").read_text("utf-8"))["cells"]
+    shown = [notebook.run("".join(cell["source"])) for cell in cells if cell["cell_type"] == "code"]
+    live, film, still, findings = (outputs[-1] for outputs in shown[1:])
+    assert "image/png" in live and "<video" in film["text/html"] and "image/png" in still
+    assert findings["text/plain"] == "[]"
+    assert netviz.load(notebook.folder / "run.npz").metrics["val_accuracy"].values[-1] > 0.9

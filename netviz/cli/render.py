@@ -6,6 +6,7 @@ import click
 
 import netviz
 from netviz.cli.flags import checked, look_flags
+from netviz.cli.shell import matching_files
 
 
 @click.command()
@@ -30,4 +31,4 @@ def render(runs: tuple[str, ...], output: tuple[str, ...], **options: Any) -> No
       netviz render slow.npz fast.npz
     """
     options = checked(options)
-    click.echo(netviz.render(runs, output, **options))
+    click.echo(netviz.render(matching_files(runs), output, **options))

@@ -6,6 +6,7 @@ import click
 
 import netviz
 from netviz.cli.flags import checked, deck_flags, look_flags
+from netviz.cli.shell import matching_files
 
 
 @click.command()
@@ -33,4 +34,4 @@ def report(
       netviz report slow.npz fast.npz
     """
     options = checked(options)
-    click.echo(netviz.report(runs, output, template=template, video=video, **options))
+    click.echo(netviz.report(matching_files(runs), output, template=template, video=video, **options))

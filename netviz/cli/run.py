@@ -2,7 +2,6 @@
 
 import gc
 import os
-import shlex
 import signal
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from netviz.cli.shell import command_line
 from netviz.sources.script.running import after_import, script_runner
 from netviz.words import counted
 
@@ -33,7 +33,7 @@ def run(output: Path, overwrite: bool, module: bool, script: str, arguments: tup
       netviz run train.py --epochs 3
       netviz run -o gan.npz -m project.train
     """
-    command = shlex.join(["netviz", "run", *["-m"] * module, script, *arguments])
+    command = command_line(["netviz", "run", *["-m"] * module, script, *arguments])
     execute, path, process = (
         script_runner(script, arguments, module=module),
         output.expanduser().absolute(),

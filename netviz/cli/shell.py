@@ -1,8 +1,12 @@
 """Options as flags, and the shell commands that make a run or a report again."""
 
+import os
+import re
 import shlex
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
+from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +18,25 @@ if TYPE_CHECKING:
     from netviz.runfile.run import Run
 
 
+def quoted(word: str) -> str:
+    """For this system's shells. cmd.exe keeps single quotes, and PowerShell splits at a bare comma."""
+    if sys.platform != "win32":
+        return shlex.quote(word)
+    if re.fullmatch(r"[\w.:/\\+=-]+", word):
+        return word
+    return '"' + re.sub(r'(\\*)("|$)', lambda match: 2 * match[1] + 2 * match[2], word) + '"'
+
+
+def command_line(words: Iterable[str]) -> str:
+    return " ".join(map(quoted, words))
+
+
+def matching_files(patterns: Iterable[str]) -> list[str]:
+    """What a shell makes of `*.npz`, as those of Windows leave that to the program."""
+    found = [(name, [] if os.path.exists(name) else sorted(glob(name))) for name in patterns]  # noqa: PTH207
+    return [path for name, paths in found for path in paths or [name]]
+
+
 def as_flag(name: str, value: object = None) -> str:
     flag = name.replace("_", "-")
     if value is None or value is False:
@@ -22,7 +45,7 @@ def as_flag(name: str, value: object = None) -> str:
         value = ("x" if name == "size" else ",").join(map(str, value)) or (
             "0" if name == "hidden" else "none"
         )
-    return f"--{flag} {shlex.quote(f'{value:.15g}' if isinstance(value, float) else str(value))}"
+    return f"--{flag} {quoted(f'{value:.15g}' if isinstance(value, float) else str(value))}"
 
 
 def record_command(options: RecordOptions) -> str:
@@ -43,13 +66,13 @@ def report_commands(
             "# Train as before. The Recorder keeps a command if given {how}.", how='config={"command": ...}'
         )
         command = run.header.command or unknown
-        lines.append(f"{command} -o {shlex.quote(name)}" if command.startswith("netviz record") else command)
+        lines.append(f"{command} -o {quoted(name)}" if command.startswith("netviz record") else command)
     if any(map(callable, (options.main, *(options.panels or ())))):
         return [
             *dict.fromkeys(lines),
             tr("# This report has a panel of its author's own, and was made in Python."),
         ]
-    again = shlex.join(["netviz", "report", *names, "-o", f"report{suffix}"])
+    again = command_line(["netviz", "report", *names, "-o", f"report{suffix}"])
     deck = ([as_flag("template", template.name)] if template else []) + (["--video"] if video else [])
     return [*dict.fromkeys(lines), " ".join([again, *deck, *_flags(options, {})])]
 

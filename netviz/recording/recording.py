@@ -107,7 +107,7 @@ class Recording:
         self.start.history = run if self._origin < first else None
         self.model = self._pending = None
         if self.start.evaluator:
-            self.start.evaluator.scorer.forget()
+            self.start.evaluator.survey.scorer.forget()
 
     def _write_logged(self, record: Record) -> None:
         for info in record.metrics:
@@ -172,7 +172,7 @@ class Recording:
         if self._probe_every:
             return pending.step // self._probe_every > self._evaluated // self._probe_every
         batch = self.start.calls[0].rows if self.start.calls else USUAL_BATCH
-        return pending.step >= self._evaluated + evaluator.gap(batch, self._evaluated - self._origin)
+        return pending.step >= self._evaluated + evaluator.survey.gap(batch, self._evaluated - self._origin)
 
     def evaluate(self) -> None:
         """Run the probe for the pending snapshot. If it fails, only the probe stops."""
@@ -208,7 +208,7 @@ class Recording:
         if pending.evaluation:
             self._evaluated = pending.step
             evaluator = self.start.evaluator
-            self.writer.add(pending.evaluation, evaluator.evaluation_bytes if evaluator else 0)
+            self.writer.add(pending.evaluation, evaluator.survey.evaluation_bytes if evaluator else 0)
         if self._every and not self._warned and self.writer.journal.size > LARGE_FILE:
             self._warned = True
             warn(f"{self._lock.given} has passed 1 GB. For a smaller file, raise `every` or leave it out.")

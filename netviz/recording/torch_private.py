@@ -1,6 +1,7 @@
 """All that netviz uses of torch's private parts. If a new release breaks the recorder, look here first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -66,3 +67,20 @@ def uncompiled(function: Callable[..., T], *args: Any) -> T:
         result: T = _call_disabled(function, *args)
         return result
     return function(*args)
+
+
+@contextmanager
+def all_eager() -> Iterator[None]:
+    """Compiled functions run as they were written, and keep what has been compiled."""
+    if hasattr(torch.compiler, "set_stance"):
+        with torch.compiler.set_stance("force_eager"):
+            yield
+        return
+    # Torch 2.5 has no stance. This is the one call by which a compiled function turns the compiler on.
+    frames = vars(torch._dynamo.eval_frame)
+    switch = frames["_maybe_set_eval_frame"]
+    frames["_maybe_set_eval_frame"] = lambda callback: switch(None)
+    try:
+        yield
+    finally:
+        frames["_maybe_set_eval_frame"] = switch

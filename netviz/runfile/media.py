@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from math import sqrt
+from math import prod, sqrt
 from typing import Any, ClassVar
 from urllib.parse import quote
 
@@ -17,6 +17,8 @@ from netviz.runfile.table import Table
 MOST_IMAGES, IMAGE_BYTES, LEAST_SIDE = 64, 200_000, 64
 MOST_POINTS, MOST_LABELS = 2000, 100
 TEXT_BYTES = 2000
+MOST_VALUES = 250_000_000
+"""Of what one Images or Points copies: a gigabyte."""
 IMAGE_NOTES, POINT_NOTES = (4,), (TEXT_BYTES,)
 
 
@@ -139,7 +141,7 @@ class Text(Media):
                 f"Text takes a string or a list of strings, not this {type(text).__name__}. Decode tokens "
                 "first."
             )
-        self._text = "\n".join(lines)
+        self._text = "\n".join(line[: TEXT_BYTES + 1] for line in lines[: TEXT_BYTES + 2])
 
     def rows(self, shape: tuple[int, ...] | None) -> tuple[Array, ...]:
         return (text_row(self._text),)
@@ -202,6 +204,11 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 def _array(taker: str, value: Any) -> Array:
     """A copy on the host, of a tensor, an array or a list of them."""
+    if (count := prod(_shape(value))) > MOST_VALUES:
+        raise NetvizError(
+            f"{taker} takes up to {MOST_VALUES:,} values at a time, not {count:,}. Give it fewer or smaller "
+            "ones."
+        )
 
     def host(item: Any) -> Any:
         if isinstance(item, list | tuple):

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from netviz.files import remove_file
+
 
 class RunFiles(NamedTuple):
     """The paths of a run, its journal and its draft."""
@@ -14,7 +16,7 @@ class RunFiles(NamedTuple):
 
     def remove(self) -> None:
         for file in self:
-            file.unlink(missing_ok=True)
+            remove_file(file)
 
 
 def files_of(run: Path) -> RunFiles:

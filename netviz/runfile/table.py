@@ -16,6 +16,7 @@ from zlib_ng.zlib_ng import crc32
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
+from netviz.files import open_to_read
 
 BLOCK = 1 << 20
 WIDE = 1 << 14
@@ -54,7 +55,7 @@ class OpenFile:
 
 
 def open_file(path: Path) -> OpenFile:
-    return OpenFile(path.open("rb"), str(path))
+    return OpenFile(open_to_read(path), str(path))
 
 
 class UnreadableError(NetvizError):

@@ -44,7 +44,7 @@ class ArrayRecorder(Recorder):
         self._stored = self._evaluated = -1
         self._weights: dict[str, Array] = {}
         self._gradients: dict[str, Array] | None = None
-        self._announced = self._counted_by_log = self._has_batch = self._closed = False
+        self._announced = self._counted_by_log = self._has_batch = self._has_warned = self._closed = False
         self._cell = process.notebook_cell()
         # scikit-learn makes its weights in the first partial_fit.
         if not self._is_scikit or hasattr(given.model, "coefs_"):
@@ -151,6 +151,9 @@ class ArrayRecorder(Recorder):
     def _store(self, *, last: bool = False) -> None:
         step, given, probe = self._steps, self._given, self._evaluator
         assert self._chain
+        if self._writer.error and not (self._has_warned or last):
+            self._has_warned = True
+            warn(f"netviz has stopped writing {self.path}: {self._writer.error}. The training goes on.")
         if step > self._stored and not self._writer.error:
             record = snapshot_record(
                 step, self._infos, self._weights, self._gradients, array_statistics, self._double

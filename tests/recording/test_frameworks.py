@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import netviz
 from netviz.analysis.curves import charts
-from netviz.recording.probe import evaluation
+from netviz.recording.probe.survey import survey
 from netviz.wording.curves import curve_label
 from tests.recording.zoo import connections, mlp
 
@@ -224,7 +224,7 @@ def test_hugging_face_keeps_the_step_that_stopped_it_early_and_each_step_s_loss(
 @pytest.mark.parametrize("causal", [True, False])
 def test_a_model_s_own_loss_is_the_probe_s_and_only_a_causal_one_is_shifted(path, form, causal, monkeypatch):
     transformers = pytest.importorskip("transformers")
-    monkeypatch.setattr(evaluation, "CHUNK_VALUES", 600)
+    monkeypatch.setattr(survey, "CHUNK_VALUES", 600)
     sizes = {"vocab_size": 20, "hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
     bert = transformers.BertConfig(**sizes, intermediate_size=8)
     model = (small_gpt2(transformers) if causal else transformers.BertForMaskedLM(bert)).eval()

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import netviz
 from netviz.recording.capture import snapshots
-from netviz.recording.probe import evaluation
+from netviz.recording.probe.survey import survey
 
 STEPS, ROWS, CLASSES = 7, 24, 3
 TRAITS = ("momentum", "counter", "history", "noise", "batch norm", "penalty", "observer", "doubling hook")
@@ -167,7 +167,7 @@ def test_the_training_is_untouched_and_every_number_is_true(path, seed, monkeypa
     if case["large"]:
         monkeypatch.setattr(snapshots, "SMALL", 0)
     if case["in parts"]:
-        monkeypatch.setattr(evaluation, "CHUNK_VALUES", 100)
+        monkeypatch.setattr(survey, "CHUNK_VALUES", 100)
     end, truths = trained(case, path)
     assert (end, truths) == trained(case, None), case
 

@@ -13,7 +13,8 @@ from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler, T
 
 import netviz
 from netviz import Probe
-from netviz.recording.probe import evaluation, examples
+from netviz.recording.probe import examples
+from netviz.recording.probe.survey import survey
 from tests.recording.zoo import Net, connections, mlp
 
 X = torch.randn(60, 4, generator=torch.Generator().manual_seed(1))
@@ -25,7 +26,7 @@ CE = nn.CrossEntropyLoss()
 @pytest.fixture(params=["at once", "in parts"])
 def either_way(request, monkeypatch):
     if request.param == "in parts":
-        monkeypatch.setattr(evaluation, "CHUNK_VALUES", 250)
+        monkeypatch.setattr(survey, "CHUNK_VALUES", 250)
 
 
 def probed(path, model, probe, loss_fn=None):

@@ -44,13 +44,18 @@ class RecordedModel:
         tensors = self.structure.tensors
         self._ignored: set[int] = set()
         double = any(tensor.dtype in (torch.float64, torch.complex128) for tensor in tensors)
-        vocabulary, seen = (evaluator.vocabulary, evaluator.tokens) if evaluator else (None, np.zeros(0, int))
+        vocabulary, seen = (
+            (evaluator.survey.vocabulary, evaluator.survey.tokens) if evaluator else (None, np.zeros(0, int))
+        )
         stored = [weight for weight in self._weights if weight.name in self.shapes]
         embedding = embedding_features(config.model, stored, config.features, vocabulary, seen)
         self.store(choose(self.shapes, self.network, embedding), double)
         self.features = embedding or (evaluator.feature_info if evaluator else None)
-        shown = [*(embedding.tokens if embedding else ()), *(evaluator.line_tokens if evaluator else ())]
-        classes = evaluator.scorer.info.output_names if evaluator and vocabulary else None
+        shown = [
+            *(embedding.tokens if embedding else ()),
+            *(evaluator.survey.line_tokens if evaluator else ()),
+        ]
+        classes = evaluator.survey.scorer.info.output_names if evaluator and vocabulary else None
         self._vocabulary = token_texts(classes if config.tokenizer is None else config.tokenizer, shown)
 
     def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:

@@ -20,7 +20,7 @@ from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.config import LossFunction, RecorderConfig
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import parameters
-from netviz.recording.probe.evaluation import Evaluator, evaluator_for
+from netviz.recording.probe.evaluation import Evaluator
 from netviz.recording.probe.losses import name_loss
 from netviz.recording.tracing.calls import Call, CallListener
 from netviz.runfile.run import Run
@@ -107,7 +107,7 @@ class RunStart:
                 raise
             self._config, self.evaluator, self._evaluation = replace(self._config, probe=None), None, None
             warn(f"netviz goes on without the probe. {error}")
-        evidence = self._heard() or (self.evaluator.network if self.evaluator else [])
+        evidence = self._heard() or (self.evaluator.survey.network if self.evaluator else [])
         self.model = model = RecordedModel(self._config, self._isolation, evidence, self.evaluator)
         model.ignore(self._moved_by_forward)
         self._take_snapshot(model)
@@ -121,8 +121,8 @@ class RunStart:
         for loss in dict.fromkeys([loss_fn, None]):
             self._isolation.loss_fn = loss
             with suppress(Exception), warnings.catch_warnings(action="ignore"):  # nobody has asked for it
-                evaluator = evaluator_for(probe, calls[0].module, self._isolation, None)
-                if evaluator.resembles((calls[0].args, calls[0].kwargs)):
+                evaluator = Evaluator(probe, calls[0].module, self._isolation, None)
+                if evaluator.survey.resembles((calls[0].args, calls[0].kwargs)):
                     self._config, self.evaluator = replace(self._config, probe=probe, loss_fn=loss), evaluator
                     self._sums = None
                     return
@@ -132,10 +132,10 @@ class RunStart:
         if not isinstance(config.model, nn.Module):
             return
         if self.evaluator is None and config.probe is not None:
-            self.evaluator = evaluator_for(config.probe, config.model, self._isolation, config.features)
+            self.evaluator = Evaluator(config.probe, config.model, self._isolation, config.features)
         elif self.evaluator is None and (noise := noise_probe(self._heard())):
             with suppress(Exception):  # nobody has asked for it
-                self.evaluator = evaluator_for(noise, config.model, self._isolation, None)
+                self.evaluator = Evaluator(noise, config.model, self._isolation, None)
         if self.evaluator is None:
             return
         tensors = self.tensors
@@ -205,18 +205,18 @@ class RunStart:
         if evaluator is None:
             return
         if history and history.probe:
-            evaluator.scorer.settle(history.probe.info.threshold)
+            evaluator.survey.scorer.settle(history.probe.info.threshold)
         first = self._evaluation() if self._evaluation else Record()
-        if history and resuming.has_probe(history, evaluator.constants | first.tables):
+        if history and resuming.has_probe(history, evaluator.survey.constants | first.tables):
             others = () if history.header.features == model.features else (FEATURES,)
             for record in resuming.rows_before(history, PROBE_STEPS, step, without=others):
                 writer.write(record)
-        writer.write(Record(evaluator.constants, changes={"probe": evaluator.scorer.info}))
+        writer.write(Record(evaluator.survey.constants, changes={"probe": evaluator.survey.scorer.info}))
         writer.write(first)
 
     def _loss_name(self) -> str | None:
         if self.evaluator or self._config.loss_fn is None:
-            return self.evaluator.loss_name if self.evaluator else None
+            return self.evaluator.survey.loss_name if self.evaluator else None
         with suppress(Exception):  # the run does without
             return name_loss(self._isolation)
         return None

@@ -21,7 +21,13 @@ from netviz.recording.model.copying import Copier, global_names, is_library
 from netviz.recording.model.forward_hooks import ForwardHooks
 from netviz.recording.model.guard import OperationGuard
 from netviz.recording.model.randomness import Randomness
-from netviz.recording.torch_private import COMPILED_CALL, GLOBAL_HOOKS, HOOK_TABLES, parameter_table
+from netviz.recording.torch_private import (
+    COMPILED_CALL,
+    GLOBAL_HOOKS,
+    HOOK_TABLES,
+    all_eager,
+    parameter_table,
+)
 
 T = TypeVar("T")
 
@@ -102,7 +108,7 @@ class Isolation:
         with ExitStack() as stack:
             self._set_modes(stack, devices, autocast)
             if "torch._dynamo" in sys.modules:
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
+                stack.enter_context(all_eager())
             guard = stack.enter_context(closing(OperationGuard(Randomness(stack, devices))))
             copier = Copier(guard.protect)
             hooks = ForwardHooks(copier, guard, self._observers)

@@ -10,7 +10,7 @@ from netviz.arrays import Array
 from netviz.recording.probe.description import held_out_rows
 from netviz.recording.probe.examples import Batches, DatasetItems
 from netviz.recording.probe.probe import Probe, Sample, random_positions
-from netviz.recording.probe.splitting import Split
+from netviz.recording.probe.survey.splitting import Split
 
 MOST_ROWS = 4096
 CHEAP, CHEAP_IF_ASKED = 5e6, 1e8

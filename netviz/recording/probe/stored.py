@@ -13,10 +13,10 @@ from netviz.images import channels_last, image_shape, shrunk
 from netviz.recording.probe.calling import Prepared, UsualCall
 from netviz.recording.probe.description import INPUT_BYTES, MARGIN, MOST_OUTPUTS, SIDES, input_grid
 from netviz.recording.probe.examples import TensorRows, size_of
-from netviz.recording.probe.first_look import FirstLook
-from netviz.recording.probe.reading import OutputReading
 from netviz.recording.probe.sampling import Part
-from netviz.recording.probe.splitting import Split
+from netviz.recording.probe.survey.first_look import FirstLook
+from netviz.recording.probe.survey.reading import OutputReading
+from netviz.recording.probe.survey.splitting import Split
 from netviz.recording.tensors import fetch
 from netviz.runfile.series import GROUPS, INPUTS, PLANE_TARGETS, TARGETS, THUMBNAILS, Series
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from netviz.arrays import Array
 from netviz.maths.scoring import IGNORED
-from netviz.recording.probe.asking import OutputLayout
+from netviz.recording.probe.survey.asking import OutputLayout
 
 LINES, TOKENS = 6, 120
 

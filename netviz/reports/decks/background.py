@@ -21,7 +21,7 @@ def background_colour(layout: Any) -> str:
         for background in owner.element.xpath("p:cSld/p:bg"):
             for link in background.xpath(".//a:blip/@r:embed"):
                 with (
-                    suppress(OSError, KeyError),
+                    suppress(OSError, KeyError, Image.DecompressionBombError),
                     Image.open(BytesIO(owner.part.related_part(link).blob)) as image,
                 ):
                     return to_hex(np.median(np.asarray(image.convert("RGB").resize((32, 32))), (0, 1)) / 255)

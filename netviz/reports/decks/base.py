@@ -17,7 +17,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.header import header_lines
 from netviz.errors import NetvizError
 from netviz.files import check_unpacked_size
-from netviz.options import SLIDE_AREA, Options
+from netviz.options import MAX_ASPECT, SLIDE_AREA, Options
 from netviz.reports.decks.background import background_colour
 from netviz.reports.pictures import is_dark
 
@@ -25,7 +25,7 @@ PIXEL = 9525
 TITLE_ONLY = 5
 COUNTER = 200
 """The width that a film's step counter needs beside the title."""
-MOST_TEMPLATE_BYTES = 1_000_000_000
+MOST_TEMPLATE_BYTES = 500_000_000
 TITLES = (PP_PLACEHOLDER.TITLE, PP_PLACEHOLDER.CENTER_TITLE)
 FOOTERS = (PP_PLACEHOLDER.DATE, PP_PLACEHOLDER.FOOTER, PP_PLACEHOLDER.SLIDE_NUMBER)
 
@@ -84,6 +84,12 @@ def blank(title: str, options: Options) -> Base:
 def from_template(path: Path, options: Options) -> Base:
     """The template's plainest layout with a title. Pictures fill its body, in its background's colour."""
     deck = _open(path)
+    if not (
+        deck.slide_width
+        and deck.slide_height
+        and 1 / MAX_ASPECT <= deck.slide_width / deck.slide_height <= MAX_ASPECT
+    ):
+        raise NetvizError(f"{path} needs slides of which one side is at most {MAX_ASPECT} times the other.")
     unit = _unit(deck)
     page = Rect(0, 0, deck.slide_width / unit, deck.slide_height / unit)
     # The last slide's master is the one in use, where there are several.
@@ -134,7 +140,9 @@ def _body(layout: Any, title: Rect, page: Rect, unit: float) -> Rect:
     if body.width < 0.6 * page.width or body.height < 0.6 * page.height:
         footers = [rect.top for rect in _placeholders(layout, unit, FOOTERS) if rect.top > 0.8 * page.height]
         body = Rect(44, body.top, page.right - 44, min(footers, default=page.bottom - 30))
-    return body
+    return Rect(
+        max(0, body.left), max(0, body.top), min(page.right, body.right), min(page.bottom, body.bottom)
+    )
 
 
 def _placeholders(layout: Any, unit: float, kinds: tuple[PP_PLACEHOLDER, ...]) -> list[Rect]:

@@ -1,13 +1,14 @@
 """The sole right to record to a path, and what becomes of the run that was there before."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock, SoftFileLock, Timeout
 
 from netviz.errors import NetvizError
-from netviz.files import make_way, naming_errors, numbered
+from netviz.files import make_way, naming_errors, numbered, temporary_name
 from netviz.runfile.paths import files_of
 
 _claimed: set[Path] = set()
@@ -23,7 +24,8 @@ class RunLock:
             make_way(real, path)
             self.files = files_of(real)
             self.files.journal.exists()  # fails now if the name is too long
-            self._lock = FileLock(_lock_path(real), thread_local=False)
+            self._is_soft = not _can_lock(real.parent)
+            self._lock = (SoftFileLock if self._is_soft else FileLock)(_lock_path(real), thread_local=False)
             if real in _claimed:
                 raise self._refusal()
             self.lock()
@@ -33,7 +35,6 @@ class RunLock:
         """Keep other processes out. This takes an open file, so an idle run may `unlock` for a while."""
         if self._lock.is_locked:
             return
-        _lock_path(self.files.run).touch()  # filelock would take a refusal for another holder
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
@@ -41,8 +42,9 @@ class RunLock:
 
     def unlock(self) -> None:
         if self._lock.is_locked:
-            with suppress(OSError):  # Windows refuses, and filelock removes the file there itself
-                _lock_path(self.files.run).unlink()
+            if not self._is_soft and sys.platform != "win32":  # otherwise filelock removes the file itself
+                with suppress(OSError):
+                    _lock_path(self.files.run).unlink()
             self._lock.release()
 
     def clear(self, overwrite: bool) -> Path | None:
@@ -63,9 +65,30 @@ class RunLock:
         _claimed.discard(self.files.run)
 
     def _refusal(self) -> NetvizError:
+        stale = f" If none is, remove {_lock_path(self.files.run)}." if self._is_soft else ""
         return NetvizError(
-            f"Another recorder is writing {self.given}. Close it first, or record to another path."
+            f"Another recorder is writing {self.given}. Close it first, or record to another path.{stale}"
         )
+
+
+def _can_lock(folder: Path) -> bool:
+    """Some Lustre and NFS mounts cannot. There, that the lock file exists is the lock.
+
+    This also fails for a folder that cannot be written, which filelock would take for another holder.
+    """
+    trial = temporary_name(folder)
+    try:
+        with trial.open("x") as file:
+            if sys.platform != "win32":
+                import fcntl
+
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except OSError:
+                    return False
+        return True
+    finally:
+        trial.unlink(missing_ok=True)
 
 
 def _lock_path(path: Path) -> Path:

@@ -12,7 +12,7 @@ from time import monotonic
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.files import atomic_write
+from netviz.files import atomic_write, remove_file, replace_file
 from netviz.runfile.header import Header, MetricInfo
 from netviz.runfile.journal import JournalReader, Mode
 from netviz.runfile.loading import checked_run
@@ -84,8 +84,7 @@ class RunWriter:
         files = self._lock.files
         journal, draft = (OpenFile(BytesIO(f.read_bytes()), str(f)) for f in (files.journal, files.draft))
         run = checked_run(files.run, *JournalReader(journal, draft).read())
-        with suppress(PermissionError):  # Windows removes no file that is being read
-            files.remove()
+        files.remove()
         self._begin()
         return run
 
@@ -127,9 +126,9 @@ class RunWriter:
             elif count:
                 _save(files.run, header if draft else replace(header, state="interrupted"), kept)
         if in_place:
-            files.draft.replace(files.run)
-        files.journal.unlink()
-        files.draft.unlink(missing_ok=True)
+            replace_file(files.draft, files.run)
+        remove_file(files.journal)
+        remove_file(files.draft)
 
     # What follows runs on the journal thread.
 

@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,16 @@ import torch
 from torch import Tensor
 
 from netviz.errors import NetvizError
+from netviz.files import check_size, check_unpacked_size
 
 SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors")
 IN_FOLDER = ("*.safetensors.index.json", "*.bin.index.json", "*model.safetensors", "*model.bin")
 COUNTERS = ("global_step", "step", "steps", "iteration", "iter_num", "iter", "epoch")
 MODEL_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net", "module")
 NOT_WEIGHTS = re.compile(r"optim|^opt$|sched|scaler|rng|^ema|^loops$|^callbacks$", re.IGNORECASE)
+MOST_TENSORS, MOST_JSON_BYTES = 100_000, 200_000_000
+PACKING = 20
+"""Weights hardly compress. A file that claims so many times its size is no honest checkpoint."""
 MAPPED_BYTES = 32e6
 """A file is mapped anew after so much of it was read, which gives that memory back."""
 
@@ -52,11 +57,35 @@ def checkpoint(path: Path) -> Checkpoint:
     with _naming_damage(path):
         shapes, _, entries = _open(path)
         if (state := path / "trainer_state.json").is_file():
-            entries = json.loads(state.read_bytes())
+            entries = read_json(state)
     if not shapes:
         raise NetvizError(f"{path} holds no weights.")
+    _check_claims(path, shapes)
     counters = {key: str(_number(entries[key])) for key in COUNTERS if key in entries}
     return Checkpoint(path, shapes, {key: int(text) for key, text in counters.items() if text.isdecimal()})
+
+
+def read_json(path: Path) -> Any:
+    check_size(path, MOST_JSON_BYTES, "a JSON file")
+    return json.loads(path.read_bytes())
+
+
+def _room(path: Path) -> int:
+    """The most bytes that may come out of a checkpoint. An index's lie in the files beside it."""
+    folder = path if path.is_dir() else path.parent if path.suffix == ".json" else None
+    return (
+        PACKING * sum(file.stat().st_size for file in (folder.iterdir() if folder else [path])) + 100_000_000
+    )
+
+
+def _check_claims(path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
+    if len(shapes) > MOST_TENSORS:
+        raise NetvizError(f"{path} has {len(shapes):,} tensors, and the limit is {MOST_TENSORS:,}.")
+    name = max(shapes, key=lambda name: prod(shapes[name]))
+    if prod(shapes[name]) > _room(path):
+        raise NetvizError(
+            f"{path} gives {name} the shape {shapes[name]}, which is far more than the file holds."
+        )
 
 
 def _number(value: Any) -> Any:
@@ -103,7 +132,7 @@ def _open(path: Path) -> Opened:
 
 
 def _shards(index: Path) -> Opened:
-    homes = json.loads(index.read_bytes())["weight_map"]
+    homes = read_json(index)["weight_map"]
     shards = {name: _open(index.with_name(name)) for name in dict.fromkeys(homes.values())}
     shapes = {name: shape for own, _, _ in shards.values() for name, shape in own.items()}
     return (
@@ -129,6 +158,8 @@ def _safetensors(path: Path) -> Opened:
 
 def _pickled(path: Path) -> Opened:
     mapped = zipfile.is_zipfile(path)  # torch's oldest format cannot be
+    if mapped:
+        check_unpacked_size(path, _room(path))
 
     def load() -> Any:
         with torch.serialization.safe_globals([Namespace]):

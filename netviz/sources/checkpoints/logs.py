@@ -1,6 +1,5 @@
 """Curves from another tool's log: a CSV table, Hugging Face's trainer_state.json, or TensorBoard's events."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -8,11 +7,15 @@ from math import isnan
 from pathlib import Path
 
 from netviz.errors import NetvizError
+from netviz.files import check_size
+from netviz.runfile.header import MAX_METRICS
+from netviz.sources.checkpoints.formats import read_json
 from netviz.tasks.tables.columns import read_columns
 from netviz.tasks.tables.numbers import LARGEST
 from netviz.tasks.tables.sheet import Sheet, folded, read_sheet
 
 Row = tuple[int, dict[str, float]]
+MOST_EVENT_BYTES = 10_000_000_000
 COUNTERS = ("step", "global_step", "iteration", "epoch")
 
 
@@ -25,12 +28,14 @@ def read_log(path: Path, *, by_epoch: bool) -> list[Row]:
         rows = list(_trainer_state(path) if path.suffix.lower() == ".json" else _table(path, by_epoch))
     if not any(values for _, values in rows):
         raise NetvizError(f"{path} holds no curves.")
+    if (count := len({name for _, values in rows for name in values})) > MAX_METRICS:
+        raise NetvizError(f"{path} has {count:,} curves, and the limit is {MAX_METRICS:,}.")
     return rows
 
 
 def _trainer_state(path: Path) -> Iterator[Row]:
     try:
-        for entry in json.loads(path.read_bytes())["log_history"]:
+        for entry in read_json(path)["log_history"]:
             if "train_runtime" not in entry:  # which sums up the whole training
                 kept = (
                     key
@@ -52,7 +57,10 @@ def _events(path: Path) -> Iterator[Row]:
         raise NetvizError(
             f'Reading {path} needs tensorboard: pip install "netviz-torch[checkpoints]".'
         ) from None
-    for folder in sorted({file.parent for file in path.rglob("*tfevents*")}) if path.is_dir() else [path]:
+    files = list(path.rglob("*tfevents*")) if path.is_dir() else [path]
+    for file in files:
+        check_size(file, MOST_EVENT_BYTES, "a file of events")
+    for folder in sorted({file.parent for file in files}) if path.is_dir() else [path]:
         events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
         prefix = "".join(f"{part}/" for part in folder.relative_to(path).parts)
         for tag in events.Tags()["scalars"]:

@@ -16,6 +16,7 @@ from netviz.sources.checkpoints.formats import (
     natural,
 )
 
+MOST_CHECKPOINTS = 10_000
 NAMED = (r"(?:step|iter\w*?|checkpoint)[=_-]?(\d+)", r"epoch[=_-]?(\d+)", r"(\d+)\D*$")
 
 
@@ -42,7 +43,12 @@ def _within(path: Path) -> list[Path]:
 
 def in_order(paths: Iterable[Path]) -> tuple[dict[int, Checkpoint], bool]:
     """By their steps, and whether those count epochs."""
-    found = [checkpoint(path) for path in {path.resolve(): path for path in paths}.values()]
+    distinct = {path.resolve(): path for path in paths}
+    if len(distinct) > MOST_CHECKPOINTS:
+        raise NetvizError(
+            f"There are {len(distinct):,} checkpoints, and the limit is {MOST_CHECKPOINTS:,}. Name fewer."
+        )
+    found = [checkpoint(path) for path in distinct.values()]
     if not found:
         raise NetvizError("There is no checkpoint to read: the list is empty.")
     counter = next((key for key in COUNTERS if all(key in each.counters for each in found)), None)

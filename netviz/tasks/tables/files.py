@@ -13,12 +13,12 @@ from typing import Any
 from zipfile import ZipFile
 
 from netviz.errors import NetvizError
-from netviz.files import check_unpacked_size
-from netviz.words import file_size, keyword
+from netviz.files import check_size, check_unpacked_size
+from netviz.words import keyword
 
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_LINES = 100
-MOST_BYTES, MOST_CELLS = 500_000_000, 50_000_000
+MOST_BYTES, MOST_CELLS = 500_000_000, 20_000_000
 WORKBOOKS = (".xlsx", ".xlsm")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".et", ".numbers")
 
@@ -39,10 +39,7 @@ def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
     if suffix in OTHER_SPREADSHEETS:
         raise NetvizError(f"Cannot read {path}: {suffix} files are not supported. Save it as .xlsx or CSV.")
     try:
-        if (size := path.stat().st_size) > MOST_BYTES:
-            raise NetvizError(
-                f"{path} has {file_size(size)}, and the limit for a table is {file_size(MOST_BYTES)}."
-            )
+        check_size(path, MOST_BYTES, "a table")
         yield from _worksheets(path) if suffix in WORKBOOKS else [_csv(path, encoding)]
     except OSError as error:
         raise NetvizError(f"Cannot read {path}: {error.strerror or error}.") from error
@@ -76,6 +73,7 @@ def _csv(path: Path, given: str | None) -> Grid:
             f'{keyword("encoding", "gbk")}, or save it as "CSV UTF-8".'
         ) from error
     delimiter = _delimiter(text)
+    check_cell_count(path, text.count(delimiter) + text.count("\n"))
     is_guess = not given and not encoding.lower().startswith("utf")
     note = f"Read {path} as {encoding}. If its words look wrong, give {keyword('encoding')}."
     return Grid(dict(_filled(path, _csv_rows(path, text, delimiter))), delimiter, note if is_guess else "")

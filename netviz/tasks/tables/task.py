@@ -20,11 +20,12 @@ from netviz.tasks.tables.selection import (
 )
 from netviz.tasks.tables.sheet import read_sheet
 from netviz.tasks.task import Task
-from netviz.words import first_few, translatable
+from netviz.words import first_few, keyword, translatable
 
 MOST_NUMBERED_CLASSES = 10
 LARGEST_FULL_BATCH = 2000
 BATCH = 256
+MOST_INPUTS = 100_000_000
 
 
 def table_task(
@@ -53,6 +54,11 @@ def table_task(
     classes = _classes(path, target)
     goal = f"one of {len(classes)} classes" if classes else "a number"
     notes.append(f"Predicting {target.name!r}, {goal}, from {known.sum():,} rows.")
+    if (size := len(target.values) * sum(len(c.categories or ()) or 1 for c in columns)) > MOST_INPUTS:
+        raise NetvizError(
+            f"With an input for each text, {path} would have {size:,} values, and the limit is "
+            f"{MOST_INPUTS:,}. Leave out some columns with {keyword('ignore')}."
+        )
     encoded = [pair for column in columns for pair in _encoded(column)]
     return Task(
         f"Learning to predict {target.name}",

@@ -13,13 +13,13 @@ from netviz.maths.scoring import IGNORED
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.weights import find_weights
-from netviz.recording.probe.asking import OutputLayout
 from netviz.recording.probe.calling import Answer, UsualCall
 from netviz.recording.probe.examples import Batches, TensorRows, WithTargets, length
 from netviz.recording.probe.losses import ProbeLoss, joined, name_loss
 from netviz.recording.probe.probe import HOW_TO_CALL
-from netviz.recording.probe.reading import OutputClues
-from netviz.recording.probe.splitting import FEW, Split
+from netviz.recording.probe.survey.asking import OutputLayout
+from netviz.recording.probe.survey.reading import OutputClues
+from netviz.recording.probe.survey.splitting import FEW, Split
 from netviz.recording.tensors import fetch, replace_tensors, tensors_in
 from netviz.recording.tracing.calls import Call, CallListener
 from netviz.recording.tracing.network import find_network

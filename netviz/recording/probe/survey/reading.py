@@ -10,8 +10,8 @@ from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED, NO_ANSWER
 from netviz.recording.model.weights import as_real
-from netviz.recording.probe.asking import LossResponse, OutputLayout, stacked
 from netviz.recording.probe.probe import HOW_TO_CALL
+from netviz.recording.probe.survey.asking import LossResponse, OutputLayout, stacked
 from netviz.runfile.header import Kind
 
 MOST_BITS = 64

@@ -12,10 +12,10 @@ from netviz.maths.scoring import IGNORED
 from netviz.recording.model.copying import Copier
 from netviz.recording.probe.calling import Answer
 from netviz.recording.probe.examples import size_of
-from netviz.recording.probe.first_look import FirstLook
 from netviz.recording.probe.losses import Pooling, ProbeLoss, joined, pooled
-from netviz.recording.probe.reading import OutputReading
-from netviz.recording.probe.splitting import Split, Trials
+from netviz.recording.probe.survey.first_look import FirstLook
+from netviz.recording.probe.survey.reading import OutputReading
+from netviz.recording.probe.survey.splitting import Split, Trials
 from netviz.recording.tensors import fetch, tensors_in
 
 JOINED_BYTES = 64e6

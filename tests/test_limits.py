@@ -1,0 +1,84 @@
+"""Inputs past the stated limits are refused quickly, in a process that has little memory."""
+
+import subprocess
+import sys
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import openpyxl
+import pytest
+import torch
+
+from tests.chains import recorded_task
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+
+CAPPED = """
+import re, resource, signal, sys
+from pathlib import Path
+import numpy as np, torch, netviz, netviz.api.checkpoints, netviz.reports.decks.explanation
+from netviz.tasks.tables.task import table_task
+
+used = int(re.search(r"VmSize:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+resource.setrlimit(resource.RLIMIT_AS, (used + 700_000_000,) * 2)
+for call in sys.argv[1:]:
+    signal.alarm(30)
+    try:
+        print("accepted", eval(call) is None, flush=True)
+    except netviz.NetvizError as error:
+        print(error, flush=True)
+"""
+CASES = {
+    "netviz.Images(torch.zeros(1).expand(64, 3, 20000, 20000))": "Images takes up to 250,000,000 values",
+    "netviz.Points(np.broadcast_to(0.0, (10**10, 2)))": "Points takes up to 250,000,000 values",
+    "netviz.Text(['x' * 10**6] * 10**6)": "accepted",
+    "table_task(Path('huge.csv'), 'y')": "the limit for a table is 500.0 MB",
+    "table_task(Path('cells.csv'), 'y')": "more than 20,000,000 cells",
+    "table_task(Path('packed.zip.xlsx'), 'y')": "unpacks to 600.0 MB, and the limit is 500.0 MB",
+    "table_task(Path('sparse.xlsx'), 'y')": "more than 20,000,000 cells",
+    "netviz.explain('run.npz', 'a.pptx', template='packed.zip.xlsx')": "and the limit is 500.0 MB",
+    "netviz.from_checkpoints('packed.pt')": "unpacks to 600.0 MB",
+    "netviz.from_checkpoints('expanded.pt')": "far more than the file holds",
+    "netviz.from_checkpoints('many')": "10,001 checkpoints, and the limit is 10,000",
+    "netviz.from_checkpoints('good.pt', metrics='huge.json')": "the limit for a JSON file is 200.0 MB",
+    "netviz.from_checkpoints('good.pt', metrics='huge.csv')": "the limit for a table is 500.0 MB",
+    "netviz.from_checkpoints('good.pt', metrics='curves.csv')": "10,001 curves, and the limit is 10,000",
+}
+
+
+def make_inputs(folder):
+    for name in ("huge.csv", "huge.json"):
+        with (folder / name).open("wb") as file:
+            file.truncate(10**10)  # a hole, which takes no room
+    (folder / "cells.csv").write_text("a,b,c,y\n" + "1,2,3,4\n" * 5_000_001)
+    (folder / "curves.csv").write_text(
+        ",".join(["step", *(f"m{n}" for n in range(10_001))]) + "\n1" + ",2" * 10_001
+    )
+    with (
+        ZipFile(folder / "packed.pt", "w", ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("a", "w") as member,
+    ):
+        for _ in range(600):
+            member.write(bytes(10**6))
+    (folder / "packed.zip.xlsx").symlink_to("packed.pt")
+    book = openpyxl.Workbook()
+    for row in range(1, 2000):
+        book.active.cell(row, 16_384, "y")
+    book.save(folder / "sparse.xlsx")
+    torch.save({"weight": torch.zeros(1).expand(10**6, 10**6)}, folder / "expanded.pt")
+    torch.save({"weight": torch.ones(2, 2)}, folder / "good.pt")
+    (folder / "many").mkdir()
+    for step in range(10_001):
+        (folder / "many" / f"{step}.pt").touch()
+    recorded_task(folder / "run.npz", task="chain", steps=1)
+
+
+def test_each_limit_is_named_under_a_cap_on_memory_and_time(tmp_path):
+    make_inputs(tmp_path)
+    before = set(tmp_path.iterdir())
+    done = subprocess.run(
+        [sys.executable, "-c", CAPPED, *CASES], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    for (call, expected), said in zip(CASES.items(), done.stdout.splitlines(), strict=True):
+        assert expected in said, call
+    assert set(tmp_path.iterdir()) == before

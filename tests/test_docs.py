@@ -50,3 +50,14 @@ def test_the_examples_of_record_succeed_and_those_of_explain_fit_its_default_run
             if "--data" not in line:
                 quickly = " --size 320x180 --duration 0.2" if name == "explain" else ""
                 assert "Not " not in netviz_command(line + quickly)
+
+
+def test_every_link_leads_somewhere():
+    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md"]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                assert anchor in slugs, (page.name, path, anchor)

@@ -55,9 +55,9 @@ def test_a_loaded_run_does_not_block_its_path_and_stays_readable(overwrite):
 
 
 def test_piped_output_holds_any_name():
-    recorded_task(Path("甲.npz"), task="xor", steps=2)
-    assert "甲.npz" in command("info", "甲.npz", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0").decode()
-    assert b"\\u7532.npz" in command("info", "甲.npz", PYTHONIOENCODING="cp1252")
+    netviz.Recorder(lambda: [np.ones((2, 1))], title="甲 δ").close()
+    assert "甲 δ" in command("info", "run.npz", LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0").decode()
+    assert b"\\u7532" in command("info", "run.npz", PYTHONIOENCODING="cp1252")
 
 
 def test_a_pattern_of_layers_is_not_one_of_files_and_a_pattern_of_runs_is():

@@ -53,7 +53,7 @@ def assert_true_to_its_steps(run, truth, hidden, *, whole):
             assert len(run.tables[declared.name]) == len(run.tables[declared.axis.name]), declared.name
     for step, features in zip(run.probe.steps.tolist(), run.probe.features.read(), strict=True):
         np.testing.assert_allclose(features, hidden[step], atol=1e-5)
-    assert set(run.tables["looks/steps"].read()) <= set(range(run.steps[-1] + 2))
+    assert set(run.tables["looks/steps"].read()) <= set(range(len(hidden) + 1))
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -13,8 +13,8 @@ from netviz.runfile.header import MOST_POINTS
 from netviz.runfile.run import Run
 
 MOST_MOMENTS, FREE_MOMENTS, FEWEST_POINTS = 40, 6, 4
-LATE_MOVE = 0.08
-"""In the second half of a t-SNE film, points move this share of its radius on average, and no more."""
+LATE_MOVE = 0.075
+"""In the second half of a t-SNE film, points move about this share of its radius on average."""
 LINEAR = 0.93
 """Two directions that hold this share of the variance at the end show all that there is to see."""
 

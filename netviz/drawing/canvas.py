@@ -119,6 +119,10 @@ class Canvas:
             self.changing.append(artist)
         return artist
 
+    def renderer(self) -> RendererAgg:
+        renderer: RendererAgg = self._agg.get_renderer()
+        return renderer
+
     def png(self) -> bytes:
         import imageio.v3 as iio  # films do without it
 

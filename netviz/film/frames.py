@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from matplotlib.backends.backend_agg import RendererAgg
 
 from netviz.arrays import Array, spread
 from netviz.console import progress
@@ -72,7 +71,7 @@ def film(scene: Scene, times: Array, encoders: Mapping[Path, Encoder], limit: fl
 def frames(scene: Scene, times: Array) -> Generator[Array, None, None]:
     """(height, width) RGBA words at each time, always in the same array."""
     canvas = scene.canvas
-    renderer = RendererAgg(*canvas.size, canvas.figure.dpi)
+    renderer = canvas.renderer()
     frame = screen(renderer)
     try:
         for artist in canvas.changing:

@@ -31,7 +31,18 @@ Convolution = nn.modules.conv._ConvNd
 make_subclass = Tensor._make_subclass
 without_torch_function = torch._C.DisableTorchFunction
 is_transforming = torch._C._are_functorch_transforms_active
-waiting_compiler = eval_frame.get_eval_frame_callback
+
+
+def _swapped_compiler() -> object:
+    """Torch 2.5 tells which compiler is waiting only when it is replaced."""
+    compiler = eval_frame.set_eval_frame(None)
+    eval_frame.set_eval_frame(compiler)
+    return compiler
+
+
+waiting_compiler = getattr(eval_frame, "get_eval_frame_callback", _swapped_compiler)
+if waiting_compiler is _swapped_compiler:
+    vars(eval_frame)["skip_code"](_swapped_compiler.__code__)
 
 
 class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]

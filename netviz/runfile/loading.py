@@ -10,6 +10,8 @@ from pathlib import Path
 from tokenize import TokenError
 from zipfile import BadZipFile
 
+from msgspec import MsgspecError
+
 from netviz.errors import NetvizError
 from netviz.runfile.archive import read_archive
 from netviz.runfile.header import Header
@@ -22,7 +24,7 @@ from netviz.runfile.validation import declared_names, validate, validate_series
 
 # What zipfile, NumPy and msgspec raise on bytes that are not what they claim to be.
 DAMAGE = (ValueError, TypeError, OverflowError, SyntaxError, RuntimeError, EOFError, OSError)
-DAMAGE_IN_PACKING = (zlib.error, TokenError)
+DAMAGE_IN_PACKING = (zlib.error, TokenError, MsgspecError)
 
 
 def load(path: str | os.PathLike[str]) -> Run:

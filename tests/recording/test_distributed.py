@@ -15,7 +15,7 @@ SCRIPT = """
 import datetime, torch, netviz
 from torch import distributed, nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed._composable.fsdp import fully_shard
 
 distributed.init_process_group("gloo", timeout=datetime.timedelta(seconds=120))
 rank = distributed.get_rank()
@@ -71,4 +71,6 @@ def test_rank_0_writes_the_one_file_and_a_sharded_model_is_refused(path):
     assert ([layer.name for layer in run.layers], len(run.header.edges)) == (["0", "1", "2"], 3)
     assert run.metrics["rank"].values.tolist() == [0] * 4
     assert run.probe.steps.tolist() == [0, 1, 2, 3, 4]
-    assert np.array_equal(run.layers[0].weight[-1], torch.load(path.with_name("weight.pt")))
+    assert np.array_equal(
+        run.layers[0].weight[-1], torch.load(path.with_name("weight.pt"), weights_only=True)
+    )

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
-from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional as F
 
@@ -20,6 +19,10 @@ from netviz.cli.main import main
 from tests.pictures import faults
 
 STEPS = (2, 10, 100)
+
+
+def save_file(tensors, path):
+    pytest.importorskip("safetensors.torch").save_file(tensors, path)
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +53,7 @@ def distributed(state, step):
 
     with warnings.catch_warnings(action="ignore"):
         content = {"model": state, "optimizer": {"state": {"exp_avg": torch.ones(2)}}, "step": step}
-        checkpoint.save(content, checkpoint_id=f"ck/{'abc'[STEPS.index(step)]}", no_dist=True)
+        checkpoint.save(content, checkpoint_id=f"ck/{'abc'[STEPS.index(step)]}")
 
 
 SAVERS = {
@@ -141,6 +144,7 @@ def test_curves_from_a_table_or_from_tensorboard(text):
     if text:
         Path("log").write_text(text, "utf-8", newline="")
     else:
+        pytest.importorskip("tensorboard")
         from torch.utils.tensorboard import SummaryWriter
 
         with warnings.catch_warnings(action="ignore"), SummaryWriter("log") as writer:
@@ -189,7 +193,10 @@ def trapped_index():
             lambda: Path("ck/5.pt").write_bytes(Path("ck/resnet18_2.pth").read_bytes()[:900]),
             "5.pt: it is damaged",
         ),
-        (lambda: Path("ck/5.safetensors").write_bytes(b"nonsense"), "5.safetensors: it is damaged"),
+        (
+            lambda: save_file({}, "ck/5.safetensors") or Path("ck/5.safetensors").write_bytes(b"nonsense"),
+            "5.safetensors: it is damaged",
+        ),
         (lambda: torch.save({"model": Trap()}, "ck/5.pt"), "5.pt holds a .* would run code"),
         (lambda: torch.save(model_at(1), "ck/5.pt"), "state_dict"),
         (trapped_index, "would run code"),

@@ -25,6 +25,8 @@ class Hidden(NullTranslations):
     """Every letter outside a placeholder becomes a digit."""
 
     def gettext(self, message):
+        if message == "en-GB":  # a tag, which nobody reads
+            return message
         return re.sub(r"(\{.*?\})|[A-Za-z]", lambda match: match[1] or "0", message)
 
     def ngettext(self, one, many, count):

@@ -73,11 +73,11 @@ def comma_list(items: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 layer" or "1,200 layers"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def first_few(names: Sequence[object], most: int) -> str:
-    return ", ".join(map(str, names[:most])) + ", ..." * (len(names) > most)
+    return ", ".join(map(str, names[:most])) + (", ..." if len(names) > most else "")
 
 
 def printable(text: str) -> str:

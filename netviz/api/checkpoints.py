@@ -9,7 +9,6 @@ from typing import Any
 
 from torch import nn
 
-from netviz.console import tell
 from netviz.errors import NetvizError
 from netviz.files import naming_errors
 from netviz.recording.capture.features import feature_source
@@ -76,5 +75,5 @@ def from_checkpoints(
             write_through_model(found, log, header, draft, config)
         moved_to = lock.clear(overwrite)
         draft.replace(lock.files.run)
-    tell(f"Moved the earlier {path} to {moved_to}." if moved_to else "")
+    lock.tell_of(moved_to)
     return load(path)

@@ -33,7 +33,7 @@ def run(output: Path, overwrite: bool, module: bool, script: str, arguments: tup
       netviz run train.py --epochs 3
       netviz run -o gan.npz -m project.train
     """
-    command = command_line(["netviz", "run", *["-m"] * module, script, *arguments])
+    command = command_line(["netviz", "run", *(["-m"] if module else []), script, *arguments])
     execute, path, process = (
         script_runner(script, arguments, module=module),
         output.expanduser().absolute(),

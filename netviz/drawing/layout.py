@@ -100,7 +100,7 @@ def _upright_poster(body: Rect, panels: Sequence[Panel]) -> list[Rect]:
     others = [panel for panel in panels[1:] if not panel.tall]
     charts = [others[n : n + 2] for n in range(0, len(others), 2)]
     rows = [[main], *filter(None, [pictures]), *charts]
-    heights = [min(max(main.height, 220), 520), *[480] * bool(pictures), *[240] * len(charts)]
+    heights = [min(max(main.height, 220), 520), *([480] if pictures else []), *[240] * len(charts)]
     rects: dict[Panel, Rect] = {}
     for row, rect in zip(rows, body.inset(top=4).rows(heights, 18), strict=True):
         rects.update(zip(row, rect.columns([1] * len(row), 40), strict=True))

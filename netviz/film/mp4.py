@@ -23,8 +23,8 @@ LEVEL_BLOCKS, LEVEL_RATE = 36_864, 983_040
 
 
 def x264(coarseness: int = 0) -> str:
-    """Nothing in the picture travels, so the preset's search for motion is enough. The tools that make
-    still detail small are turned back on, and a key frame every 100 keeps scrubbing quick."""
+    """Little in the picture travels, so the preset's search for motion is enough. The tools that make
+    slow change small are turned back on, and a key frame every 100 keeps scrubbing quick."""
     return f"qp={QUANTIZER + 5 * coarseness}:cabac=1:8x8dct=1:bframes=3:keyint=100"
 
 

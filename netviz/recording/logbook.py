@@ -105,6 +105,11 @@ class Logbook:
         if self._points:
             self.send(from_devices=self._devices == {"cuda"} and monotonic() - self._oldest > STALLED)
 
+    def flush(self) -> None:
+        """Send all that waits, media included."""
+        self.send()
+        self.media.flush()
+
     def send(self, from_devices: bool = True) -> None:
         with self._lock:
             if from_devices:

@@ -1,6 +1,5 @@
 """Following a training loop: what counts as a step."""
 
-import sys
 import threading
 from collections.abc import KeysView, Mapping
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
-from netviz.console import warn
+from netviz.console import tell, warn
 from netviz.recording.capture.edits import SilentUpdates
 from netviz.recording.capture.optimizers import OptimizerRounds
 from netviz.recording.capture.start import RunStart
@@ -64,8 +63,7 @@ class Loop:
         # A run that is resumed is read before it is overwritten.
         moved_to = lock.clear(overwrite and not step)
         self.moved_to = None if overwrite else moved_to
-        if self.moved_to:
-            print(f"Moved the earlier {lock.given} to {self.moved_to}.", file=sys.stderr)
+        lock.tell_of(self.moved_to)
         self.recording = Recording(start, lock, header, config)
         self._latest = OpenStep(config.model, self.recording, self.rounds)
         if moved_to and step:
@@ -312,10 +310,9 @@ class Loop:
             self.hold()
         old.finish(interrupted=False)
         moved_to = self._lock.clear(overwrite=False)
-        print(
+        tell(
             f"netviz: the model's layers changed after step {self.step:,}. The run so far is now "
-            f"{moved_to}, and {self._lock.given} goes on from here.",
-            file=sys.stderr,
+            f"{moved_to}, and {self._lock.given} goes on from here."
         )
         start = RunStart(self._config, self.step)
         start.calls = old.start.calls

@@ -1,7 +1,6 @@
 """One run file while it is recorded: which steps get a snapshot, and when each becomes final."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
@@ -82,9 +81,8 @@ class Recording:
         start.write(self.writer, model)
         if self._earlier and self._earlier[1]:
             self.writer.flush()
-            with suppress(PermissionError):  # Windows removes no file that is still being read
-                if not self.writer.error:
-                    files_of(self._earlier[0]).remove()
+            if not self.writer.error:
+                files_of(self._earlier[0]).remove()
         self.model, self._earlier = model, None
         self._stored = self._evaluated = self._published = start.step
         model.sample.note()
@@ -93,8 +91,7 @@ class Recording:
 
     def rewind(self) -> None:
         """Take back every step since the start. What was logged meanwhile moves to the first step."""
-        self.logbook.send()
-        self.logbook.media.flush()
+        self.logbook.flush()
         self.writer.offer(None)
         run, first = self.writer.restart(), self.start.step
         self.start.write_provisionally(self.writer)
@@ -217,7 +214,6 @@ class Recording:
         self.start.stop_listening()
         try:
             self.commit(last=True)
-            self.logbook.send()
-            self.logbook.media.flush()
+            self.logbook.flush()
         finally:
             self.writer.finish(interrupted=interrupted, thin=not self._every)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.console import tell, warn
+from netviz.console import warn
 from netviz.errors import NetvizError
 from netviz.maths.losses import LOSSES
 from netviz.recorder import Arguments, Recorder
@@ -53,8 +53,8 @@ class ArrayRecorder(Recorder):
         if key in _open and _open[key]._cell != self._cell:  # a notebook cell takes over from an earlier one
             _open[key].close(interrupted=True)
         self._lock, self._key = RunLock(self.path), key
-        moved_to = self.moved_to = self._lock.clear(given.overwrite)
-        tell(f"Moved the earlier {self.path} to {moved_to}." if moved_to else "")
+        self.moved_to = self._lock.clear(given.overwrite)
+        self._lock.tell_of(self.moved_to)
         self._writer = RunWriter(self._lock, given.header)
         self._logbook, _open[key] = Logbook(self._writer), self
         if self._chain:
@@ -201,8 +201,7 @@ class ArrayRecorder(Recorder):
                 self._writer.write(Record(changes={"steps_are_logs": True}))
             if self._chain:
                 self._store(last=True)
-            self._logbook.send()
-            self._logbook.media.flush()
+            self._logbook.flush()
             self._writer.finish(interrupted=interrupted, thin=not self._given.every)
         except OSError as error:
             warn(f"netviz could not finish {self.path}: {error.strerror}. What it has so far can be read.")

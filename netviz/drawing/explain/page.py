@@ -44,6 +44,13 @@ def among(matrix: Array, rows: Units, columns: Units) -> Array:
     return np.asarray(matrix[np.ix_(rows.shown, columns.shown)])
 
 
+def with_ellipses(texts: list[list[str]], rows: Units, columns: Units) -> list[list[str]]:
+    """A matrix's texts, with marks for the rows and columns that are left out."""
+    if rows.partial:
+        texts = [*texts, ["⋮"] * len(texts[0])]
+    return [[*line, "⋯"] for line in texts] if columns.partial else texts
+
+
 class _Patch(Sprite):
     """A part of a page that is uncovered at once."""
 
@@ -156,9 +163,12 @@ class Page:
         most = 2 if self.rect.width > 540 else 1
         largest = sorted(terms, key=lambda term: -abs(term[1] * term[2]))[:most]
         written = [(term[0], f"{factor(term[1])} × {factor(term[2])}") for term in terms if term in largest]
-        written += [("⋯", "⋯")] * (count > most) + ([(bias[0], factor(bias[1]))] if bias else [])
+        if count > most:
+            written.append(("⋯", "⋯"))
+        if bias:
+            written.append((bias[0], factor(bias[1])))
         symbols, numbers = (" + ".join(line) for line in zip(*written, strict=True))
-        self.y += self.air * self.roomy
+        self.y += self.air if self.roomy else 0
         self.formula(f"{name} = {symbols}", size=18, aside=True)
         self.formula(
             f" = {numbers} = {number(total)}",
@@ -169,7 +179,8 @@ class Page:
 
     def row(self, name: str, values: Array, units: Units, colour: str | None = None) -> None:
         """A matrix of one row, from all the units' values."""
-        self._grid(name, [cells(values.ravel()[units.shown])], units, colour or self.theme.text)
+        texts = cells(values.ravel()[units.shown])
+        self._grid(name, [[*texts, "⋯"] if units.partial else texts], colour or self.theme.text)
 
     def matrix(
         self, name: str, values: Array, rows: Units, columns: Units, limit: float, letters: str
@@ -188,15 +199,15 @@ class Page:
         tints = self.canvas.add(Cells(area.inset(2, 1, 2, 1), values.shape, self.theme.background, gap=2))
         strength = 0.4 * np.minimum(np.abs(values) / limit, 1) ** 0.7
         tints.colours = mix(self.theme.background, colours(self.theme)[levels(values, limit)], strength)
-        texts = np.reshape(cells(values), values.shape).tolist() + [["⋮"] * width] * rows.partial
-        self._grid(name, texts, columns, self.theme.text)
+        texts = np.reshape(cells(values), values.shape).tolist()
+        self._grid(name, with_ellipses(texts, rows, columns), self.theme.text)
 
-    def _grid(self, name: str, texts: list[list[str]], columns: Units, colour: str) -> None:
+    def _grid(self, name: str, texts: list[list[str]], colour: str) -> None:
         area = Rect(
-            self.left, self.y, self.left + columns.slots * self.cell, self.y + len(texts) * self.pitch
+            self.left, self.y, self.left + len(texts[0]) * self.cell, self.y + len(texts) * self.pitch
         )
         Formula(self.canvas, [(name, colour)], 18).write(self.rect.left, area.y)
-        self.bracketed(area, [[*line, "⋯"] if columns.partial else line for line in texts], colour)
+        self.bracketed(area, texts, colour)
         self.y = area.bottom + self.air
 
     def bracketed(self, area: Rect, texts: list[list[str]], colour: str) -> None:

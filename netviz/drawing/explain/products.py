@@ -6,7 +6,7 @@ import numpy as np
 
 from netviz.arrays import Array, largest, spread
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL
-from netviz.drawing.explain.page import Page, Units, among
+from netviz.drawing.explain.page import Page, Units, among, with_ellipses
 from netviz.drawing.explain.storyboard import Shot, Storyboard
 from netviz.drawing.geometry import Rect
 from netviz.wording.numbers import cells
@@ -23,7 +23,7 @@ def products(board: Storyboard, rect: Rect) -> Shot:
     n = len(W)
     body = rect.inset(top=page.y - rect.top + 10 * page.ease)
     beside = body.width >= WORDS + 2 * SIGN + 9 * CELL
-    width, height = body.width - 2 * SIGN - WORDS * beside, body.height / 3 - (14 if beside else 32)
+    width, height = body.width - 2 * SIGN - (WORDS if beside else 0), body.height / 3 - (14 if beside else 32)
     most = int(np.clip(min(width / CELL / 3, height / 19), 2, 4))
     inputs, neurons = _few(np.abs(X[0]) * np.abs(W).sum(axis=1), most), _few(np.abs(X[0] @ W), most)
     rows, one = Units(np.arange(min(len(X), most - (count > most))), count), Units(np.zeros(1, int), 1)
@@ -101,11 +101,10 @@ def _product(
     for values, down, across, colour, framed, sign in matrices:
         # Formatted together, so that a number looks the same in each row.
         texts = among(np.reshape(cells(values), values.shape), down, across).tolist()
-        texts += [["⋮"] * len(across.shown)] * down.partial
         top = area.y - down.slots * page.pitch / 2
         frame = Rect(left, top, left + framed[0] * page.cell, top + framed[1] * page.pitch)
         page.canvas.box(frame.inset(2, 0, 2, 0), theme.tint(colour, 0.16))
         whole = Rect(left, top, left + across.slots * page.cell, top + down.slots * page.pitch)
-        page.bracketed(whole, [[*line, "⋯"] if across.partial else line for line in texts], colour)
+        page.bracketed(whole, with_ellipses(texts, down, across), colour)
         left += (inputs.slots if values is X else room) * page.cell + SIGN
         page.text(left - SIGN / 2, area.y, sign, 26, theme.text, "center", bold=True)

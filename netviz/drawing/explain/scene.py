@@ -152,7 +152,7 @@ def _header(canvas: Canvas, rect: Rect, story: Explanation, options: Options, al
         else options.title
     )
     subtitle = partial(tr, translatable("{example}, at step {step:,}"), step=story.chain.step)
-    room = rect.width - 130 * (1 + canvas.framed) - canvas.measure(subtitle(example=""), HEADING)
+    room = rect.width - (260 if canvas.framed else 130) - canvas.measure(subtitle(example=""), HEADING)
     example = canvas.fit([example_name(story)], room, HEADING)
     tabs = TABS if all_acts else 110
     draw_header(canvas, rect, title, [subtitle(example=example)], (tabs, 0))
@@ -189,7 +189,9 @@ def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
             )
         x -= width + 26
     if not canvas.framed:
-        page.text(rect.right, rect.top + lines.second + 2 * canvas.compact, count, NORMAL, align="right")
+        page.text(
+            rect.right, rect.top + lines.second + (2 if canvas.compact else 0), count, NORMAL, align="right"
+        )
     page.y = rect.bottom
     page.reveal()
     return page

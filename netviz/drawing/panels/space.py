@@ -140,7 +140,7 @@ class SpacePanel(Panel):
         return (
             classes,
             [*theme.classes[: len(named)], theme.muted],
-            key + [(tr("● others"), None)] * (len(kinds) > len(named)),
+            [*key, (tr("● others"), None)] if len(kinds) > len(named) else key,
         )
 
     def _mistakes(self, found: Projection) -> Array:

@@ -1,6 +1,5 @@
 """The start of a run: its first snapshot, and the history that it continues."""
 
-import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from netviz.console import warn
+from netviz.console import tell, warn
 from netviz.errors import NetvizError
 from netviz.recording.capture.edits import changes, checksums
 from netviz.recording.capture.noise import noise_probe
@@ -186,7 +185,7 @@ class RunStart:
         except NetvizError as error:
             model.store(*own)
             self._snapshot = snapshot
-            print(f"netviz: starting afresh at step {self.step:,}. {error}", file=sys.stderr)
+            tell(f"netviz: starting afresh at step {self.step:,}. {error}")
         else:
             self.history = run
 

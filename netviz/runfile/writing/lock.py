@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, SoftFileLock, Timeout
 
+from netviz.console import tell
 from netviz.errors import NetvizError
 from netviz.files import make_way, naming_errors, numbered, temporary_name
 from netviz.runfile.paths import files_of
@@ -59,6 +60,10 @@ class RunLock:
                 with suppress(FileNotFoundError):
                     old.rename(new)
         return aside if self.given.is_symlink() else self.given.with_name(aside.name)
+
+    def tell_of(self, moved_to: Path | None) -> None:
+        if moved_to:
+            tell(f"Moved the earlier {self.given} to {moved_to}.")
 
     def close(self) -> None:
         self.unlock()

@@ -122,13 +122,7 @@ def _open(path: Path) -> Opened:
     if path.is_dir():
         path = next(file for pattern in IN_FOLDER for file in sorted(path.glob(pattern)))
     with _naming_damage(path):
-        return (
-            _shards(path)
-            if path.suffix == ".json"
-            else _safetensors(path)
-            if path.suffix == ".safetensors"
-            else _pickled(path)
-        )
+        return {".json": _shards, ".safetensors": _safetensors}.get(path.suffix, _pickled)(path)
 
 
 def _shards(index: Path) -> Opened:

@@ -77,10 +77,8 @@ def in_order(paths: Iterable[Path]) -> tuple[dict[int, Checkpoint], bool]:
 
 def _named_step(path: Path) -> tuple[int | None, int | None]:
     """Which of the NAMED forms its name has, or for a bare model file its folder's, and the number."""
-    for name in (
-        path.name if path.is_dir() else path.stem,
-        *[path.parent.name] * path.stem.endswith("model"),
-    ):
+    own = path.name if path.is_dir() else path.stem
+    for name in (own, path.parent.name) if path.stem.endswith("model") else (own,):
         for form, pattern in enumerate(NAMED):
             if match := re.search(pattern, name, re.IGNORECASE):
                 return form, int(match[1])

@@ -215,6 +215,7 @@ def test_a_way_through_numpy_is_left_unconnected(path):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:`torch.jit:FutureWarning")
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_torchscript_is_left_unconnected(path):
     run = record(path, torch.jit.script(mlp(4, 3, 2)), X)
     assert names(run) == ["0", "2"]

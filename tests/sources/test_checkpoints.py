@@ -86,6 +86,10 @@ def save(kind="bare"):
 @pytest.mark.parametrize("kind", SAVERS)
 def test_each_format_with_and_without_a_model(kind):
     save(kind)
+    if kind == "oldest" and torch.__version__ >= "2.16":
+        with pytest.raises(netviz.NetvizError, match=r"torch before 1\.6"):
+            netviz.from_checkpoints("ck")
+        return
     sources = {file: file.read_bytes() for file in Path("ck").rglob("*") if file.is_file()}
     model, x, y = model_at(7), torch.randn(20, 3), torch.arange(20) % 4
     bare = netviz.from_checkpoints("ck", path="bare.npz")

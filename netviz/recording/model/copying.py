@@ -4,8 +4,10 @@
 lock inside it, and would duplicate every large tensor.
 """
 
+import ast
 import copy
 import dis
+import itertools
 import queue
 import random
 import sysconfig
@@ -211,6 +213,11 @@ class Copier:
         with warnings.catch_warnings(action="ignore"):  # Python 3.12 deprecates the recipes of itertools
             return self._rebuilt(value)
 
+    def _count(self, value: "itertools.count[Any]") -> Any:
+        """Python 3.14 has no recipes for itertools, but a count shows its whole state."""
+        arguments = repr(value).removeprefix("count(").removesuffix(")")
+        return self._keep(value, itertools.count(*ast.literal_eval(f"[{arguments}]")))
+
     def _instance(self, value: Any) -> Any:
         """This raises for a lock, a file or anything else whose state is not Python's."""
         kind: Any = type(value)
@@ -263,6 +270,7 @@ def _way_to_copy(kind: type) -> Callable[[Copier, Any], Any]:
         MethodType: Copier._method,
         BuiltinMethodType: Copier._builtin,
         weakref.ref: Copier._reference,
+        itertools.count: Copier._count,
     }
     if kind in exact:
         return exact[kind]

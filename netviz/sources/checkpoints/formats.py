@@ -108,6 +108,11 @@ def _naming_damage(path: Path) -> Iterator[None]:
                 f"{path} holds a {found[1]}, and reading that would run code. Save weights only, as with "
                 "torch.save(model.state_dict(), path)."
             ) from None
+        if "not in the zipfile format" in str(error):
+            raise NetvizError(
+                f"{path} is no checkpoint, or it has the format of torch before 1.6, which this torch cannot "
+                "read safely. If you trust it, load it and save it again."
+            ) from None
         reason = (
             getattr(error, "strerror", None) or f"it is damaged or no checkpoint ({type(error).__name__})"
         )

@@ -71,7 +71,8 @@ class Session:
     def _record(self, tensors: list[Tensor]) -> ScriptModel:
         model = discovery.model_of(tensors)
         name, taken = discovery.name_of(model), {each.recorder.path for each in self._models}
-        stems = (f"{self._path.stem}-{name}{f'-{n}' * (n > 1)}" for n in count(1))
+        stem = f"{self._path.stem}-{name}"
+        stems = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
         path = next(p for p in map(self._path.with_stem, stems) if p not in taken) if taken else self._path
         recorder = TorchRecorder(
             model, path=path, config={"command": self._command}, overwrite=self._overwrite

@@ -133,7 +133,7 @@ class Recording:
         if due:
             self._take(self.model, step, wanted=self._pending is None or self._pending.wanted)
             self._plan(step, now)
-        elif now > self.stale:
+        elif now >= self.stale:
             self.publish(step)
             self._rest(now)
         return due

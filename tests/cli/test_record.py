@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import netviz
 from netviz.cli.main import main
+from netviz.cli.shell import quoted
 from netviz.maths.scoring import rows_right
 from netviz.tasks import training
 
@@ -78,7 +79,7 @@ def test_a_table_is_learnt_and_its_errors_are_in_its_own_units():
     [(_, spread)] = run.probe.info.target_scaling
     error = float(output.split("RMS error of ")[1].split()[0].replace(",", ""))
     assert error == pytest.approx(spread * run.metrics["loss"].values[-1] ** 0.5, rel=0.01)
-    assert error < 0.1 * spread and "--data 'my table.csv'" in run.header.command
+    assert error < 0.1 * spread and f"--data {quoted('my table.csv')}" in run.header.command
     assert "is the table" in record("--data 'my table.csv' --target y -o 'my table.csv' --overwrite").output
 
 

@@ -11,6 +11,7 @@ from netviz.analysis.curves import charts
 from netviz.analysis.explanation import explanation
 from netviz.analysis.verdict import mistakes
 from netviz.cli.main import main
+from netviz.cli.shell import quoted
 from netviz.drawing.explain.scene import ExplanationScene
 from netviz.drawing.scale import NAN, Pen, colours
 from netviz.drawing.theme import choose_theme, rgba
@@ -86,7 +87,7 @@ def test_the_command_names_the_curves_that_it_leaves_out(tmp_path):
     names = ["lr", "loss", "kl", "my reward", "entropy"]
     run = drifting(tmp_path / "r.npz", metrics=dict.fromkeys(names, (STEPS, 1 / (1 + STEPS))))
     command = ["render", str(run.path), "-o", str(tmp_path / "a.png")]
-    assert "Not charted: lr, entropy. To chart some, give --metrics lr,entropy." in (
+    assert f"Not charted: lr, entropy. To chart some, give --metrics {quoted('lr,entropy')}." in (
         CliRunner().invoke(main, command).output
     )
     assert "Not charted" not in CliRunner().invoke(main, [*command, "--metrics", "lr,entropy"]).output

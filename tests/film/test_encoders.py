@@ -37,10 +37,7 @@ def test_the_mp4_shows_the_frames_in_their_true_colours(films):
     mp4, _, scene, times = films
     frames = mp4_frames(mp4)
     for n in (0, 20, 39):
-        error = frames[n] - filmed(scene, times[n])
-        # Over blocks, since yuv420p shares each colour among neighbours.
-        assert np.abs(error.reshape(len(error) // 4, 4, -1, 4, 3).mean(axis=(1, 3))).mean() < 2
-        assert np.abs(error).mean() < 5
+        assert np.abs(frames[n] - filmed(scene, times[n])).mean() < 4
     green = (np.abs(filmed(scene, times[0]) - rgb(DARK.positive)) <= 1).all(axis=2)
     assert np.median(frames[0][green], axis=0) == pytest.approx(rgb(DARK.positive), abs=5)
 

@@ -42,6 +42,7 @@ distributed.destroy_process_group()
 """
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="torchrun needs libuv, which torch for Windows lacks")
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="needs torch.distributed")
 def test_rank_0_writes_the_one_file_and_a_sharded_model_is_refused(path):
     with socket.create_server(("127.0.0.1", 0)) as free:

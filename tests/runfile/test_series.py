@@ -73,11 +73,12 @@ def model_at(run, step):
 
 
 @pytest.mark.parametrize("name", ["finished1", "killed1", "finished2", "killed2"])
-def test_a_released_run_opens_whole_and_resumes(tmp_path, name):
+def test_a_released_run_opens_whole_and_resumes(tmp_path, monkeypatch, name):
     for file in RELEASED.glob(f"{name}.*"):
         shutil.copy(file, tmp_path)
     old, path = load(RELEASED / f"{name}.npz"), tmp_path / f"{name}.npz"
     assert (old.header.version, old.steps.tolist()) == (int(name[-1]), list(range(13)))
+    monkeypatch.setattr(released, "X", torch.tensor(old.probe.inputs.read()))  # sines differ by system
     released.train(path, model_at(old, 8), 7, start_step=8).close()
     released.train(tmp_path / "whole.npz", model_at(old, 0), 15).close()
     resumed, whole = load(path), load(tmp_path / "whole.npz")
@@ -90,13 +91,14 @@ def test_a_released_run_opens_whole_and_resumes(tmp_path, name):
     assert contents(load(tmp_path / f"{name}-1.npz")).keys() == contents(old).keys()
 
 
-def test_resuming_keeps_series_that_the_recorder_knows_nothing_of(tmp_path):
+def test_resuming_keeps_series_that_the_recorder_knows_nothing_of(tmp_path, monkeypatch):
     old, path = load(RELEASED / "finished2.npz"), tmp_path / "run.npz"
     with write_run(path, old.header) as writer:
         for record in resuming.rows_before(old, STEPS, 13):
             writer.write(Record(record.tables | {WARMTH: np.ones((1, 2))}))
         for step in (3, 8, 9):
             writer.write(note(step))
+    monkeypatch.setattr(released, "X", torch.tensor(old.probe.inputs.read()))
     released.train(path, model_at(old, 8), 2, start_step=8).close()
     run = load(path)
     assert np.isnan(run.tables["warmth"][:, 0]).tolist() == [False] * 8 + [True] * 3

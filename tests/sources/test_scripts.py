@@ -137,6 +137,7 @@ print(model[2].bias.item())
     assert run.steps[-1] == 9 and len(run.metrics["loss"].values) == 10
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="torchrun needs libuv, which torch for Windows lacks")
 def test_under_torchrun_the_first_rank_records(python, tmp_path):
     launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     done = python(PARALLEL, *launch, "-m", "netviz", "run", "train.py")

@@ -39,7 +39,7 @@ deck.save("b.pptx")
 """
 READERS = {
     "netviz": "import pathlib, netviz.tasks.tables.task as t; t.table_task(pathlib.Path('a.{0}'), 'y')",
-    "pandas, which tidies nothing": "import pandas; pandas.read_{1}('a.{0}')",
+    "pandas, which tidies nothing": "import pandas, torch; pandas.read_{1}('a.{0}')",
 }
 
 

@@ -52,6 +52,17 @@ def probe_rows(count):
     return lambda: train(network(2), rows=count)
 
 
+# Past 236 of these layers, a model is stored in part: the second case crosses that line.
+CASES = [
+    (layers, 20),
+    (layers, 50),
+    (layers, 250),
+    (logged_images, 200),
+    (checkpoints, 50),
+    (probe_rows, 2000),
+]
+
+
 def seconds(make):
     works = {
         "record": make,
@@ -70,7 +81,7 @@ def seconds(make):
 def main():
     with TemporaryDirectory() as folder, chdir(folder):
         seconds(layers(2))
-        for case, count in ((layers, 50), (logged_images, 200), (checkpoints, 50), (probe_rows, 2000)):
+        for case, count in CASES:
             small, large = (seconds(case(size)) for size in (count, 10 * count))
             cells = (
                 f"{name} {small[name]:.2f} → {large[name]:.2f} s ({large[name] / small[name]:.1f}×)"

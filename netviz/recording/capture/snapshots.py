@@ -1,7 +1,7 @@
 """Copying weights and gradients out of a running training, at little cost and with no wait for the device."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from netviz.recording.capture.measures import distance, norm, summary
 from netviz.recording.capture.optimizers import OptimizerRounds, loss_scale, tensor_ids
 from netviz.recording.model.weights import Weight, as_real
-from netviz.recording.tensors import fetch, widened
+from netviz.recording.tensors import fetch
 from netviz.recording.torch_private import copy_all, version
 from netviz.runfile.header import MEASURES, ParameterInfo
 from netviz.runfile.series import (
@@ -35,8 +36,6 @@ NONE: frozenset[int] = frozenset()
 
 Sources = list[tuple[int, Tensor]]
 """Positions of weights, with the tensors that hold their gradients."""
-CPU_CHUNK, DEVICE_CHUNK = 1 << 18, 1 << 24
-"""Values in a piece: on the CPU few enough to stay in the cache, elsewhere enough to need few kernels."""
 
 
 class SnapshotBuffer:
@@ -236,40 +235,3 @@ class SnapshotBuffer:
             gradient = held if self._strong else held()
             if gradient is not None and version(gradient) == before:
                 yield n, gradient
-
-
-def summary(tensor: Tensor) -> Tensor:
-    """Mean, standard deviation, least and greatest, in one pass over the memory."""
-    guess, rows = None, []
-    for chunk in _chunks(tensor):
-        # Squares about a value near the mean lose no digits.
-        guess = chunk.mean().nan_to_num(0, 0, 0) if guess is None else guess
-        centred = chunk - guess
-        rows += [centred.sum(), _squares(centred), *chunk.aminmax()]
-    sums, squares, lows, highs = torch.stack(rows).view(-1, 4).T
-    shift = sums.sum() / tensor.numel()
-    spread = (squares.sum() / tensor.numel() - shift**2).clamp(min=0).sqrt()
-    return torch.stack([shift + guess, spread, lows.min(), highs.max()])
-
-
-def norm(tensor: Tensor) -> Tensor:
-    return torch.stack([_squares(chunk) for chunk in _chunks(tensor)]).sum().sqrt()
-
-
-def distance(tensor: Tensor, start: Tensor) -> Tensor:
-    pairs = zip(_chunks(tensor), _chunks(start), strict=True)
-    return torch.stack([_squares(now - then) for now, then in pairs]).sum().sqrt()
-
-
-def _squares(chunk: Tensor) -> Tensor:
-    flat = chunk.reshape(-1)
-    return flat.dot(flat)
-
-
-def _chunks(tensor: Tensor) -> Iterator[Tensor]:
-    if tensor.is_sparse:
-        tensor = tensor.coalesce().values()
-    rows = max(1, (CPU_CHUNK if tensor.is_cpu else DEVICE_CHUNK) * len(tensor) // max(1, tensor.numel()))
-    return (
-        widened(chunk if chunk.is_floating_point() else chunk.float()) for chunk in torch.split(tensor, rows)
-    )

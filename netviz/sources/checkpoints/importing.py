@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from netviz.arrays import Array
 from netviz.console import progress
-from netviz.recording.capture.snapshots import summary
+from netviz.recording.capture.measures import summary
 from netviz.recording.capture.subset import choose, stored_part
 from netviz.recording.config import RecorderConfig, torch_header
 from netviz.recording.logbook import Logbook

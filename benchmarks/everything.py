@@ -25,7 +25,7 @@ COMMANDS = [
     "render adder.npz",
     *(f"render adder.npz -o a.{suffix}" for suffix in ("mp4", "gif", "png", "svg", "pdf")),
     "render adder.npz -o a.png --at 0,300,last",
-    "render adder.npz -o frames/%04d.png",
+    *(f"render adder.npz -o frames/%04d.{suffix}" for suffix in ("png", "svg")),
     "render adder.npz -o a.gif --max-file-size 1MB",
     "render adder.npz -o a.mp4 --duration 120",
     *(
@@ -42,10 +42,13 @@ COMMANDS = [
     *(f"render {name}.npz -o a.mp4" for name in ("snapshots-10", "snapshots-10000", "points-1000000")),
     "render adder.npz xor.npz circle.npz spiral.npz -o a.mp4",
     "explain adder.npz --example 3+5 -o a.mp4 --duration 12",
+    *(f"explain adder.npz -o a.{suffix}" for suffix in ("pptx", "pdf")),
+    "check adder.npz",
     "gradcheck adder.npz",
     "gradcheck wide.npz",
     *(f"report {name}.npz" for name in ("adder", "cnn", "snapshots-10000", "points-1000000")),
     "report adder.npz -o a.pptx",
+    "report adder.npz -o a.pptx --video",
 ]
 
 _TWICE = """

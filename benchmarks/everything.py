@@ -52,11 +52,12 @@ COMMANDS = [
 ]
 
 _TWICE = """
-import sys, time
+import contextlib, sys, time
 from netviz.cli.main import main
 for _ in range(2):
     start = time.perf_counter()
-    main(sys.argv[1:], standalone_mode=False)
+    with contextlib.suppress(SystemExit):
+        main(sys.argv[1:], standalone_mode=False)
 print(time.perf_counter() - start)
 """
 

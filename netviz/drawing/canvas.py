@@ -89,6 +89,8 @@ class Canvas:
         """The flat colours in use, from which a GIF's palette is built."""
         self.ramps: dict[str, Array] = {}
         """The colour scales in use, for the same."""
+        self.travels = False
+        """Many things move across it, and do not just change where they are."""
         self.free_areas: list[Rect] = []
         """Where any colour may turn up, as in a photograph."""
         self._families: set[str] = set()

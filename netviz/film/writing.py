@@ -156,7 +156,7 @@ def _encoder(scene: Scene, target: Target, files: list[Path], reduction: Reducti
         return PngEncoder(files, size)
     if target.suffix == ".mp4":
         with naming_errors(target.path):
-            return Mp4Encoder(files[0], size, fps, reduction.coarseness)
+            return Mp4Encoder(files[0], size, fps, reduction.coarseness, travels=scene.canvas.travels)
     samples = free_pixels(scene)
     with naming_errors(target.path):
         return GifEncoder(files[0], size, fps, Palette(scene.canvas, samples), reduction.coarseness)

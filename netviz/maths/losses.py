@@ -62,6 +62,9 @@ def _log_slope(p: Array) -> Array:
     return np.asarray((p > FLOOR) / np.maximum(p, FLOOR))
 
 
+ON_LOGITS = ("bce_logits", "BCEWithLogitsLoss", "binary_cross_entropy_with_logits")
+"""The names that a run may give a loss that applies the sigmoid itself."""
+
 LOSSES = {
     "mse": Loss(
         translatable("mean squared error"),

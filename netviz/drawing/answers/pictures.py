@@ -13,10 +13,10 @@ from netviz.drawing.scene import SceneSpec
 from netviz.drawing.theme import mix, rgba
 from netviz.images import value_range
 from netviz.maths.activations import sigmoid
+from netviz.maths.losses import ON_LOGITS
 from netviz.words import tr
 
 MOST_SAMPLES, LEAST_SIDE, BAND_GAP = 36, 64, 14
-ON_LOGITS = ("bce_logits", "BCEWithLogitsLoss")
 
 
 class _PicturePanel(AnswersPanel):

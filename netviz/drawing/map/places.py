@@ -85,7 +85,7 @@ class MapPlaces:
             for side in ([s.above for s in own], [s.below for s in own])
         )
         band.headroom = LINE if rect.height > 60 and own else 0
-        rect = rect.inset(top=band.headroom, bottom=min(ARCS, rect.height / 6) * bool(self.arcs))
+        rect = rect.inset(top=band.headroom, bottom=min(ARCS, rect.height / 6) if self.arcs else 0)
         rows = row_count(band.columns)
         band.pitch = min(HIGHEST, rect.height / rows)
         if not own and rect.height > 2 * LINE:  # the names stand above the cells

@@ -38,7 +38,7 @@ class Wires:
                 self._arc(link)
             elif link.source:
                 self._step(link.source, link.target)
-        self._ends(places, links)
+        self._ends(links)
         self._draw(canvas, min(band.unit for band in places.bands), min(band.pitch for band in places.bands))
 
     def _block(self, block: Block, band: Band, left: float) -> None:
@@ -128,7 +128,7 @@ class Wires:
         lowest = max((r for r in rects if under is None or r.x == self._cells[under].x), key=lambda r: r.y)
         return lowest.x, lowest.bottom
 
-    def _ends(self, places: MapPlaces, links: list[MapLink]) -> None:
+    def _ends(self, links: list[MapLink]) -> None:
         sources, targets = {link.source for link in links}, {link.target for link in links}
         for item in self._spans:
             if item in sources - targets:
@@ -138,17 +138,9 @@ class Wires:
 
     def _enter(self, item: Item) -> None:
         x, y = self._port(item, out=False)
-        self._lines.append(
-            [
-                (
-                    self._spans[item][0].rect.left
-                    if isinstance(item, Block) and x < self._spans[item][0].rect.left + 190
-                    else x - 14,
-                    y,
-                ),
-                (x, y),
-            ]
-        )
+        left = self._spans[item][0].rect.left
+        opens_band = isinstance(item, Block) and x < left + 190
+        self._lines.append([(left if opens_band else x - 14, y), (x, y)])
 
     def _leave(self, item: Item) -> None:
         x, y = self._port(item, out=True)

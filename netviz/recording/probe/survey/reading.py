@@ -8,6 +8,7 @@ from torch import Tensor
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
+from netviz.maths.losses import ON_LOGITS
 from netviz.maths.scoring import IGNORED, NO_ANSWER
 from netviz.recording.model.weights import as_real
 from netviz.recording.probe.probe import HOW_TO_CALL
@@ -20,7 +21,6 @@ MOST_CLASSES = 128
 MOST_UNREAD = 4096
 """The values kept for each example of outputs whose meaning is in doubt."""
 AGREEMENT, CORRELATION = 0.95, 0.1
-ON_LOGITS = ("bce_logits", "BCEWithLogitsLoss", "binary_cross_entropy_with_logits")
 ON_PROBABILITIES = ("bce", "BCELoss", "binary_cross_entropy")
 ON_CLASSES = ("cross_entropy", "nll", "CrossEntropyLoss", "NLLLoss")
 ON_VALUES = ("mse", "sse", "l1", "MSELoss", "L1Loss", "SmoothL1Loss", "HuberLoss")

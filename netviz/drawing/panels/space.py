@@ -213,10 +213,9 @@ def _with_room(places: Array, sizes: Array) -> Array:
     """(moments, points) bool: glyphs that do not touch. One that is drawn stays so for as long as it can."""
     drawn = np.zeros(places.shape[:2], bool)
     for moment, centres in enumerate(places if sizes.any() else ()):
-        touching = (np.abs(centres[:, None] - centres) < (sizes[:, None] + sizes) / 2).all(axis=2)
         covered = np.zeros(len(centres), bool)
         for n in np.argsort(~drawn[moment - 1], kind="stable").tolist():
             if not covered[n]:
                 drawn[moment, n] = True
-                covered |= touching[n]
+                covered |= (np.abs(centres - centres[n]) < (sizes + sizes[n]) / 2).all(axis=1)
     return drawn

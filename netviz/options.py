@@ -83,9 +83,14 @@ class Options:
     """The share of a slide's area that the picture will fill. Only `for_part` sets it."""
 
     @property
+    def framed(self) -> bool:
+        """The picture goes under a slide's own title."""
+        return self.slide_share < 1
+
+    @property
     def compact(self) -> bool:
         """The picture has less room than usual for its text."""
-        return self.text == "large" or self.slide_share < 1
+        return self.text == "large" or self.framed
 
     def for_part(self, width: float, height: float, detail: float | None = None) -> "Options":
         """For a picture that gets this much of a 1280×720 slide. `detail` is its pixels for each of those."""

@@ -93,11 +93,14 @@ def milestones(run: Run) -> list[Milestone]:
     return [Milestone(g[0].step, g, "accuracy" if isinstance(g[0], AllRight) else home) for g in groups]
 
 
+def ranked_faults(found: Sequence[Milestone]) -> list[Fault]:
+    """The likely cause first."""
+    return sorted((fault for milestone in found for fault in milestone.faults), key=lambda fault: fault.rank)
+
+
 def captioned(found: Sequence[Milestone], last: int) -> list[tuple[int, Milestone]]:
     """From which step each is a film's caption. Lesser news replaces no finding, and the cause ends it."""
-    faults = sorted(
-        (fault for milestone in found for fault in milestone.faults), key=lambda fault: fault.rank
-    )
+    faults = ranked_faults(found)
     if not faults:
         return [(milestone.step, milestone) for milestone in found]
     since = min(fault.step for fault in faults)

@@ -69,8 +69,7 @@ def _check_derivation(run: "Run", name: str | None) -> None:
     if found.first_wrong == found.errors[-1][0]:
         raise click.ClickException(
             f"The derivation goes wrong in the output layer, {found.first_wrong}, or is of another loss or "
-            "of other "
-            "examples. To name those, write rec.step(gradients=..., batch=(x, y))."
+            "of other examples. To name those, write rec.step(gradients=..., batch=(x, y))."
         )
     if found.first_wrong:
         raise click.ClickException(

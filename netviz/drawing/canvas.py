@@ -69,7 +69,7 @@ class Canvas:
         self.rect = Rect(0, 0, size[0] / self.zoom, size[1] / self.zoom)
         self.compact = options.compact
         """It saves on margins and headings."""
-        self.framed = options.slide_share < 1
+        self.framed = options.framed
         """It goes under a slide's own title."""
         if options.lang == "zh":
             require_chinese()

@@ -42,6 +42,10 @@ class Axis:
         wide = values.size and 0 < 8 * values.min() < values.max()
         return cls(float(values.min()) / 1.15, float(values.max()) * 1.15, log=True) if wide else None
 
+    def within(self, values: Array) -> Array:
+        """NaN where they are off the scale, as a line along the edge would pass for data."""
+        return np.where((values >= self.low) & (values <= self.high), values, np.nan)
+
     def share(self, values: ArrayLike) -> Array:
         """How far along the axis each value lies, held at the ends. NaN stays NaN."""
         inside = np.minimum(np.maximum(values, self.low), self.high)  # a third of np.clip's cost

@@ -171,8 +171,7 @@ def _caveat(target: Target, options: Options) -> str:
         return ""
     return (
         "it is beyond H.264 level 5.1, so PowerPoint and Media Player on Windows, and many phones and TVs, "
-        "may "
-        f"refuse it: lower {keyword('fps')} or {keyword('size')}"
+        f"may refuse it: lower {keyword('fps')} or {keyword('size')}"
     )
 
 

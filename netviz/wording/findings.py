@@ -48,8 +48,7 @@ EVIDENCE = {
     ),
     ("dead-units", ""): translatable(
         "At step {last:,}, {share:.0%} of the units of {layer} are off for every probe example that was "
-        "tried. "
-        "At step {first:,} it was {start:.0%}."
+        "tried. At step {first:,} it was {start:.0%}."
     ),
     ("saturated-units", ""): translatable(
         "At step {last:,}, {share:.0%} of the values of {layer} on the probe are at their function's limits. "
@@ -60,8 +59,7 @@ EVIDENCE = {
     ),
     ("not-updated", "stray"): translatable(
         "These weights are trainable and have gradients of up to {size:.2g}, but are in no optimizer. They "
-        "have "
-        "not moved in {steps:,} steps."
+        "have not moved in {steps:,} steps."
     ),
     ("not-updated", "by hand"): translatable(
         "These weights are trainable and have gradients of up to {size:.2g}, but have not moved in "
@@ -93,13 +91,12 @@ EVIDENCE = {
     ),
     ("overfitting", "loss"): translatable(
         "Since then the held-out loss has risen from {best:.3g} to {late:.3g}, while the training loss "
-        "fell from "
-        "{training_then:.3g} to {training_late:.3g}."
+        "fell from {training_then:.3g} to {training_late:.3g}."
     ),
     ("overfitting", "accuracy"): translatable(
         "The held-out accuracy has fallen from {top:.1%} to {end:.1%} and its loss has risen from "
-        "{best:.3g} to "
-        "{late:.3g}, while the training loss fell from {training_then:.3g} to {training_late:.3g}."
+        "{best:.3g} to {late:.3g}, while the training loss fell from {training_then:.3g} to "
+        "{training_late:.3g}."
     ),
 }
 ADVICE = {
@@ -116,8 +113,7 @@ ADVICE = {
     "identical-units": translatable("Start the weights at random values, not at a constant."),
     "not-updated": translatable(
         "Make the optimizer from model.parameters() once the model is complete, and call its step(). To "
-        "freeze a "
-        "layer on purpose, set requires_grad to False."
+        "freeze a layer on purpose, set requires_grad to False."
     ),
     "no-gradient": translatable(
         "Look for detach(), no_grad(), NumPy or rounding after them, or a zero_grad() between backward() "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from netviz.analysis.milestones import Fault, Milestone, milestones
+from netviz.analysis.milestones import Fault, Milestone, milestones, ranked_faults
 from netviz.analysis.verdict import Score, Verdict, verdict
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.curves import dated, reading
@@ -37,8 +37,7 @@ class Summary:
 
     @property
     def faults(self) -> list[Fault]:
-        """The likely cause first."""
-        return sorted((f for milestone in self.milestones for f in milestone.faults), key=lambda f: f.rank)
+        return ranked_faults(self.milestones)
 
     def named(self, text: str) -> str:
         return f"{self.label}: {text}" if self.label else text

@@ -172,11 +172,8 @@ class FittedCurve(_Examples):
         for probe, curve in zip(self._probes, self._curves, strict=True):
             assert probe.plane
             outputs = probe.plane[max(0, latest(probe.steps, self.clock.step(t)))]
-            values, axis = unscaled(outputs, self.info.target_scaling)[:, 0], self._plot.up
-            # Off the scale it is not drawn, as a line along the edge would pass for a fit.
-            curve.set_ydata(
-                self._plot.y(np.where((values >= axis.low) & (values <= axis.high), values, np.nan))
-            )
+            values = unscaled(outputs, self.info.target_scaling)[:, 0]
+            curve.set_ydata(self._plot.y(self._plot.up.within(values)))
 
 
 def _blend(recorded: int, shown: int) -> Array:

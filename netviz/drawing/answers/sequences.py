@@ -121,5 +121,4 @@ class Forecast(AnswersPanel):
     def paint(self, evaluation: int, outputs: Array) -> None:
         values = unscaled(outputs, self.info.target_scaling)
         for pick, (plot, line) in zip(self._picks, self._lines, strict=True):
-            inside = (values[pick] >= plot.up.low) & (values[pick] <= plot.up.high)
-            line.set_ydata(plot.y(np.where(inside, values[pick], np.nan)))
+            line.set_ydata(plot.y(plot.up.within(values[pick])))

@@ -53,6 +53,7 @@ class Evaluator:
     def __init__(self, given: Any, model: nn.Module, isolation: Isolation, features: str | None) -> None:
         self.survey = survey_of(given, model, isolation, features)
         self._tap = self.survey.tap
+        self._side_pass = isolation.read if isinstance(self.survey.split.caller, UsualCall) else isolation.run
 
     @property
     def feature_info(self) -> FeatureInfo | None:
@@ -61,8 +62,7 @@ class Evaluator:
 
     def evaluate(self, step: int) -> Entry:
         """Do the model's part now. The result finishes the record once the device has delivered."""
-        usual = isinstance(self.survey.split.caller, UsualCall)
-        measured = (self.survey.isolation.read if usual else self.survey.isolation.run)(self._outputs)
+        measured = self._side_pass(self._outputs)
         tables, losses, features = measured.tables, measured.losses, self._fetch_features(measured.features)
         lines = (
             fetch(torch.stack([measured.chances[row] for row in self.survey.lines]))
@@ -101,8 +101,7 @@ class Evaluator:
                         rows += len(part.rows)
             return watch
 
-        usual = isinstance(self.survey.split.caller, UsualCall)
-        return (self.survey.isolation.read if usual else self.survey.isolation.run)(watched)
+        return self._side_pass(watched)
 
     def _fetch_features(self, parts: list[Tensor | None]) -> Callable[[], Array] | None:
         found = [part for part in parts if part is not None]

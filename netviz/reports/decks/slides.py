@@ -52,7 +52,7 @@ class Slides:
         # As large as fits on one line, or else on two. A template's own size may be anything.
         room, length = base.title.width - 20, 1.15 * POINT * _ems(title) or 1
         fitting = max(room / length, min(2 * room / length / 1.1, base.title.height / POINT / 2.4))
-        if fitting < (44 if self.options.slide_share < 1 else 26):
+        if fitting < (44 if self.options.framed else 26):
             run.font.size = self._size(min(fitting, 32))
         if slide.notes_slide.notes_text_frame is not None:
             slide.notes_slide.notes_text_frame.text = "\n".join(map(one_line, notes))
@@ -121,7 +121,7 @@ class Slides:
 
     def _put(self, shape: Any, alt: str) -> None:
         _describe(shape, alt)
-        if self.options.slide_share == 1:  # it fills the slide, and has left room for the title
+        if not self.options.framed:  # it fills the slide, and has left room for the title
             self._slide.shapes.title.element.addprevious(shape.element)
 
     def _write(self, frame: Any, lines: Sequence[Line], gap: float) -> None:

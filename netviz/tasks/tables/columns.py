@@ -1,7 +1,6 @@
 """What a sheet's columns hold: numbers, dates or categories."""
 
 import re
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.tasks.tables.dates import date_readings, iso_date
 from netviz.tasks.tables.numbers import LARGEST, readings
-from netviz.tasks.tables.sheet import Sheet, folded
+from netviz.tasks.tables.sheet import Sheet, folded, tidied
 
 EMPTY = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
 """What programs write for nothing, among categories too. People's own words are told by their column."""
@@ -107,5 +106,5 @@ def _categories(name: str, cells: tuple[str, ...]) -> Column:
     first_spelling = {key: cell for cell, key in reversed(keys.items())}
     positions = {key: position for position, key in enumerate(sorted(first_spelling))}
     values = np.array([positions[keys[cell]] if cell in keys else np.nan for cell in cells])
-    shown = tuple(" ".join(unicodedata.normalize("NFC", first_spelling[key]).split()) for key in positions)
+    shown = tuple(tidied(first_spelling[key]) for key in positions)
     return Column(name, values, shown)

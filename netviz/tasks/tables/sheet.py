@@ -36,6 +36,11 @@ class Sheet:
         return f"{self.path}, row {self.rows[row]}, column {self.names[column]!r}: {cell[:40]!r}"
 
 
+def tidied(text: str) -> str:
+    """As it is shown: with single spaces, and each accent joined to its letter."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def folded(text: str) -> str:
     """The same for spellings that differ only in letter case, spacing or how an accent is stored."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -58,7 +63,7 @@ def read_sheet(path: Path, target: str, encoding: str | None = None) -> Sheet:
             )
         row += [""] * (len(names) - len(row))
     columns = list(islice(zip(*rows.values(), strict=False), len(names)))
-    shown = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
+    shown = list(map(tidied, names))
     return Sheet(path, grid.delimiter, shown, _position(path, names, target), list(rows), columns, grid.note)
 
 

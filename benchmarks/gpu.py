@@ -91,7 +91,7 @@ def main(device="cuda", steps="1000"):
             }
             alone, _, expected = found["alone"]
             for way, (seconds, peak, weights) in found.items():
-                same = all(map(torch.equal, weights, expected))
+                same = all(map(torch.equal, weights, expected, strict=True))
                 all_same &= same
                 verdict = "bit-identical" if same else "DIFFERENT"
                 print(

@@ -3,12 +3,9 @@
 import sys
 import warnings
 from collections.abc import Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def progress(items: Iterable[T], label: str, unit: str) -> Iterable[T]:
+def progress[T](items: Iterable[T], label: str, unit: str) -> Iterable[T]:
     """Show a bar while `items` are consumed, on a terminal only."""
     if not sys.stderr.isatty():
         return items

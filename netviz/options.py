@@ -49,9 +49,9 @@ SLIDE_AREA = 1280 * 720
 MAX_FRAMES = 100_000
 
 
-Draw = Callable[["Axes", "Run", int], object]
+type Draw = Callable[[Axes, Run, int], object]
 """A panel of the user's own: `draw(ax, run, step)`."""
-PanelChoice = str | Draw
+type PanelChoice = str | Draw
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Options:
         """The picture has less room than usual for its text."""
         return self.text == "large" or self.framed
 
-    def for_part(self, width: float, height: float, detail: float | None = None) -> "Options":
+    def for_part(self, width: float, height: float, detail: float | None = None) -> Options:
         """For a picture that gets this much of a 1280×720 slide. `detail` is its pixels for each of those."""
         detail = detail or sqrt(self.size[0] * self.size[1] / SLIDE_AREA)
         size = 2 * round(width * detail / 2), 2 * round(height * detail / 2)
@@ -111,7 +111,7 @@ def parse_options(**given: Any) -> Options:
             read, expected = _READERS[name]
             try:
                 values[name] = read(value)
-            except (ValueError, TypeError, OverflowError):
+            except ValueError, TypeError, OverflowError:
                 raise NetvizError(f"{keyword(name)} must be {expected}, not {value!r}.") from None
     options = Options(**values)
     if options.frames > MAX_FRAMES:
@@ -181,7 +181,7 @@ def _colour(value: Any) -> str:
     return to_hex(f"#{value}" if re.fullmatch("[0-9a-fA-F]{6}", str(value)) else value)
 
 
-Reader = tuple[Callable[[Any], Any], str]
+type Reader = tuple[Callable[[Any], Any], str]
 
 
 def _choice(choices: tuple[str, ...]) -> Reader:

@@ -70,7 +70,7 @@ class Recorder:
         live: In a notebook, keep one picture of the training up to date.
     """
 
-    def __new__(cls, model: Any = None, *args: Any, **keywords: Any) -> "Recorder":
+    def __new__(cls, model: Any = None, *args: Any, **keywords: Any) -> Recorder:
         """Each kind of model has its own kind of recorder, as each system has its kind of Path."""
         kind = _kind_for(model)
         if not issubclass(kind, cls):  # a class of the user's own

@@ -47,13 +47,7 @@ def gif_frames(path, pictures=True):
 
 
 def mp4_frames(file, every=1):
-    # PyAV 15 heeds the colour space only when the ranges differ.
-    colours = {
-        "src_colorspace": "ITU709",
-        "dst_colorspace": "ITU709",
-        "src_color_range": 1,
-        "dst_color_range": 2,
-    }
+    colours = {"src_colorspace": "ITU709", "dst_colorspace": "ITU709"}
     with av.open(file, "r") as film:
         return [
             frame.to_ndarray(format="rgb24", **colours).astype(np.int16)

@@ -13,7 +13,7 @@ from netviz.maths.losses import target_rows
 from netviz.maths.scaling import scaled
 from netviz.words import first_few, keyword
 
-Typed = str | float | Iterable[float]
+type Typed = str | float | Iterable[float]
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ def _target(chain: Chain, expected: Typed) -> Array:
 def _numbers(option: str, typed: Typed, count: int, names: tuple[str, ...] | None) -> Array:
     try:
         numbers = np.asarray(typed.split(",") if isinstance(typed, str) else typed, float).reshape(1, count)
-    except (ValueError, TypeError):
-        numbers = np.array(np.nan)
+    except ValueError, TypeError:
+        numbers = np.full((1, count), np.nan)
     if not (np.abs(numbers) < 1e30).all():
         listed = f" ({', '.join(names)})" if names and count <= 30 else ""
         wanted = "one number" if count == 1 else f"{count} numbers separated by commas"

@@ -19,7 +19,7 @@ WORK, COARSEST, FINEST = 1.5e9, 25, 91
 UNIT_COST = 30  # an activation costs about so many multiplications
 MOST_ROWS, MOST_VALUES = 512, 20_000_000
 
-Window = tuple[Array, Array]
+type Window = tuple[Array, Array]
 """The centre of an area of the plane, and half its sides."""
 
 
@@ -187,7 +187,7 @@ def _check_shared(first: Run, chain: Chain, other: Run) -> None:
     own = chain_at(other, int(other.steps[0]))
     differences = {
         "networks": network(first, chain.layers) != network(other, own.layers),
-        "examples": not all(map(np.array_equal, examples(chain), examples(own))),
+        "examples": not all(map(np.array_equal, examples(chain), examples(own), strict=True)),
         "losses": first.header.loss != other.header.loss,
     }
     if names := [name for name, differs in differences.items() if differs]:

@@ -60,7 +60,7 @@ class Fault:
     """0 for the likely cause."""
 
 
-Event = Mark | Fault | BestHeldOut | AllRight
+type Event = Mark | Fault | BestHeldOut | AllRight
 
 
 @dataclass(frozen=True)

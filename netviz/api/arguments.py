@@ -13,9 +13,9 @@ from netviz.runfile.run import Run
 from netviz.wording.built_in import in_own_language
 from netviz.words import language
 
-Runs = PathLike | Run | Iterable[PathLike | Run]
-Outputs = PathLike | Iterable[PathLike] | None
-Names = str | Iterable[str]
+type Runs = PathLike | Run | Iterable[PathLike | Run]
+type Outputs = PathLike | Iterable[PathLike] | None
+type Names = str | Iterable[str]
 
 
 def options_among(arguments: Mapping[str, Any]) -> Options:

@@ -22,7 +22,7 @@ from netviz.sources.checkpoints.importing import write_by_names, write_through_m
 from netviz.sources.checkpoints.logs import read_log
 from netviz.sources.checkpoints.sequence import find, in_order
 
-Source = str | os.PathLike[str]
+type Source = str | os.PathLike[str]
 
 
 def from_checkpoints(

@@ -42,7 +42,7 @@ def check(path: Path, as_json: bool) -> None:
     raise SystemExit(int(bool(found.symptoms)))
 
 
-def echo_findings(path: Path) -> "Diagnosis":
+def echo_findings(path: Path) -> Diagnosis:
     from netviz.analysis.findings.checks import diagnosis
     from netviz.wording.findings import finding_lines
 

@@ -1,14 +1,12 @@
 """The flags that choose how a picture looks, shared by every command that draws."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from netviz.errors import NetvizError
 from netviz.options import CHOICES, PANELS, SHAPES, Options, parse_options
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # name: (what follows the flag, help). Values are checked by parse_options, for Python callers too.
 _FLAGS = {
@@ -36,7 +34,7 @@ _FLAGS = {
 }
 
 
-def look_flags(*names: str, without: tuple[str, ...] = ()) -> Callable[[F], F]:
+def look_flags[F: Callable[..., Any]](*names: str, without: tuple[str, ...] = ()) -> Callable[[F], F]:
     """Add the named flags, or all of them. A flag that is not given arrives as None."""
 
     def decorate(command: F) -> F:
@@ -65,7 +63,7 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def deck_flags(command: F) -> F:
+def deck_flags[F: Callable[..., Any]](command: F) -> F:
     video = click.option("--video", is_flag=True, help="Put MP4 films in the deck, which can be paused.")
     template = click.option(
         "--template", metavar="FILE", help="Add the slides to a copy of this .pptx or .potx."

@@ -47,7 +47,7 @@ def gradcheck(path: Path, at: int | None, loss: str | None) -> None:
     return None
 
 
-def _check_derivation(run: "Run", name: str | None) -> None:
+def _check_derivation(run: Run, name: str | None) -> None:
     from netviz.analysis.chain import loss_of
     from netviz.analysis.derivation import TOLERANCE, derivation
 
@@ -81,7 +81,7 @@ def _check_derivation(run: "Run", name: str | None) -> None:
     )
 
 
-def _lines(result: "GradientCheck") -> Iterator[str]:
+def _lines(result: GradientCheck) -> Iterator[str]:
     width = max(len("layer"), *(len(name) for name, _ in result.layers))
     yield f"Step {result.step:,}, {result.loss.title}, {counted(result.rows, 'example')}"
     yield f"  {'layer':{width}}  parameters  backpropagation  finite differences  worst error"

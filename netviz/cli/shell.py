@@ -54,7 +54,7 @@ def record_command(options: RecordOptions) -> str:
 
 
 def report_commands(
-    runs: Sequence["Run"], options: Options, suffix: str, template: Path | None = None, video: bool = False
+    runs: Sequence[Run], options: Options, suffix: str, template: Path | None = None, video: bool = False
 ) -> list[str]:
     """Those that trained the runs, then the one that writes this report."""
     names = [f"./{run.path.name}" if run.path.name.startswith("-") else run.path.name for run in runs]

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
 from math import sqrt
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
@@ -28,7 +28,6 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import choose_theme
 from netviz.options import SLIDE_AREA, Options
 
-A = TypeVar("A", bound=Artist)
 Align = Literal["left", "center", "right"]
 
 SMALL, NORMAL, HEADING, TITLE = 14, 16, 18, 30
@@ -89,8 +88,6 @@ class Canvas:
         """The flat colours in use, from which a GIF's palette is built."""
         self.ramps: dict[str, Array] = {}
         """The colour scales in use, for the same."""
-        self.travels = False
-        """Many things move across it, and do not just change where they are."""
         self.free_areas: list[Rect] = []
         """Where any colour may turn up, as in a photograph."""
         self._families: set[str] = set()
@@ -113,7 +110,7 @@ class Canvas:
         self._families.update(found.get_family())
         return found
 
-    def add(self, artist: A, *, changing: bool = False) -> A:
+    def add[A: Artist](self, artist: A, *, changing: bool = False) -> A:
         artist.set_transform(self.transform)
         artist.set_zorder(1 + changing)
         self.figure.add_artist(artist)

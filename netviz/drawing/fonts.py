@@ -4,16 +4,12 @@ import re
 import sys
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import NamedTuple
 
-import matplotlib
 from matplotlib import font_manager
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 
 from netviz.errors import NetvizError
-from netviz.files import atomic_write
 from netviz.words import keyword
 
 SANS, MONO = "DejaVu Sans", "DejaVu Sans Mono"
@@ -64,12 +60,11 @@ def advance(ruler: RendererAgg, text: str, properties: FontProperties) -> float:
 @cache
 def chinese_family() -> str | None:
     """An installed family with the glyph forms of Simplified Chinese."""
-    faces = [face for path in _installed() if _can_draw(path, "权") for face in _faces(path)]
-    for family in CHINESE:
-        if own := [face for face in faces if face.family == family]:
-            nearest = {min(own, key=lambda face: abs(face.weight - weight)) for weight in (400, 700)}
-            return min(_register(_own_file(face)) for face in nearest)
-    return None
+    for path in _installed():
+        if _can_draw(path, "权"):
+            _register(path)
+    known = font_manager.get_font_names()
+    return next((family for family in CHINESE if family in known), None)
 
 
 def require_chinese() -> None:
@@ -79,42 +74,6 @@ def require_chinese() -> None:
             f"  {INSTALL.get(sys.platform, INSTALL['linux'])}\n"
             "or install Noto Sans CJK SC in any other way."
         )
-
-
-class _Face(NamedTuple):
-    """One font in a file that may hold several."""
-
-    path: str
-    number: int
-    family: str
-    weight: int
-
-
-def _faces(path: str) -> list[_Face]:
-    from fontTools.ttLib import TTCollection, TTFont, TTLibError
-
-    with suppress(TTLibError, KeyError), Path(path).open("rb") as file:
-        fonts = (
-            TTCollection(file, lazy=True).fonts if path.lower().endswith("c") else [TTFont(file, lazy=True)]
-        )
-        return [
-            _Face(path, number, one["name"].getDebugName(1), one["OS/2"].usWeightClass)
-            for number, one in enumerate(fonts)
-        ]
-    return []
-
-
-def _own_file(face: _Face) -> str:
-    """matplotlib 3.10 reads only a collection's first font, and in Noto Sans CJK that is the Japanese one."""
-    from fontTools.ttLib import TTFont
-
-    if not face.number:
-        return face.path
-    path = Path(matplotlib.get_cachedir(), f"netviz {face.family} {face.weight}.otf")
-    if not path.exists():
-        with atomic_write(path) as draft, TTFont(face.path, fontNumber=face.number, lazy=True) as one:
-            one.save(draft)
-    return str(path)
 
 
 @cache

@@ -30,19 +30,19 @@ class Rect:
     def y(self) -> float:
         return (self.top + self.bottom) / 2
 
-    def inset(self, left: float = 0, top: float = 0, right: float = 0, bottom: float = 0) -> "Rect":
+    def inset(self, left: float = 0, top: float = 0, right: float = 0, bottom: float = 0) -> Rect:
         return Rect(self.left + left, self.top + top, self.right - right, self.bottom - bottom)
 
-    def scaled(self, factor: float) -> "Rect":
+    def scaled(self, factor: float) -> Rect:
         return Rect(self.left * factor, self.top * factor, self.right * factor, self.bottom * factor)
 
-    def columns(self, shares: Sequence[float], gap: float = 0) -> list["Rect"]:
+    def columns(self, shares: Sequence[float], gap: float = 0) -> list[Rect]:
         return [Rect(a, self.top, b, self.bottom) for a, b in _split(self.left, self.width, shares, gap)]
 
-    def rows(self, shares: Sequence[float], gap: float = 0) -> list["Rect"]:
+    def rows(self, shares: Sequence[float], gap: float = 0) -> list[Rect]:
         return [Rect(self.left, a, self.right, b) for a, b in _split(self.top, self.height, shares, gap)]
 
-    def fit(self, aspect: float) -> "Rect":
+    def fit(self, aspect: float) -> Rect:
         """The largest centred rectangle that is `aspect` times as wide as high."""
         width = min(self.width, self.height * aspect)
         x, y = (self.width - width) / 2, (self.height - width / aspect) / 2

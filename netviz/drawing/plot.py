@@ -27,7 +27,7 @@ class Axis:
     whole: bool = False
 
     @classmethod
-    def around(cls, values: Array, margin: float = 0.05) -> "Axis":
+    def around(cls, values: Array, margin: float = 0.05) -> Axis:
         finite = values[np.isfinite(values)]
         low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
         # Any closer, and the ticks would need more digits than there is room for.
@@ -37,7 +37,7 @@ class Axis:
         return cls(low - pad, high + pad)
 
     @classmethod
-    def logarithmic(cls, values: Array) -> "Axis | None":
+    def logarithmic(cls, values: Array) -> Axis | None:
         """Only for finite values that are all positive and differ widely."""
         wide = values.size and 0 < 8 * values.min() < values.max()
         return cls(float(values.min()) / 1.15, float(values.max()) * 1.15, log=True) if wide else None

@@ -29,7 +29,7 @@ def levels(values: Array, limit: float | Array) -> Array:
     """The level of each value, where `limit` is the value at the legend's ends."""
     with np.errstate(over="ignore", invalid="ignore"):
         magnitude = np.rint(np.sqrt(np.minimum(np.abs(values) / (limit * REACH), 1)) * _TOP)
-    return np.where(np.isfinite(values), 2 * magnitude + (values < 0), NAN).astype(np.uint8)
+    return np.asarray(np.where(np.isfinite(values), 2 * magnitude + (values < 0), NAN), np.uint8)
 
 
 def logarithmic(values: Array, limit: float, decades: int) -> Array:
@@ -71,7 +71,7 @@ class Pen:
     widths: Array
 
     @classmethod
-    def make(cls, theme: Theme, widest: float, *, reach: float = 1, lines: int = 1) -> "Pen":
+    def make(cls, theme: Theme, widest: float, *, reach: float = 1, lines: int = 1) -> Pen:
         """Width peaks at `reach` limits. The more `lines` share a space, the more the weak ones fade."""
         crowd = float(np.clip(np.log10(lines) - 1, 0, 2))
         faintest, thinnest = 0.55 / (1 + 1.3 * crowd**1.7), min(widest / 2, 1.4 - 0.3 * crowd)

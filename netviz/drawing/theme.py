@@ -141,9 +141,9 @@ def mix(start: str | Array, end: str | Array, share: Any) -> Array:
     return mixed.astype(np.uint8)
 
 
-def contrast(first: str, second: str | tuple[float, ...]) -> float:
+def contrast(first: str, second: str | tuple[float, float, float]) -> float:
     """The WCAG contrast ratio, from 1 to 21."""
-    channels = np.array([to_rgb(first), to_rgb(second)])  # type: ignore[arg-type]
+    channels = np.array([to_rgb(first), to_rgb(second)])
     linear = np.where(channels <= 0.04045, channels / 12.92, ((channels + 0.055) / 1.055) ** 2.4)
     luminance = linear @ [0.2126, 0.7152, 0.0722] + 0.05
     return float(luminance.max() / luminance.min())

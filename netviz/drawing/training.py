@@ -26,9 +26,7 @@ MAX_RUNS, MAX_VIEWS = 4, 6
 class TrainingScene:
     """A header over a list of panels. Time is the optimizer's step, and numbers keep to recorded steps."""
 
-    def __init__(
-        self, runs: Sequence[Run], options: Options, paced_as: "TrainingScene | None" = None
-    ) -> None:
+    def __init__(self, runs: Sequence[Run], options: Options, paced_as: TrainingScene | None = None) -> None:
         self._paced_as = paced_as
         self.canvas = canvas = Canvas(options)
         found = [milestones(run) for run in runs]

@@ -24,7 +24,7 @@ BATCH = 8
 AHEAD = 12
 """Frames that drawing may run ahead of encoding. Memory does not grow with the film."""
 
-Jobs = dict[Path, Future[None]]
+type Jobs = dict[Path, Future[None]]
 
 
 class Encoder(Protocol):
@@ -68,7 +68,7 @@ def film(scene: Scene, times: Array, encoders: Mapping[Path, Encoder], limit: fl
         _wait({path: threads[path].submit(encoders[path].finish) for path in encoders})
 
 
-def frames(scene: Scene, times: Array) -> Generator[Array, None, None]:
+def frames(scene: Scene, times: Array) -> Generator[Array]:
     """(height, width) RGBA words at each time, always in the same array."""
     canvas = scene.canvas
     renderer = canvas.renderer()

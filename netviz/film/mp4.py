@@ -22,13 +22,9 @@ LEVEL_BLOCKS, LEVEL_RATE = 36_864, 983_040
 """The blocks of 16 × 16 pixels that H.264's level 5.1 allows in a frame, and in a second."""
 
 
-def x264(coarseness: int = 0, *, travels: bool = False) -> str:
-    """The preset, with the tools that make detail small turned back on, and key frames for scrubbing.
-
-    B-frames make a slow change of colour smaller, but things that travel larger.
-    """
-    tools = "deblock=0,0" if travels else "bframes=3"
-    return f"qp={QUANTIZER + 5 * coarseness}:cabac=1:8x8dct=1:{tools}:keyint=100"
+def x264(coarseness: int = 0) -> str:
+    """The preset, with the tools that make detail small turned back on, and key frames for scrubbing."""
+    return f"qp={QUANTIZER + 5 * coarseness}:cabac=1:8x8dct=1:bframes=3:keyint=100"
 
 
 def is_within_level(size: tuple[int, int], fps: float) -> bool:
@@ -39,12 +35,10 @@ def is_within_level(size: tuple[int, int], fps: float) -> bool:
 class Mp4Encoder:
     """An MP4 file being written."""
 
-    def __init__(
-        self, path: Path, size: tuple[int, int], fps: float, coarseness: int, *, travels: bool
-    ) -> None:
+    def __init__(self, path: Path, size: tuple[int, int], fps: float, coarseness: int) -> None:
         # An absolute path, because ffmpeg reads a name with a colon as a protocol.
         self._container = av.open(str(path.absolute()), "w", format="mp4", options={"movflags": "+faststart"})
-        options = {"preset": PRESET, "profile": "high", "x264-params": x264(coarseness, travels=travels)}
+        options = {"preset": PRESET, "profile": "high", "x264-params": x264(coarseness)}
         self._stream = self._container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         assert isinstance(self._stream, av.VideoStream)
         codec = self._stream.codec_context

@@ -16,7 +16,7 @@ from netviz.words import file_size, keyword
 FILMS, STILLS = (".mp4", ".gif"), (".png", ".svg", ".pdf")
 _NUMBER = re.compile(r"%(0[1-9])?d")
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 LARGE_GIF = 10_000_000
 """More than GitHub takes as an attachment."""
 

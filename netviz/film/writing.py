@@ -31,8 +31,8 @@ LADDER = (
     (4, 1 / 5, 1 / 2),
     (4, 1 / 5, 3 / 8),
 )
-Build = Callable[[Options], Scene]
-Drafts = dict[Target, list[Path]]
+type Build = Callable[[Options], Scene]
+type Drafts = dict[Target, list[Path]]
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def _encoder(scene: Scene, target: Target, files: list[Path], reduction: Reducti
         return PngEncoder(files, size)
     if target.suffix == ".mp4":
         with naming_errors(target.path):
-            return Mp4Encoder(files[0], size, fps, reduction.coarseness, travels=scene.canvas.travels)
+            return Mp4Encoder(files[0], size, fps, reduction.coarseness)
     samples = free_pixels(scene)
     with naming_errors(target.path):
         return GifEncoder(files[0], size, fps, Palette(scene.canvas, samples), reduction.coarseness)

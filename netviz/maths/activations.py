@@ -9,7 +9,7 @@ import numpy as np
 
 from netviz.arrays import Array
 
-Function = Callable[[Array], Array]
+type Function = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from netviz.arrays import Array
 
-Scaling = tuple[tuple[float, float], ...] | None
+type Scaling = tuple[tuple[float, float], ...] | None
 """(centre, spread) for each column, or None where nothing is scaled."""
 
 

@@ -11,7 +11,7 @@ from netviz.recording.model.models import Model
 from netviz.recording.provenance import plain
 from netviz.runfile.header import Header
 
-LossFunction = Callable[[Any, Any], Any]
+type LossFunction = Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True)

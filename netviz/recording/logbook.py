@@ -27,9 +27,9 @@ STALLED = 3.0
 """Seconds after which the journal thread does so itself."""
 PROBE_NAMES = 16
 
-Point = tuple[int, int, Any]
+type Point = tuple[int, int, Any]
 """A name's position, a step, and a number or a tensor that is still on its device."""
-Fetched = list[tuple[list[int], Callable[[], Array]]]
+type Fetched = list[tuple[list[int], Callable[[], Array]]]
 
 
 class Logbook:
@@ -126,7 +126,7 @@ def _number(name: str, value: Any) -> float:
     try:
         if not isinstance(value, str | bytes) and not hasattr(value, "numel"):
             return float(value.item() if isinstance(value, np.ndarray) else value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     found = (
         f"shape {tuple(value.shape)}; log its mean"
@@ -152,7 +152,7 @@ def _entry(infos: list[MetricInfo], points: list[Point], fetched: Fetched) -> En
             table[rows, 2] = arrived()
         names, steps, values = table[np.argsort(table[:, 0], kind="stable")].T
         steps, starts = steps.astype(np.int64), np.flatnonzero(np.diff(names, prepend=-1)).tolist()
-        spans = map(slice, starts, [*starts[1:], None])
+        spans = map(slice, starts, [*starts[1:], None], strict=True)
         return Record(metrics={infos[int(names[span.start])]: (steps[span], values[span]) for span in spans})
 
     return record

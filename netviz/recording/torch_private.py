@@ -1,9 +1,8 @@
 """All that netviz uses of torch's private parts. If a new release breaks the recorder, look here first."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +10,6 @@ from torch._C._dynamo import eval_frame
 from torch.compiler import is_compiling
 from torch.nn.modules import module as torch_module
 from torch.utils._python_dispatch import TorchDispatchMode
-
-T = TypeVar("T")
 
 # A module's own tables, which are far quicker to read than through its public methods.
 child_table, parameter_table = attrgetter("_modules"), attrgetter("_parameters")
@@ -29,20 +26,8 @@ plain_call = attrgetter("_call_impl")
 """A module's `__call__`, less the look at COMPILED_CALL."""
 Convolution = nn.modules.conv._ConvNd
 make_subclass = Tensor._make_subclass
-without_torch_function = torch._C.DisableTorchFunction
 is_transforming = torch._C._are_functorch_transforms_active
-
-
-def _swapped_compiler() -> object:
-    """Torch 2.5 tells which compiler is waiting only when it is replaced."""
-    compiler = eval_frame.set_eval_frame(None)
-    eval_frame.set_eval_frame(compiler)
-    return compiler
-
-
-waiting_compiler = getattr(eval_frame, "get_eval_frame_callback", _swapped_compiler)
-if waiting_compiler is _swapped_compiler:
-    vars(eval_frame)["skip_code"](_swapped_compiler.__code__)
+waiting_compiler = eval_frame.get_eval_frame_callback
 
 
 class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]
@@ -64,7 +49,7 @@ def copy_all(targets: list[Tensor], sources: list[Any]) -> None:
         torch._C._set_grad_enabled(tracking)
 
 
-def _call(function: Callable[..., T], *args: Any) -> T:
+def _call[T](function: Callable[..., T], *args: Any) -> T:
     return function(*args)
 
 
@@ -72,26 +57,9 @@ def _call(function: Callable[..., T], *args: Any) -> T:
 _call_disabled: Any = torch._compile._disable_dynamo(_call)
 
 
-def uncompiled(function: Callable[..., T], *args: Any) -> T:
+def uncompiled[T](function: Callable[..., T], *args: Any) -> T:
     """Call a function outside torch.compile, which may be tracing the caller or waiting for what it calls."""
     if is_compiling() or waiting_compiler():
         result: T = _call_disabled(function, *args)
         return result
     return function(*args)
-
-
-@contextmanager
-def all_eager() -> Iterator[None]:
-    """Compiled functions run as they were written, and keep what has been compiled."""
-    if hasattr(torch.compiler, "set_stance"):
-        with torch.compiler.set_stance("force_eager"):
-            yield
-        return
-    # Torch 2.5 has no stance. This is the one call by which a compiled function turns the compiler on.
-    frames = vars(torch._dynamo.eval_frame)
-    switch = frames["_maybe_set_eval_frame"]
-    frames["_maybe_set_eval_frame"] = lambda callback: switch(None)
-    try:
-        yield
-    finally:
-        frames["_maybe_set_eval_frame"] = switch

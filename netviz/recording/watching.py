@@ -36,7 +36,7 @@ class Watcher:
     fail: Callable[[Exception], None]
     quick: bool = False
     """The step under way has taken the short cut."""
-    successor: "Watcher | None" = None
+    successor: Watcher | None = None
     """A recorder of the same model that was made after this one had counted steps, as in a sweep."""
 
 

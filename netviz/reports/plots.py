@@ -103,7 +103,7 @@ def line(across: Axis, up: Axis, steps: Array, values: Array, columns: int = 400
     """Broken wherever a value is not finite. Each piece starts with a dot, so that a lone point shows."""
     xs, ys = thinned(across.share(steps), up.share(np.where(np.isfinite(values), values, np.nan)), columns)
     pieces = []
-    for piece in np.ma.clump_unmasked(np.ma.masked_invalid(ys)):  # type: ignore[no-untyped-call]
+    for piece in np.ma.clump_unmasked(np.ma.masked_invalid(ys)):
         points = _points(xs[piece], ys[piece])
         pieces.append(f"M{points[0]} {' '.join(points)}")
     return "".join(pieces)

@@ -26,8 +26,8 @@ FIRST_ROW = 191
 
 Mode = Literal["append", "restart", "provisional"]
 """Add rows to the tables; replace these tables; or add one snapshot unless a later one exists."""
-Index = tuple[Mode, list[tuple[str, str, tuple[int, ...]]]]
-Parts = dict[str, tuple[np.dtype[np.generic], tuple[int, ...]]]
+type Index = tuple[Mode, list[tuple[str, str, tuple[int, ...]]]]
+type Parts = dict[str, tuple[np.dtype[np.generic], tuple[int, ...]]]
 
 
 class JournalReader:

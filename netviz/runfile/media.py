@@ -217,5 +217,5 @@ def _array(taker: str, value: Any) -> Array:
 
     try:
         return np.array(host(value), np.float32)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise NetvizError(f"{taker} takes numbers of one shape, not this {type(value).__name__}.") from None

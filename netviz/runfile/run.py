@@ -230,11 +230,11 @@ class Run:
     """Snapshots, layers, metrics and probe of one training run."""
 
     def __init__(
-        self, path: Path, header: Header, tables: Mapping[str, Table], reload: Callable[[], "Run"]
+        self, path: Path, header: Header, tables: Mapping[str, Table], reload: Callable[[], Run]
     ) -> None:
         self.path, self.header, self.tables, self._reload = path, header, tables, reload
 
-    def reload(self) -> "Run":
+    def reload(self) -> Run:
         """The run as it is now. Of one that is still being recorded, only what is new is read."""
         return self._reload()
 

@@ -50,7 +50,7 @@ class OpenFile:
             crc = crc32(self.read(offset + done, min(BLOCK, size - done)), crc)
         return crc
 
-    def unreadable(self, reason: str) -> "UnreadableError":
+    def unreadable(self, reason: str) -> UnreadableError:
         return UnreadableError(f"Cannot read {self.name}: {reason}.")
 
 
@@ -137,27 +137,27 @@ class Table:
         """All rows, kept in memory: for a small table of which many parts are wanted."""
         return self.read()
 
-    def select(self, rows: Iterable[int]) -> "Table":
+    def select(self, rows: Iterable[int]) -> Table:
         """A table of just these rows."""
         chosen = self._view(self.row_shape)
         for row in rows:
             chosen.extend(*self._place(row), 1)
         return chosen
 
-    def copy(self) -> "Table":
+    def copy(self) -> Table:
         """The rows that it has now."""
         copy = self._view(self.row_shape)
         copy._starts, copy._stretches = self._starts[:], self._stretches[:]
         return copy
 
-    def side(self, position: int) -> "Table":
+    def side(self, position: int) -> Table:
         """A table of `rows[:, position]`."""
         side = self._view(self.row_shape[1:])
         side._starts = self._starts[:]
         side._stretches = [(opened, offset + position * side.row_bytes) for opened, offset in self._stretches]
         return side
 
-    def _view(self, row_shape: tuple[int, ...]) -> "Table":
+    def _view(self, row_shape: tuple[int, ...]) -> Table:
         view = Table(self.dtype, row_shape)
         view.verify, view._stride = self.verify, self._stride
         return view

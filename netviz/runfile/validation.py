@@ -49,7 +49,7 @@ from netviz.runfile.series import (
 )
 from netviz.runfile.table import Table
 
-Tables = Mapping[str, Table]
+type Tables = Mapping[str, Table]
 
 
 def validate_series(header: Header, tables: Tables) -> None:
@@ -164,7 +164,7 @@ def _probe(info: ProbeInfo, tables: Tables) -> None:
     validate_description(info, rows, inputs, outputs)
     if PLANE.name in tables:
         span = info.plane or ()
-        rising = all(map(isfinite, span)) and all(map(float.__lt__, span[::2], span[1::2]))
+        rising = all(map(isfinite, span)) and all(map(float.__lt__, span[::2], span[1::2], strict=True))
         _require(len(span) in (2, 4) and rising, "its input plane has no extent")
         _table(tables, PLANE.name, (None, *[None] * (len(span) // 2), outputs), "fiu")
 

@@ -15,7 +15,7 @@ from netviz.runfile.header import Edge, Node
 
 ALIASES = {"logistic": "sigmoid", "identity": None, "linear": None, "none": None}
 LAYOUTS = {None: (True, False), "inputs-first": (True,), "neurons-first": (False,)}
-Pairs = list[tuple[int, int | None]]
+type Pairs = list[tuple[int, int | None]]
 """For each layer, the places of its matrix and of its bias among the arrays."""
 
 

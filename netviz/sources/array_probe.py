@@ -25,7 +25,7 @@ def examples(inputs: Any) -> Array:
     """(examples, ...) numbers."""
     try:
         found = np.array(inputs, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise NetvizError(
             "For a model of arrays, examples are (x, y), where x is an array of numbers."
         ) from None

@@ -29,7 +29,7 @@ PROBE_GROWTH = 8
 """A costly probe is evaluated whenever the run has grown by one part in so many."""
 SCIKIT_LOSSES = {"softmax": "cross_entropy", "logistic": "bce", "identity": "mse"}
 
-_open: dict[str, "ArrayRecorder"] = {}
+_open: dict[str, ArrayRecorder] = {}
 
 
 class ArrayRecorder(Recorder):

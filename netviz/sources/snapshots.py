@@ -11,7 +11,7 @@ from netviz.runfile.header import ParameterInfo
 from netviz.runfile.series import HAS_GRADIENT, SNAPSHOTS, STATISTICS, STEPS
 from netviz.runfile.writing.records import Record, Rows
 
-Reader = Callable[[Any, ParameterInfo], tuple[Array, Sequence[float]]]
+type Reader = Callable[[Any, ParameterInfo], tuple[Array, Sequence[float]]]
 """From a weight to its stored part, and its mean, standard deviation, least and greatest value."""
 
 

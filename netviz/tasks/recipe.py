@@ -15,7 +15,7 @@ PLAIN_RATES = {"sgd": 0.1, "momentum": 0.1, "adam": 0.01}
 CHECK_EVERY = 50  # asking whether the task is solved makes the host wait for a GPU
 MOMENTUM = 0.9
 
-Update = Callable[[list[Tensor]], None]
+type Update = Callable[[list[Tensor]], None]
 """Moves the parameters, given their gradients."""
 
 
@@ -40,7 +40,7 @@ class Recipe:
     exact: bool = False
     """Take every step, solved or not."""
 
-    def given(self, options: RecordOptions) -> "Recipe":
+    def given(self, options: RecordOptions) -> Recipe:
         """Flags mean what they say: an optimizer or a rate is the plain kind, and steps are all taken."""
         recipe = self
         if options.optimizer or options.lr is not None:

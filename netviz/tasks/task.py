@@ -46,7 +46,7 @@ class Task:
     notes: tuple[str, ...] = ()
     """What the user should be told about the data."""
 
-    def given(self, options: RecordOptions) -> "Task":
+    def given(self, options: RecordOptions) -> Task:
         """This task with the user's settings in place of its own."""
         hidden = self.hidden if options.hidden is None else options.hidden
         activation = options.activation or self.activation

@@ -47,7 +47,7 @@ class Training:
         parameters: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
         share = torch.ones((), device=self.device)
         update = optimizer(task.recipe, parameters, share)
-        first = self.rows[: self.batch_size]
+        first = torch.from_numpy(self.rows[: self.batch_size])
         inputs, targets = self.inputs[first], self.targets[first]
 
         def step() -> None:

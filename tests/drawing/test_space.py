@@ -10,7 +10,6 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 import netviz
 from netviz import NetvizError
 from netviz.drawing.panels.space import SpacePanel
-from netviz.film import mp4
 from netviz.runfile.header import FeatureInfo, ProbeInfo
 from netviz.runfile.series import FEATURES
 from tests.models import Gpt, blobs, counting, fitted, token_loss
@@ -191,11 +190,3 @@ def test_a_short_run_has_enough_evaluations_to_move_and_probe_every_sets_them(tm
 
     assert 20 <= len(evaluated()) <= 35
     assert evaluated(probe_every=70, every=100) == [0, 70, 140, 210, 280, 300]
-
-
-def test_travelling_dots_are_encoded_in_the_way_that_is_smaller_for_them(tmp_path, monkeypatch):
-    run, options = with_features(tmp_path / "r.npz", learning()), {"main": "space", "size": (640, 360)}
-    own = netviz.render(run, tmp_path / "own.mp4", **options).paths[0]
-    monkeypatch.setattr(mp4, "x264", lambda *_, usual=mp4.x264, **__: usual())
-    other = netviz.render(run, tmp_path / "other.mp4", **options).paths[0]
-    assert own.stat().st_size < other.stat().st_size

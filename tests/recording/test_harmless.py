@@ -158,7 +158,6 @@ def test_compiling_works_and_happens_once(path, make, when):
     assert connections(netviz.load(path)) in ({"x > first", "first > last"}, {"input > 0", "0 > 2"})
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
 def test_a_compiled_loss_and_a_compiled_optimizer(path):
     torch.compiler.reset()
     model, x = Chain(), torch.randn(5, 4)
@@ -174,7 +173,6 @@ def test_a_compiled_loss_and_a_compiled_optimizer(path):
     assert connections(run) == {"x > first", "first > last"}
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script_method` is deprecated")
 def test_a_compiled_step_does_not_compile_the_recorder(path):
     torch.compiler.reset()
     model, x = Chain(), torch.randn(5, 4)

@@ -214,16 +214,6 @@ def test_a_way_through_numpy_is_left_unconnected(path):
     assert "could not be followed" in run.header.untraced
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:`torch.jit:FutureWarning")
-@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
-def test_torchscript_is_left_unconnected(path):
-    run = record(path, torch.jit.script(mlp(4, 3, 2)), X)
-    assert names(run) == ["0", "2"]
-    assert not run.header.edges
-    assert "TorchScript" in run.header.untraced
-    assert all(layer.node.used for layer in run.layers)
-
-
 def test_a_replay_that_fails_is_left_unconnected(path):
     run = record(path, Net(lambda net, x: net.a(x) if net.training else 1 / 0, a=square()), X)
     assert (names(run), run.header.edges) == (["a"], ())

@@ -250,7 +250,7 @@ def test_batches_that_are_padded_to_their_own_lengths(path, time_first):
     ],
 )
 def test_batches_with_more_in_them(path, row):
-    model, loader = mlp(4, 3), DataLoader(list(map(row, X, Y, range(60))), 16)
+    model, loader = mlp(4, 3), DataLoader(list(map(row, X, Y, range(60), strict=True)), 16)
     assert probed(path, model, loader, CE)[1]["accuracy"] == near(model(X).argmax(1) == Y)
 
 

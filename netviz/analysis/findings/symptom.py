@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-Facts = dict[str, float | str]
+type Facts = dict[str, float | str]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from itertools import groupby
 from netviz.analysis.model.graph import CellGraph, Join, MapCell
 
 MOST_ROLES, MOST_STACKED = 24, 4
-Path = tuple[str, ...]
+type Path = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Block:
     branches: list[Branch] = field(default_factory=list)
 
 
-Item = Block | MapCell
-MapColumn = Block | list[MapCell]
+type Item = Block | MapCell
+type MapColumn = Block | list[MapCell]
 """A block, or single cells that work side by side."""
 
 

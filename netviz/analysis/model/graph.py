@@ -20,8 +20,8 @@ class MapCell:
     weights: list[Parameter]
     others: list[Parameter]
     """Its biases, and the parameters of the norm layers beside it."""
-    parents: set["MapCell"] = field(default_factory=set)
-    reach: set["MapCell"] = field(default_factory=set)
+    parents: set[MapCell] = field(default_factory=set)
+    reach: set[MapCell] = field(default_factory=set)
     """Itself and all that its result depends on."""
     depth: int = 0
 

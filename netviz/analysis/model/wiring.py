@@ -78,7 +78,7 @@ class DrawnLayer:
     total: int
     units: Array = field(default_factory=lambda: np.zeros(0, int))
     """The numbers of the units shown."""
-    inlet: "DrawnLayer | None" = None
+    inlet: DrawnLayer | None = None
 
     @property
     def is_box(self) -> bool:

@@ -107,11 +107,10 @@ class Forecast(AnswersPanel):
             self._picks = [(rows, np.zeros(len(rows), int))]
             xs = rows if self.probe.rows is None else self.probe.rows[rows]
         up = Axis.around(np.concatenate([truth[pick] for pick in self._picks]), 0.12)
+        across = Axis(float(xs[0]), float(max(xs[-1], xs[0] + 1)), whole=True)
         self._lines = []
         for pick, cell in zip(self._picks, rect.rows([1] * len(self._picks), 6), strict=True):
-            plot = Plot(
-                cell.inset(GUTTER - 10, 4, 8, FOOT), Axis(xs[0], max(xs[-1], xs[0] + 1), whole=True), up
-            )
+            plot = Plot(cell.inset(GUTTER - 10, 4, 8, FOOT), across, up)
             plot.draw(canvas)
             canvas.line(plot.x(xs), plot.y(truth[pick]), theme.muted, 2)
             self._lines.append(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from netviz.drawing.canvas import SMALL, Canvas
 from netviz.wording.numbers import lowered, raised
 
-Piece = str | tuple[str, str]
+type Piece = str | tuple[str, str]
 """Maths such as `w^{1}_{2,3}`, alone or with its colour. Users' text never goes in one."""
 
 _PARTS = re.compile(r"( *)([^_^]*)(?:\^\{(.*?)\})?(?:_\{(.*?)\})?")

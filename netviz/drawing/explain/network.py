@@ -33,7 +33,7 @@ class UnitColumn:
     """Of the units shown, if they have any."""
 
 
-Fill = tuple[Array, str] | None
+type Fill = tuple[Array, str] | None
 """The numbers of a column's units and their colour, or None for empty dots."""
 
 

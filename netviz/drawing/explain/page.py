@@ -19,9 +19,9 @@ GUTTER, NARROWEST_CELL, ROOMY = 88, 60, 350
 WORDS = 220
 """The height of all that is not a matrix, on the fullest page."""
 
-Term = tuple[str, float, float]
+type Term = tuple[str, float, float]
 """A product in symbols, and its two numbers."""
-Bias = tuple[str, float] | None
+type Bias = tuple[str, float] | None
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Shot:
     """Of the lines' colours, if they show changes instead of weights."""
 
 
-ShotMaker = Callable[[], Shot]
+type ShotMaker = Callable[[], Shot]
 """Pages are written only if they will be shown."""
 
 

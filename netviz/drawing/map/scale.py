@@ -37,7 +37,7 @@ class MovementScale:
             self.axis = Axis(min(10.0 ** floor(log10(low)), high / 10), high, log=True)
 
     def shades(self, values: Array, frozen: Array) -> Array:
-        shades = np.rint(self.axis.share(np.nan_to_num(values)) * (SHADES - 1)).astype(int)
+        shades: Array = np.rint(self.axis.share(np.nan_to_num(values)) * (SHADES - 1)).astype(int)
         return np.where(np.isfinite(values), np.where(frozen, FROZEN, shades), BROKEN)
 
     def text(self, value: float) -> str:

@@ -10,7 +10,7 @@ from netviz.drawing.canvas import Canvas
 from netviz.drawing.map.places import ARCS, Band, MapPlaces
 from netviz.drawing.map.rows import Slot, slots
 
-Point = tuple[float, float]
+type Point = tuple[float, float]
 NARROWEST = 14
 """In narrower blocks the branches would be a smear, and only the path is drawn."""
 MANY_ARCS = 24

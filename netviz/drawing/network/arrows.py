@@ -8,7 +8,7 @@ from netviz.drawing.network.places import ARCS, Place
 from netviz.drawing.network.plan import NetworkPlan
 
 WIDTH = 1.6
-Point = tuple[float, float]
+type Point = tuple[float, float]
 
 
 def draw_arrows(canvas: Canvas, plan: NetworkPlan, places: dict[DrawnLayer, Place]) -> None:

@@ -19,7 +19,7 @@ from netviz.drawing.network.tiles import STRIP, TileStrip
 from netviz.drawing.scale import Pen, levels, logarithmic
 from netviz.drawing.scene import Animated
 
-Colouring = list[tuple[Array, DrawnLayer]]
+type Colouring = list[tuple[Array, DrawnLayer]]
 """Positions in a snapshot, with the layer whose scale they are on."""
 
 

@@ -86,7 +86,7 @@ class SmallPrint:
         return brief, brief
 
 
-Key = list[tuple[str, str | None]]
+type Key = list[tuple[str, str | None]]
 """Texts and their colours."""
 
 

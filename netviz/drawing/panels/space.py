@@ -39,7 +39,6 @@ class SpacePanel(Panel):
         self._probe = None if self._info.parameter else self._run.probe
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
-        canvas.travels = True
         self._found = found = _projection(self._run)
         self._canvas, self._width = canvas, rect.width
         _, body = heading(canvas, rect, self._title(), [])

@@ -16,7 +16,7 @@ SAMPLED = 512
 LARGER = 10
 """An edit this many times the loop's usual one is something else."""
 
-Distance = Callable[[], float]
+type Distance = Callable[[], float]
 """Waits for the device only if it is called."""
 CONFIRMING = 3
 """After an optimizer has trained, this many changes in a row show that the loop goes on by hand."""

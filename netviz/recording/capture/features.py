@@ -116,7 +116,7 @@ def find_tap(
         last = [node for n, node in enumerate(nodes) if node.output and node.parameters and n in hidden]
         last = [node for node in last if node.units == outputs] or last
         module = modules.get(last[0].name) if last else None
-    if module is None or isinstance(module, (*EMBEDDINGS, torch.jit.ScriptModule)):
+    if module is None or isinstance(module, EMBEDDINGS):
         return None
     return FeatureTap(module, name, time_first=time_first)
 

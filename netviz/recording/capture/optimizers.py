@@ -13,7 +13,7 @@ from netviz.errors import NetvizError
 from netviz.recording.tensors import capturing
 from netviz.recording.torch_private import LOSS_SCALE, STEP_HOOKS
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+type Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def find_optimizers(given: Any) -> list[Optimizer]:

@@ -34,7 +34,7 @@ REMEMBERED = 12_000_000
 """Up to this many values of tensors stored in part are kept as they began, to measure how far they move."""
 NONE: frozenset[int] = frozenset()
 
-Sources = list[tuple[int, Tensor]]
+type Sources = list[tuple[int, Tensor]]
 """Positions of weights, with the tensors that hold their gradients."""
 
 

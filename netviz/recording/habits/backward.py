@@ -12,7 +12,7 @@ from netviz.recording.model.isolation import in_isolation
 from netviz.recording.tensors import capturing, tensors_in
 from netviz.recording.torch_private import is_transforming, uncompiled
 
-Listener = Callable[[list[Tensor]], None]
+type Listener = Callable[[list[Tensor]], None]
 """Gets the losses, just before their gradients are computed."""
 
 _listeners: dict[Listener, None] = {}

@@ -11,7 +11,6 @@ import itertools
 import queue
 import random
 import sysconfig
-import warnings
 import weakref
 from array import array
 from collections import deque
@@ -29,7 +28,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,8 +36,6 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from netviz.recording.torch_private import make_subclass
-
-T = TypeVar("T")
 
 CLONED_BYTES = 1 << 16
 """A larger tensor is not cloned. Its copy shares its memory, and writes to it are undone."""
@@ -49,7 +46,7 @@ LONGEST = 10_000
 """The items of any other container are shared past this length."""
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, object, torch.dtype})
-CONSTANTS = (type, Enum, ModuleType, np.generic, torch.Size, torch.jit.ScriptModule)
+CONSTANTS = (type, Enum, ModuleType, np.generic, torch.Size)
 CONTAINERS = (list, dict, set, deque, tuple, bytearray, array)
 GENERATORS = (
     random.Random,
@@ -79,7 +76,7 @@ class Copier:
         self.reached: set[object] = set()
         """The changeable objects and variables that were asked for."""
 
-    def __call__(self, value: T) -> T:
+    def __call__[T](self, value: T) -> T:
         kind = type(value)
         if kind in ATOMS:
             return value
@@ -97,19 +94,19 @@ class Copier:
         self._copies.setdefault(id(value), (value, value))
         self.reached.add(id(value))
 
-    def callable(self, function: T) -> T:
+    def callable[T](self, function: T) -> T:
         """A copy of a function or of a callable object, with the variables that its `__call__` uses."""
         call = type(function).__call__
         if isinstance(call, FunctionType) and not is_library(call.__code__):
             return MethodType(self(call), self(function))  # type: ignore[return-value]
         return self(function)
 
-    def _keep(self, original: object, made: T) -> T:
+    def _keep[T](self, original: object, made: T) -> T:
         # A copy stands for itself, and holding the original keeps its id in use.
         self._copies[id(original)] = self._copies[id(made)] = (original, made)
         return made
 
-    def _same(self, value: T) -> T:
+    def _same[T](self, value: T) -> T:
         return value
 
     def _tensor(self, tensor: Tensor) -> Tensor:
@@ -162,7 +159,7 @@ class Copier:
         owner = self(method.__self__)
         return method if owner is method.__self__ else getattr(owner, method.__name__)
 
-    def _reference(self, reference: "weakref.ref[Any]") -> "weakref.ref[Any]":
+    def _reference(self, reference: weakref.ref[Any]) -> weakref.ref[Any]:
         return reference if (target := reference()) is None else weakref.ref(self(target))
 
     def _cell(self, cell: CellType) -> CellType:
@@ -209,12 +206,8 @@ class Copier:
             made[self(key)] = self(item)
         return made
 
-    def _iterator(self, value: Any) -> Any:
-        with warnings.catch_warnings(action="ignore"):  # Python 3.12 deprecates the recipes of itertools
-            return self._rebuilt(value)
-
-    def _count(self, value: "itertools.count[Any]") -> Any:
-        """Python 3.14 has no recipes for itertools, but a count shows its whole state."""
+    def _count(self, value: itertools.count[Any]) -> Any:
+        """It cannot be pickled, but shows its whole state."""
         arguments = repr(value).removeprefix("count(").removesuffix(")")
         return self._keep(value, itertools.count(*ast.literal_eval(f"[{arguments}]")))
 
@@ -243,7 +236,7 @@ class Copier:
                 state[key] = type(value)()
         return state
 
-    def _queue(self, value: "queue.Queue[Any]") -> Any:
+    def _queue(self, value: queue.Queue[Any]) -> Any:
         """No thread serves the copy, so it must never wait."""
         made = self._instance(value)
         made.maxsize, made.join = 0, lambda: None
@@ -284,8 +277,8 @@ def _way_to_copy(kind: type) -> Callable[[Copier, Any], Any]:
         return Copier._module
     if issubclass(kind, queue.Queue):
         return Copier._queue
-    if kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__"):
-        return Copier._iterator
+    if kind.__module__ == "builtins" and hasattr(kind, "__next__"):
+        return Copier._rebuilt
     if issubclass(kind, (*CONTAINERS, *GENERATORS, partial, SimpleNamespace)):
         return Copier._rebuilt
     return Copier._same if kind.__module__.startswith(MACHINERY) else Copier._instance

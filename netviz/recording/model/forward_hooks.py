@@ -14,7 +14,7 @@ from netviz.recording.model.copying import Copier
 from netviz.recording.model.guard import OperationGuard
 from netviz.recording.torch_private import buffer_table, parameter_table
 
-Hook = Callable[..., Any]
+type Hook = Callable[..., Any]
 
 
 class ForwardHooks:

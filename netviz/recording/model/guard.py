@@ -8,7 +8,7 @@ from torch import Tensor
 
 from netviz.recording.model.randomness import Randomness
 from netviz.recording.tensors import tensors_in
-from netviz.recording.torch_private import DispatchMode, schema, without_torch_function
+from netviz.recording.torch_private import DispatchMode, schema
 
 
 class OperationGuard(DispatchMode):
@@ -43,10 +43,7 @@ class OperationGuard(DispatchMode):
             part.copy_(before)
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with without_torch_function():  # or a tracer would hear TorchScript's operations from here
-            return self._run(operation, args, kwargs or {})
-
-    def _run(self, operation: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        kwargs = kwargs or {}
         written, draws = _effects(operation)
         for position, name in written:
             self.writes += 1

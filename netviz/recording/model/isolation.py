@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -25,11 +25,8 @@ from netviz.recording.torch_private import (
     COMPILED_CALL,
     GLOBAL_HOOKS,
     HOOK_TABLES,
-    all_eager,
     parameter_table,
 )
-
-T = TypeVar("T")
 
 FAMILIES = (
     "activation",
@@ -68,7 +65,7 @@ class Isolation:
         self._observers: set[int] = set()
         self._differentiates = False
 
-    def run(self, work: Callable[[Copier], T], autocast: torch.dtype | None = None) -> T:
+    def run[T](self, work: Callable[[Copier], T], autocast: torch.dtype | None = None) -> T:
         """`work` gets a function that gives the pass's copy of anything."""
         try:
             with self._pass(autocast) as copier:
@@ -79,7 +76,7 @@ class Isolation:
         self._differentiates = True  # as a network does that solves a differential equation
         return self.run(work, autocast)
 
-    def read(self, work: Callable[[Copier], T]) -> T:
+    def read[T](self, work: Callable[[Copier], T]) -> T:
         """As `run`, for work that only calls the model and the loss. Torch's own layers need no copies."""
         modules = [] if self._model is None else list(self._model.modules())
         if not (all(map(is_stock, modules)) and (self.loss_fn is None or is_stock(self.loss_fn))):
@@ -108,11 +105,11 @@ class Isolation:
         with ExitStack() as stack:
             self._set_modes(stack, devices, autocast)
             if "torch._dynamo" in sys.modules:
-                stack.enter_context(all_eager())
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
             guard = stack.enter_context(closing(OperationGuard(Randomness(stack, devices))))
             copier = Copier(guard.protect)
             hooks = ForwardHooks(copier, guard, self._observers)
-            _lend(modules, copier, guard, hooks, stack)
+            _lend(modules, copier, hooks, stack)
             yield copier
             if hooks.were_tried:
                 if self.loss_fn is not None:
@@ -140,28 +137,19 @@ def _devices(modules: list[nn.Module]) -> set[torch.device]:
     }
 
 
-def _lend(
-    modules: list[nn.Module], copier: Copier, guard: OperationGuard, hooks: ForwardHooks, stack: ExitStack
-) -> None:
+def _lend(modules: list[nn.Module], copier: Copier, hooks: ForwardHooks, stack: ExitStack) -> None:
     """No module's `train` is called: that may change its weights."""
     for module in modules:
         copier.share(module)
-    plain = [module for module in modules if not isinstance(module, torch.jit.ScriptModule)]
-    states = [_lent_state(module, copier, hooks) for module in plain]
-    for module, state in zip(plain, states, strict=True):
+    states = [_lent_state(module, copier, hooks) for module in modules]
+    for module, state in zip(modules, states, strict=True):
         stack.callback(_give, module, vars(module), type(module))
         _give(module, state, type(module))
-    for module in modules:
-        if isinstance(module, torch.jit.ScriptModule):
-            stack.callback(setattr, module, "training", module.training)
-            module.training = False
-            for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
-                guard.protect(tensor)
     for table in GLOBAL_HOOKS:
         if table:
             stack.callback(_put_back, table, dict(table))
             table.update(hooks.lent(table))
-    for kind in {type(module) for module in plain}:
+    for kind in {type(module) for module in modules}:
         _share_variables(kind.forward, copier)
 
 

@@ -10,7 +10,7 @@ from torch.nn.utils.parametrize import is_parametrized
 from netviz.errors import NetvizError
 from netviz.recording.torch_private import COMPILED_CHILD, child_table
 
-Model = nn.Module | Mapping[str, Tensor]
+type Model = nn.Module | Mapping[str, Tensor]
 
 
 def is_compiled(module: nn.Module) -> bool:

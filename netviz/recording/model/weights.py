@@ -106,10 +106,7 @@ class Structure:
     def __init__(self, model: Model) -> None:
         modules = list(model.modules()) if isinstance(model, nn.Module) else []
         tables = [table for module in modules for table in (child_table(module), parameter_table(module))]
-        # TorchScript's tables are not dicts, and cannot change.
-        self._tables: list[Any] = (
-            [table for table in tables if isinstance(table, dict)] if modules else [model]
-        )
+        self._tables: list[Any] = tables if modules else [model]
         self.tensors = [tensor for tensor in parameters(model) if not is_lazy(tensor)]
         self._lazy = [tensor for tensor in parameters(model) if is_lazy(tensor)]
         self._members = [member for table in self._tables for member in table.values()]

@@ -105,7 +105,7 @@ class UsualCall:
         return Prepared(inputs, map_tensors(lambda tensor: tensor.to(like.device), batch.targets))
 
 
-Caller = UserCall | UsualCall
+type Caller = UserCall | UsualCall
 
 
 def _answer(outputs: Any, targets: Any) -> Answer:
@@ -176,10 +176,7 @@ def _split(batch: Any) -> tuple[Any, Any]:
 
 
 def _arguments(model: nn.Module) -> set[str]:
-    try:
-        return set(inspect.signature(model.forward).parameters)
-    except (TypeError, ValueError):  # TorchScript has no signature
-        return set()
+    return set(inspect.signature(model.forward).parameters)
 
 
 def _takes_labels(model: nn.Module) -> bool:

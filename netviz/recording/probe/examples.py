@@ -97,7 +97,7 @@ class DatasetItems:
         if self._targets is None:
             return batches
         targets = TensorRows(self._targets, 0, len(next(tensors_in(self._targets)))).batches(groups)
-        return list(map(WithTargets, batches, targets))
+        return list(map(WithTargets, batches, targets, strict=True))
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Batches:
     endless: bool = False
 
 
-Source = TensorRows | DatasetItems | Batches
+type Source = TensorRows | DatasetItems | Batches
 
 
 def sources(probe: Probe, isolation: Isolation) -> list[Source]:
@@ -161,7 +161,9 @@ def _of_stream(probe: Probe, isolation: Isolation, loader: Any) -> list[Source]:
         if length(targets) < sum(sizes) or (length(targets) > sum(sizes) and not endless):
             raise NetvizError(f"The probe has {sum(sizes):,} inputs but {length(targets):,} targets.")
         groups = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-        batches = list(map(WithTargets, batches, TensorRows(targets, 0, length(targets)).batches(groups)))
+        batches = list(
+            map(WithTargets, batches, TensorRows(targets, 0, length(targets)).batches(groups), strict=True)
+        )
     layouts = {tuple(tensor.shape[1:] for tensor in tensors_in(batch)) for batch in batches}
     rows = [{tensor.shape[:1] for tensor in tensors_in(batch)} for batch in batches]
     if len(layouts) > 1 or any(len(found) != 1 or () in found for found in rows):
@@ -245,7 +247,7 @@ def _tensors(value: Any, *, strict: bool = True) -> Any:
         return value.detach().requires_grad_(value.requires_grad and value.is_leaf)
     try:
         return torch.from_numpy(np.array(value)) if strict or isinstance(value, np.ndarray) else value
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         if not strict:
             return value
         raise NetvizError(

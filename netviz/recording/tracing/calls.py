@@ -37,9 +37,9 @@ class Call:
     kwargs: dict[str, Any]
     autocast: torch.dtype | None = None
     training: bool = False
-    origins: dict[int, tuple["Call", int] | None] = field(default_factory=dict)
+    origins: dict[int, tuple[Call, int] | None] = field(default_factory=dict)
     """By position, the tensors that are not inputs: another call's nth output, or computed in secret."""
-    outputs: list["weakref.ref[Tensor]"] = field(default_factory=list)
+    outputs: list[weakref.ref[Tensor]] = field(default_factory=list)
     output_shape: tuple[int, ...] = ()
 
     @property
@@ -47,7 +47,7 @@ class Call:
         first = next(tensors_in((self.args, self.kwargs)), None)
         return len(first) if first is not None and first.ndim > 1 else 1
 
-    def shortened(self) -> "Call":
+    def shortened(self) -> Call:
         """The same call with only the first rows of a large batch.
 
         An index past the rows that are left would be fatal on a GPU, so there only images and such are cut.
@@ -158,8 +158,7 @@ def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
 def _is_real(args: tuple[Any, ...]) -> bool:
     """The call computes with real tensors, and is not being traced, transformed or captured."""
     symbolic = any(isinstance(arg, torch.fx.Proxy) or (torch.is_tensor(arg) and arg.is_meta) for arg in args)
-    traced = torch.jit.is_tracing() or is_transforming()  # type: ignore[attr-defined,no-untyped-call]
-    return not (symbolic or traced or capturing())
+    return not (symbolic or is_transforming() or capturing())
 
 
 def _direct_call(model: nn.Module) -> tuple[tuple[Any, ...], dict[str, Any]] | None:

@@ -15,9 +15,9 @@ CONSTANT, MIXED = -1, -2
 MAX_LABELS = 1 << 23
 """Past this many elements, labels that would have to be written out count as mixed."""
 
-Activation = tuple[str, tuple[tuple[str, float | str], ...]]
+type Activation = tuple[str, tuple[tuple[str, float | str], ...]]
 CUSTOM: Activation = ("custom", ())
-Placement = tuple[int | None, int]
+type Placement = tuple[int | None, int]
 """Offset and span, as in an Edge."""
 
 
@@ -30,17 +30,17 @@ class Flow:
     labels: Tensor | None = None
     """None if all elements are mixtures of units."""
 
-    def mixed(self) -> "Flow":
+    def mixed(self) -> Flow:
         return Flow(self.sources)
 
-    def activated(self, activation: Activation) -> "Flow":
+    def activated(self, activation: Activation) -> Flow:
         if self.labels is None:  # what follows a mixing, as softmax follows q·k, is not the source's own
             return self
         return replace(
             self, sources={node: CUSTOM if old else activation for node, old in self.sources.items()}
         )
 
-    def relabelled(self, labels: Tensor | None) -> "Flow":
+    def relabelled(self, labels: Tensor | None) -> Flow:
         """With its elements moved, and without the sources that no element is left of."""
         if labels is None or len(self.sources) == 1:
             return Flow(self.sources, labels)

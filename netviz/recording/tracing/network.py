@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
@@ -24,7 +23,7 @@ from netviz.runfile.layers import counted_layers, matches, no_match
 from netviz.runfile.validation import validate_node
 from netviz.words import translatable
 
-Evidence = list[Call] | Tensor
+type Evidence = list[Call] | Tensor
 """A module's calls, or a loss that was computed from bare tensors."""
 
 
@@ -44,7 +43,7 @@ class Network:
     """Counted from the end: the axis of the first output along which the last layer's units lie."""
     input_scales: dict[str, float] = field(default_factory=dict)
 
-    def only(self, patterns: Sequence[str]) -> "Network":
+    def only(self, patterns: Sequence[str]) -> Network:
         """Without the layers that no pattern matches, and without the connections through them."""
         chosen = {n for n, node in enumerate(self.nodes) if _is_chosen(node, patterns)}
         names = list(dict.fromkeys(node.name for node in self.nodes if node.parameters))
@@ -157,16 +156,13 @@ def _traced(
 
 def _is_at_work(weight: Weight) -> bool:
     """Whether a weight that the replay did not see is in use all the same."""
-    source = weight.source
-    return isinstance(weight.module, torch.jit.ScriptModule) or (
-        source is not None and source.grad is not None
-    )
+    return weight.source is not None and weight.source.grad is not None
 
 
 def _gaps(nodes: list[Node], edges: list[Edge], hidden: bool, looped: bool) -> str | None:
     fed = {edge.target for edge in edges if edge.kind == "feeds"}
     if hidden:
-        return translatable("some layers run in TorchScript, in training only or outside the forward pass")
+        return translatable("some layers run in training only or outside the forward pass")
     if any(n not in fed and node.kind in ("dense", "conv", "norm") for n, node in enumerate(nodes)):
         return translatable("the inputs of some layers could not be followed")
     return f"only the first {MAX_USES} uses of a layer in a loop are shown" if looped else None

@@ -24,9 +24,11 @@ def background_colour(layout: Any) -> str:
                     suppress(OSError, KeyError, Image.DecompressionBombError),
                     Image.open(BytesIO(owner.part.related_part(link).blob)) as image,
                 ):
-                    return to_hex(np.median(np.asarray(image.convert("RGB").resize((32, 32))), (0, 1)) / 255)
+                    pixels = np.asarray(image.convert("RGB").resize((32, 32))) / 255
+                    return to_hex(tuple(np.median(pixels, (0, 1))))
             colours = [_colour(element, layout) for element in background.xpath(_COLOURS)]
-            return to_hex(np.mean(colours or [WHITE], axis=0))
+            red, green, blue = np.mean(colours or [WHITE], axis=0)
+            return to_hex((red, green, blue))
     return to_hex(_scheme_colour("bg1", layout))
 
 

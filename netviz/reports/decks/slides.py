@@ -28,7 +28,7 @@ LARGE = 17
 """The points that are at least 22 pixels."""
 POINT, LEADING, GAP = 4 / 3, 1.25, 6
 
-Line = tuple[str, int, str]
+type Line = tuple[str, int, str]
 """Text, size in points, and colour."""
 
 

@@ -18,7 +18,7 @@ from netviz.runfile.paths import RunFiles
 from netviz.runfile.series import SNAPSHOTS
 from netviz.runfile.table import Table, blocks, raw
 
-Tables = Mapping[str, Table | Array]
+type Tables = Mapping[str, Table | Array]
 
 
 class Journal:

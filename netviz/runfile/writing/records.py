@@ -12,7 +12,7 @@ from netviz.runfile.header import MetricInfo
 from netviz.runfile.journal import Mode
 from netviz.runfile.series import Series, StepAxis
 
-Rows = dict[StepAxis | Series, Array]
+type Rows = dict[StepAxis | Series, Array]
 """Steps, and after them as many rows of each series along their axis."""
 
 
@@ -26,7 +26,7 @@ class Record:
     changes: dict[str, Any] = field(default_factory=dict)
     """New values for fields of the header."""
     mode: Mode = "append"
-    then: "Record | None" = None
+    then: Record | None = None
     """A record of another mode that follows this one."""
 
     @property
@@ -34,7 +34,7 @@ class Record:
         return sum(table.nbytes for table in self.tables.values())
 
 
-Entry = Callable[[], Record]
+type Entry = Callable[[], Record]
 """Called on the journal thread, where it may wait for a device or do arithmetic."""
 
 

@@ -63,14 +63,11 @@ def open_distributed(path: Path) -> Opened:
         if isinstance(entry, TensorStorageMetadata) and not any(map(NOT_WEIGHTS.search, name.split(".")[:2]))
     }
 
-    # Without a process group it reads alone anyway, and torch 2.5 lacks the keyword.
-    alone: dict[str, Any] = {"no_dist": True} if torch.distributed.is_initialized() else {}
-
     def read(name: str) -> Tensor:
         wanted = {name: torch.empty(stored[name].size, dtype=stored[name].properties.dtype)}
         with warnings.catch_warnings(action="ignore"):  # that this is a single process
             try:
-                load(wanted, storage_reader=KnownIndexReader(path, index), **alone)
+                load(wanted, storage_reader=KnownIndexReader(path, index), no_dist=True)
             except CheckpointException as error:  # which is no Exception
                 raise ValueError(name) from error
         return wanted[name]

@@ -29,7 +29,7 @@ PACKING = 20
 MAPPED_BYTES = 32e6
 """A file is mapped anew after so much of it was read, which gives that memory back."""
 
-Opened = tuple[dict[str, tuple[int, ...]], Callable[[str], Tensor], dict[str, Any]]
+type Opened = tuple[dict[str, tuple[int, ...]], Callable[[str], Tensor], dict[str, Any]]
 """The shapes of its real-valued tensors, a function that reads one, and its other entries."""
 
 

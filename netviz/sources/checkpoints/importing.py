@@ -25,7 +25,7 @@ from netviz.sources.checkpoints.names import matched, nodes_by_name, plain_names
 from netviz.sources.snapshots import snapshot_record
 from netviz.words import translatable
 
-Checkpoints = Mapping[int, Checkpoint]
+type Checkpoints = Mapping[int, Checkpoint]
 
 
 def write_by_names(checkpoints: Checkpoints, log: list[Row], header: Header, path: Path) -> None:

@@ -14,7 +14,7 @@ from netviz.tasks.tables.columns import read_columns
 from netviz.tasks.tables.numbers import LARGEST
 from netviz.tasks.tables.sheet import Sheet, folded, read_sheet
 
-Row = tuple[int, dict[str, float]]
+type Row = tuple[int, dict[str, float]]
 MOST_EVENT_BYTES = 10_000_000_000
 COUNTERS = ("step", "global_step", "iteration", "epoch")
 
@@ -46,7 +46,7 @@ def _trainer_state(path: Path) -> Iterator[Row]:
                     int(entry["step"]),
                     {key: entry[key] for key in kept if isinstance(entry[key], int | float)},
                 )
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise NetvizError(f"Cannot read {path}: it is damaged, or is no trainer_state.json.") from None
 
 

@@ -12,7 +12,7 @@ from netviz.sources.checkpoints.formats import Checkpoint
 WRAPPERS = re.compile(r"^(module\.)+|_orig_mod\.|_fsdp_wrapped_module\.|(modules_to_save\.)?default\.")
 BUFFERS = re.compile(r"(^|\.)(running_mean|running_var|inv_freq|masked_bias|attn\.bias|weight_[uv])$")
 CONTAINERS = {"app", "model", "module", "net", "base_model", "state_dict"}
-Shapes = Mapping[str, tuple[int, ...]]
+type Shapes = Mapping[str, tuple[int, ...]]
 
 
 def plain_names(shapes: Shapes) -> dict[str, str]:

@@ -110,7 +110,7 @@ def _worksheets(path: Path) -> Iterator[Grid]:
             for sheet in visible:
                 note = f"Read the worksheet {sheet.title!r}." if len(visible) > 1 else ""
                 yield Grid(_worksheet_rows(path, sheet), note=note)
-    except (NetvizError, OSError):
+    except NetvizError, OSError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise NetvizError(

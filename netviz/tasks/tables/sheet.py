@@ -25,7 +25,7 @@ class Sheet:
     columns: list[tuple[str, ...]]
     note: str = ""
 
-    def only(self, kept: Sequence[bool]) -> "Sheet":
+    def only(self, kept: Sequence[bool]) -> Sheet:
         """With just these of its rows."""
         columns = [tuple(compress(cells, kept)) for cells in self.columns]
         return replace(self, rows=list(compress(self.rows, kept)), columns=columns)

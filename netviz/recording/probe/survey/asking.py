@@ -126,7 +126,7 @@ def _gradients(
                 total = loss(Answer(drawn, answer.targets), copier)
                 assert total is not None
                 gradients = torch.autograd.grad(total, list(values.values()), allow_unused=True)
-        except (NetvizError, RuntimeError):  # it takes no such outputs, or has no gradient
+        except NetvizError, RuntimeError:  # it takes no such outputs, or has no gradient
             return {}
         for n, gradient in zip(real, gradients, strict=True):
             if gradient is not None:

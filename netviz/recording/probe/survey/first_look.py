@@ -144,7 +144,7 @@ class FirstLook:
 
         try:
             return self._loss.is_given and self._isolation.run(doubles)
-        except (NetvizError, RuntimeError):
+        except NetvizError, RuntimeError:
             return False
 
     def unsqueezed(self, answer: Answer) -> Answer:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,8 +16,6 @@ from netviz.recording.probe.examples import Batches, DatasetItems, Source, Tenso
 from netviz.recording.probe.probe import Probe, random_positions
 from netviz.recording.tensors import tensors_in
 
-T = TypeVar("T")
-
 FEW = 4
 ROUNDING = 0.02
 """How far, as a share of their size, outputs may differ between batches of two sizes."""
@@ -30,7 +28,7 @@ class Trials:
         self._model, self._isolation = model, isolation
         self._zeros = [_is_zeros(tensor) for tensor in model.parameters()]
 
-    def run(self, work: Callable[[Copier], T]) -> T:
+    def run[T](self, work: Callable[[Copier], T]) -> T:
         def woken(copier: Copier) -> T:
             for tensor, zeros in zip(self._model.parameters(), self._zeros, strict=True):
                 if zeros:

@@ -39,7 +39,7 @@ CHUNK_VALUES = 1 << 20
 PREFIXES = {False: "", True: "val_"}
 
 
-def survey_of(given: Any, model: nn.Module, isolation: Isolation, features: str | None) -> "Survey":
+def survey_of(given: Any, model: nn.Module, isolation: Isolation, features: str | None) -> Survey:
     """A list holds examples, or else batches of them."""
     try:
         return Survey(given, model, isolation, features)

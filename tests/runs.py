@@ -39,9 +39,10 @@ def build(path, tensors, nodes, edges, *, steps=None, metrics=None, tables=None,
         parameter_count=values.shape[1],
     )
     interrupted = header.pop("state", None) == "interrupted"
+    path.unlink(missing_ok=True)
     with (
         suppress(KeyboardInterrupt),
-        write_run(path, replace(base, **header), overwrite=True, thin=False) as writer,
+        write_run(path, replace(base, **header), thin=False) as writer,
     ):
         writer.write(Record(declared(arrays), points))
         if interrupted:

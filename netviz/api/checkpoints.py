@@ -75,5 +75,6 @@ def from_checkpoints(
             write_through_model(found, log, header, draft, config)
         moved_to = lock.clear(overwrite)
         draft.replace(lock.files.run)
-    lock.tell_of(moved_to)
+        lock.close(succeeded=True)
+    lock.tell_of(None if overwrite else moved_to)
     return load(path)

@@ -42,6 +42,14 @@ def load(path: str | os.PathLike[str]) -> Run:
     return _read_further(path, JournalReader(opened, *draft))
 
 
+def last_step(path: Path) -> int | None:
+    """How far the run at `path` really got, or None if there is none that can be read."""
+    try:
+        return int(load(path).steps[-1])
+    except NetvizError:
+        return None
+
+
 def _read_further(path: Path, reader: JournalReader) -> Run:
     def reload() -> Run:
         with suppress(OSError):  # the run has ended, or another has taken its place

@@ -1,6 +1,7 @@
 """The files that stand beside a run while it is recorded, and after its process was killed."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,11 @@ class RunFiles(NamedTuple):
     def remove(self) -> None:
         for file in self:
             remove_file(file)
+
+    def move_to(self, others: RunFiles) -> None:
+        for old, new in zip(self, others, strict=True):
+            with suppress(FileNotFoundError):
+                old.rename(new)
 
 
 def files_of(run: Path) -> RunFiles:

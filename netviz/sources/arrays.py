@@ -53,7 +53,8 @@ class ArrayRecorder(Recorder):
         if key in _open and _open[key]._cell != self._cell:  # a notebook cell takes over from an earlier one
             _open[key].close(interrupted=True)
         self._lock, self._key = RunLock(self.path), key
-        self.moved_to = self._lock.clear(given.overwrite)
+        moved_to = self._lock.clear(given.overwrite)
+        self.moved_to = None if given.overwrite else moved_to
         self._lock.tell_of(self.moved_to)
         self._writer = RunWriter(self._lock, given.header)
         self._logbook, _open[key] = Logbook(self._writer), self
@@ -196,6 +197,7 @@ class ArrayRecorder(Recorder):
             return
         self._closed = True
         del _open[self._key]
+        succeeded = False
         try:
             if not self._announced and self._steps:
                 self._writer.write(Record(changes={"steps_are_logs": True}))
@@ -203,10 +205,11 @@ class ArrayRecorder(Recorder):
                 self._store(last=True)
             self._logbook.flush()
             self._writer.finish(interrupted=interrupted, thin=not self._given.every)
+            succeeded = self._chain is not None and (self._steps > 0 or not interrupted)
         except OSError as error:
             warn(f"netviz could not finish {self.path}: {error.strerror}. What it has so far can be read.")
         finally:
-            self._lock.close()
+            self._lock.close(succeeded=succeeded)
 
 
 def _copied(arrays: Mapping[str, Array]) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from netviz.console import progress
 from netviz.errors import NetvizError
 from netviz.recorder import Recorder
 from netviz.recording.probe.probe import Probe
-from netviz.runfile.paths import files_of
+from netviz.runfile.loading import last_step
 from netviz.tasks.built_in import built_in_task
 from netviz.tasks.devices import find_device
 from netviz.tasks.options import RecordOptions
@@ -84,7 +84,7 @@ def record_task(
         if not steps:
             raise
     say(("" if finished else "Interrupted. ") + closing_line(training, steps))
-    if files_of(recorder.path).journal.exists() or not recorder.path.exists():  # the recorder has warned why
+    if last_step(recorder.path) != steps or not recorder.path.exists():  # the recorder has warned why
         raise NetvizError(f"Could not finish writing {path}.")
     if finished and (remedy := advice(training, options)):
         say(remedy)

@@ -53,5 +53,6 @@ def contents(run):
 
 def save(path, header, tables):
     points = {MetricInfo("loss"): (tables["metrics/0/steps"], tables["metrics/0/values"])}
-    with write_run(path, header, overwrite=True) as writer:
+    path.unlink(missing_ok=True)
+    with write_run(path, header) as writer:
         writer.write(Record(declared({n: t for n, t in tables.items() if "metrics" not in n}), points))

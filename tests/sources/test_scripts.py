@@ -86,8 +86,7 @@ def test_it_trains_as_it_does_alone_and_gets_its_loss_and_its_held_out_examples(
     alone = python(CLASSIFIER, "train.py", "-o", "1")
     watched = python(CLASSIFIER, "-m", "netviz", "run", "train.py", "-o", "1")
     assert (watched.returncode, watched.stdout) == (3, alone.stdout)
-    said = watched.stderr.partition("nanobind:")[0]  # some builds of triton complain at exit
-    assert said == "netviz wrote run.npz: Net, 8 steps.\n"
+    assert watched.stderr == "netviz wrote run.npz: Net, 8 steps.\n"
     run = netviz.load(tmp_path / "run.npz")
     assert run.header.is_chain and run.probe.steps[[0, -1]].tolist() == [0, 8]
     found = [run.metrics[name].values[-1] for name in ("loss", "val_loss")]

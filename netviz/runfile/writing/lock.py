@@ -10,7 +10,7 @@ from filelock import FileLock, SoftFileLock, Timeout
 from netviz.console import tell
 from netviz.errors import NetvizError
 from netviz.files import make_way, naming_errors, numbered, temporary_name
-from netviz.runfile.paths import files_of
+from netviz.runfile.paths import RunFiles, files_of
 
 _claimed: set[Path] = set()
 
@@ -20,6 +20,8 @@ class RunLock:
 
     def __init__(self, path: Path) -> None:
         self.given = path
+        self._earlier: RunFiles | None = None
+        self._replaced: RunFiles | None = None
         real = Path(os.path.realpath(path))  # the same file after a change of folder, and through a link
         with naming_errors(path):
             make_way(real, path)
@@ -48,26 +50,41 @@ class RunLock:
                     _lock_path(self.files.run).unlink()
             self._lock.release()
 
-    def clear(self, overwrite: bool) -> Path | None:
-        """Make room for a new run. Returns where the old one went, if there was one to keep."""
+    def clear(self, overwrite: bool = False) -> Path | None:
+        """Move any run aside, and return where it went. To `overwrite` it, it is removed in `close`."""
         with naming_errors(self.given):
-            if overwrite:
-                self.files.remove()
             if not any(map(Path.exists, self.files)):
                 return None
-            aside = next(filter(_is_free, numbered(self.files.run)))
-            for old, new in zip(self.files, files_of(aside), strict=True):
-                with suppress(FileNotFoundError):
-                    old.rename(new)
-        return aside if self.given.is_symlink() else self.given.with_name(aside.name)
+            aside = files_of(next(filter(_is_free, numbered(self.files.run))))
+            self.files.move_to(aside)
+        if overwrite:
+            self._replaced = aside
+        self._earlier = self._earlier or aside
+        return self._as_given(aside)
 
     def tell_of(self, moved_to: Path | None) -> None:
         if moved_to:
             tell(f"Moved the earlier {self.given} to {moved_to}.")
 
-    def close(self) -> None:
+    def undo(self) -> None:
+        """Remove the new run, and put back the one that was there."""
+        self.files.remove()
+        if self._earlier:
+            self._earlier.move_to(self.files)
+        self._earlier = self._replaced = None
+
+    def close(self, *, succeeded: bool = False) -> None:
+        """A run that was to be overwritten goes only once a new one has `succeeded` it."""
+        replaced, self._replaced = self._replaced, None
+        if replaced and succeeded:
+            replaced.remove()
+        elif replaced:
+            self.tell_of(self._as_given(replaced))
         self.unlock()
         _claimed.discard(self.files.run)
+
+    def _as_given(self, aside: RunFiles) -> Path:
+        return aside.run if self.given.is_symlink() else self.given.with_name(aside.run.name)
 
     def _refusal(self) -> NetvizError:
         stale = f" If none is, remove {_lock_path(self.files.run)}." if self._is_soft else ""

@@ -60,6 +60,16 @@ class RunWriter:
         if size:
             self.pace(size)
 
+    def run_aside(self, work: Callable[[], object]) -> None:
+        """Have the journal thread call `work`, in its turn among the records."""
+
+        def entry() -> Record:
+            work()
+            return Record()
+
+        self.add(entry)
+        JOURNALS.hurry()
+
     def offer(self, entry: Entry | None) -> None:
         """A record to write only if it is not withdrawn soon, which it is unless the training has stalled."""
         self._offer = entry and (entry, monotonic() + TICK)
@@ -201,12 +211,10 @@ class RunWriter:
 
 
 @contextmanager
-def write_run(
-    path: Path, header: Header, *, overwrite: bool = False, thin: bool = True
-) -> Iterator[RunWriter]:
-    """A writer for the length of a block, which keeps any earlier run at `path` unless told otherwise."""
+def write_run(path: Path, header: Header, *, thin: bool = True) -> Iterator[RunWriter]:
+    """A writer for the length of a block, which keeps any earlier run at `path`."""
     with closing(RunLock(path)) as lock:
-        lock.clear(overwrite)
+        lock.clear()
         writer, interrupted = RunWriter(lock, header), True
         try:
             yield writer

@@ -20,11 +20,11 @@ from netviz.recording.habits import backward
 from netviz.recording.habits.loss import trained_tensors
 from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import parameters
-from netviz.recording.process import is_first_rank
 from netviz.recording.recorder import TorchRecorder
 from netviz.recording.torch_private import uncompiled
-from netviz.runfile.paths import files_of
+from netviz.runfile.loading import last_step
 from netviz.sources.script import discovery
+from netviz.words import counted
 
 
 @dataclass(eq=False)
@@ -42,8 +42,9 @@ class ScriptModel:
 class Session:
     """What listens to torch while the script runs."""
 
-    def __init__(self, path: Path, command: str, overwrite: bool) -> None:
-        self._path, self._command, self._overwrite = path, command, overwrite
+    def __init__(self, folder: Path, path: Path, command: str, overwrite: bool) -> None:
+        self._folder = folder
+        self._path, self._command, self._overwrite = folder / path, command, overwrite
         self._models: list[ScriptModel] = []
         self._owners: WeakKeyDictionary[Optimizer, ScriptModel] = WeakKeyDictionary()
         self._losses: list[Tensor] = []
@@ -80,6 +81,7 @@ class Session:
         if not self._models:  # after the recorder's own hooks, so that a step is counted before it is logged
             register_optimizer_step_pre_hook(lambda optimizer, *_: uncompiled(self._before_step))
             register_optimizer_step_post_hook(lambda optimizer, *_: uncompiled(self._after_step, optimizer))
+        recorder.closes_at_exit = False
         self._models.append(ScriptModel(name, parameters(model), recorder))
         self._unprobed.append(recorder)
         return self._models[-1]
@@ -120,21 +122,28 @@ class Session:
         """Whether another optimizer trains another part of the model."""
         return any(tensor_ids(optimizer).isdisjoint(tensor_ids(other)) for other in model.loss_names)
 
-    def finish(self, interrupted: bool) -> list[tuple[str, Path, int]]:
-        """Each trained model's name, file and steps. One that never trained leaves things as they were."""
+    def finish(self, interrupted: bool) -> str:
+        """Close the runs, and say what they hold. A model that never trained leaves things as they were."""
+        lines = []
         for model in self._models:
-            recorder = model.recorder
-            recorder.close(interrupted=interrupted)
-            if not recorder.steps and is_first_rank():
-                files_of(recorder.path).remove()
-                for old, new in (
-                    zip(files_of(recorder.moved_to), files_of(recorder.path), strict=True)
-                    if recorder.moved_to
-                    else ()
-                ):
-                    with suppress(FileNotFoundError):
-                        old.rename(new)
-        return [(m.name, m.recorder.path, m.recorder.steps) for m in self._models if m.recorder.steps]
+            if model.recorder.steps:
+                model.recorder.close(interrupted=interrupted)
+                lines.append(self._outcome(model))
+            else:
+                model.recorder.discard()
+        self._models.clear()
+        self._owners.clear()
+        return "\n".join(lines)
+
+    def _outcome(self, model: ScriptModel) -> str:
+        path, steps = model.recorder.path, model.recorder.steps
+        shown = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
+        written = last_step(path)
+        if written is None:
+            return f"netviz could not write {shown}."
+        if written < steps:
+            return f"netviz wrote {shown}: {model.name}, but only up to step {written:,} of {steps:,}."
+        return f"netviz wrote {shown}: {model.name}, {counted(steps, 'step')}."
 
 
 def _after(owner: type, name: str, then: Callable[..., None]) -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from netviz.runfile.media import Images, Points, Text
     from netviz.runfile.run import Run
 
-__version__ = "0.2.0"
+__version__ = "0.4.0.dev0"
 __all__ = [
     "Images",
     "NetvizError",

@@ -102,8 +102,13 @@ class Logbook:
 
     def _tick(self) -> None:
         """On the journal thread, which touches a device only if the loop has stalled, and never Apple's."""
-        if self._points:
-            self.send(from_devices=self._devices == {"cuda"} and monotonic() - self._oldest > STALLED)
+        if self._devices == {"cuda"} and monotonic() - self._oldest > STALLED:
+            self._send_stalled()
+        elif self._points:
+            self.send(from_devices=False)
+
+    def _send_stalled(self) -> None:
+        self.send()
 
     def flush(self) -> None:
         """Send all that waits, media included."""

@@ -16,10 +16,10 @@ from netviz.recording.capture.optimizers import OptimizerRounds
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig, optimizer_settings
 from netviz.recording.habits.looks import Looks
+from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.model.models import parameters
 from netviz.recording.open_step import OpenStep
 from netviz.recording.recording import Recording
-from netviz.recording.tensors import capturing
 from netviz.runfile.header import Header
 from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.records import Record
@@ -60,14 +60,13 @@ class Loop:
         start = RunStart(config, step)
         if not start.is_lazy:
             self._silent.reset(start.look(strict=True).watched)
-        # A run that is resumed is read before it is overwritten.
-        moved_to = lock.clear(overwrite and not step)
+        moved_to = lock.clear(overwrite)
         self.moved_to = None if overwrite else moved_to
         lock.tell_of(self.moved_to)
         self.recording = Recording(start, lock, header, config)
         self._latest = OpenStep(config.model, self.recording, self.rounds)
         if moved_to and step:
-            self.recording.continues(moved_to, remove=overwrite)
+            self.recording.continues(moved_to)
         start.listen(self._silent.reset)
         self._looks = Looks(config.model, self.rounds, step)
 
@@ -309,7 +308,7 @@ class Loop:
         with suppress(RuntimeError):  # a tensor that was resized in place has taken its values along
             self.hold()
         old.finish(interrupted=False)
-        moved_to = self._lock.clear(overwrite=False)
+        moved_to = self._lock.clear()
         tell(
             f"netviz: the model's layers changed after step {self.step:,}. The run so far is now "
             f"{moved_to}, and {self._lock.given} goes on from here."

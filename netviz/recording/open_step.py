@@ -27,7 +27,7 @@ class OpenStep:
         self.is_open = False
         self.is_watched = False
         """Whether the weights are compared to see if there was an edit."""
-        self.habit = EditHabit()
+        self.habit = EditHabit(lambda work: self.recording.writer.run_aside(work))
         self._amended_at_log: int | None = None
         self._listener: CallListener | None = None
 
@@ -73,7 +73,8 @@ class OpenStep:
             return
         belongs = habit.is_known
         if self.is_watched:
-            belongs = habit.explains(model.sample, self.step, first=trusting and self._rounds.count == 1)
+            first, may_wait = trusting and self._rounds.count == 1, self._rounds.count <= FIRST_STEPS
+            belongs = habit.explains(model.sample, self.step, first=first, may_wait=may_wait or not trusting)
             if self._amended_at_log == self.step:
                 habit.outlasts_log = habit.outlasts_log or belongs
         if belongs and not model.structure.has_changed():

@@ -30,6 +30,9 @@ RECENT = 16
 class TorchRecorder(Recorder):
     """The recorder of a torch module or of tensors."""
 
+    closes_at_exit = True
+    _discarded = False
+
     def _begin(self, given: Arguments) -> None:
         model, optimizers = checked(given.model), find_optimizers(given.optimizer)
         _check(model, given)
@@ -102,6 +105,11 @@ class TorchRecorder(Recorder):
         """Examples that were found and not given, before the first step. They are used only if they fit."""
         self._guarded(lambda loop: loop.recording.start.offer(probe, loss_fn))
 
+    def discard(self) -> None:
+        """Close, and leave the path as it was found."""
+        self._discarded = True
+        self.close()
+
     def _close(self, interrupted: bool) -> None:
         loop = self._loop
         if loop is None or in_isolation():
@@ -151,7 +159,9 @@ class TorchRecorder(Recorder):
         except Exception as error:
             self._fail(error)
         finally:
-            self._lock.close()
+            if self._discarded:
+                self._lock.undo()
+            self._lock.close(succeeded=not self._failed and (loop.has_stepped or not interrupted))
 
 
 def _check(model: Model, given: Arguments) -> None:
@@ -188,7 +198,8 @@ def _make_way(path: Path) -> None:
 @atexit.register
 def _close_all() -> None:
     for recorder in list(_open.values()):
-        recorder.close(interrupted=process.died_of_exception())
+        if recorder.closes_at_exit:
+            recorder.close(interrupted=process.died_of_exception())
 
 
 def _disown_all() -> None:

@@ -16,7 +16,6 @@ from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig
 from netviz.runfile.header import Header
-from netviz.runfile.paths import files_of
 from netviz.runfile.writing import resuming
 from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.records import Entry, Record, Rows
@@ -50,7 +49,7 @@ class Recording:
         self._probe_every = config.probe_every
         self.model: RecordedModel | None = None
         """None until the first update."""
-        self._earlier: tuple[Path, bool] | None = None
+        self._earlier: Path | None = None
         self._pending: PendingSnapshot | None = None
         self._stored = self._evaluated = self._published = start.step
         self._origin = start.step
@@ -64,25 +63,21 @@ class Recording:
                 raise self.writer.error
         self.logbook = TensorLogbook(self.writer)
 
-    def continues(self, path: Path, remove: bool) -> None:
+    def continues(self, path: Path) -> None:
         """Take over the history of the run at `path`. That is decided once the weights are loaded."""
-        self._earlier = path.absolute(), remove
+        self._earlier = path.absolute()
 
     def begin(self, untouched: bool) -> RecordedModel:
         start = self.start
         model = start.settle(untouched)
         if self._earlier:
-            start.resume(self._earlier[0], model)
+            start.resume(self._earlier, model)
             if history := start.history:
                 self._origin = int(history.steps[0])
                 # What was logged at the checkpoint's step came before it.
                 for record in resuming.logged_before(history, start.step + 1):
                     self._write_logged(record)
         start.write(self.writer, model)
-        if self._earlier and self._earlier[1]:
-            self.writer.flush()
-            if not self.writer.error:
-                files_of(self._earlier[0]).remove()
         self.model, self._earlier = model, None
         self._stored = self._evaluated = self._published = start.step
         model.sample.note()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from netviz.arrays import Array
+from netviz.recording.listening.cuda_graphs import between_captures
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
@@ -73,15 +74,12 @@ def fetch(tensor: Tensor) -> Callable[[], Array]:
         array = tensor.numpy().copy() if tensor.is_cpu else tensor.cpu().numpy()
         return lambda: array
     host = tensor.to("cpu", non_blocking=True)
-    copied = torch.cuda.current_stream(tensor.device).record_event(torch.cuda.Event(blocking=True))  # type: ignore[no-untyped-call]
+    stream = torch.cuda.current_stream(tensor.device)
+    copied = stream.record_event(torch.cuda.Event(blocking=True))  # type: ignore[no-untyped-call]
 
     def arrived() -> Array:
-        copied.synchronize()
+        with between_captures(stream):
+            copied.synchronize()
         return host.numpy()
 
     return arrived
-
-
-def capturing() -> bool:
-    """Work is being recorded into a CUDA graph instead of run."""
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]

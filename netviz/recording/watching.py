@@ -4,7 +4,7 @@ Nothing is put on a model or an optimizer. While any recorder is open, torch's g
 set and `Module.load_state_dict` is wrapped, and both are given back when the last one closes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import wraps
@@ -17,10 +17,12 @@ from torch.compiler import is_compiling
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
+from netviz.errors import NetvizError
 from netviz.recording.capture.optimizers import Arguments, StepHooks, tensor_ids
+from netviz.recording.listening import cuda_graphs
+from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.loop import Loop
 from netviz.recording.model.isolation import in_isolation
-from netviz.recording.tensors import capturing
 from netviz.recording.torch_private import uncompiled, waiting_compiler
 
 HAS_CUDA = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]
@@ -69,6 +71,7 @@ def remove(watcher: Watcher) -> None:
 
 
 def _install() -> None:
+    cuda_graphs.listen(_installed)
     _installed.callback(register_optimizer_step_pre_hook(_before_step).remove)
     _installed.callback(register_optimizer_step_post_hook(_after_step).remove)
     load = nn.Module.load_state_dict
@@ -164,4 +167,12 @@ def _of_tensors(ids: frozenset[int]) -> list[Watcher]:
     """Those whose model has any of these tensors, which may belong to a layer that is new."""
     current = [watcher for watcher in list(_watchers) if watcher.successor not in _watchers]
     found = [watcher for watcher in current if not ids.isdisjoint(watcher.loop.tensor_ids())]
-    return found or [w for w in current if not ids.isdisjoint(w.loop.tensor_ids(afresh=True))]
+    return found or [w for w in current if not ids.isdisjoint(_present_ids(w))]
+
+
+def _present_ids(watcher: Watcher) -> Iterable[int]:
+    try:
+        return watcher.loop.tensor_ids(afresh=True)
+    except NetvizError as error:
+        watcher.fail(error)
+        return ()

@@ -34,7 +34,8 @@ def _check_cuda(name: str, index: int) -> None:
         raise NetvizError(
             f"{keyword('device', name)} needs CUDA, and this PyTorch ({torch.__version__}) was built "
             "without it.\n"
-            f"Use {keyword('device', 'cpu')}, or install a CUDA build of PyTorch."
+            f"Use {keyword('device', 'cpu')}, or run `pip uninstall torch` and then the command for CUDA "
+            "that https://pytorch.org/get-started/locally/ gives."
         )
     count = torch.cuda.device_count()
     if not count:
@@ -47,6 +48,17 @@ def _check_cuda(name: str, index: int) -> None:
         raise NetvizError(
             f"There is no GPU {name} here, only {names}.\nGive {keyword('device')} one of those, or cpu."
         )
+    # The count includes a GPU whose driver is too old, and one for which this build has no code.
+    try:
+        torch.ones(1, device=name).sum().item()
+    except RuntimeError as error:
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise NetvizError(
+            f"{keyword('device', name)} found a GPU, but it cannot start: {reason}.\n"
+            f"Use {keyword('device', 'cpu')}, or check with nvidia-smi that the GPU is free and that its "
+            f"driver has CUDA {torch.version.cuda}. https://pytorch.org/get-started/locally/ has other "
+            "builds."
+        ) from None
 
 
 @contextmanager

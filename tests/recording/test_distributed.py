@@ -11,11 +11,13 @@ import torch
 
 import netviz
 
+pytestmark = pytest.mark.cpu_only("it runs in processes of its own")
+
 SCRIPT = """
 import datetime, torch, netviz
 from torch import distributed, nn
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed._composable.fsdp import fully_shard
+from torch.distributed.fsdp import fully_shard
 
 distributed.init_process_group("gloo", timeout=datetime.timedelta(seconds=120))
 rank = distributed.get_rank()
@@ -33,10 +35,22 @@ with netviz.Recorder(model, optimizer, probe=(x, torch.arange(6) % 2)) as rec:
 if rank:
     torch.save(model.module[0].weight.detach(), "weight.pt")
 
-try:
-    netviz.Recorder(fully_shard(nn.Linear(4, 4), mesh=init_device_mesh("cpu", (2,))), path="sharded.npz")
-except netviz.NetvizError as error:
-    print(error, flush=True)
+for when in ("before sharding", "after sharding", "after an evaluation"):
+    model = nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 4))
+    if when == "before sharding":
+        netviz.Recorder(model, path="early.npz")
+    fully_shard(model, mesh=init_device_mesh("cpu", (2,)))
+    if when == "after an evaluation":
+        with torch.no_grad():
+            model(x)
+    try:
+        when == "before sharding" or netviz.Recorder(model, path="sharded.npz")
+    except netviz.NetvizError as error:
+        print(error, flush=True)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for _ in range(3):
+        model(x).square().mean().backward()
+        optimizer.step()
 distributed.barrier()
 distributed.destroy_process_group()
 """
@@ -66,8 +80,9 @@ def test_rank_0_writes_the_one_file_and_a_sharded_model_is_refused(path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("This model is sharded") == 2
-    assert sorted(file.name for file in path.parent.iterdir()) == ["run.npz", "train.py", "weight.pt"]
+    assert done.stdout.count("The model is sharded") == 4
+    assert done.stderr.count("stopped recording: The model is sharded") == 1
+    assert {file.name for file in path.parent.iterdir()} == {"early.npz", "run.npz", "train.py", "weight.pt"}
     run = netviz.load(path)
     assert ([layer.name for layer in run.layers], len(run.header.edges)) == (["0", "1", "2"], 3)
     assert run.metrics["rank"].values.tolist() == [0] * 4

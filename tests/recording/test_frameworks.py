@@ -13,7 +13,10 @@ from netviz.wording.curves import curve_label
 from tests.recording.zoo import connections, mlp
 
 # These libraries warn of much. The recorder's own warnings are RuntimeWarnings.
-pytestmark = pytest.mark.filterwarnings("ignore", "error::RuntimeWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore", "error::RuntimeWarning"),
+    pytest.mark.cpu_only("they choose their own device"),
+]
 
 DATA = TensorDataset(torch.randn(16, 4, generator=torch.Generator().manual_seed(1)), torch.arange(16) % 2)
 

@@ -94,6 +94,7 @@ def plain():
 
 
 @pytest.mark.parametrize(("make", "autocast"), [(touchy, False), (plain, False), (plain, True)])
+@pytest.mark.cpu_only("tests/device has it for a GPU")
 def test_weights_buffers_modes_and_random_state_are_bit_identical(path, make, autocast):
     assert ending(path, make, autocast=autocast) == ending(None, make, autocast=autocast)
     run = netviz.load(path)

@@ -260,6 +260,7 @@ def seeded():
 
 
 @pytest.mark.parametrize(("ours", "theirs"), list(itertools.product(DRAWS, repeat=2)))
+@pytest.mark.cpu_only("there is no model, and so no device")
 def test_draws_beside_another_thread(ours, theirs):
     """The other thread draws in the middle of the pass, and must not get the same number again."""
     family = ours.partition(",")[0]
@@ -300,5 +301,6 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts memory as Linux does")
+@pytest.mark.cpu_only("it runs in a process of its own")
 def test_a_hundred_million_parameters_are_not_copied(tmp_path):
     assert int(subprocess.check_output([sys.executable, "-c", LARGE], cwd=tmp_path)) < 150_000  # kB

@@ -111,6 +111,7 @@ def test_a_changed_weight_is_not_drawn_as_its_matrix(path):
     assert record(path, model, X).layers[0].kind == "weights"
 
 
+@pytest.mark.cpu_only("the stand-in makes lazy weights on the host")
 def test_lazy_layers_have_their_step_0(path):
     model = nn.Sequential(nn.LazyLinear(3), nn.ReLU(), nn.LazyLinear(2))
     run = record(path, model, X, probe=(X, torch.zeros(5, dtype=torch.long)))
@@ -207,6 +208,7 @@ def test_a_function_of_mixed_units_is_not_the_layer_s_activation(path, between):
     assert run.layers[0].activation is None
 
 
+@pytest.mark.cpu_only("the model calls numpy()")
 def test_a_way_through_numpy_is_left_unconnected(path):
     model = Net(lambda net, x: net.b(torch.from_numpy(net.a(x).detach().numpy())), a=square(), b=square())
     run = record(path, model, X)

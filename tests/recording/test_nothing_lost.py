@@ -57,6 +57,7 @@ def started(path, **options):
     return rec, lambda steps: train(model, optimizer, steps, X, recorder=rec)
 
 
+@pytest.mark.cpu_only("it runs in a process of its own")
 def test_a_stalled_and_then_killed_run_keeps_its_last_step(path):
     with subprocess.Popen([sys.executable, "-c", SCRIPT + "time.sleep(200)", path]) as child:
         try:
@@ -73,6 +74,7 @@ def test_a_stalled_and_then_killed_run_keeps_its_last_step(path):
     assert netviz.load(path.with_name("run-1.npz")).metrics["loss"].values.tolist() == list(range(1, 8))
 
 
+@pytest.mark.cpu_only("it runs in a process of its own")
 def test_an_uncaught_exception_still_finishes_the_files(path):
     script = SCRIPT.replace("1.1", "0") + "import os; os.chdir('..'); raise KeyboardInterrupt"
     subprocess.run([sys.executable, "-c", script, "a.npz", "b.npz"], cwd=path.parent, capture_output=True)
@@ -106,6 +108,18 @@ def test_an_old_run_is_moved_aside_unless_it_is_overwritten(path, capsys):
         "run-2.npz": 2,
         "run.npz": 4,
     }
+
+
+@pytest.mark.parametrize("failure", ["before the first step", "a full disk"])
+def test_a_run_is_overwritten_only_by_one_that_succeeds(path, failure, monkeypatch, capsys, recwarn):
+    record(path, mlp(4, 2), X, steps=3)
+    rec, step = started(path, overwrite=True)
+    if failure == "a full disk":
+        step(2)
+        monkeypatch.setattr(UnbufferedFile, "put", no_space)
+    rec.close(interrupted=failure == "before the first step")
+    assert netviz.load(path.with_name("run-1.npz")).steps[-1] == 3
+    assert "Moved the earlier" in capsys.readouterr().err
 
 
 def test_a_second_recorder_is_refused_and_the_first_goes_on(path):

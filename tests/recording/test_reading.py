@@ -183,10 +183,21 @@ def test_time_first_sequences_are_sampled_along_their_examples(path, to_one, eit
     assert found["accuracy" if to_one else "label_accuracy"] == near(outputs.argmax(-1) == y)
 
 
-@pytest.mark.parametrize("links", ["sparse", "dense", "edges", "in the model", "hidden by zeros"])
+@pytest.mark.parametrize(
+    "links",
+    [
+        pytest.param("sparse", marks=pytest.mark.cpu_only("sparse tensors")),
+        "dense",
+        "edges",
+        "in the model",
+        "hidden by zeros",
+    ],
+)
 def test_a_graph_goes_through_whole_and_is_scored_by_its_nodes(path, links, either_way):
     near_by = (torch.rand(60, 60) < 0.1).float()
-    given = {"sparse": near_by.to_sparse(), "dense": near_by, "edges": near_by.nonzero().T}.get(links)
+    given = {"dense": near_by, "edges": near_by.nonzero().T}.get(links)
+    if links == "sparse":
+        given = near_by.to_sparse()
 
     def forward(net, x, given=None):
         h = net.a(x)

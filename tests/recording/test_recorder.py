@@ -110,6 +110,7 @@ def test_number_types(path, dtype, stored):
         assert np.array_equal(run.parameters[name].values[-1], tensor.detach().double())
 
 
+@pytest.mark.cpu_only("the stand-in has no sparse tensors")
 def test_complex_weights_and_sparse_gradients(path):
     model = nn.Embedding(5, 2, sparse=True)
     model.phase = nn.Parameter(torch.tensor([1 + 2j]))
@@ -187,6 +188,7 @@ def test_a_subclass_that_calls_super_counts_once_even_after_an_exception(path):
 
 
 @pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.cpu_only("on a GPU a fused step counts, as asking would mean waiting")
 def test_a_step_that_the_scaler_skips_does_not_count(path, fused):
     model = mlp(4, 2)
     expected = torch.autograd.grad(any_loss(model(X)), model[0].weight)[0]
@@ -290,6 +292,7 @@ def test_what_can_be_logged(path):
     rec.close()
 
 
+@pytest.mark.cpu_only("the stand-in keeps records of its own")
 def test_logging_keeps_no_tensors(path):
     with netviz.Recorder(mlp(4, 2), path=path) as rec:
         tracemalloc.start()

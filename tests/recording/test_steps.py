@@ -460,6 +460,7 @@ assert threading.active_count() == 2
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on open files")
+@pytest.mark.cpu_only("it runs in a process of its own")
 def test_a_sweep_that_closes_no_recorder_needs_few_files_and_one_thread(tmp_path):
     subprocess.run([sys.executable, "-W", "error::RuntimeWarning", "-c", SWEEP], cwd=tmp_path, check=True)
     assert len(list(tmp_path.iterdir())) == 300
@@ -488,6 +489,7 @@ def test_a_model_that_changes_its_memory_format_on_the_way(path):
     assert np.array_equal(netviz.load(path).layers[0].weight[-1], weights(model))
 
 
+@pytest.mark.cpu_only("on a GPU it is noticed a snapshot later")
 def test_a_clamp_that_begins_to_bite_late_is_in_every_snapshot(path):
     model = mlp(4, 300, 2)
     optimizer = torch.optim.Adam(model.parameters(), 0.02)

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable
+from functools import partial
 from math import inf
 
 import torch
@@ -88,38 +89,44 @@ def _distance(before: Tensor, after: Tensor) -> Distance:
 class EditHabit:
     """What is known of whether a loop edits the weights after its steps, as by clamping them."""
 
-    def __init__(self) -> None:
-        self.is_known = False
-        self._looks: dict[int, list[Distance]] = {}
-        self._usual, self._on_cpu = 0.0, True
+    def __init__(self, aside: Callable[[Callable[[], None]], None]) -> None:
+        """`aside` runs a function on a thread that may wait for the device."""
+        self._aside = aside
+        self.is_known = self._is_suspected = False
+        self._sizes: dict[int, float] = {}
+        """Of the edits after the latest steps that were looked at."""
+        self._usual = 0.0
         self.outlasts_log: bool | None = None
         """Whether edits come after the step's `log` call, once that has been seen."""
 
-    def explains(self, sample: WeightSample, step: int, *, first: bool) -> bool:
+    def explains(self, sample: WeightSample, step: int, *, first: bool, may_wait: bool) -> bool:
         """Look at the weights. True if they have changed in a way that belongs to the step.
 
         An edit belongs if the step before had one too. After the `first` step, that is taken on trust.
         So does a clamp that has just begun to bite.
         """
-        earlier, distance = self._looks.get(step - 1, []), sample.distance()
-        self._looks = {step - 1: earlier, step: [*self._looks.get(step, []), distance]}
-        self._on_cpu = sample.noted.is_cpu
-        if first:
-            return distance() > 0
-        before = max((look() for look in earlier), default=0.0)
-        # On a GPU, asking means waiting, which a loop without such edits is spared.
-        if not (before or self.is_known or self._on_cpu) or not (size := distance()):
+        distance = sample.distance()
+        if not (may_wait or sample.noted.is_cpu or self.is_known or self._is_suspected):
+            # On a GPU, asking means waiting, which a loop is spared until it is seen to make edits.
+            self._aside(partial(self._suspect, distance))
             return False
+        before, size = self._sizes.get(step - 1, 0.0), distance()
+        self._sizes = {step - 1: before, step: max(size, self._sizes.get(step, 0.0))}
+        self._is_suspected = size > 0
+        if first or not size:
+            return size > 0
         belongs = size <= LARGER * (before or self._usual) or sample.is_taken_back()
         if belongs and (before or self.is_known):
             self.is_known, self._usual = True, size
         return belongs
 
+    def _suspect(self, distance: Distance) -> None:
+        if distance():
+            self._is_suspected = True
+
     def wants_look_after(self, step: int) -> bool:
-        """If this step had an edit. A GPU is not asked, so there any lone look gets a second."""
-        if not self._looks.get(step):
-            return False
-        return any(look() for look in self._looks[step]) if self._on_cpu else not self._looks.get(step - 1)
+        """Whether this step had an edit."""
+        return self._sizes.get(step, 0.0) > 0
 
 
 def checksums(tensors: list[Tensor]) -> list[complex]:

@@ -5,8 +5,9 @@ from time import monotonic
 import torch
 from torch import Tensor
 
+from netviz.recording.listening.cuda_graphs import between_captures, capturing
 from netviz.recording.logbook import Fetched, Logbook, Point
-from netviz.recording.tensors import capturing, fetch
+from netviz.recording.tensors import fetch
 
 
 class TensorLogbook(Logbook):
@@ -19,8 +20,12 @@ class TensorLogbook(Logbook):
             return None
         if not self._devices:
             self._oldest = monotonic()
-        self._devices.add(value.device.type)
+        self._devices.add("cuda" if value.is_cuda else value.device.type)
         return value.detach().clone()  # the loop may overwrite its own, as a CUDA graph does
+
+    def _send_stalled(self) -> None:
+        with between_captures():
+            self.send()
 
     def _fetch(self, points: list[Point]) -> Fetched:
         groups: dict[tuple[torch.device, torch.dtype], dict[int, Tensor]] = {}

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from netviz.errors import NetvizError
-from netviz.recording.tensors import capturing
+from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.torch_private import LOSS_SCALE, STEP_HOOKS
 
 type Arguments = tuple[tuple[Any, ...], dict[str, Any]]

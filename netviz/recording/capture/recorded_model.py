@@ -114,10 +114,10 @@ class RecordedModel:
         """Find replaced layers and rebound weights. False if the model no longer has this shape."""
         if not self.structure.has_changed():
             return True
-        weights = find_weights(self._config.model)
+        structure, weights = Structure(self._config.model), find_weights(self._config.model)
         if {weight.name: weight.shape for weight in weights} != self._all_shapes:
             return False
-        self.structure, self._weights = Structure(self._config.model), weights
+        self.structure, self._weights = structure, weights
         self._keep_noted()
         self.buffer.bind(weights)
         self.sample.watch(self.watched)

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.model.isolation import in_isolation
-from netviz.recording.tensors import capturing, tensors_in
+from netviz.recording.tensors import tensors_in
 from netviz.recording.torch_private import is_transforming, uncompiled
 
 type Listener = Callable[[list[Tensor]], None]

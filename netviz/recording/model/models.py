@@ -40,8 +40,15 @@ def join(parent: str, name: str) -> str:
 
 
 def parameters(model: Model) -> list[Tensor]:
-    tensors = model.parameters() if isinstance(model, nn.Module) else model.values()
-    return list({id(tensor): tensor for tensor in tensors}.values())
+    """Its tensors, each once. It may have been sharded at any time, and they must then be left alone."""
+    found = model.parameters() if isinstance(model, nn.Module) else model.values()
+    tensors = list({id(tensor): tensor for tensor in found}.values())
+    if _is_sharded(model, tensors):
+        raise NetvizError(
+            "The model is sharded (FSDP or DTensor), and reading a weight would need every rank. "
+            "Record it under DistributedDataParallel, or give its checkpoints to `netviz import`."
+        )
+    return tensors
 
 
 def checked(model: object) -> Model:
@@ -58,11 +65,6 @@ def checked(model: object) -> Model:
             "For NumPy arrays, give a function that returns them: lambda: [W1, b1, W2, b2]."
         )
     tensors = parameters(found)
-    if _is_sharded(found, tensors):
-        raise NetvizError(
-            "This model is sharded (FSDP or DTensor), and reading a weight would need every rank. "
-            "Record it under DistributedDataParallel or in one process."
-        )
     if not tensors:
         raise NetvizError("The model has no parameters, so there is nothing to record.")
     if any(tensor.is_meta for tensor in tensors):
@@ -72,10 +74,12 @@ def checked(model: object) -> Model:
 
 def _is_sharded(model: Model, tensors: list[Tensor]) -> bool:
     # Nothing can be an instance of a class that was never imported, and importing these is slow.
-    fsdp = getattr(sys.modules.get("torch.distributed.fsdp"), "FullyShardedDataParallel", ())
+    fsdp = sys.modules.get("torch.distributed.fsdp")
+    # After an evaluation, only the module's class shows FSDP2: the root's parameters look plain.
+    wrappers = getattr(fsdp, "FullyShardedDataParallel", ()), getattr(fsdp, "FSDPModule", ())
     dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
-    modules = model.modules() if isinstance(model, nn.Module) else ()
-    return any(isinstance(module, fsdp) for module in modules) or any(
+    modules = model.modules() if fsdp and isinstance(model, nn.Module) else ()
+    return any(isinstance(module, wrappers) for module in modules) or any(
         isinstance(tensor, dtensor) or hasattr(tensor, "_fsdp_flattened") or hasattr(tensor, "ds_id")
         for tensor in tensors
     )

@@ -89,10 +89,12 @@ class Randomness:
             # Setting a CUDA state reseeds the dropout of cuDNN's recurrent layers, so a copy is lent.
             generator = torch.cuda.default_generators[device.index]
             self._stack.callback(generator.graphsafe_set_state, generator.graphsafe_get_state())
-            generator.graphsafe_set_state(generator.clone_state())
+            generator.graphsafe_set_state(generator.clone_state().manual_seed(SEED))
         elif device.type != "cpu":
             backend = torch.get_device_module(device)
             self._stack.callback(backend.set_rng_state, backend.get_rng_state(device), device)
+            # A backend from outside torch need only be able to seed all its devices.
+            (getattr(backend, "manual_seed", None) or backend.manual_seed_all)(SEED)
 
 
 @cache

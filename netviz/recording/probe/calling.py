@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from netviz.errors import NetvizError
@@ -73,6 +74,8 @@ class UsualCall:
     flatten: bool = False
     labels: bool = False
     """The model gets the targets too, as Hugging Face's do for their own loss and their decoder."""
+    lengths: bool = False
+    """Vectors of whole numbers stay on the host, where packing a sequence needs its lengths."""
 
     def prepare(self, batch: Any) -> Prepared:
         inputs, targets = self.pick(*_split(batch))
@@ -98,11 +101,18 @@ class UsualCall:
     def _moved(self, batch: Prepared) -> Prepared:
         """To the device, and inputs to the kind of real number, that the model has now."""
         like = next(self.model.parameters())
-        dtype = like.dtype if like.is_floating_point() else None
-        inputs = map_tensors(
-            lambda t: t.to(like.device, dtype if t.is_floating_point() else None), batch.inputs
-        )
-        return Prepared(inputs, map_tensors(lambda tensor: tensor.to(like.device), batch.targets))
+
+        def as_input(tensor: Tensor) -> Tensor:
+            if tensor.is_floating_point():
+                return tensor.to(like.device, like.dtype if like.is_floating_point() else None)
+            return tensor if self.lengths and tensor.ndim == 1 else tensor.to(like.device)
+
+        def as_target(tensor: Tensor) -> Tensor:
+            # NumPy's numbers are float64, which Apple's GPU lacks.
+            narrow = tensor.dtype == torch.float64 != like.dtype and not like.is_cpu
+            return (tensor.float() if narrow else tensor).to(like.device)
+
+        return Prepared(map_tensors(as_input, batch.inputs), map_tensors(as_target, batch.targets))
 
 
 type Caller = UserCall | UsualCall
@@ -148,9 +158,12 @@ def _guesses(model: nn.Module, batch: Any, own_loss: bool) -> Iterator[list[Call
     elif isinstance(batch, list | tuple) and len(batch) > 2:  # after the targets, an index or a file's name
         picks.append([lambda x, _: x[:2]])
     labelled = isinstance(targets, Tensor) and _takes_labels(model)
-    for flatten in (False, True):
+    forms = [{}, {"flatten": True}]
+    if not next(model.parameters()).is_cpu:
+        forms.append({"lengths": True})
+    for form in forms:
         for group in picks:
-            guesses = [UsualCall(model, pick, flatten) for pick in group]
+            guesses = [UsualCall(model, pick, **form) for pick in group]
             if labelled and (own_loss or _is_encoder_decoder(model)):
                 yield [replace(guess, labels=True) for guess in guesses]
             yield [*guesses]

@@ -12,7 +12,8 @@ from netviz.runfile.header import Kind
 
 HOW_TO_CALL = (
     "To say how a batch goes through the model, give the outputs and targets to score: "
-    'probe=netviz.Probe(loader, call=lambda model, batch: (model(batch["x"]), batch["y"])).'
+    "probe=netviz.Probe(loader, call=lambda model, batch: "
+    '(model(batch["x"].to(device)), batch["y"].to(device))).'
 )
 
 

@@ -117,9 +117,11 @@ def _gradients(
     values: dict[int, Tensor] = {}
     for draw in range(DRAWS if sum(outputs[n].numel() for n in real) <= MANY_VALUES else 1):
         for n in real:
-            fresh = draw % 2 == 0
-            value = torch.empty(outputs[n].shape).uniform_(0.05, 0.95, generator=generator) if fresh else None
-            values[n] = (1 - values[n] if value is None else value.to(outputs[n])).detach().requires_grad_()
+            if draw % 2:
+                value = 1 - values[n]
+            else:
+                value = torch.empty(outputs[n].shape, device="cpu").uniform_(0.05, 0.95, generator=generator)
+            values[n] = value.to(outputs[n]).detach().requires_grad_()
         try:
             with torch.enable_grad():
                 drawn = replace_tensors(answer.outputs, (values.get(n, t) for n, t in enumerate(outputs)))

@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -8,10 +10,15 @@ from netviz.tasks.training import Training
 from tests.chains import recorded_task
 
 AVAILABLE = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-GPUS = [
-    pytest.param(name, marks=pytest.mark.skipif(not there, reason=f"no {name} device"))
-    for name, there in AVAILABLE.items()
-]
+
+
+@pytest.fixture(params=["cuda", "mps"])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    elif not AVAILABLE["mps"]:
+        pytest.skip("no Apple GPU")
+    return request.param
 
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:x", "cuda:99", *(n for n in AVAILABLE if not AVAILABLE[n])])
@@ -22,7 +29,6 @@ def test_a_missing_device_gets_two_lines_with_a_remedy(name):
     assert name in cause and "cpu" in remedy
 
 
-@pytest.mark.parametrize("device", GPUS)
 @pytest.mark.parametrize(
     "options",
     [
@@ -44,26 +50,42 @@ def test_a_gpu_records_the_run_that_the_cpu_does(tmp_path, device, options):
     np.testing.assert_allclose(gpu.metrics["loss"].values, cpu.metrics["loss"].values, atol=2e-3)
 
 
-@pytest.mark.parametrize("device", GPUS)
 def test_a_gpu_solves_the_adder(tmp_path, device):
     assert recorded_task(tmp_path / "run.npz", device=device).metrics["accuracy"].values[-1] == 1
 
 
-@pytest.mark.skipif(not AVAILABLE["cuda"], reason="no cuda device")
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("batch_size", [None, 100])
-def test_ordinary_steps_never_make_the_host_wait(tmp_path, monkeypatch, batch_size):
-    steps, watched = Training.steps, []
+def test_ordinary_steps_never_make_the_host_wait(tmp_path, monkeypatch, never_waiting, batch_size):
+    plain, watched = Training.steps, []
 
     def watched_steps(training):
-        for step, _ in enumerate(steps(training), 1):
-            watched.append(10 <= step < 99)
-            torch.cuda.set_sync_debug_mode("error" if watched[-1] else "default")
-            yield
+        steps = plain(training)
+        yield from islice(steps, 10)
+        with never_waiting():
+            for step in islice(steps, 89):
+                yield watched.append(step)
+        yield from steps
 
     monkeypatch.setattr(Training, "steps", watched_steps)
-    try:
-        run = recorded_task(tmp_path / "run.npz", device="cuda", steps=200, every=100, batch_size=batch_size)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert sum(watched) == 89 and run.steps.tolist() == [0, 100, 200]
+    run = recorded_task(tmp_path / "run.npz", device="cuda", steps=200, every=100, batch_size=batch_size)
+    assert len(watched) == 89 and run.steps.tolist() == [0, 100, 200]
+
+
+def test_a_gpu_that_cannot_start_gets_a_plain_error(monkeypatch):
+    def start(*_, **__):
+        raise RuntimeError(
+            "The NVIDIA driver on your system is too old (found version 12040). Please update."
+        )
+
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", start)
+    with pytest.raises(NetvizError, match=r"cannot start: The NVIDIA driver .* 12040\)\.\nUse"):
+        find_device("cuda")
+
+
+def test_a_build_without_cuda_says_where_to_get_one(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    with pytest.raises(NetvizError, match=r"pip uninstall torch.*pytorch\.org/get-started"):
+        find_device("cuda")

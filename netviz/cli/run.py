@@ -2,7 +2,9 @@
 
 import atexit
 import os
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,7 +55,8 @@ def run(
             return
         report = sessions.pop().finish(interrupted=main.has_failed) if sessions else ""
         if report or os.environ.get("RANK", "0") == "0":
-            tell(report or "netviz recorded nothing: no torch model was trained in this process.")
+            with redirect_stderr(sys.__stderr__):  # the script may have put its own log in that place
+                tell(report or "netviz recorded nothing: no torch model was trained in this process.")
 
     # Registered first, this comes after the script's own threads and exit handlers.
     atexit.register(finish)

@@ -1,7 +1,33 @@
-"""Where a recorder finds itself: which rank, which notebook cell."""
+"""Where a recorder finds itself: which rank, which notebook cell, and whether in a side pass."""
 
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class _Thread(threading.local):
+    """What is known of the current thread."""
+
+    isolated = False
+
+
+_thread = _Thread()
+
+
+def in_isolation() -> bool:
+    """Whether this thread is in a side pass, of which no recorder takes notice."""
+    return _thread.isolated
+
+
+@contextmanager
+def side_pass() -> Iterator[None]:
+    before, _thread.isolated = _thread.isolated, True
+    try:
+        yield
+    finally:
+        _thread.isolated = before
 
 
 def is_first_rank() -> bool:

@@ -18,8 +18,8 @@ from netviz.recording.capture.features import feature_source
 from netviz.recording.capture.optimizers import StepHooks, find_optimizers
 from netviz.recording.config import LossFunction, RecorderConfig, torch_header
 from netviz.recording.loop import Loop
-from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import Model, checked
+from netviz.recording.process import in_isolation
 from netviz.recording.torch_private import uncompiled
 from netviz.runfile.layers import split_patterns
 from netviz.runfile.writing.lock import RunLock

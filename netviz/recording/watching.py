@@ -22,7 +22,7 @@ from netviz.recording.capture.optimizers import Arguments, StepHooks, tensor_ids
 from netviz.recording.listening import cuda_graphs
 from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.loop import Loop
-from netviz.recording.model.isolation import in_isolation
+from netviz.recording.process import in_isolation
 from netviz.recording.torch_private import uncompiled, waiting_compiler
 
 HAS_CUDA = torch.backends.cuda.is_built()  # type: ignore[no-untyped-call]

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import defaultdict, deque
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from random import gauss
 
@@ -21,6 +22,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, default_colla
 import netviz
 from netviz.recording.model import copying
 from netviz.recording.model.isolation import Isolation
+from tests.recording import zoo
 from tests.recording.zoo import Net, mlp, record
 
 X = torch.randn(30, 4, generator=torch.Generator().manual_seed(1))
@@ -91,6 +93,73 @@ def test_what_forward_changes_is_a_copy(path, kind):
     assert netviz.load(path).metrics["val_accuracy"].steps.tolist() == [0]
 
 
+CALLS, RNG = 0, np.random.default_rng(0)
+
+
+def noise():
+    return RNG.normal()
+
+
+class Base(nn.Linear):
+    def forward(self, x):
+        global CALLS
+        CALLS += 1
+        return super().forward(x) * min(1, CALLS / 20)
+
+
+class Restless(Base):
+    """Keeps state in every place that Python offers."""
+
+    count, seen = 0, []
+
+    @property
+    def shift(self):
+        return noise()
+
+    @classmethod
+    def counted(cls):
+        cls.count += 1
+        cls.seen.append(cls.count)
+        return len(cls.seen) + cls.count
+
+    def forward(self, x):
+        zoo.calls += 1
+        return super().forward(x + self.shift) / (self.counted() + zoo.calls)
+
+
+class Cycling(nn.Linear):
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        self.scales, self.shifts = itertools.cycle([1, 0.5, 0.25]), (n for n in itertools.count())
+
+    def forward(self, x):
+        return super().forward(x + next(self.shifts)) * next(self.scales)
+
+
+@pytest.mark.parametrize(("kind", "probe"), [(Restless, None), (Restless, (X, Y)), (Cycling, None)])
+def test_state_outside_the_model_stays_as_the_training_leaves_it(path, kind, probe):
+    def train(recorded):
+        global CALLS, RNG
+        CALLS, RNG, Restless.count, Restless.seen, zoo.calls = 0, np.random.default_rng(0), 0, [], 0
+        torch.manual_seed(0)
+        model = kind(4, 3)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        with netviz.Recorder(model, path=path, probe=probe) if recorded else nullcontext():
+            for _ in range(5):
+                F.cross_entropy(model(X), Y).backward()
+                optimizer.step()
+        return model.weight.tolist(), CALLS, noise(), Restless.seen, zoo.calls, dict(vars(Base))
+
+    assert train(True) == train(False)
+
+
+def test_a_probe_that_would_use_up_the_model_s_iterator_is_refused(path):
+    model = Cycling(4, 3)
+    with pytest.raises(netviz.NetvizError, match="iterator"):
+        netviz.Recorder(model, path=path, probe=(X, Y))
+    assert (next(model.scales), next(model.shifts)) == (1, 0)
+
+
 @pytest.mark.parametrize("width", [3, 20_000])
 @pytest.mark.parametrize("write", ["rebinding", "in place", "all at once", "out"])
 def test_weights_that_forward_writes_count_for_the_probe_alone(path, width, write):
@@ -135,7 +204,7 @@ def test_a_hook_that_observes_sees_only_the_training(path, kind):
 
 def test_a_hook_that_only_observes_is_tried_once(path, capsys):
     model = mlp(4, 3)
-    model.register_forward_hook(lambda *_: print("called"))
+    model.register_forward_hook(lambda *_: sys.stdout.writelines(["called"]))
     record(path, model, X, steps=4, probe=(X, Y))
     assert capsys.readouterr().out.count("called") == 4 + 1
 

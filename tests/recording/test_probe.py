@@ -11,8 +11,10 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 import netviz
 from netviz import Probe
 from netviz.maths.scoring import rows_right
+from netviz.recording.listening.calls import Ear
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.losses import name_loss
+from netviz.recording.process import in_isolation
 from tests.recording import zoo
 from tests.recording.zoo import Net, mlp, record, train
 
@@ -171,17 +173,14 @@ def test_the_plane_has_the_second_input_down_its_rows(path):
 
 
 def test_a_costly_probe_is_a_stated_sample_evaluated_seldom_and_in_chunks(path):
-    seen = []
-
-    class Spy(nn.Sequential):
-        def forward(self, x):
-            seen.append(len(x) * (not self.training))
-            return super().forward(x)
-
-    model = Spy(mlp(4, 20_000, 3))
+    seen, model = [], mlp(4, 20_000, 3)
+    spy = Ear(
+        nn.Sequential.forward, lambda frame: in_isolation() and seen.append(len(frame.f_locals["input"]))
+    )
     optimizer, x = torch.optim.SGD(model.parameters(), 1e-4), torch.randn(10_000, 4)
     with netviz.Recorder(model, optimizer, path, every=10, probe=Probe(x, example_names=range(10_000))):
         train(model, optimizer, 45, x[:32])
+    spy.stop()
     probe = netviz.load(path).probe
     assert (probe.info.population, probe.steps.tolist(), len(probe.held_out)) == (
         10_000,

@@ -104,3 +104,27 @@ def test_on_a_full_disk_it_claims_only_the_steps_that_it_wrote(tmp_path):
     (status, *_), said = ending(tmp_path, TRAINING + "train(300)", "-m", "netviz", "run", "train.py", **limit)
     written = netviz.load(tmp_path / "run.npz").steps[-1]
     assert status == 0 and f"only up to step {written} of 300" in said[0]
+
+
+def test_nothing_of_netviz_lands_in_the_logs_of_a_model_that_writes_them(tmp_path):
+    source = """
+import logging, sys, torch
+logging.basicConfig(filename="log.debug", level=logging.DEBUG)
+log, logger, sys.stderr = open("log.csv", "w"), logging.getLogger("net"), open("log.errors", "w")
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        print(len(x), file=log), print("forward"), log.write("again"), logger.info("forward")
+        with open("log.more", "a") as more:
+            more.write("forward")
+        return super().forward(x)
+model, x, y = Net(2, 2), torch.ones(3, 2), torch.ones(3).long()
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for step in range(20):
+    torch.nn.functional.cross_entropy(model(x), y).backward()
+    optimizer.step()
+"""
+    alone, _ = ending(tmp_path, source, "train.py")
+    for file in tmp_path.glob("log.*"):
+        file.unlink()
+    assert ending(tmp_path, source, "-m", "netviz", "run", "train.py")[0] == alone
+    assert alone[3]["log.csv"] >= 140 and netviz.load(tmp_path / "run.npz").header.untraced is None

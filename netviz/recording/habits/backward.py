@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from netviz.recording.listening.cuda_graphs import capturing
-from netviz.recording.model.isolation import in_isolation
+from netviz.recording.process import in_isolation
 from netviz.recording.tensors import tensors_in
 from netviz.recording.torch_private import is_transforming, uncompiled
 

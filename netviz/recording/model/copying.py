@@ -6,22 +6,21 @@ lock inside it, and would duplicate every large tensor.
 
 import ast
 import copy
-import dis
+import io
 import itertools
+import logging
 import queue
 import random
-import sysconfig
 import weakref
 from array import array
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from enum import Enum
-from functools import cache, partial
+from functools import partial
 from types import (
     BuiltinMethodType,
     CellType,
-    CodeType,
     FunctionType,
     MemberDescriptorType,
     MethodType,
@@ -35,6 +34,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from netviz.recording.model import doubles
+from netviz.recording.model.user_code import global_names, is_library, is_users
 from netviz.recording.torch_private import make_subclass
 
 CLONED_BYTES = 1 << 16
@@ -57,20 +58,33 @@ GENERATORS = (
 )
 MACHINERY = (
     *("threading", "multiprocessing", "concurrent.", "asyncio.", "logging", "weakref", "pathlib"),
-    *("torch._", "netviz.recording.", "lightning.", "pytorch_lightning.", "accelerate.", "wandb.", "pandas."),
+    *(
+        "torch._",
+        "netviz.recorder",
+        "netviz.recording.",
+        "lightning.",
+        "pytorch_lightning.",
+        "accelerate.",
+        "wandb.",
+        "pandas.",
+    ),
 )
 """Modules whose objects stand for something outside the model, and would not work as copies."""
 TORCH_TABLES = frozenset(key for key, value in vars(nn.Module()).items() if isinstance(value, dict | set))
 FILLED_BY_FORWARD = frozenset(key for key in TORCH_TABLES if "state_dict" not in key and "hooks_" not in key)
-LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
 
 
 class Copier:
     """A maker of one copy of each object, so that copies refer to each other as their originals do."""
 
-    def __init__(self, protect: Callable[[Tensor], None] | None = None) -> None:
-        """`protect` is told of each tensor whose memory a copy shares. Without it, all are cloned."""
-        self._protect = protect
+    def __init__(self, protect: Callable[[Tensor], None] | None = None, undo: ExitStack | None = None):
+        """`protect` is told of each tensor whose memory a copy shares. Without it, all are cloned.
+
+        Until `undo` is closed, the user's classes give this thread copies of their attributes.
+        """
+        self._protect, self._undo = protect, undo
+        self._ways: dict[type, Callable[[Copier, Any], Any]] = {}
+        self._lent: set[type] = set()
         self._copies: dict[int, tuple[Any, Any]] = {}
         self._globals: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self.reached: set[object] = set()
@@ -82,9 +96,9 @@ class Copier:
             return value
         known = self._copies.get(id(value))
         try:
-            made: T = known[1] if known else _way_to_copy(kind)(self, value)  # type: ignore[arg-type]
-        except Exception:  # what cannot be copied is shared
-            made = self._keep(value, value)
+            made: T = known[1] if known else self._way(kind)(self, value)
+        except Exception:  # what cannot be copied is shared, unless reading it would use it up
+            made = self._keep(value, doubles.Withheld(kind) if hasattr(kind, "__next__") else value)  # type: ignore[assignment]
         if (known or made is not value) and kind not in (FunctionType, tuple):
             self.reached.add(id(value))
         return made
@@ -93,6 +107,7 @@ class Copier:
         """Let `value` stand for itself, unless it has a copy already."""
         self._copies.setdefault(id(value), (value, value))
         self.reached.add(id(value))
+        self._class(type(value))
 
     def callable[T](self, function: T) -> T:
         """A copy of a function or of a callable object, with the variables that its `__call__` uses."""
@@ -100,6 +115,21 @@ class Copier:
         if isinstance(call, FunctionType) and not is_library(call.__code__):
             return MethodType(self(call), self(function))  # type: ignore[return-value]
         return self(function)
+
+    def _way(self, kind: type) -> Callable[[Copier, Any], Any]:
+        """Remembered for this pass alone: a class that stayed alive would keep its script's files open."""
+        if kind not in self._ways:
+            self._ways[kind] = _way_to_copy(kind)
+            self._class(kind)
+        return self._ways[kind]
+
+    def _class(self, kind: type) -> type:
+        for base in kind.__mro__:
+            if self._undo is not None and base not in self._lent:
+                self._lent.add(base)
+                if is_users(base) and not issubclass(base, Enum):
+                    doubles.lend_class(base, self, self._undo)
+        return kind
 
     def _keep[T](self, original: object, made: T) -> T:
         # A copy stands for itself, and holding the original keeps its id in use.
@@ -130,13 +160,13 @@ class Copier:
     def _array(self, values: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         if values.nbytes <= COPIED_ARRAY_BYTES:
             return self._keep(values, values.copy())
-        view = values.view(_LargeArray)
+        view = values.view(doubles.LargeArray)
         view.flags.writeable = False
         return self._keep(values, view)
 
     def _list(self, items: list[Any]) -> list[Any]:
         if len(items) > LONG:
-            return self._keep(items, _LongList(items, self))
+            return self._keep(items, doubles.LongList(items, self))
         made: list[Any] = self._keep(items, [])
         made.extend(map(self, items[:]))
         return made
@@ -173,20 +203,54 @@ class Copier:
         library = is_library(code)
         if library and (not function.__closure__ or real.get("__name__", "").startswith(MACHINERY)):
             return function
-        if not library and id(real) not in self._globals:
-            self._globals[id(real)] = real.copy(), set()
-        variables, copied = (real, set()) if library else self._globals[id(real)]
+        variables = real if library else self._variables(real)[0]
         cells = tuple(map(self, function.__closure__ or ()))
         made = self._keep(function, FunctionType(code, variables, function.__name__, None, cells))
         made.__defaults__, made.__kwdefaults__ = self(function.__defaults__), self(function.__kwdefaults__)
         self._attributes(function, made)
         for name in () if library else global_names(code) & real.keys():
-            if not isinstance(real[name], (*CONSTANTS, FunctionType)):
-                self.reached.add((id(real), name))
-            value = self(real[name])
-            if name not in copied:
-                copied.add(name)
-                variables[name] = value
+            self._variable(real, name)
+        return made
+
+    def _variables(self, real: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
+        """This pass's globals of a module, and the names among them that hold copies so far."""
+        if id(real) not in self._globals:
+            self._globals[id(real)] = doubles.QUIET_BUILTINS | real, set()
+        return self._globals[id(real)]
+
+    def _variable(self, real: dict[str, Any], name: str) -> None:
+        variables, copied = self._variables(real)
+        if not isinstance(real[name], (*CONSTANTS, FunctionType)):
+            self.reached.add((id(real), name))
+        value = self(real[name])
+        if name not in copied:
+            copied.add(name)
+            variables[name] = value
+
+    def _python_module(self, module: ModuleType) -> Any:
+        if not is_users(module):
+            return module
+        real = vars(module)
+        return self._keep(module, doubles.LentModule(self._variables(real)[0], partial(self._variable, real)))
+
+    def _wrapped(self, method: Any) -> Any:
+        """A static method or a class method."""
+        return type(method)(self(method.__func__))
+
+    def _property(self, value: property) -> property:
+        return property(self(value.fget), self(value.fset), self(value.fdel))
+
+    def _file(self, file: io.IOBase) -> Any:
+        """What a pass writes goes nowhere, and what it reads is read again."""
+        if file.writable() and not file.readable():
+            return self._keep(file, doubles.Sink())
+        if self._undo is not None:
+            self._undo.callback(file.seek, file.tell())
+        return self._keep(file, file)
+
+    def _logger(self, logger: logging.Logger) -> logging.Logger:
+        made = self._keep(logger, logging.Logger(logger.name))
+        made.disabled = True
         return made
 
     def _rebuilt(self, value: Any) -> Any:
@@ -247,12 +311,11 @@ class Copier:
         with suppress(AttributeError):
             if state := object.__getattribute__(value, "__dict__"):
                 object.__getattribute__(made, "__dict__").update(self(state))
-        for slot in _slots(type(value)):  # type: ignore[arg-type]
+        for slot in _slots(type(value)):
             with suppress(AttributeError):
                 slot.__set__(made, self(slot.__get__(value)))
 
 
-@cache
 def _way_to_copy(kind: type) -> Callable[[Copier, Any], Any]:
     exact: dict[type, Callable[[Copier, Any], Any]] = {
         list: Copier._list,
@@ -264,9 +327,19 @@ def _way_to_copy(kind: type) -> Callable[[Copier, Any], Any]:
         BuiltinMethodType: Copier._builtin,
         weakref.ref: Copier._reference,
         itertools.count: Copier._count,
+        ModuleType: Copier._python_module,
+        staticmethod: Copier._wrapped,
+        classmethod: Copier._wrapped,
+        property: Copier._property,
     }
     if kind in exact:
         return exact[kind]
+    if issubclass(kind, type):
+        return Copier._class
+    if issubclass(kind, io.IOBase):
+        return Copier._file
+    if issubclass(kind, logging.Logger):
+        return Copier._logger
     if issubclass(kind, CONSTANTS):
         return Copier._same
     if issubclass(kind, Tensor):  # a subclass that dispatches, such as a quantized weight, holds no memory
@@ -284,7 +357,6 @@ def _way_to_copy(kind: type) -> Callable[[Copier, Any], Any]:
     return Copier._same if kind.__module__.startswith(MACHINERY) else Copier._instance
 
 
-@cache
 def _without_finalizer(kind: type) -> type:
     """A copy's `__del__` would close the file that it shares with its original."""
     if not isinstance(getattr(kind, "__del__", None), FunctionType):
@@ -292,44 +364,6 @@ def _without_finalizer(kind: type) -> type:
     return type(kind.__name__, (kind,), {"__del__": lambda _: None, "__slots__": ()})
 
 
-@cache
 def _slots(kind: type) -> list[MemberDescriptorType]:
     members = (value for base in kind.__mro__ if "__slots__" in vars(base) for value in vars(base).values())
     return [member for member in members if isinstance(member, MemberDescriptorType)]
-
-
-def is_library(code: CodeType) -> bool:
-    return code.co_filename.startswith(LIBRARIES)
-
-
-@cache
-def global_names(code: CodeType) -> frozenset[str]:
-    """The variables of its module that the code uses."""
-    own = frozenset(step.argval for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL"))
-    inner = (global_names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return own.union(*inner)
-
-
-class _LongList(list[Any]):
-    """A data set's million examples, of which only a few will be read."""
-
-    def __init__(self, items: list[Any], copier: Copier) -> None:
-        super().__init__(items)
-        self._copier = copier
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._copier(super().__getitem__(index))
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self._copier, super().__iter__())
-
-
-class _LargeArray(np.ndarray[Any, Any]):
-    """A read-only view whose parts come as copies, which a data set may then augment in place."""
-
-    def __getitem__(self, index: Any) -> Any:
-        part = super().__getitem__(index)
-        return np.array(part) if isinstance(part, np.ndarray) else part
-
-    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return result[()] if return_scalar else np.asarray(result)

@@ -1,26 +1,24 @@
 """Running the user's code aside, so that the training goes on exactly as it would have.
 
 The model keeps its own modules, so a loss that reads `model.kl` sees this pass. But for the length of
-the pass, each module's attributes are swapped for copies.
+the pass, each module's attributes are swapped for copies, and its methods run on copies of their globals.
 """
 
 import sys
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache
-from types import FunctionType
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from netviz.recording.model.copying import Copier, global_names, is_library
+from netviz.recording.model.copying import Copier
 from netviz.recording.model.forward_hooks import ForwardHooks
 from netviz.recording.model.guard import OperationGuard
 from netviz.recording.model.randomness import Randomness
+from netviz.recording.process import side_pass
 from netviz.recording.torch_private import (
     COMPILED_CALL,
     GLOBAL_HOOKS,
@@ -43,20 +41,6 @@ FAMILIES = (
 LOSS_FUNCTIONS = (F.cross_entropy, F.nll_loss, F.mse_loss, F.l1_loss, F.binary_cross_entropy_with_logits)
 
 
-class _Thread(threading.local):
-    """What is known of the current thread."""
-
-    isolated = False
-
-
-_thread = _Thread()
-
-
-def in_isolation() -> bool:
-    """Whether this thread is in a side pass, of which no recorder takes notice."""
-    return _thread.isolated
-
-
 class Isolation:
     """Side passes over one model: in eval mode, uncompiled, and on copies of all that they can reach."""
 
@@ -69,7 +53,9 @@ class Isolation:
         """`work` gets a function that gives the pass's copy of anything."""
         try:
             with self._pass(autocast) as copier:
-                return work(copier)
+                # Inside a listener's callback, Python would tell nobody of the pass's calls.
+                result: T = sys.call_tracing(work, (copier,))
+                return result
         except RuntimeError as error:
             if self._differentiates or "require grad" not in str(error):
                 raise
@@ -107,7 +93,7 @@ class Isolation:
             if "torch._dynamo" in sys.modules:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             guard = stack.enter_context(closing(OperationGuard(Randomness(stack, devices))))
-            copier = Copier(guard.protect)
+            copier = Copier(guard.protect, stack)
             hooks = ForwardHooks(copier, guard, self._observers)
             _lend(modules, copier, hooks, stack)
             yield copier
@@ -117,8 +103,7 @@ class Isolation:
                 hooks.note_observers()
 
     def _set_modes(self, stack: ExitStack, devices: set[torch.device], autocast: torch.dtype | None) -> None:
-        stack.callback(setattr, _thread, "isolated", _thread.isolated)
-        _thread.isolated = True
+        stack.enter_context(side_pass())
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(self._differentiates))
@@ -149,8 +134,6 @@ def _lend(modules: list[nn.Module], copier: Copier, hooks: ForwardHooks, stack: 
         if table:
             stack.callback(_put_back, table, dict(table))
             table.update(hooks.lent(table))
-    for kind in {type(module) for module in modules}:
-        _share_variables(kind.forward, copier)
 
 
 def _lent_state(module: nn.Module, copier: Copier, hooks: ForwardHooks) -> dict[str, Any]:
@@ -171,15 +154,6 @@ def _put_back(table: dict[int, Any], hooks: dict[int, Any]) -> None:
     table.update({key: hook for key, hook in hooks.items() if key in table})
 
 
-def _share_variables(forward: object, copier: Copier) -> None:
-    """A class's `forward` uses its real globals, so a hook or a loss that meets it there must too."""
-    if isinstance(forward, FunctionType) and not is_library(forward.__code__):
-        for name in global_names(forward.__code__) & forward.__globals__.keys():
-            copier.share(forward.__globals__[name])
-        for cell in forward.__closure__ or ():
-            copier.share(cell)
-
-
 def is_stock(function: object) -> bool:
     """Whether calling it runs none of the user's code."""
     if not isinstance(function, nn.Module):
@@ -192,7 +166,6 @@ def is_stock(function: object) -> bool:
     return not (hooked or "forward" in state or COMPILED_CALL in state)
 
 
-@cache
 def _is_stock_class(kind: type) -> bool:
     home, _, family = kind.__module__.rpartition(".")
     odd = kind.__name__.startswith(("Lazy", "Fractional", "TripletMarginWithDistance"))

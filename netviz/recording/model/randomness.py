@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from netviz.recording.model.copying import global_names
+from netviz.recording.model.user_code import global_names
 from netviz.recording.torch_private import schema
 from netviz.runfile.writing.thread import NAME as JOURNAL_THREAD
 

@@ -22,6 +22,7 @@ from torch.utils.data import (
 from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.model.copying import Copier
+from netviz.recording.model.doubles import Withheld
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.probe import HOW_TO_CALL, Probe
 from netviz.recording.tensors import map_tensors, tensors_in
@@ -148,8 +149,8 @@ def sources(probe: Probe, isolation: Isolation) -> list[Source]:
 def _of_stream(probe: Probe, isolation: Isolation, loader: Any) -> list[Source]:
     def read(copier: Copier) -> tuple[list[Any], bool]:
         data = copier(probe.inputs if loader is None else loader.dataset)
-        if loader is None:
-            return _read_stream(data, batched=True)
+        if loader is None:  # a generator that was given as the probe is there to be used up
+            return _read_stream(probe.inputs if isinstance(data, Withheld) else data, batched=True)
         items = data if isinstance(data, IterableDataset) else (data[n] for n in copier(loader.sampler))
         return _read_stream(map(copier.callable(loader.collate_fn), items), batched=True)
 

@@ -18,8 +18,8 @@ import torch
 from torch import Tensor, nn
 
 from netviz.recording.listening.cuda_graphs import capturing
-from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import is_compiled, unwrap
+from netviz.recording.process import in_isolation
 from netviz.recording.tensors import map_tensors, tensors_in
 from netviz.recording.torch_private import COMPILED_CALL, is_transforming, plain_call, uncompiled
 

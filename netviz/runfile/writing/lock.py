@@ -1,8 +1,10 @@
 """The sole right to record to a path, and what becomes of the run that was there before."""
 
+import logging
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, SoftFileLock, Timeout
@@ -39,7 +41,8 @@ class RunLock:
         if self._lock.is_locked:
             return
         try:
-            self._lock.acquire(blocking=False)
+            with _unlogged():
+                self._lock.acquire(blocking=False)
         except Timeout:
             raise self._refusal() from None
 
@@ -48,7 +51,8 @@ class RunLock:
             if not self._is_soft and sys.platform != "win32":  # otherwise filelock removes the file itself
                 with suppress(OSError):
                     _lock_path(self.files.run).unlink()
-            self._lock.release()
+            with _unlogged():
+                self._lock.release()
 
     def clear(self, overwrite: bool = False) -> Path | None:
         """Move any run aside, and return where it went. To `overwrite` it, it is removed in `close`."""
@@ -91,6 +95,17 @@ class RunLock:
         return NetvizError(
             f"Another recorder is writing {self.given}. Close it first, or record to another path.{stale}"
         )
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """filelock's remarks would land in the log of a script that logs at the level DEBUG."""
+    logger = logging.getLogger("filelock")
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
 
 
 def _can_lock(folder: Path) -> bool:

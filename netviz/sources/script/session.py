@@ -18,8 +18,8 @@ from netviz.console import tell
 from netviz.recording.capture.optimizers import tensor_ids
 from netviz.recording.habits import backward
 from netviz.recording.habits.loss import trained_tensors
-from netviz.recording.model.isolation import in_isolation
 from netviz.recording.model.models import parameters
+from netviz.recording.process import in_isolation
 from netviz.recording.recorder import TorchRecorder
 from netviz.recording.torch_private import uncompiled
 from netviz.runfile.loading import last_step

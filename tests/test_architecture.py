@@ -57,7 +57,7 @@ def test_imports_run_one_way(folder):
     [
         ("import netviz.cli.main", ["numpy", "torch", "matplotlib"]),
         ("netviz.render('run.npz', 'a.gif', size='320x180', duration=0.2)", ["torch", "matplotlib.pyplot"]),
-        ("netviz.Recorder; import netviz.recording.recorder", ["matplotlib", "av"]),
+        ("netviz.Recorder; import netviz.recording.torch_adapter", ["matplotlib", "av"]),
     ],
 )
 def test_each_half_loads_only_what_it_needs(tmp_path, code, absent):

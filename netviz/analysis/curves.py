@@ -11,13 +11,18 @@ import numpy as np
 from netviz.arrays import Array
 from netviz.errors import NetvizError
 from netviz.runfile.header import MAX_METRICS, Kind, ProbeInfo
-from netviz.runfile.run import Run, SampleSize
+from netviz.runfile.run import Metric, Run, SampleSize
 from netviz.words import first_few, printable
 
 ROUNDING = 0.01
 TRAIN, PROBE = "train", "probe"
-"""The splits that are not the user's own words: training examples, and a probe's held-out ones."""
-_SPLITS = "train|training|val|valid|validation|eval|test"
+"""The splits that are not the user's own words: training examples, and held-out ones."""
+EVALUATED = "evaluated"
+"""Examples that a loop evaluates, and that are not known to be held out."""
+REWARD = re.compile("reward|return", re.IGNORECASE)
+_RATE = re.compile("(^|/)(lr|learning.rate)", re.IGNORECASE)
+_MEAN = re.compile("(?:average|avg|mean|running)[_ .]+", re.IGNORECASE)
+_SPLITS = rf"train\d?|training|val\d?|valid|validation|eval|test|{EVALUATED}\d?"
 _NAME = re.compile(rf"(?:({_SPLITS})[_/ .-])?(.*?)(?:[_/ .-]({_SPLITS}))?", re.IGNORECASE | re.DOTALL)
 _PARTS: dict[str, Kind] = {"bit_accuracy": "bits", "label_accuracy": "labels"}
 """Accuracies of the parts of an answer, and the kind of those parts."""
@@ -49,7 +54,7 @@ class Curve:
 
     @property
     def held_out(self) -> bool:
-        return self.split not in ("", TRAIN)
+        return _is_held_out(self.split)
 
     @property
     def line(self) -> Array:
@@ -68,26 +73,68 @@ class Chart:
     """All values lie between 0 and 1 and read as percentages."""
     by_label: bool = False
     """The accuracy is that of single labels, as whole answers are never right."""
+    part: str | None = None
+    """Where parts of the model have losses of their own, the one that this was heard of."""
 
     @property
     def subject(self) -> str | None:
         return _subject(self.name)
+
+    @property
+    def is_reward(self) -> bool:
+        return bool(REWARD.search(self.name)) and not self.subject
 
 
 def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None, room: int = 0) -> list[Chart]:
     """The charts for the named metrics. By default loss and accuracy, and others while there is `room`."""
     names = _chart_names(runs)
     if metrics is None:
+        names = [name for name in names if any(_tells(name, run) for run in runs)]
         chosen = [name for word in ("loss", "accuracy") if (name := _closest(word, names))]
+        if reward := reward_name(runs):
+            chosen, names = [reward, *chosen], [name for name in names if not REWARD.search(name)]
         others = sorted((name for name in names if name not in chosen), key=_rank)
+        others = others[: len(others) - max(0, sum(bool(_RATE.search(name)) for name in others) - 1)]
         chosen += others[: max(0, max(room, 0 if chosen else 2) - len(chosen))]
     else:
         chosen = [_closest(_parse(name)[0], names) or _refuse(name, runs) for name in metrics]
     return [_chart(name, runs) for name in dict.fromkeys(chosen)]
 
 
+def reward_name(runs: Sequence[Run]) -> str | None:
+    """The chart that an agent is judged by. Its loss need not fall."""
+    names = [name for name in _chart_names(runs) if REWARD.search(name) and not _subject(name)]
+    return min(names, key=lambda name: not _MEAN.search(name), default=None)
+
+
 def _chart_names(runs: Sequence[Run]) -> list[str]:
-    return list(dict.fromkeys(_parse(name)[0] for run in runs for name in run.metrics))
+    metrics = [(name, metric) for run in runs for name, metric in run.metrics.items()]
+    metrics.sort(key=lambda pair: pair[1].source == "printed")
+    return list(dict.fromkeys(_parse(name)[0] for name, _ in metrics))
+
+
+def _members(name: str, run: Run) -> dict[str, Metric]:
+    return {key: run.metrics[key] for key in _keys_by_chart(tuple(run.metrics)).get(name, ())}
+
+
+@lru_cache(16)
+def _keys_by_chart(keys: tuple[str, ...]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for key in keys:
+        found.setdefault(_parse(key)[0], []).append(key)
+    return found
+
+
+def _tells(name: str, run: Run) -> bool:
+    """What nobody asked for is charted only if it moves, and is not a loss or accuracy in other words."""
+    members, subject = _members(name, run).values(), _subject(name)
+    if any(metric.source in ("log", "probe") for metric in members):
+        return True
+    if subject and any(metric.source != "printed" for metric in members):
+        return True
+    if subject and any(_subject(key) == subject and m.source != "printed" for key, m in run.metrics.items()):
+        return False
+    return any((metric.values != metric.values[0]).any() for metric in members)
 
 
 def _refuse(name: str, runs: Sequence[Run]) -> NoReturn:
@@ -102,15 +149,17 @@ def _refuse(name: str, runs: Sequence[Run]) -> NoReturn:
 
 
 def uncharted(runs: Sequence[Run], shown: Sequence[Chart]) -> list[str]:
-    """The logged metrics that are in none of these charts."""
+    """The metrics that the user has named and that are in none of these charts."""
     charted = {chart.name for chart in shown}
-    logged = (name for run in runs for name, metric in run.metrics.items() if metric.source == "log")
+    logged = (
+        name for run in runs for name, metric in run.metrics.items() if metric.source in ("log", "tracker")
+    )
     return [name for name in dict.fromkeys(logged) if _parse(name)[0] not in charted]
 
 
 def _rank(name: str) -> int:
     """Further losses and accuracies come first, and a learning rate, which was chosen, last."""
-    return 0 if _subject(name) else 2 if re.match("lr|learning.rate", name.lower()) else 1
+    return 0 if _subject(name) else 2 if _RATE.search(name) else 1
 
 
 def _subject(name: str) -> str | None:
@@ -129,36 +178,68 @@ def _parse(name: str) -> tuple[str, str]:
     assert match
     base, split = match[2], (match[1] or match[3] or "").lower()
     base = base.removesuffix("_epoch") or base  # Lightning's mean over an epoch
-    if base.lower() in ("loss", "accuracy", *_ALIASES):
-        base = _ALIASES.get(base.lower(), base.lower())
+    if (plain := _MEAN.sub("", base, 1).lower()) in ("loss", "accuracy", *_ALIASES):
+        base = _ALIASES.get(plain, plain)
     return base, TRAIN if split == "training" else split
+
+
+def _is_held_out(split: str) -> bool:
+    return bool(split) and not split.startswith((TRAIN, EVALUATED))
+
+
+def _without_repeats(members: dict[str, Metric]) -> dict[str, Metric]:
+    """One quantity may have come in several ways. Of what was heard, only the best way is charted."""
+
+    def rank(key: str) -> tuple[int, int]:
+        metric, split = members[key], _parse(key)[1]
+        if metric.source in ("log", "probe", "printed"):
+            return (2 if metric.source == "printed" else 0), 0
+        # Of the training, a point for each step says more than one for each epoch.
+        return 1, (metric.source == "heard") - (0 if _is_held_out(split) else 2 * len(metric.steps))
+
+    def side(key: str) -> object:
+        split = _parse(key)[1]
+        return split if split.startswith(EVALUATED) else _is_held_out(split)
+
+    best = {side(key): key for key in sorted(members, key=rank, reverse=True)}
+    return {key: metric for key, metric in members.items() if rank(key) == rank(best[side(key)])}
 
 
 def _chart(name: str, runs: Sequence[Run]) -> Chart:
     by_label = name == "accuracy" and all(map(_is_never_wholly_right, runs))
     curves = tuple(replace(c, run=n) for n, run in enumerate(runs) for c in _curves(name, run, by_label))
     outside = any(((curve.values < 0) | (curve.values > 1)).any() for curve in curves)
-    return Chart(name, curves, _subject(name) == "accuracy" and not outside, by_label)
+    is_heard = all(runs[curve.run].metrics[curve.name].source == "heard" for curve in curves)
+    part = found[1] if is_heard and (found := re.fullmatch(r"loss_(\D.*)", name)) else None
+    return Chart(name, curves, _subject(name) == "accuracy" and not outside, by_label, part)
 
 
 def _curves(name: str, run: Run, by_label: bool) -> list[Curve]:
-    members = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == name}
+    members = _without_repeats(_members(name, run))
     if by_label:
         members = {key: metric for key, metric in members.items() if _part(key)}
     elif run.probe and run.probe.outputs.row_shape[-1] == 1:  # a single part is the whole answer
-        members = {key: m for key, m in members.items() if not _part(key) or m.source == "log"}
+        members = {key: m for key, m in members.items() if not _part(key) or m.is_named_by_user}
     parts = {key: word for key in members if name == "accuracy" and (word := _part(key))}
     noun = (run.probe.info.noun if run.probe else ProbeInfo.noun) if parts else None
     found = []
     for key, metric in members.items():
         split, sample = _parse(key)[1], None
         if metric.source == "probe":
-            split, sample = PROBE if split else TRAIN, run.probe.sample if run.probe else None
+            split = PROBE if split else TRAIN
+            if run.probe and run.probe.sample:
+                sample = replace(run.probe.sample, last_rows=run.probe.info.last_rows)
+        elif metric.source == "heard":
+            split = {"": TRAIN if name == _subject(name) else "", "val": PROBE}.get(split, split)
         values = _as_shares(metric.values) if _subject(name) == "accuracy" else metric.values
-        smooth = smoothed(values) if metric.source == "log" else None
+        smooth = smoothed(values) if metric.source != "probe" and not _is_mean(key, metric) else None
         minor = key in parts and len(parts) < len(members)
         found.append(Curve(key, split, metric.steps, values, smooth, parts.get(key), noun, minor, sample))
     return sorted(found, key=lambda curve: (curve.held_out, not curve.minor))
+
+
+def _is_mean(key: str, metric: Metric) -> bool:
+    return metric.source == "printed" and bool(_MEAN.search(key))
 
 
 def _as_shares(values: Array) -> Array:
@@ -178,7 +259,7 @@ def _is_never_wholly_right(run: Run) -> bool:
     accuracies = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == "accuracy"}
     wholes = [metric for key, metric in accuracies.items() if not _part(key)]
     labelled = run.probe is not None and run.probe.info.kind == "labels" and len(wholes) < len(accuracies)
-    return labelled and not any(metric.source == "log" or metric.values.any() for metric in wholes)
+    return labelled and not any(metric.is_named_by_user or metric.values.any() for metric in wholes)
 
 
 def smoothed(recorded: Array) -> Array | None:

@@ -85,7 +85,11 @@ def milestones(run: Run) -> list[Milestone]:
     found: list[Event] = [
         *(Mark(*mark) for mark in run.marks),
         *(Fault(symptom.step, run, symptom, rank) for rank, symptom in enumerate(diagnosis(run).symptoms)),
-        *(_answers(run, run.probe) if run.probe and run.probe.info.kind != "values" else ()),
+        *(
+            _answers(run, run.probe)
+            if run.probe and run.probe.info.is_scored and run.probe.info.kind != "values"
+            else ()
+        ),
         *(_best_held_out(loss) if loss else ()),
     ]
     found.sort(key=lambda event: event.step)
@@ -126,6 +130,8 @@ def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
         accuracy = run.metrics.get("val_accuracy" if held_out else "accuracy")
         if accuracy and accuracy.source == "probe":
             steps, wrong = accuracy.steps, accuracy.values < 1
+            if probe.info.last_rows:  # that point is of more rows than the sample
+                wrong[-1] = wrong_parts(probe, probe.outputs[-1])[rows].any()
         else:
             steps, wrong = probe.steps, _failures(probe, rows).max(axis=1)
         solved, split = _right_from(wrong), (probe, held_out, int(rows.sum()))

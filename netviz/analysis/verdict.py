@@ -8,6 +8,7 @@ from netviz.analysis.curves import Chart, charts
 from netviz.arrays import Array
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED, answers, parts_right
+from netviz.runfile.header import Tally
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.runfile.series import STATISTICS
 
@@ -49,9 +50,11 @@ class Verdict:
     """How a run ended."""
 
     readings: list[LastValue]
-    """Without the probe's accuracies, which `scores` give as exact counts."""
+    """Without the accuracies that `scores` and `tallies` give as exact counts."""
     scores: dict[bool, Score]
     """By whether the rows are held out. Empty without a probe that has targets."""
+    tallies: dict[bool, Tally]
+    """Likewise, the counts over whole sets, which come before those of a sample."""
     diverged: bool
     """The last weights hold NaN. A loss alone may be one bad batch."""
 
@@ -64,15 +67,22 @@ class Verdict:
 
 def verdict(run: Run) -> Verdict:
     probe = run.probe
-    scores = {split: _score(probe, rows) for split, rows in splits(probe).items()} if probe else {}
+    scores = (
+        {split: _score(probe, rows) for split, rows in splits(probe).items()}
+        if probe and probe.info.is_scored
+        else {}
+    )
+    last = {name: (metric.source, metric.steps[-1]) for name, metric in run.metrics.items()}
+    tallies = {t.held_out: t for t in run.header.tallies if last.get(t.metric) == (t.source, t.step)}
     readings = []
     for chart in charts([run]):
         for curve in chart.curves:
             name, metric = curve.name, run.metrics[curve.name]
-            if not (scores and metric.source == "probe" and chart.shares):
+            is_counted = name in (tally.metric for tally in tallies.values())
+            if not (is_counted or (scores and metric.source == "probe" and chart.shares)):
                 step, value = int(curve.steps[-1]), float(curve.values[-1])
                 readings.append(LastValue(chart, curve.held_out, name, metric.source, step, value))
-    return Verdict(readings, scores, has_nan(run, -1))
+    return Verdict(readings, scores, tallies, has_nan(run, -1))
 
 
 def has_nan(run: Run, snapshot: int) -> bool:

@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("-o", "--output", type=Path, metavar="FILE", default="run.npz", help="The run file to write.")
 @click.option("--overwrite", is_flag=True, help="Replace an existing run instead of moving it aside.")
+@click.option(
+    "--probe", metavar="NAME", help="A variable with examples to evaluate: a loader, or X,Y for tensors."
+)
+@click.option(
+    "--log", "logs", metavar="NAME", multiple=True, help="A variable to chart. May be given many times."
+)
 @click.option("-m", "module", is_flag=True, help="SCRIPT is a module, as for python -m.")
 @click.argument("script")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
@@ -29,6 +35,8 @@ def run(
     scripts: list[Callable[[], None]],
     output: Path,
     overwrite: bool,
+    probe: str | None,
+    logs: tuple[str, ...],
     module: bool,
     script: str,
     arguments: tuple[str, ...],
@@ -38,17 +46,19 @@ def run(
     \b
     Examples:
       netviz run train.py --epochs 3
+      netviz run --probe val_loader --log reward train.py
       netviz run -o gan.npz -m project.train
     """
-    command = command_line(["netviz", "run", *(["-m"] if module else []), script, *arguments])
+    flags = [*(["--probe", probe] if probe else []), *(word for name in logs for word in ("--log", name))]
+    command = command_line(["netviz", "run", *flags, *(["-m"] if module else []), script, *arguments])
     main = Script(script, arguments, module=module)
     folder, process = Path.cwd(), os.getpid()
     sessions: list[Session] = []
 
     def listen() -> None:
-        from netviz.sources.script.session import Session
+        from netviz.sources.script.session import Session, Wishes
 
-        sessions.append(Session(folder, output.expanduser(), command, overwrite))
+        sessions.append(Session(Wishes(folder, output.expanduser(), command, overwrite, probe, logs)))
 
     def finish() -> None:
         if os.getpid() != process:

@@ -27,6 +27,7 @@ def summary(run: Run) -> dict[str, Any]:
         "metrics": {
             name: {
                 "source": metric.source,
+                "origin": metric.origin,
                 "points": len(metric.steps),
                 "last_step": int(metric.steps[-1]),
                 "last": float(metric.values[-1]) if isfinite(metric.values[-1]) else None,
@@ -87,7 +88,7 @@ def summary_text(run: Run) -> str:
             [
                 name,
                 f"{run.metrics[name].values[-1]:.6g} at step {m['last_step']:,}",
-                f"{m['points']:,} from the {m['source']}"
+                f"{m['points']:,} from {m['origin'] or 'the ' + m['source']}"
                 + (f", on {sample}" if sample and m["source"] == "probe" else ""),
             ]
             for name, m in facts["metrics"].items()

@@ -28,15 +28,25 @@ def rows_right(kind: str, outputs: Array, targets: Array, threshold: float = 0.5
     return np.asarray(parts_right(kind, outputs, targets, threshold).all(axis=-1))
 
 
-def scores(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> dict[str, float]:
-    """The share of whole answers that are right, and of their bits or labels. Real values have neither."""
-    if kind == "values":
-        return {}
-    right = parts_right(kind, outputs, targets, threshold)
-    counted = (targets != IGNORED).reshape(right.shape)
-    if not counted.any():
-        return {}
-    found = {"accuracy": float(right[counted.any(axis=-1)].all(axis=-1).mean())}
-    if kind == "bits" or right.shape[-1] > 1:
-        found["bit_accuracy" if kind == "bits" else "label_accuracy"] = float(right[counted].mean())
+def counts(given: Array, targets: Array) -> Array:
+    """(rows, 4) from answers: whether each is wholly right and counts, and its parts that are and do."""
+    right, counted = (marks.reshape(len(marks), -1) for marks in (given == targets, targets != IGNORED))
+    parts_right, parts = (right & counted).sum(axis=1), counted.sum(axis=1)
+    return np.stack([(parts_right == parts) & (parts > 0), parts > 0, parts_right, parts], axis=1)
+
+
+def shares(kind: str, total: Array, parts: int) -> dict[str, float]:
+    """From the sum of `counts`, the share of whole answers that are right, and of their bits or labels."""
+    rows_right, rows, parts_right, parts_counted = total.tolist()
+    found = {"accuracy": rows_right / rows} if rows else {}
+    if rows and (kind == "bits" or parts > 1):
+        found["bit_accuracy" if kind == "bits" else "label_accuracy"] = parts_right / parts_counted
     return found
+
+
+def scores(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> dict[str, float]:
+    """The `shares` of these outputs. Real values have none."""
+    if kind == "values" or not targets.size:
+        return {}
+    total = counts(answers(kind, outputs, threshold), targets).sum(axis=0)
+    return shares(kind, total, targets[0].size)

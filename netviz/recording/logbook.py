@@ -11,7 +11,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
-from netviz.runfile.header import MAX_METRICS, MetricInfo
+from netviz.runfile.header import MAX_MEDIA, MAX_METRICS, MetricInfo
 from netviz.runfile.media import Media
 from netviz.runfile.writing.media_log import MediaLog
 from netviz.runfile.writing.records import Entry, Record
@@ -25,7 +25,8 @@ FRESH = 1.0
 """Seconds after which the training thread sends on the values that are still on a device."""
 STALLED = 3.0
 """Seconds after which the journal thread does so itself."""
-PROBE_NAMES = 16
+OWN_NAMES, MOST_HEARD = 64, 1000
+"""Names that are kept free for evaluations, and those that a script's own curves may take."""
 
 type Point = tuple[int, int, Any]
 """A name's position, a step, and a number or a tensor that is still on its device."""
@@ -38,8 +39,10 @@ class Logbook:
     tensor_type: Any = ()
 
     def __init__(self, writer: RunWriter) -> None:
-        self._writer, self.media = writer, MediaLog(writer)
+        self.writer, self.media = writer, MediaLog(writer)
         self._positions: dict[str, int] = {}
+        self._heard: dict[MetricInfo, int] = {}
+        self._heard_media: dict[str, str] = {}
         self._infos: list[MetricInfo] = []
         self._batch = BATCH
         self.placed: set[MetricInfo] = set()
@@ -71,9 +74,43 @@ class Logbook:
                 self._points.append((position, step, number))
                 if placed:
                     self.placed.add(self._infos[position])
+        self._send_if_due()
+
+    def note(self, step: int, info: MetricInfo, value: Any) -> None:
+        """A number that was heard. Past the limit of names, a new one is passed over."""
+        position = self._heard.get(info)
+        if position is None:
+            if len(self._infos) >= MOST_HEARD:
+                return
+            position = self._heard[info] = self._add_name(info)
+        if type(value) is not float:
+            on_device = isinstance(value, self.tensor_type) and not value.is_cpu
+            value = self._set_aside(value) if on_device else float(value)
+        if value is not None:
+            self._points.append((position, step, value))
+            self._send_if_due()
+
+    def note_media(self, step: int, name: str, media: Media, origin: str) -> None:
+        """Media that were heard. What the loop logs under that name comes first."""
+        if name not in self._heard_media:
+            if (
+                name in self.media.layouts
+                or name in self._positions
+                or len(self._heard_media) >= MAX_MEDIA / 2
+            ):
+                return
+            self._heard_media[name] = origin
+            self.writer.write(Record(changes={"heard_media": dict(self._heard_media)}))
+        self.media.add(step, name, media)
+
+    def rename(self, renamed: dict[MetricInfo, MetricInfo]) -> None:
+        self.send()
+        self.writer.write(Record(renamed=renamed))
+
+    def _send_if_due(self) -> None:
         if len(self._points) >= self._batch or (self._devices and monotonic() - self._oldest > FRESH):
             self.send()
-            self._writer.pace(self._batch * POINT_BYTES)
+            self.writer.pace(self._batch * POINT_BYTES)
 
     def _set_aside(self, value: Any) -> Any:
         return value
@@ -86,15 +123,18 @@ class Logbook:
         """A name's number, which it gets when it is first used."""
         name = name.encode(errors="replace").decode()
         if name not in self._positions:
-            if len(self._infos) >= MAX_METRICS - PROBE_NAMES:
+            if len(self._infos) >= MAX_METRICS - OWN_NAMES:
                 raise NetvizError(
                     f"Cannot log {name!r}: a run holds {MAX_METRICS:,} names. Log one name many times."
                 )
             self._check_unused(name, self.media.layouts)
-            self._positions[name] = len(self._infos)
-            self._infos.append(MetricInfo(name))
-            self._batch = max(BATCH, POINTS_PER_NAME * len(self._infos))
+            self._positions[name] = self._add_name(MetricInfo(name))
         return self._positions[name]
+
+    def _add_name(self, info: MetricInfo) -> int:
+        self._infos.append(info)
+        self._batch = max(BATCH, POINTS_PER_NAME * len(self._infos))
+        return len(self._infos) - 1
 
     def _check_unused(self, name: str, others: Container[str]) -> None:
         if name in others:
@@ -124,7 +164,7 @@ class Logbook:
                 points = list(takewhile(lambda point: not isinstance(point[2], self.tensor_type), points))
             del self._points[: len(points)]
             if points:
-                self._writer.add(_entry(self._infos, points, self._fetch(points)))
+                self.writer.add(_entry(self._infos, points, self._fetch(points)))
 
 
 def _number(name: str, value: Any) -> float:

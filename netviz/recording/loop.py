@@ -1,7 +1,7 @@
 """Following a training loop: what counts as a step."""
 
 import threading
-from collections.abc import KeysView, Mapping
+from collections.abc import Callable, Iterable, KeysView, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
@@ -12,10 +12,12 @@ from torch.optim import Optimizer
 
 from netviz.console import tell, warn
 from netviz.recording.capture.edits import SilentUpdates
-from netviz.recording.capture.optimizers import OptimizerRounds
+from netviz.recording.capture.optimizers import OptimizerRounds, tensor_ids
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig, optimizer_settings
 from netviz.recording.habits.looks import Looks
+from netviz.recording.heard.epochs import Epochs
+from netviz.recording.heard.hearing import Hearing
 from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.model.models import parameters
 from netviz.recording.open_step import OpenStep
@@ -39,11 +41,10 @@ class Loop:
         optimizers: list[Optimizer],
         lock: RunLock,
         header: Header,
-        step: int,
-        overwrite: bool,
+        start: RunStart,
     ) -> None:
         self._config, self._lock, self._header = config, lock, header
-        self.step = self._first_step = step
+        self.step = self._first_step = start.step
         self.tensor_ids(afresh=True)
         self.thread = threading.current_thread()
         """The one that trains."""
@@ -56,19 +57,24 @@ class Loop:
         self._updating = self._counted_by_log = False
         self._last_load = self._last_hold = -LOADS_APART
         self._wired = isinstance(config.model, nn.Module)
+        self._hearing: Hearing | None = None
+        self._epochs = None if header.steps_per_epoch else Epochs(self.step)
 
-        start = RunStart(config, step)
-        if not start.is_lazy:
-            self._silent.reset(start.look(strict=True).watched)
-        moved_to = lock.clear(overwrite)
-        self.moved_to = None if overwrite else moved_to
-        lock.tell_of(self.moved_to)
+        if start.model:
+            self._silent.reset(start.model.watched)
         self.recording = Recording(start, lock, header, config)
         self._latest = OpenStep(config.model, self.recording, self.rounds)
-        if moved_to and step:
-            self.recording.continues(moved_to)
-        start.listen(self._silent.reset)
-        self._looks = Looks(config.model, self.rounds, step)
+        self._looks = Looks(config.model, self.rounds, self.step, self._learn_wiring)
+
+    def listen(self, hearing: Hearing | None, count_by_hand: Callable[[], object]) -> None:
+        """`count_by_hand` is that method, made safe."""
+        start, self._hearing = self.recording.start, hearing
+        if hearing and hearing.calls:
+            start.calls = hearing.calls
+        else:
+            start.listen(self._silent.reset)
+        if hearing:
+            hearing.begin(self.step, self.recording.logbook, None if self._given else count_by_hand)
 
     @property
     def has_stepped(self) -> bool:
@@ -92,6 +98,7 @@ class Loop:
             self._latest.is_watched = False
             recording.commit()
         self._updating = True
+        self._hear_before(self.step + 1, optimizer, untouched=True)
         if self.step + 1 < recording.due:
             model.buffer.hold_gradients(optimizer, self.rounds)
         else:
@@ -106,6 +113,7 @@ class Loop:
         self.rounds.repeat()
         self.step = self._latest.step = self.step + 1
         self.expects_log = self._wired
+        self._hear_after(self.step, self.steady)
         if self.step < recording.due and monotonic() < recording.stale:
             recording.model.note(self.step)
         elif recording.capture(self.step):
@@ -118,10 +126,12 @@ class Loop:
     def before_update(self, optimizer: Optimizer, untouched: bool) -> None:
         self.steady = None
         if self._announced and not self._given:
+            self._hear_before(self.step + 1, optimizer, untouched)
             return
         if self._silent.count == 1 and not self.rounds.count:
             self._rewind()  # the weights were only being set up
         joins = self.rounds.joins(optimizer)
+        self._hear_before(self.step + (not joins), optimizer, untouched)
         if not (joins or self._updating):
             self._end_step(untouched)
         self._updating = True
@@ -131,6 +141,7 @@ class Loop:
 
     def after_update(self, optimizer: Optimizer) -> None:
         if self._announced and not self._given:
+            self._hear_after(self.step + 1, optimizer)
             return
         rounds = self.rounds
         if optimizer not in rounds.known:
@@ -139,6 +150,7 @@ class Loop:
             self._silent.reset()
         self.step += rounds.add(optimizer)
         self._updating = self.expects_log = False
+        self._hear_after(self.step, optimizer)
         if self._latest.begin(self.step) and rounds.is_alone(optimizer):
             self.steady = optimizer
         if self.step >= self._looks.due:
@@ -155,13 +167,34 @@ class Loop:
         if settings not in known and len(known) < MOST_OPTIMIZERS:
             self._change_header(optimizers=(*known, settings))
 
-    # Steps that the loop announces, or that only its logging gives away.
+    # What is heard of a step.
+
+    def _hear_before(self, step: int, optimizer: Optimizer | None, untouched: bool) -> None:
+        if hearing := self._hearing:
+            tensors = (self.rounds.known.get(optimizer) or tensor_ids(optimizer)) if optimizer else None
+            if hearing.before_update(tensors):
+                self.recording.end_epoch(step)
+                if self._epochs and self._epochs.end_at(step) != self._header.steps_per_epoch:
+                    self._change_header(steps_per_epoch=self._epochs.length)
+            if hearing.first_batches and not hearing.first_batches.wants_more:
+                self._take_probe(untouched)
+
+    def _take_probe(self, untouched: bool) -> None:
+        if self._hearing and (first_batches := self._hearing.first_batches):
+            self._hearing.first_batches = None
+            self.recording.take_probe(first_batches, untouched)
+
+    def _hear_after(self, step: int, optimizer: Optimizer | None) -> None:
+        if self._hearing:
+            self._hearing.after_update(step, optimizer)
+
+    # Steps that the loop announces, or that only its passes or its logging give away.
 
     def announce(self, optimizer_has_stepped: bool) -> None:
         """The loop has called `step()`."""
         counted, self._counted_by_log = optimizer_has_stepped or self._counted_by_log, False
         if not (self._given or self._announced) and self.recording.model:
-            self._rewind()
+            self._rewind(was_a_step=True)
         self._announced = True
         if not (self._given and counted):
             self.count(self.step + 1)
@@ -171,23 +204,32 @@ class Loop:
             return
         rounds = self.rounds
         rounds.logs += 1
-        if not self._wired:
-            self._wired = self.recording.learn_wiring(values)
+        self._learn_wiring(values.values())
         if rounds.count and rounds.logs == 1:
             self._latest.at_log()
         elif not self._announced and (not rounds.count or rounds.logs > rounds.most_logs):
             self._count_silent_updates(placed_at)
 
+    def _learn_wiring(self, values: Iterable[Any]) -> None:
+        if not self._wired:
+            self._wired = self.recording.learn_wiring(values)
+
+    def count_by_hand(self) -> None:
+        """The loop goes on after a backward pass that no optimizer has used."""
+        if not (self._announced or self.rounds.count or self._updating):
+            self._count_silent_updates(None)
+            self._counted_by_log = False
+
     def _count_silent_updates(self, placed_at: int | None) -> None:
         silent, start, self.steady = self._silent, self.recording.start, None
-        if silent.count == 1 and start.is_listening and start.has_seen_training:
+        if silent.may_be_setup and start.is_listening and start.has_seen_training:
             self._rewind()  # the first change came before any training, so it only set the weights up
         model = self.recording.model or start.model
         tensors = model.watched if model and model.follow() else start.tensors
         if steps := silent.look(tensors, after_optimizer=self.rounds.count > 0):
-            if silent.count == steps and placed_at is None:
-                self._change_header(steps_are_logs=True)
-            self.count(max(self.step + steps, placed_at or 0), gradients=not silent.logs_first)
+            self._count_silent(
+                max(self.step + steps, placed_at or 0), silent.count == steps and placed_at is None
+            )
             self._counted_by_log = True
 
     def _count_trailing_step(self) -> None:
@@ -195,15 +237,25 @@ class Loop:
         if self._announced or self.rounds.count or not (model and model.follow()):
             return
         if silent.has_trailing_step(model.watched):
-            if not silent.count:
-                self._change_header(steps_are_logs=True)
             silent.reset(model.watched)
-            self.count(self.step + 1, gradients=not silent.logs_first)
+            self._count_silent(self.step + 1, not silent.count)
+
+    def _count_silent(self, step: int, is_first: bool) -> None:
+        ledger = self._hearing.listener.ledger if self._hearing else None
+        if ledger and ledger.awaits_update:
+            self._silent.has_trained = True
+            self.count(step, gradients=ledger.is_as_left())
+            return
+        if is_first:
+            self._change_header(steps_are_logs=True)
+        self.count(step, gradients=not self._silent.logs_first)
 
     def count(self, step: int, *, gradients: bool = True) -> None:
         """Count an update that has happened already."""
         self._updating, self.steady = False, None
         self._end_step(untouched=False)
+        self._hear_before(step, None, untouched=False)
+        self._hear_after(step, None)
         recording, self.step = self.recording, step
         assert recording.model
         if gradients:
@@ -213,9 +265,11 @@ class Loop:
         if step >= self._looks.due:
             self._looks.after_update(step, None, recording)
 
-    def _rewind(self) -> None:
+    def _rewind(self, *, was_a_step: bool = False) -> None:
         self._latest.close()
-        self.recording.rewind()
+        if self._hearing:
+            self._hearing.rewind(self.recording.start.step)
+        self.recording.rewind(keeps_heard=was_a_step)
         self.step, self.steady = self.recording.start.step, None
         self._updating = False
         self._silent.count = 0
@@ -234,10 +288,12 @@ class Loop:
             self._move_aside(untouched)
         recording = self.recording
         recording.commit()
-        model = recording.model or recording.begin(untouched)
+        was_new, model = recording.model is None, recording.model or recording.begin(untouched)
         # One change before any training may be no step, and then the first forward pass is yet to come.
         if recording.start.is_listening and (self._silent.count != 1 or recording.start.has_seen_training):
             recording.start.stop_listening()
+            if model.network.untraced and recording.start.calls and not was_new:
+                recording.retrace(recording.start.calls)
         model.buffer.clear()
         if recording.is_due(self.step + 1):
             model.buffer.follow()
@@ -276,9 +332,10 @@ class Loop:
         elif not (recording.model or recording.start.is_lazy):
             self._silent.reset(recording.start.look().watched)
 
-    def publish(self) -> None:
-        """Make the latest step readable, as this loop may be over."""
+    def rest(self) -> None:
+        """Make the latest step readable and hold no optimizer, as this loop may be over."""
         model = self.recording.model
+        self.steady = self.steady if self._updating else None
         if model and not self._updating and model.can_snapshot(self.step):
             self.recording.publish(self.step)
 
@@ -287,8 +344,12 @@ class Loop:
         model = self.recording.model or self.recording.begin(untouched=True)
         if self._updating:  # an update was cut short, and the gradients are its own
             model.buffer.clear()
+        if self._hearing:
+            self._hearing.finish()
+            self._take_probe(untouched=False)
         self.hold()
         if model.is_as_noted():
+            self.recording.evaluate_all_rows()
             self._looks.at_end(self.step, self.recording)
         if not (self.recording.has(self.step) or self._updating):
             warn(
@@ -296,17 +357,22 @@ class Loop:
                 "little earlier. Close the recorder first, or use load_state_dict."
             )
 
-    def finish(self, interrupted: bool) -> None:
+    def stop(self) -> None:
         self.steady = None
         self._latest.close()
         self._looks.stop()
-        self.recording.finish(interrupted)
+        self.recording.start.stop_listening()
+        if self._hearing:
+            self._hearing.stop()
 
     def _move_aside(self, untouched: bool) -> None:
         """The model has another shape now, so it needs another file."""
         old = self.recording
         with suppress(RuntimeError):  # a tensor that was resized in place has taken its values along
             self.hold()
+        if self._hearing:
+            self._hearing.finish()
+        old.start.stop_listening()
         old.finish(interrupted=False)
         moved_to = self._lock.clear()
         tell(
@@ -320,11 +386,14 @@ class Loop:
         self._wired = isinstance(self._config.model, nn.Module)
         self.recording = Recording(start, self._lock, self._header, self._config)
         self._latest.recording = self.recording
+        if self._hearing:
+            self._hearing.logbook = self.recording.logbook
+            self._hearing.follow(self._config.model)
         self._look_afresh()
 
     def _look_afresh(self) -> None:
         self._looks.stop()
-        self._looks = Looks(self._config.model, self.rounds, self.step)
+        self._looks = Looks(self._config.model, self.rounds, self.step, self._learn_wiring)
 
     def _change_header(self, **changes: Any) -> None:
         self._header = replace(self._header, **changes)

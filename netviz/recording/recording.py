@@ -1,6 +1,6 @@
 """One run file while it is recorded: which steps get a snapshot, and when each becomes final."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
@@ -15,6 +15,9 @@ from netviz.recording.capture.logged_tensors import TensorLogbook
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig
+from netviz.recording.heard.first_batches import FirstBatches
+from netviz.recording.probe.all_rows import with_all_rows
+from netviz.recording.tracing.network import Evidence
 from netviz.runfile.header import Header
 from netviz.runfile.writing import resuming
 from netviz.runfile.writing.lock import RunLock
@@ -28,6 +31,8 @@ PROVISIONAL_SHARE = 0.01
 """For a large model they are rarer: they take at most this part of the time."""
 LARGE_FILE = 1_000_000_000
 USUAL_BATCH = 32
+EPOCH_GROWTH = 32
+"""An epoch's end is evaluated if the run has grown by one part in so many since the last that was."""
 
 
 @dataclass
@@ -52,7 +57,8 @@ class Recording:
         self._earlier: Path | None = None
         self._pending: PendingSnapshot | None = None
         self._stored = self._evaluated = self._published = start.step
-        self._origin = start.step
+        self._origin = self._epoch_end = start.step
+        self.due = start.step + 1
         self._warned = False
         with naming_errors(lock.given):
             self.writer = RunWriter(lock, header)
@@ -84,7 +90,23 @@ class Recording:
         self._plan(start.step, monotonic())
         return model
 
-    def rewind(self) -> None:
+    def take_probe(self, first_batches: FirstBatches, untouched: bool) -> None:
+        """Evaluate from now on the examples that the first steps have shown, or have shown to fit."""
+        start, is_early = self.start, untouched and self.model is None
+        if not start.adopt(first_batches, is_early=is_early) or self.model is None:
+            return
+        self.model.describe(start.evaluator)
+        self.writer.write(Record(changes=self.model.header_fields()))
+        start.write_probe(self.writer)
+
+    def end_epoch(self, step: int) -> None:
+        """This step, which is about to be made, ends one."""
+        evaluator = self.start.evaluator
+        is_free = not (self._every or self._probe_every) and evaluator and evaluator.is_scored
+        if is_free and step - self._epoch_end >= max(2, (step - self._origin) / EPOCH_GROWTH):
+            self._epoch_end, self.due = step, min(self.due, step)
+
+    def rewind(self, *, keeps_heard: bool) -> None:
         """Take back every step since the start. What was logged meanwhile moves to the first step."""
         self.logbook.flush()
         self.writer.offer(None)
@@ -96,6 +118,10 @@ class Recording:
             for steps in axes:
                 np.minimum(steps, first, out=steps)
             self._write_logged(record)
+        for record in resuming.metrics_before(run, inf, resuming.HEARD) if keeps_heard else ():
+            for steps, _ in record.metrics.values():
+                np.minimum(steps, first + 1, out=steps)
+            self.writer.write(record)
         self.start.history = run if self._origin < first else None
         self.model = self._pending = None
         if self.start.evaluator:
@@ -103,19 +129,24 @@ class Recording:
 
     def _write_logged(self, record: Record) -> None:
         for info in record.metrics:
-            self.logbook.position(info.name)
+            if info.source == "log":
+                self.logbook.position(info.name)
         if self.logbook.media.adopts(record):
             self.writer.write(record)
 
-    def learn_wiring(self, logged: Mapping[str, Any]) -> bool:
-        """Bare tensors are connected as the first logged value with an autograd graph says."""
-        loss = next((value for value in logged.values() if getattr(value, "grad_fn", None)), None)
+    def learn_wiring(self, values: Iterable[Any]) -> bool:
+        """Bare tensors are connected as the first loss or logged value with an autograd graph says."""
+        loss = next((value for value in values if getattr(value, "grad_fn", None)), None)
         if loss is not None and self.model:
-            self.model.retrace(loss)
-            self.writer.write(Record(changes=self.model.header_fields()))
+            self.retrace(loss)
         elif loss is not None:
             self.start.loss = loss
         return loss is not None
+
+    def retrace(self, evidence: Evidence) -> None:
+        assert self.model
+        self.model.retrace(evidence)
+        self.writer.write(Record(changes=self.model.header_fields()))
 
     def is_due(self, step: int) -> bool:
         return step >= self.due or (self._pending is not None and self._pending.step == step)
@@ -163,7 +194,9 @@ class Recording:
             return False
         if self._probe_every:
             return pending.step // self._probe_every > self._evaluated // self._probe_every
-        batch = self.start.calls[0].rows if self.start.calls else USUAL_BATCH
+        if pending.step == self._epoch_end:
+            return True
+        batch = self._batch_size()
         return pending.step >= self._evaluated + evaluator.survey.gap(batch, self._evaluated - self._origin)
 
     def evaluate(self) -> None:
@@ -175,6 +208,16 @@ class Recording:
             except Exception as error:
                 self.start.evaluator = None
                 warn(f"netviz goes on without the probe, which failed at step {pending.step:,}: {error}")
+
+    def evaluate_all_rows(self) -> None:
+        """For the last step, whose curves then do not depend on the sample."""
+        pending, evaluator = self._pending, self.start.evaluator
+        if pending and pending.evaluation and evaluator and evaluator.is_scored:
+            trained = (pending.step - self._origin) * self._batch_size()
+            pending.evaluation = with_all_rows(pending.evaluation, evaluator, pending.step, trained)
+
+    def _batch_size(self) -> int:
+        return self.start.calls[0].rows if self.start.calls else USUAL_BATCH
 
     def has(self, step: int) -> bool:
         return self._pending is not None or step <= max(self._stored, self._published)
@@ -206,7 +249,6 @@ class Recording:
             warn(f"{self._lock.given} has passed 1 GB. For a smaller file, raise `every` or leave it out.")
 
     def finish(self, interrupted: bool) -> None:
-        self.start.stop_listening()
         try:
             self.commit(last=True)
             self.logbook.flush()

@@ -13,6 +13,9 @@ from netviz.recording.listening.cuda_graphs import between_captures
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
+    if type(value) in (list, tuple) and all(type(item) is Tensor for item in value):
+        items: list[Tensor] = value
+        return iter(items)  # the usual batch, for which a step has little time
     return (tensor for _, tensor in named_tensors(value))
 
 
@@ -60,6 +63,12 @@ def replace_tensors(value: Any, tensors: Iterable[Tensor]) -> Any:
     """A copy of `value` with these tensors in the places of its own."""
     others = iter(tensors)
     return map_tensors(lambda _: next(others), value)
+
+
+def shares_memory(first: Tensor, second: Tensor) -> bool:
+    """Whether they begin at the same place, as a tensor and its reshaped view do."""
+    dense = first.layout == second.layout == torch.strided
+    return dense and first.data_ptr() == second.data_ptr() and first.numel() == second.numel()
 
 
 def widened(tensor: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """All that netviz uses of torch's private parts. If a new release breaks the recorder, look here first."""
 
 from collections.abc import Callable
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch._C._dynamo import eval_frame
 from torch.compiler import is_compiling
 from torch.nn.modules import module as torch_module
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.data import dataloader
 
 # A module's own tables, which are far quicker to read than through its public methods.
 child_table, parameter_table = attrgetter("_modules"), attrgetter("_parameters")
@@ -22,12 +23,19 @@ PRUNED_NAME, STEP_HOOKS, LOSS_SCALE = "_tensor_name", "_optimizer_step_pre_hooks
 version = attrgetter("_version")
 """How often a tensor has been written to."""
 view_base, schema, permuted_axes = attrgetter("_base"), attrgetter("_schema"), attrgetter("_saved_dims")
-plain_call = attrgetter("_call_impl")
-"""A module's `__call__`, less the look at COMPILED_CALL."""
 Convolution = nn.modules.conv._ConvNd
 make_subclass = Tensor._make_subclass
 is_transforming = torch._C._are_functorch_transforms_active
 waiting_compiler = eval_frame.get_eval_frame_callback
+
+next_node = torch._C._autograd._get_sequence_nr
+"""Autograd numbers the nodes of each thread as it makes them. This is the number of the next."""
+node_number = methodcaller("_sequence_nr")
+graph_task, dispatch_mode = torch._C._current_graph_task_id, torch._C._get_dispatch_mode
+FAKE_MODE = torch._C._TorchDispatchModeKey.FAKE
+
+next_batch = dataloader._BaseDataLoaderIter.__next__
+batch_number, loader_parts = attrgetter("_num_yielded"), attrgetter("_dataset", "_index_sampler")
 
 
 class DispatchMode(TorchDispatchMode):  # type: ignore[no-untyped-call]

@@ -1,13 +1,12 @@
 """Passing what happens in torch on to the recorders that it concerns.
 
-Nothing is put on a model or an optimizer. While any recorder is open, torch's global step hooks are
-set and `Module.load_state_dict` is wrapped, and both are given back when the last one closes.
+Nothing is put on a model or an optimizer. While any recorder is open, torch's global step hooks are set.
 """
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import wraps
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -20,6 +19,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from netviz.errors import NetvizError
 from netviz.recording.capture.optimizers import Arguments, StepHooks, tensor_ids
 from netviz.recording.listening import cuda_graphs
+from netviz.recording.listening.calls import Ear
 from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.loop import Loop
 from netviz.recording.process import in_isolation
@@ -48,10 +48,18 @@ _followers: WeakKeyDictionary[Optimizer, tuple[int, list[Watcher]]] = WeakKeyDic
 _steady: dict[int, Watcher] = {}
 """By an optimizer's id, its only watcher, which may then let its steps take a short cut."""
 _installed = ExitStack()
+_greeters: list[Callable[[Optimizer], object]] = []
+
+
+def greet_with(greeter: Callable[[Optimizer], object]) -> None:
+    """Call this as each optimizer's first step begins. A recorder that it makes gets that step."""
+    if not (_watchers or _greeters):
+        _install()
+    _greeters.append(greeter)
 
 
 def add(watcher: Watcher) -> None:
-    if not _watchers:
+    if not (_watchers or _greeters):
         _install()
     for earlier in _watchers:
         earlier.loop.steady = None
@@ -66,7 +74,7 @@ def remove(watcher: Watcher) -> None:
     for key in [key for key, each in list(_steady.items()) if each is watcher]:
         del _steady[key]
     _followers.clear()
-    if not _watchers:
+    if not (_watchers or _greeters):
         _installed.close()
 
 
@@ -74,20 +82,7 @@ def _install() -> None:
     cuda_graphs.listen(_installed)
     _installed.callback(register_optimizer_step_pre_hook(_before_step).remove)
     _installed.callback(register_optimizer_step_post_hook(_after_step).remove)
-    load = nn.Module.load_state_dict
-
-    @wraps(load)
-    def load_state_dict(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        with suppress(Exception):
-            _before_load(self)
-        return load(self, *args, **kwargs)
-
-    def give_back() -> None:
-        if nn.Module.load_state_dict is load_state_dict:  # or another library has wrapped it in turn
-            nn.Module.load_state_dict = load  # type: ignore[method-assign]
-
-    nn.Module.load_state_dict = load_state_dict  # type: ignore[method-assign]
-    _installed.callback(give_back)
+    _installed.callback(Ear(nn.Module.load_state_dict, started=_before_load).stop)
 
 
 # These run inside every optimizer's step, and must never raise there. Each call that they save counts.
@@ -142,9 +137,9 @@ def _leave(optimizer: Optimizer) -> None:
             _steady.pop(id(optimizer), None)
 
 
-def _before_load(module: nn.Module) -> None:
+def _before_load(frame: FrameType) -> None:
     if _watchers and not in_isolation():
-        for watcher in _of_tensors(frozenset(map(id, module.parameters()))):
+        for watcher in _of_tensors(frozenset(map(id, frame.f_locals["self"].parameters()))):
             watcher.before_load()
 
 
@@ -156,6 +151,8 @@ def _watching(optimizer: Optimizer) -> list[Watcher]:
     if known is None or known[0] != size:
         if in_isolation():
             return []
+        for greeter in _greeters:
+            greeter(optimizer)
         told = [watcher for watcher in list(_watchers) if optimizer in watcher.loop.rounds.known]
         known = _followers[optimizer] = size, list(dict.fromkeys(told + _of_tensors(tensor_ids(optimizer))))
         for watcher in known[1]:

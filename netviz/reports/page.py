@@ -11,33 +11,28 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from netviz import __version__
 from netviz.analysis.curves import charts
 from netviz.analysis.timeline import Clock
-from netviz.analysis.verdict import mistakes
-from netviz.arrays import Array
 from netviz.console import tell
-from netviz.drawing.images import image_bytes
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme
 from netviz.film.outputs import Target, WrittenFile
-from netviz.images import shrunk, value_range
 from netviz.options import SHAPES, Options
 from netviz.reports import pictures
 from netviz.reports.findings import shown_findings
 from netviz.reports.layers import layer_plots
+from netviz.reports.mistakes import mistake_cards
 from netviz.reports.plots import SIDE, curve_plot
 from netviz.reports.settings import settings
-from netviz.runfile.run import ProbeRecord, Run
+from netviz.runfile.run import Run
 from netviz.wording.curves import left_out, step_and_epoch, step_name
 from netviz.wording.milestones import caption, detail
-from netviz.wording.mistakes import mistake_words
 from netviz.wording.runs import default_title
-from netviz.wording.verdict import caveats, split_name, summaries, verdict_table
+from netviz.wording.verdict import caveats, summaries, verdict_table
 from netviz.words import tr
 
-MOST_MISTAKES, FEW_MISTAKES = 24, 8
 MOST_CHARTS = 12
 OPEN_LAYERS = 6
 """Shown at once; the rest are a click away."""
-THUMBNAIL, FINDING = 96, (640, 400)
+FINDING = 640, 400
 UPRIGHT = SHAPES["portrait"]
 """Stills come in this shape too, for phones."""
 
@@ -105,7 +100,7 @@ def page(
         stages=list(zip(*stages, strict=True)),
         logged=[pictures.logged(run, options) for run in runs],
         layers=[layer_plots(run, across, _VARIABLES, options.layers) for run in runs],
-        mistakes=[_mistakes(run.probe, len(runs)) if run.probe else [] for run in runs],
+        mistakes=[mistake_cards(summary, len(runs)) for summary in found],
         settings=settings(runs),
         commands=commands,
     )
@@ -115,24 +110,3 @@ def page(
 def _colours(theme: Theme) -> dict[str, str]:
     named = {name: getattr(theme, name) for name in ("background", "faint", "muted", "text")}
     return named | {f"s{number}": colour for number, colour in enumerate(theme.series)}
-
-
-def _mistakes(probe: ProbeRecord, runs: int) -> list[tuple[str, str, str, str, bytes | None]]:
-    most = FEW_MISTAKES if probe.info.kind == "values" or runs > 1 else MOST_MISTAKES
-    return [
-        (*mistake_words(probe, m), split_name(probe.held_out[m.row]), _thumbnail(probe, m.row))
-        for m in mistakes(probe, most)
-    ]
-
-
-def _thumbnail(probe: ProbeRecord, row: int) -> bytes | None:
-    if probe.images is None:
-        return None
-    image = probe.images[row][None]
-    return _png(image_bytes(shrunk(image, THUMBNAIL), value_range(image), LIGHT)[0])
-
-
-def _png(pixels: Array) -> bytes:
-    import imageio.v3 as iio  # slow to import, and most runs have no images
-
-    return iio.imwrite("<bytes>", pixels, extension=".png")

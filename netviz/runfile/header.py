@@ -21,11 +21,13 @@ MAX_STEP = 2**53
 MAX_UNPACKED_BYTES = 4_000_000_000
 """For a run that was saved again with compression. A stored one is read in place and has no limit."""
 FORMAT = "netviz"
-VERSION = 2
+VERSION = 3
 
 MEASURES = ("mean", "std", "min", "max", "gradient_norm")
 """The columns of the statistics."""
 Kind = Literal["bits", "classes", "values", "labels"]
+MetricSource = Literal["log", "tracker", "probe", "heard", "printed", "withheld"]
+"""Where a curve comes from. Of two with one name the earlier source wins, and a withheld one never shows."""
 MOST_POINTS = 512
 """Of a probe with more rows, features are stored for so many, evenly spread."""
 
@@ -129,6 +131,10 @@ class ProbeInfo:
     """Of one example's stored outputs before they were flattened, where all have the same."""
     lines: tuple[int, ...] = ()
     """For a language model, the rows whose tokens `probe/chances` follows."""
+    last_rows: int | None = None
+    """How many rows gave the last point of its curves, if more than the sample."""
+    is_scored: bool = True
+    """The first training batches give pictures only. They are too few, and too well known, to judge by."""
 
 
 @dataclass(frozen=True)
@@ -161,7 +167,33 @@ class MetricInfo:
     """A metric, whose tables are `metrics/<position>/steps` and `metrics/<position>/values`."""
 
     name: str
-    source: Literal["log", "probe"] = "log"
+    source: MetricSource = "log"
+    origin: str | None = field(default=None, compare=False)
+    """Where it was heard, in a few words."""
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A wrong answer in an evaluation that was heard."""
+
+    row: int | None
+    """In the user's data, where that is known."""
+    label: str
+    answer: str
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The count of right answers when a whole set of examples was last evaluated."""
+
+    metric: str
+    source: MetricSource
+    held_out: bool
+    step: int
+    right: int
+    total: int
+    misses: tuple[Miss, ...] = ()
+    """The first ones. If their inputs are images, `misses/pictures` has them."""
 
 
 @dataclass(frozen=True)
@@ -187,6 +219,9 @@ class Header:
     series: tuple[Series, ...] = ()
     """Every table but the metrics."""
     metrics: tuple[MetricInfo, ...] = ()
+    tallies: tuple[Tally, ...] = ()
+    heard_media: dict[str, str] = field(default_factory=dict)
+    """The names of media that were heard and not logged, each with its origin."""
     title: str | None = None
     model_class: str | None = None
     """Unless it is a mere container."""

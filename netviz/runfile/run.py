@@ -1,16 +1,17 @@
 """A recorded run, as users and the renderer see it. Arrays are read when first asked for."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
 from netviz.arrays import Array
 from netviz.images import as_images
-from netviz.runfile.header import MEASURES, Header, Node, ParameterInfo, ProbeInfo
+from netviz.runfile.header import MEASURES, Header, MetricSource, Node, ParameterInfo, ProbeInfo
 from netviz.runfile.layers import counted_layers, layer_titles
 from netviz.runfile.media import LoggedMedia, media_tables, row_text
 from netviz.runfile.series import (
@@ -42,12 +43,17 @@ from netviz.words import counted, first_few, tr
 
 @dataclass(frozen=True)
 class Metric:
-    """One curve of logged or probed numbers."""
+    """One curve of numbers."""
 
     steps: Array
     """(points,) optimizer steps completed when each value was logged; never falling."""
     values: Array
-    source: str = "log"
+    source: MetricSource = "log"
+    origin: str | None = None
+
+    @property
+    def is_named_by_user(self) -> bool:
+        return self.source not in ("probe", "heard")
 
 
 @dataclass(frozen=True)
@@ -175,8 +181,12 @@ class SampleSize:
     rows: int
     population: int
     endless: bool
+    last_rows: int | None = None
+    """For a curve whose last point has more rows."""
 
     def __str__(self) -> str:
+        if self.last_rows:
+            return tr("{rows:,} of {population:,} examples, {last_rows:,} at the end", **vars(self))
         if self.endless:
             return tr("{rows:,} of the first {population:,} examples", **vars(self))
         return tr("{rows:,} of {population:,} examples", **vars(self))
@@ -288,12 +298,15 @@ class Run:
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        metrics: dict[str, Metric] = {}
+        """Where a name has several sources, the first of MetricSource."""
+        found: dict[str, dict[str, list[Metric]]] = {}
         for position, info in enumerate(self.header.metrics):
             steps, values = (self.tables.get(table.name) for table in metric_tables(position))
-            if steps and values and (info.source == "log" or info.name not in metrics):
-                metrics[info.name] = Metric(steps.read(), values.read(), info.source)
-        return metrics
+            if steps and values and info.source != "withheld":
+                part = Metric(steps.read(), values.read(), info.source, info.origin)
+                found.setdefault(info.name, {}).setdefault(info.source, []).append(part)
+        rank = get_args(MetricSource).index
+        return {name: _joined(sources[min(sources, key=rank)]) for name, sources in found.items()}
 
     @cached_property
     def media(self) -> dict[str, LoggedMedia]:
@@ -346,3 +359,12 @@ class Run:
             f"the probe is {self.probe.sample}" if self.probe and self.probe.sample else "",
         )
         return f"<Run {header.title or self.path.name!r}: {'; '.join(filter(None, facts))}>"
+
+
+def _joined(parts: list[Metric]) -> Metric:
+    """A resumed run may hold one curve in two parts."""
+    if len(parts) == 1:
+        return parts[0]
+    steps = np.concatenate([part.steps for part in parts])
+    order = np.argsort(steps, kind="stable")
+    return replace(parts[-1], steps=steps[order], values=np.concatenate([p.values for p in parts])[order])

@@ -49,6 +49,8 @@ THUMBNAILS = Series("probe/thumbnails", None, "reals")
 GROUPS = Series("probe/groups", None, "integers")
 PLANE_TARGETS = Series("probe/plane_targets", None, "reals")
 
+MISS_PICTURES = Series("misses/pictures", None, "reals")
+
 BATCH_INPUTS = Series("batch/inputs", None, "reals")
 BATCH_TARGETS = Series("batch/targets", None)
 

@@ -32,6 +32,7 @@ from netviz.runfile.series import (
     HELD_OUT,
     INPUTS,
     KINDS,
+    MISS_PICTURES,
     OUTPUTS,
     PLANE,
     PLANE_TARGETS,
@@ -81,6 +82,10 @@ def validate(header: Header, tables: Tables) -> None:
     _snapshots(header, tables)
     _graph(header)
     _media(header, tables)
+    _optional(tables, MISS_PICTURES, (None, None, None, None))
+    _require(
+        all(0 <= t.right <= t.total > 0 for t in header.tallies), "it counts more right answers than rows"
+    )
     if header.probe and tables.get(PROBE_STEPS.name):
         _probe(header.probe, tables)
 

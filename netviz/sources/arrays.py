@@ -1,18 +1,16 @@
-"""The recorder of a network that is written in NumPy, or in anything that converts to it."""
+"""A network that is written in NumPy, or in anything that converts to it, as the recorder has it."""
 
-import atexit
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.console import warn
 from netviz.errors import NetvizError
 from netviz.maths.losses import LOSSES
-from netviz.recorder import Arguments, Recorder
-from netviz.recording import process
+from netviz.recording.adapter import Arguments, Failsafe
 from netviz.recording.capture.subset import choose
 from netviz.recording.logbook import Logbook
 from netviz.recording.probe.probe import as_probe
@@ -29,35 +27,29 @@ PROBE_GROWTH = 8
 """A costly probe is evaluated whenever the run has grown by one part in so many."""
 SCIKIT_LOSSES = {"softmax": "cross_entropy", "logistic": "bce", "identity": "mse"}
 
-_open: dict[str, ArrayRecorder] = {}
 
+class ArrayAdapter:
+    """The adapter of a function that returns arrays, or of a scikit-learn MLP."""
 
-class ArrayRecorder(Recorder):
-    """The recorder of a function that returns arrays, or of a scikit-learn MLP."""
-
-    def _begin(self, given: Arguments) -> None:
+    def __init__(self, given: Arguments) -> None:
         _check(given)
         self._given, self._is_scikit = given, hasattr(given.model, "partial_fit")
         self._probe = None if given.probe is None else as_probe(given.probe)
         self._chain: ArrayChain | None = None
-        self._steps = self._due = 0
+        self.step = self._due = 0
         self._stored = self._evaluated = -1
         self._weights: dict[str, Array] = {}
         self._gradients: dict[str, Array] | None = None
-        self._announced = self._counted_by_log = self._has_batch = self._has_warned = self._closed = False
-        self._cell = process.notebook_cell()
-        # scikit-learn makes its weights in the first partial_fit.
-        if not self._is_scikit or hasattr(given.model, "coefs_"):
+        self._announced = self._counted_by_log = self._has_batch = False
+
+    def look(self) -> None:
+        """scikit-learn makes its weights in the first partial_fit."""
+        if not self._is_scikit or hasattr(self._given.model, "coefs_"):
             self._read_model()
-        key = str(self.path.resolve())
-        if key in _open and _open[key]._cell != self._cell:  # a notebook cell takes over from an earlier one
-            _open[key].close(interrupted=True)
-        self._lock, self._key = RunLock(self.path), key
-        moved_to = self._lock.clear(given.overwrite)
-        self.moved_to = None if given.overwrite else moved_to
-        self._lock.tell_of(self.moved_to)
-        self._writer = RunWriter(self._lock, given.header)
-        self._logbook, _open[key] = Logbook(self._writer), self
+
+    def open(self, lock: RunLock, earlier: Path | None, failsafe: Failsafe) -> None:
+        self._writer = RunWriter(lock, self._given.header)
+        self.logbook = Logbook(self._writer)
         if self._chain:
             self._start()
             self._store()
@@ -100,13 +92,7 @@ class ArrayRecorder(Recorder):
                 Record(probe.constants, changes={"probe": probe.scorer.info, "features": probe.features})
             )
 
-    @property
-    def steps(self) -> int:
-        return self._steps
-
-    def step(self, gradients: Any = None, batch: Any = None) -> None:
-        if self._closed:
-            return
+    def announce(self, gradients: Any, batch: Any) -> None:
         counted, self._counted_by_log, self._announced = self._counted_by_log, False, True
         if not counted:
             self._advance()
@@ -117,14 +103,14 @@ class ArrayRecorder(Recorder):
                 self._note_batch(batch)
         if self._is_scikit:  # its squared error is halved
             model = self._given.model
-            self._logbook.add(
-                self._steps, {"loss": model.loss_ * (2 if model.out_activation_ == "identity" else 1)}
+            self.logbook.add(
+                self.step, {"loss": model.loss_ * (2 if model.out_activation_ == "identity" else 1)}
             )
 
     def _note_batch(self, batch: Any) -> None:
         """The examples behind the first gradients, for gradcheck."""
         assert self._chain
-        record, self._has_batch = Record(changes={"derived_at": self._steps}), True
+        record, self._has_batch = Record(changes={"derived_at": self.step}), True
         if batch is not None:
             x = examples(batch[0])
             x = x.reshape(-1, self._chain.widths[0])
@@ -134,7 +120,7 @@ class ArrayRecorder(Recorder):
                 BATCH_TARGETS: target_table(targets, len(x), self._chain.widths[-1], self._classes),
             }
         self._writer.write(record)
-        self._due = self._steps
+        self._due = self.step
 
     def _advance(self) -> None:
         """A step is stored when the next one begins, as its gradients may come after it was counted."""
@@ -143,19 +129,16 @@ class ArrayRecorder(Recorder):
                 raise NetvizError("The model has no weights yet. Call rec.step() after partial_fit.")
             self._read_model()
             self._start()
-        elif self._steps >= self._due:
+        elif self.step >= self._due:
             self._store()
         assert self._chain
-        self._steps, self._gradients = self._steps + 1, None
+        self.step, self._gradients = self.step + 1, None
         self._weights = _copied(self._chain.named(self._arrays()))
 
     def _store(self, *, last: bool = False) -> None:
-        step, given, probe = self._steps, self._given, self._evaluator
+        step, given, probe = self.step, self._given, self._evaluator
         assert self._chain
-        if self._writer.error and not (self._has_warned or last):
-            self._has_warned = True
-            warn(f"netviz has stopped writing {self.path}: {self._writer.error}. The training goes on.")
-        if step > self._stored and not self._writer.error:
+        if step > self._stored:
             record = snapshot_record(
                 step, self._infos, self._weights, self._gradients, array_statistics, self._double
             )
@@ -168,16 +151,13 @@ class ArrayRecorder(Recorder):
 
     def _owes_evaluation(self, probe: ArrayProbe) -> bool:
         if every := self._given.probe_every:
-            return self._steps // every > self._evaluated // every
-        return probe.is_cheap or self._steps > self._evaluated * (1 + 1 / PROBE_GROWTH)
+            return self.step // every > self._evaluated // every
+        return probe.is_cheap or self.step > self._evaluated * (1 + 1 / PROBE_GROWTH)
 
-    def _log(self, named: Mapping[str, Any], step: int | None) -> None:
-        if self._closed:
-            return
+    def before_log(self, values: Mapping[str, Any], step: int | None) -> None:
         if not self._announced and self._has_moved():
             self._advance()
             self._counted_by_log = True
-        self._logbook.add(self._steps if step is None else step, named, step is not None)
 
     def _has_moved(self) -> bool:
         if self._chain is None:
@@ -185,31 +165,27 @@ class ArrayRecorder(Recorder):
         now = self._chain.named(self._arrays())
         return not all(np.array_equal(now[name], old, equal_nan=True) for name, old in self._weights.items())
 
-    def _mark(self, text: str) -> None:
-        self._logbook.media.mark(self._steps, text)
-
     def snapshot(self) -> None:
-        if self._chain and not self._closed:
-            self._weights, self._due = _copied(self._chain.named(self._arrays())), self._steps
+        if self._chain:
+            self._weights, self._due = _copied(self._chain.named(self._arrays())), self.step
 
-    def _close(self, interrupted: bool) -> None:
-        if self._closed:
-            return
-        self._closed = True
-        del _open[self._key]
-        succeeded = False
-        try:
-            if not self._announced and self._steps:
-                self._writer.write(Record(changes={"steps_are_logs": True}))
-            if self._chain:
-                self._store(last=True)
-            self._logbook.flush()
-            self._writer.finish(interrupted=interrupted, thin=not self._given.every)
-            succeeded = self._chain is not None and (self._steps > 0 or not interrupted)
-        except OSError as error:
-            warn(f"netviz could not finish {self.path}: {error.strerror}. What it has so far can be read.")
-        finally:
-            self._lock.close(succeeded=succeeded)
+    def hold(self) -> None:
+        """Each step's weights are copied anyway, and only the loop's own calls lead here."""
+
+    rest = stop = hold
+
+    def is_busy_elsewhere(self) -> bool:
+        return False
+
+    def end(self) -> None:
+        if not self._announced and self.step:
+            self._writer.write(Record(changes={"steps_are_logs": True}))
+        if self._chain:
+            self._store(last=True)
+
+    def finish(self, interrupted: bool) -> None:
+        self.logbook.flush()
+        self._writer.finish(interrupted=interrupted, thin=not self._given.every)
 
 
 def _copied(arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -223,6 +199,8 @@ def _check(given: Arguments) -> None:
     for name in ("optimizer", "features", "tokenizer", "layers", "start_step"):
         if getattr(given, name):
             raise NetvizError(f"{name} is for a torch model, and not for one of arrays.")
+    if isinstance(given.probe, str):
+        raise NetvizError("Only a torch loop's batches can be heard. For arrays, give probe=(x, y).")
     if given.loss_fn is not None and not (isinstance(given.loss_fn, str) and given.loss_fn in LOSSES):
         raise NetvizError(
             f"For a model of arrays, loss_fn is one of {', '.join(LOSSES)}, not {given.loss_fn!r}."
@@ -232,9 +210,3 @@ def _check(given: Arguments) -> None:
             raise NetvizError("Of scikit-learn's models, MLPClassifier and MLPRegressor can be recorded.")
     elif given.probe is not None and given.activations is None:
         raise NetvizError('To evaluate the probe, name each layer\'s function: activations=["relu", None].')
-
-
-@atexit.register
-def _close_all() -> None:
-    for recorder in list(_open.values()):
-        recorder.close(interrupted=process.died_of_exception())

@@ -70,6 +70,7 @@ def record_task(
                 title=task.title,
                 config=_config(training, options, command),
                 overwrite=overwrite,
+                listen=False,  # the probe has every example
             ) as recorder,
             _patient() as interrupted,
         ):

@@ -12,6 +12,8 @@ MOST_NAMED = 24
 
 def measure_name(chart: Chart) -> str:
     own = {"loss": tr("loss"), "accuracy": tr("label accuracy") if chart.by_label else tr("accuracy")}
+    if chart.part:
+        return tr("loss of {part}", part=chart.part)
     return own.get(chart.name, chart.name)
 
 
@@ -25,7 +27,7 @@ def chart_title(chart: Chart) -> str:
             PROBE: tr("held-out {measure}", measure=measure),
         }
         title = own.get(split, f"{split} {measure}")
-    return capitalised(title) if chart.name == chart.subject else title
+    return capitalised(title) if chart.name == chart.subject or chart.part else title
 
 
 def curve_label(chart: Chart, curve: Curve, *, with_noun: bool = True) -> str:

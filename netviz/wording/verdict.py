@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from netviz.analysis.milestones import Fault, Milestone, milestones, ranked_faults
 from netviz.analysis.verdict import Score, Verdict, verdict
+from netviz.runfile.header import Tally
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.curves import dated, reading
 from netviz.wording.milestones import examples_name
@@ -92,6 +93,10 @@ def _headline(run: Run, end: Verdict) -> str:
     if end.diverged:
         return tr("Training diverged: its weights are no longer numbers.")
     sample = " " + tr("(a sample: {sample})", sample=probe.sample) if probe and probe.sample else ""
+    if end.tallies:
+        results = listed(_tally_result(tally) for _, tally in sorted(end.tallies.items()))
+        step = max(tally.step for tally in end.tallies.values())
+        return tr("{results} right at step {step:,}{sample}.", results=results, step=step, sample="")
     if probe and end.scores:
         results = listed(_result(probe, held_out, score) for held_out, score in end.scores.items())
         facts = {"results": results, "step": probe.steps[-1], "sample": sample}
@@ -103,8 +108,18 @@ def _headline(run: Run, end: Verdict) -> str:
     values = []
     for last in end.readings[:4]:
         value = f"{last.name} {reading(last.chart, last.value)}"
-        values.append(dated(value, last.step, run.steps[-1]) + (sample if last.source == "probe" else ""))
+        values.append(
+            dated(value, last.step, run.steps[-1])
+            + (sample if last.source == "probe" and not (probe and probe.info.last_rows) else "")
+        )
     return tr("Last recorded: {values}.", values=comma_list(values))
+
+
+def _tally_result(tally: Tally) -> str:
+    examples = tr("held-out examples") if tally.held_out else tr("training examples")
+    if tally.metric.endswith("label_accuracy"):
+        examples = tr("held-out labels")
+    return tr("{right:,} of {total:,} {examples}", right=tally.right, total=tally.total, examples=examples)
 
 
 def _result(probe: ProbeRecord, held_out: bool, score: Score) -> str:
@@ -126,9 +141,9 @@ def _caveats(run: Run, end: Verdict) -> list[str]:
         notes.append(tr("The recording had not finished."))
     if run.header.state == "interrupted":
         notes.append(tr("The recording was interrupted."))
-    if {*end.scores, *(last.held_out for last in end.readings)} == {False}:
+    if {*end.scores, *end.tallies, *(last.held_out for last in end.readings)} == {False}:
         notes.append(tr("Nothing held out was measured, so these figures show fit, not generalisation."))
-    if run.probe and run.probe.sample:
+    if run.probe and run.probe.sample and run.probe.info.is_scored:
         notes.append(tr("The probe is a fixed sample: {sample}.", sample=run.probe.sample))
     if run.header.steps_are_logs:
         notes.append(tr("No update was announced, so a step here is a log call after the weights changed."))
@@ -144,10 +159,11 @@ def _cells(run: Run, end: Verdict) -> dict[tuple[str, bool], VerdictCell]:
             if chart.subject == "loss"
             else {"accuracy": tr("Accuracy")}.get(chart.name, chart.name)
         )
-        if last.source == "log":
+        note = tr("at step {step:,}", step=last.step)
+        if run.metrics[last.name].is_named_by_user:
             note = tr("{name} as logged at step {step:,}", name=last.name, step=last.step)
-        else:
-            note = _sampled(tr("at step {step:,}", step=last.step), probe)
+        elif last.source == "probe" and not (probe and probe.info.last_rows == probe.info.population):
+            note = _sampled(note, probe)
         taken = (measure, last.held_out) in cells
         cells[last.name if taken else measure, last.held_out] = VerdictCell(reading(chart, last.value), note)
     for held_out, score in end.scores.items():
@@ -156,6 +172,12 @@ def _cells(run: Run, end: Verdict) -> dict[tuple[str, bool], VerdictCell]:
             cells[measure, held_out] = VerdictCell(
                 value, _sampled(dated(note, probe.steps[-1], run.steps[-1]), probe)
             )
+    for held_out, tally in end.tallies.items():
+        measure, note = tr("Accuracy"), tr("{right:,} of {total:,}", right=tally.right, total=tally.total)
+        if probe and held_out in end.scores:
+            measure = list(_measures(probe, end.scores[held_out]))[-1][0]
+        share = format_percent(tally.right / tally.total) if tally.total else "–"
+        cells[measure, held_out] = VerdictCell(share, dated(note, tally.step, run.steps[-1]))
     return cells
 
 

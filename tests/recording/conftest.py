@@ -4,11 +4,11 @@ from importlib import import_module
 import pytest
 import torch
 
-from netviz.recording import recorder
+from netviz import recorder
 from netviz.recording.capture import snapshots
+from netviz.recording.listening import calls
 
 optimizer = import_module("torch.optim.optimizer")
-LOAD_STATE_DICT = torch.nn.Module.load_state_dict
 
 
 @pytest.fixture
@@ -19,13 +19,15 @@ def path(tmp_path):
 @pytest.fixture(autouse=True)
 def _seeded_and_tidy():
     torch.manual_seed(0)
+    calls.errors.clear()
     yield
     left_open = list(recorder._open.values())
     for each in left_open:
         each.close()
     assert not left_open
     assert torch.nn.Module._compiled_call_impl is None
-    assert torch.nn.Module.load_state_dict is LOAD_STATE_DICT
+    assert not calls._ears
+    assert not calls.errors, calls.errors.pop()
     assert not optimizer._global_optimizer_pre_hooks and not optimizer._global_optimizer_post_hooks
     assert not any(thread.name == "netviz journal" for thread in threading.enumerate())
 

@@ -9,7 +9,6 @@ from torch.utils.data import DataLoader, TensorDataset
 import netviz
 from netviz.analysis.curves import charts
 from netviz.recording.probe.survey import survey
-from netviz.wording.curves import curve_label
 from tests.recording.zoo import connections, mlp
 
 # These libraries warn of much. The recorder's own warnings are RuntimeWarnings.
@@ -62,6 +61,10 @@ def fit(path, epochs, checkpoint=None, logs=BY_STEP_AND_EPOCH, others=(), norm=F
     return module, netviz.load(path)
 
 
+def step_losses(module):
+    return np.reshape(module.losses, (-1, 2)).mean(axis=1)
+
+
 def test_lightning_records_and_resumes(path):
     module, run = fit(path, epochs=2)
     assert (run.steps.tolist(), run.header.steps_per_epoch) == ([0, 1, 2, 3, 4], 2)
@@ -70,13 +73,14 @@ def test_lightning_records_and_resumes(path):
         np.diff(run.layers[0].weight, axis=0), -0.1 * run.layers[0].weight_gradient[1:], atol=1e-6
     )
     assert run.metrics["train_loss"].values.tolist() == module.losses
-    assert {name: metric.steps.tolist() for name, metric in run.metrics.items() if name != "train_loss"} == {
-        "val_loss": [2, 4],
-        "train_loss_epoch": [2, 4],
+    logged = {
+        name: metric.steps.tolist() for name, metric in run.metrics.items() if metric.origin == "Lightning"
     }
+    assert logged == {"train_loss": [0, 1, 1, 2, 2, 3, 3, 4], "val_loss": [2, 4], "train_loss_epoch": [2, 4]}
     module, run = fit(path, epochs=3, checkpoint=path.with_name("last.ckpt"), logs=False)
     assert run.steps.tolist() == list(range(7))
-    assert run.metrics["loss"].values.tolist() == module.losses
+    assert run.metrics["loss"].steps.tolist() == [1, 2, 3, 4, 5, 6]
+    assert run.metrics["loss"].values[4:] == pytest.approx(step_losses(module))
 
 
 def test_hugging_face_trains_a_small_gpt2(path):
@@ -160,12 +164,11 @@ def test_an_encoder_decoder_is_scored_on_its_labels_unshifted(path):
 
 
 @pytest.mark.parametrize("name", ["train_loss", "loss"])
-def test_lightning_charts_each_step_s_loss_beside_one_logged_by_epoch(path, name):
+def test_lightning_charts_each_step_s_loss_before_one_logged_by_epoch(path, name):
     module, run = fit(path, epochs=2, logs={"name": name, "on_step": False, "on_epoch": True})
-    assert run.metrics["loss"].values.tolist() == module.losses
+    assert run.metrics["loss"].values == pytest.approx(step_losses(module))
     assert run.metrics["train_loss" if name == "train_loss" else "loss_epoch"].steps.tolist() == [2, 4]
-    chart = charts([run])[0]
-    assert len({curve_label(chart, curve) for curve in chart.curves}) == 3
+    assert [curve.name for curve in charts([run])[0].curves] == ["loss", "val_loss"]
 
 
 @pytest.mark.parametrize("ending", ["EMA", "SWA", "EMA and early stopping"])

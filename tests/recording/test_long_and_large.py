@@ -109,7 +109,7 @@ def test_a_run_of_version_1_is_resumed(path):
     model, before = nn.Linear(4, 2), netviz.load(old).layers[0]
     model.load_state_dict({"weight": torch.tensor(before.weight[5]), "bias": torch.tensor(before.bias[5])})
     run = record(path, model, X, start_step=5)
-    assert (run.header.version, run.steps.tolist()) == (2, list(range(8)))
+    assert (run.header.version, run.steps.tolist()) == (3, list(range(8)))
     assert np.array_equal(run.layers[0].weight[:5], before.weight[:5])
     assert np.array_equal(run.layers[0].bias_gradient[1:5], before.bias_gradient[1:5])
 

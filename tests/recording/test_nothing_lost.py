@@ -85,7 +85,7 @@ def test_an_uncaught_exception_still_finishes_the_files(path):
 def test_a_live_run_can_be_read_at_once_and_stays_readable(path, monkeypatch):
     monkeypatch.setattr(recording, "FRESH", 0)
     monkeypatch.setattr(recording, "PROVISIONAL_SHARE", float("inf"))
-    rec, step = started(path, every=1000)
+    rec, step = started(path, every=1000, listen=False)
     assert netviz.load(path).steps.tolist() == [0]
     step(3)
     live = awaited(path, lambda run: run.steps[-1] == 3)
@@ -171,7 +171,7 @@ def test_a_full_disk_warns_once_keeps_what_there_is_and_lets_training_go_on(path
     monkeypatch.setattr("zipfile.ZipFile.open", no_space)
     with pytest.warns(RuntimeWarning, match="No space left on device") as caught:
         step(2)
-        rec._loop.recording.writer.flush()
+        rec._adapter.logbook.writer.flush()
         step(5)
         rec.close()
     assert (len(caught), files(path)) == (1, ["run.npz.draft", "run.npz.journal"])

@@ -216,7 +216,7 @@ def test_a_probe_that_fails_later_leaves_the_rest_recording(path):
         ((X, CLASSES + 1), "the class 3, but the model's classes are 0 to 2"),
         ((X, X), r"each has the shape \(4,\), and each output \(3,\)"),
         ((X, ["cat"] * 30), "numbers"),
-        ("val.csv", "numbers"),
+        ("val.csv", "takes examples"),
         (X[:0], "no examples"),
         (Probe(X, held_out=[True]), "30 examples but 1 held-out flags"),
         (Probe(X, held_out=0.2), "held_out is True, False"),

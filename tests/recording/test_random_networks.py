@@ -43,7 +43,8 @@ def test_the_graph_in_the_run_computes_what_the_model_does(path, seed):
             rec.log({name: value})
             logged.setdefault(name, []).append((step, value))
     run = netviz.load(path)
-    assert {name: list(zip(m.steps, m.values, strict=True)) for name, m in run.metrics.items()} == logged
+    own = {name: m for name, m in run.metrics.items() if m.source == "log"}
+    assert {name: list(zip(m.steps, m.values, strict=True)) for name, m in own.items()} == logged
 
     results = [x]
     for position, layer in enumerate(run.layers, 1):

@@ -298,7 +298,7 @@ def test_logging_keeps_no_tensors(path):
         tracemalloc.start()
         for _ in range(40_000):
             rec.log(loss=X[0, 0])
-        rec._loop.recording.writer.flush()
+        rec._adapter.logbook.writer.flush()
         held, _ = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert held < 800_000

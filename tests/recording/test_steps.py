@@ -118,9 +118,10 @@ def test_a_layer_in_no_optimizer_has_its_gradients(path, scaled):
 
 
 @pytest.mark.parametrize("order", ["update, log", "log, update"])
-def test_updates_by_hand_are_counted_at_each_log(path, order, either_size):
+@pytest.mark.parametrize("listen", [True, False])
+def test_updates_by_hand_are_counted(path, order, listen, either_size):
     model = mlp(4, 3, 2)
-    with netviz.Recorder(model, path=path, **PROBE) as rec:
+    with netviz.Recorder(model, path=path, listen=listen, **PROBE) as rec:
         nn.init.normal_(model[0].weight)
         rec.log(before=CE(model(X), Y).item())
         history, gradients = [weights(model)], []
@@ -132,30 +133,31 @@ def test_updates_by_hand_are_counted_at_each_log(path, order, either_size):
             history.append(weights(model))
         rec.log(after=1)
     run = netviz.load(path)
-    assert (run.steps.tolist(), run.header.steps_are_logs) == (list(range(6)), True)
+    assert (run.steps.tolist(), run.header.steps_are_logs) == (list(range(6)), not listen)
     assert np.array_equal(run.layers[0].weight, history)
     stored = run.layers[0].weight_gradient[1:]
-    assert np.array_equal(stored, gradients) if order == "update, log" else np.isnan(stored).all()
+    assert np.array_equal(stored, gradients) if order == "update, log" or listen else np.isnan(stored).all()
     assert run.metrics["val_loss"].values[-1] == pytest.approx(CE(model(X), Y).item())
     assert connections(run) == {"input > 0", "0 > 2"}
 
 
-def test_updates_after_the_last_log_are_one_more_step(path):
+@pytest.mark.parametrize(("listen", "steps"), [(True, 7), (False, 3)])
+def test_updates_between_logs_are_heard_or_else_one_step(path, listen, steps):
     model = mlp(4, 2)
-    with netviz.Recorder(model, path=path) as rec:
+    with netviz.Recorder(model, path=path, listen=listen) as rec:
         for step in range(1, 8):
             loss = backward(model)
             descend(model)
             if step % 3 == 0:
                 rec.log(loss=loss)
     run = netviz.load(path)
-    assert run.steps.tolist() == [0, 1, 2, 3]
+    assert run.steps.tolist() == list(range(steps + 1))
     assert np.array_equal(run.layers[0].weight[-1], weights(model))
 
 
 def test_a_loop_by_hand_that_places_its_values_gives_the_true_steps(path):
     model = mlp(4, 2)
-    with netviz.Recorder(model, path=path) as rec:
+    with netviz.Recorder(model, path=path, listen=False) as rec:
         for step in range(1, 10):
             loss = backward(model)
             descend(model)

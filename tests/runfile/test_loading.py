@@ -90,8 +90,8 @@ def test_what_is_not_a_run(path):
 
 
 def test_a_newer_version_is_named_before_anything_else_is_read(path):
-    np.savez(path, header=encode_header(replace(HEADER, version=3)), new=np.array("text"))
-    assert "format version 3" in refusal(path)
+    np.savez(path, header=encode_header(replace(HEADER, version=4)), new=np.array("text"))
+    assert "format version 4" in refusal(path)
 
 
 def test_objects_are_never_unpickled(path):

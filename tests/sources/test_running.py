@@ -1,6 +1,7 @@
 """Under `netviz run`, a script lives and ends as it does under Python."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -63,7 +64,7 @@ def ending(folder, source, *arguments, **options):
     )
     logs = {file.name: file.stat().st_size for file in folder.glob("log.*")}
     errors = done.stderr.splitlines()
-    said = [line for line in errors if line.startswith("netviz ")]
+    said = [line for line in errors if line.startswith("netviz ") or re.match(r"  .*: from ", line)]
     return (done.returncode, done.stdout, [line for line in errors if line not in said], logs), said
 
 

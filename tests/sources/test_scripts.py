@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import netviz
+from netviz.analysis.curves import charts
 
 CLASSIFIER = """
 import os, sys
@@ -39,7 +40,10 @@ def main():
                 scaler.scale(half).backward()
             scaler.step(optimizer)
             scaler.update()
-    print(sum(halves).item(), criterion(model.eval()(x[128:]), y[128:]).item(), torch.rand(()).item())
+        with torch.no_grad():
+            test_loss = sum(criterion(model.eval()(a * scale), b) * len(b) for a, b in test_loader) / 72
+        model.train()
+    print(sum(halves).item(), test_loss.item(), torch.rand(()).item())
     print(sys.argv[1:], __name__, os.path.basename(sys.path[0]), model.fc1.weight.tolist())
     sys.exit(3)
 
@@ -82,31 +86,87 @@ def python(tmp_path):
     return run
 
 
-def test_it_trains_as_it_does_alone_and_gets_its_loss_and_its_held_out_examples(python, tmp_path):
-    alone = python(CLASSIFIER, "train.py", "-o", "1")
-    watched = python(CLASSIFIER, "-m", "netviz", "run", "train.py", "-o", "1")
+def test_it_trains_as_it_does_alone_and_gets_its_own_numbers_and_says_from_where(python, tmp_path):
+    alone = python(CLASSIFIER, "train.py", "-o", "5")
+    watched = python(CLASSIFIER, "-m", "netviz", "run", "train.py", "-o", "5")
     assert (watched.returncode, watched.stdout) == (3, alone.stdout)
-    assert watched.stderr == "netviz wrote run.npz: Net, 8 steps.\n"
+    assert sorted(watched.stderr.splitlines()) == [
+        "  accuracy: from the loss's targets",
+        "  loss: from backward() at train.py:29",
+        "  lr: from the optimizer",
+        "  pictures: from 112 training examples",
+        "  val_loss, val_accuracy: from the evaluation at train.py:33",
+        "netviz wrote run.npz: Net, 8 steps.",
+    ]
     run = netviz.load(tmp_path / "run.npz")
     assert run.header.is_chain and run.probe.steps[[0, -1]].tolist() == [0, 8]
+    assert run.header.steps_per_epoch == 4 and not run.probe.held_out.any()
     found = [run.metrics[name].values[-1] for name in ("loss", "val_loss")]
     np.testing.assert_allclose(found, np.array(alone.stdout.split()[:2], float), rtol=1e-5)
 
 
-def test_a_module_whose_loop_scales_its_inputs_gets_no_probe(python, tmp_path):
-    assert python(CLASSIFIER, "-m", "netviz", "run", "-o", "m.npz", "-m", "train", "-o", "5").returncode == 3
-    run = netviz.load(tmp_path / "m.npz")
-    assert run.probe is None and list(run.metrics) == ["loss"]
+def test_variables_are_evaluated_and_charted(python, tmp_path):
+    named = "--probe test_loader --log test_loss --log epoch --log missing"
+    done = python(CLASSIFIER, "-m", "netviz", "run", *named.split(), "train.py", "-o", "1")
+    metrics = netviz.load(tmp_path / "run.npz").metrics
+    assert metrics["val_loss"].source == "probe" and metrics["val_loss"].steps[0] == 0
+    assert metrics["test_loss"].steps.tolist() == [4, 8] and metrics["epoch"].values.tolist() == [0, 1]
+    for name in ("val_loss", "test_loss"):
+        assert metrics[name].values[-1] == pytest.approx(float(done.stdout.split()[1]), rel=1e-5)
+    assert "missing: no variable" in done.stderr
 
 
-def test_each_model_gets_a_run_and_an_error_keeps_its_traceback(python, tmp_path):
+def test_a_module_whose_loop_scales_its_inputs_is_not_probed_without_that(python, tmp_path):
+    done = python(CLASSIFIER, "-m", "netviz", "run", "--probe", "test_loader", "-m", "train", "-o", "5")
+    run = netviz.load(tmp_path / "run.npz")
+    assert "changes its batches' inputs" in done.stderr and run.probe is None
+    assert run.metrics["val_loss"].values[-1] == pytest.approx(float(done.stdout.split()[1]), rel=1e-5)
+
+
+def test_models_that_train_through_each_other_share_a_run_and_an_error_keeps_its_traceback(python, tmp_path):
     done = python(GAN, "-m", "netviz", "run", "train.py")
     assert done.returncode == 1 and done.stderr.count('File "') == 1 and "ZeroDivisionError" in done.stderr
-    assert "run.npz: netD, 5 steps" in done.stderr and "run-netG.npz: netG, 5 steps" in done.stderr
-    losses = {
-        file.name: netviz.load(file).metrics["loss"].values.tolist() for file in tmp_path.glob("*.npz*")
-    }
-    assert losses == {"run.npz": [7] * 5, "run-netG.npz": [-7] * 5}
+    assert "run.npz: netD and netG, 5 steps" in done.stderr
+    [run] = map(netviz.load, tmp_path.glob("*.npz*"))
+    assert [run.metrics[f"loss_net{name}"].values.tolist() for name in "DG"] == [[7] * 5, [-7] * 5]
+
+
+def test_a_sweep_s_models_get_a_run_and_their_printed_curves_each_and_are_let_go_of(python, tmp_path):
+    source = """
+import gc, weakref, torch
+seen = []
+for trial in range(5):
+    net = torch.nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    seen.append(weakref.ref(net.weight))
+    for episode in range(4):
+        optimizer.zero_grad(); net(torch.ones(2)).sum().backward(); optimizer.step()
+        print(f"Episode {episode}, reward: {10 * trial + episode / 2}")
+gc.collect()
+print(sum(weight() is not None for weight in seen))
+"""
+    assert python(source, "-m", "netviz", "run", "train.py").stdout.split()[-1] == "1"
+    runs = [netviz.load(tmp_path / f"run{name}.npz") for name in ("", "-net", "-net-2", "-net-3", "-net-4")]
+    assert [run.metrics["reward"].values.tolist() for run in runs] == [
+        [10 * trial + episode / 2 for episode in range(4)] for trial in range(5)
+    ]
+    assert netviz.figure(runs[0]) and charts(runs[:1])[0].name == "reward"
+
+
+def test_a_language_model_gets_its_tokens_from_the_script_s_vocabulary(python, tmp_path):
+    source = """
+import torch, types
+corpus = types.SimpleNamespace(words=types.SimpleNamespace(ids={word: n for n, word in enumerate("abcde")}))
+text = torch.arange(36).view(4, 9) % 5
+model = torch.nn.Sequential(torch.nn.Embedding(5, 4), torch.nn.Linear(4, 5))
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for step in range(3):
+    torch.nn.functional.cross_entropy(model(text[:, :-1]).flatten(0, 1), text[:, 1:].flatten()).backward()
+    optimizer.step()
+"""
+    python(source, "-m", "netviz", "run", "train.py")
+    run = netviz.load(tmp_path / "run.npz")
+    assert run.header.vocabulary == dict(enumerate("abcde")) and run.probe.chances
 
 
 @pytest.mark.parametrize(
@@ -133,7 +193,7 @@ print(model[2].bias.item())
     done = python(source, "-m", "netviz", "run", "train.py")
     run = netviz.load(tmp_path / "run.npz")
     assert run.header.is_chain and run.layers[1].bias[-1] == float(done.stdout)
-    assert run.steps[-1] == 9 and len(run.metrics["loss"].values) == 10
+    assert run.steps[-1] == 10 and len(run.metrics["loss"].values) == 10
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="torchrun needs libuv, which torch for Windows lacks")

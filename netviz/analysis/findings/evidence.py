@@ -1,12 +1,11 @@
 """What the checks read of a run. Each part is read once, and of the snapshots only a few."""
 
-import re
 from bisect import bisect_left
 from functools import cached_property
 
 import numpy as np
 
-from netviz.analysis.curves import Curve, charts
+from netviz.analysis.curves import EVALUATED, REWARD, Curve, charts
 from netviz.analysis.findings.symptom import UnsupportedError
 from netviz.analysis.verdict import splits, wrong_parts
 from netviz.arrays import Array, spread
@@ -24,7 +23,6 @@ from netviz.runfile.series import (
 )
 
 SNAPSHOTS = 12
-REWARD = re.compile("reward|return|episode", re.IGNORECASE)
 
 
 class Evidence:
@@ -97,7 +95,9 @@ class Evidence:
     def curve(self, subject: str, *, held_out: bool) -> Curve | None:
         """Of the loss or the accuracy. One that counts parts of answers moves more smoothly."""
         found = [curve for curve in self._curves.get(subject, ()) if curve.held_out == held_out]
-        return min(found, key=lambda curve: not curve.parts, default=None)
+        return min(
+            found, key=lambda curve: (curve.split.startswith(EVALUATED), not curve.parts), default=None
+        )
 
     @cached_property
     def _curves(self) -> dict[str | None, tuple[Curve, ...]]:
@@ -108,7 +108,7 @@ class Evidence:
         """Whether the loss is a GAN's or an agent's, which need not fall."""
         loss = self.curve("loss", held_out=False)
         shared = bool(self.header.loss_facts and self.header.loss_facts.shared)
-        rewarded = any(map(REWARD.search, self.run.metrics))
+        rewarded = any(REWARD.search(name) or "episode" in name.lower() for name in self.run.metrics)
         return self.skill is None and (
             self.optimizers > 1 or shared or rewarded or bool(loss and (loss.values < 0).any())
         )
@@ -117,7 +117,7 @@ class Evidence:
     def skill(self) -> float | None:
         """On the probe at the end: 0 is as good as always giving one answer, and 1 is perfect."""
         probe = self.run.probe
-        if probe is None or probe.targets is None or not (sides := splits(probe)):
+        if probe is None or not probe.info.is_scored or probe.targets is None or not (sides := splits(probe)):
             return None
         rows = next(iter(sides.values()))
         targets = probe.targets[rows].reshape(rows.sum(), -1)

@@ -45,7 +45,11 @@ class AnswersPanel(Panel):
         )
         self._readouts, body = heading(canvas, rect, self.title(), list(zip(widest, self.inks, strict=False)))
         self._note = None
-        if self.probe.sample or not np.isin(self.clock.ticks, self.probe.steps).all():
+        if (
+            self.probe.sample
+            or not self.info.is_scored
+            or not np.isin(self.clock.ticks, self.probe.steps).all()
+        ):
             self._note = canvas.text(rect.right, rect.bottom - 8, "", align="right", changing=True)
             self._note_width, body = rect.width, body.inset(bottom=20)
         self.draw(body)
@@ -71,6 +75,7 @@ class AnswersPanel(Panel):
         if self._note:
             when = tr("at step {step:,}", step=self.probe.steps[evaluation])
             samples = [self.probe.sample, tr("sampled")] if self.probe.sample else []
+            samples = samples if self.info.is_scored else [tr("training examples")]
             wordings = [f"{sample} · {when}" for sample in samples] or [when]
             self._note.set_text(self.canvas.fit(wordings, self._note_width))
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from netviz.analysis.curves import charts
+from netviz.analysis.curves import charts, reward_name
 from netviz.analysis.model.columns import USUAL_COLUMNS, fits, is_small
 from netviz.analysis.model.graph import CellGraph
 from netviz.drawing.answers.choice import answers_panel, draws_one_line, fit_the_same_points
@@ -72,6 +72,8 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
     options, small = spec.options, all(is_small(run) for run in spec.runs)
     pictures = _pictures(spec, small) if options.panels is None else {}
     main_choice = options.main or _usual_main(spec, pictures)
+    if options.panels is None and options.main is None and main_choice == reward_name(spec.runs):
+        pictures = pictures or {"map": make_panel("map", spec)}  # an agent's film still shows its network
     main = pictures.pop(main_choice, None) if isinstance(main_choice, str) else None
     main = main or make_panel(main_choice, spec)
     named = [ChartPanel(chart, spec) for chart in charts(spec.runs, options.metrics or ())]
@@ -105,6 +107,12 @@ def _pictures(spec: SceneSpec, small: bool) -> dict[str, Panel]:
         return {}
     [run, *others], found = spec.runs, {}
     names = [] if others else [name for name in run.media if name not in MAKERS]
+    # Images that a script saves anyway may be its data, or come too rarely for a film.
+    heard = [name for name in names if name in run.header.heard_media]
+    names, heard = (
+        [name for name in names if name not in heard],
+        [n for n in heard if len(run.media[n].steps) > 1],
+    )
     # A small network's own picture tells enough, unless its inputs are images.
     has_space = _space_tells(run) and not (
         small and (others or run.probe is None or run.probe.images is None)
@@ -112,6 +120,8 @@ def _pictures(spec: SceneSpec, small: bool) -> dict[str, Panel]:
     for name in [*names, "answers", *(["space"] if has_space else [])]:
         with suppress(NetvizError):
             found[name] = make_panel(name, spec)
+    if not any(panel.tall for panel in found.values()):
+        found |= {name: make_panel(name, spec) for name in heard}
     # Counts and scatter plots of the answers say less than the space does, and other answers say more.
     answers = found.get("answers")
     if answers and not (answers.tall or isinstance(answers, Confusion | Predictions)):
@@ -140,9 +150,13 @@ def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
             return "landscape"
     if options.edges == "weights" and len(spec.views) == len(runs) > 1 and all(map(draws_one_line, runs)):
         return "answers"
+    if options.edges == "weights" and (reward := reward_name(runs)) and len(spec.views) == len(runs):
+        return reward
+    if isinstance(pictures.get("answers"), Samples):
+        return "answers"
     beside = any(panel.tall for panel in pictures.values())
     # Of a convolutional network that makes pictures, a few channels say nothing.
-    paints = isinstance(pictures.get("answers"), Samples | ImageRows) and any(
+    paints = isinstance(pictures.get("answers"), ImageRows) and any(
         layer.kind == "conv" for layer in runs[0].layers
     )
     if not paints and all(fits(run, options.layers, USUAL_COLUMNS - beside) for run in runs):

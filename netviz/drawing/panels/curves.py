@@ -19,7 +19,7 @@ def coloured_curves(theme: Theme, chart: Chart, runs: int) -> tuple[list[Curve],
     if runs > 1:
         curves = [curve for curve in chart.curves if not curve.minor]
         return curves, [theme.series[curve.run] for curve in curves]
-    own = theme.accuracy if chart.subject == "accuracy" else theme.loss
+    own = theme.accuracy if chart.subject == "accuracy" or chart.is_reward else theme.loss
     whole, bits = cycle([own, *theme.series[2:]]), cycle([theme.muted, theme.series[4]])
     return list(chart.curves), [next(bits if curve.minor else whole) for curve in chart.curves]
 
@@ -33,7 +33,7 @@ def value_axis(chart: Chart, curves: Sequence[Curve]) -> Axis:
     if chart.subject == "loss" and early:
         values = values[values <= BLOW_UP * early]
     values = values.clip(-1e300, 1e300)
-    return Axis.logarithmic(values) or Axis.around(values)
+    return (None if chart.is_reward else Axis.logarithmic(values)) or Axis.around(values)
 
 
 def thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:

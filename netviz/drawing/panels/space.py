@@ -97,16 +97,17 @@ class SpacePanel(Panel):
                 "linear": tr("linear, {share} of the variance", share=format_percent(found.variance)),
                 "tsne": tr("t-SNE of {n:,} units", n=units),
             }[found.method]
-            count = (
-                tr("{n:,} tokens", n=len(found.rows))
-                if self._info.parameter
-                else tr("{n:,} examples", n=len(found.rows))
-            )
+            count = tr("{n:,} examples", n=len(found.rows))
+            if self._info.parameter:
+                count = tr("{n:,} tokens", n=len(found.rows))
+            elif self._probe and not self._probe.info.is_scored:
+                count = tr("{n:,} training examples", n=len(found.rows))
             marks = [tr("outline = wrong")] if self._wrong.any() else []
             when = tr("step {step:,}", step=found.steps[moment])
             if not np.isfinite(found.points[moment]).all():
                 marks, how = [], tr("the features are NaN")
-            wordings = ([count, how, *marks, when], [how, *marks, when], [*marks, when])
+            kept = count if self._probe and not self._probe.info.is_scored else how
+            wordings = ([count, how, *marks, when], [kept, *marks, when], [*marks, when])
             self._notes[moment] = self._canvas.fit(map(" · ".join, wordings), self._width)
         return self._notes[moment]
 

@@ -163,6 +163,12 @@ class SilentUpdates:
         """A state dict was loaded since the last look."""
         self.logs_first = False
         """The loop logs between its backward pass and its update, so a gradient seen then is the next's."""
+        self.has_trained = False
+        """A step that was counted has followed a backward pass."""
+
+    @property
+    def may_be_setup(self) -> bool:
+        return self.count == 1 and not self.has_trained
 
     def reset(self, tensors: list[Tensor] | None = None) -> None:
         """Compare with these tensors from now on, or else with those of the next look."""

@@ -130,7 +130,7 @@ class OptimizerRounds:
         self.known = WeakKeyDictionary({optimizer: tensor_ids(optimizer) for optimizer in given})
         """Each optimizer that was given or has moved the model, with the ids of its tensors."""
         self._partners = WeakSet(given)
-        self._moved: dict[Optimizer, None] = {}
+        self._moved = WeakKeyDictionary[Optimizer, None]()
         self.count = 0
         self.logs = self.most_logs = self._earlier_logs = 0
         """The `log` calls since the last update, and the most that ever came between two."""
@@ -138,7 +138,7 @@ class OptimizerRounds:
     @property
     def is_complete(self) -> bool:
         """Whether no further optimizer is expected in this step."""
-        return len(self._moved) >= len(self._partners) or next(iter(self._moved)) not in self._partners
+        return len(self._moved) >= len(self._partners) or next(iter(self._moved), None) not in self._partners
 
     def joins(self, optimizer: Optimizer) -> bool:
         """Whether this optimizer's update belongs to the step that others have begun."""

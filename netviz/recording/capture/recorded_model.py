@@ -50,13 +50,21 @@ class RecordedModel:
         stored = [weight for weight in self._weights if weight.name in self.shapes]
         embedding = embedding_features(config.model, stored, config.features, vocabulary, seen)
         self.store(choose(self.shapes, self.network, embedding), double)
+        self._embedding = embedding
+        self.describe(evaluator)
+
+    def describe(self, evaluator: Evaluator | None) -> None:
+        """Note the features and the tokens that this probe shows."""
+        embedding, tokenizer = self._embedding, self._config.tokenizer
         self.features = embedding or (evaluator.feature_info if evaluator else None)
         shown = [
             *(embedding.tokens if embedding else ()),
             *(evaluator.survey.line_tokens if evaluator else ()),
         ]
-        classes = evaluator.survey.scorer.info.output_names if evaluator and vocabulary else None
-        self._vocabulary = token_texts(classes if config.tokenizer is None else config.tokenizer, shown)
+        classes = (
+            evaluator.survey.scorer.info.output_names if evaluator and evaluator.survey.vocabulary else None
+        )
+        self._vocabulary = token_texts(classes if tokenizer is None else tokenizer, shown)
 
     def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:
         self.infos, self.buffer = infos, SnapshotBuffer(self._weights, infos, double)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
@@ -16,7 +15,8 @@ from netviz.errors import NetvizError
 from netviz.recording.capture.edits import changes, checksums
 from netviz.recording.capture.noise import noise_probe
 from netviz.recording.capture.recorded_model import RecordedModel
-from netviz.recording.config import LossFunction, RecorderConfig
+from netviz.recording.config import RecorderConfig
+from netviz.recording.heard.first_batches import FirstBatches
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import parameters
 from netviz.recording.probe.evaluation import Evaluator
@@ -112,19 +112,30 @@ class RunStart:
         self._take_snapshot(model)
         return model
 
-    def offer(self, probe: Any, loss_fn: LossFunction | None) -> None:
-        """Take a probe only if its batches look like those that the loop has fed the model."""
-        model, calls = self._config.model, self._heard()
-        if not (self.is_listening and len(calls) == 1 and calls[0].module is model):
-            return
-        for loss in dict.fromkeys([loss_fn, None]):
-            self._isolation.loss_fn = loss
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):  # nobody has asked for it
-                evaluator = Evaluator(probe, calls[0].module, self._isolation, None)
-                if evaluator.survey.resembles((calls[0].args, calls[0].kwargs)):
-                    self._config, self.evaluator = replace(self._config, probe=probe, loss_fn=loss), evaluator
-                    self._sums = None
-                    return
+    def adopt(self, first_batches: FirstBatches, *, is_early: bool) -> bool:
+        """Take the probe that they give. It `is_early` if the weights are still those of the start."""
+        config, given = self._config, first_batches.given is not None
+        if not isinstance(config.model, nn.Module) or (not given and noise_probe(self._heard())):
+            return False
+        try:
+            # Nobody has asked for the training's batches, so their doubts and failures go unsaid.
+            with warnings.catch_warnings(action=None if given else "ignore"):
+                if (found := first_batches.take()) is None:
+                    return False
+                self._isolation.loss_fn = config.loss_fn or found.loss_fn
+                evaluator = Evaluator(
+                    found.probe, config.model, self._isolation, config.features, is_scored=given
+                )
+                first = evaluator.evaluate(self.step, None if is_early else found.first_weights)
+        except Exception as error:
+            self._isolation.loss_fn = config.loss_fn
+            if given:
+                warn(f"netviz goes on without the probe. {error}")
+            return False
+        self._config = replace(config, probe=found.probe, loss_fn=self._isolation.loss_fn)
+        self.evaluator, self._evaluation = evaluator, first if is_early or found.first_weights else None
+        self._sums = checksums(self.tensors) if is_early else None
+        return True
 
     def _evaluate(self) -> None:
         config = self._config
@@ -199,7 +210,10 @@ class RunStart:
             self._snapshot.tables.pop(DISTANCES, None)
             for record in resuming.rows_before(history, STEPS, step):
                 writer.write(record)
-            writer.write(resuming.metrics_before(history, step, "probe"))
+            for record in resuming.metrics_before(history, step, ("probe",)):
+                writer.write(record)
+            for record in resuming.metrics_before(history, step + 1, resuming.HEARD):
+                writer.write(record)
         writer.write(self._snapshot)
         if evaluator is None:
             return
@@ -210,7 +224,14 @@ class RunStart:
             others = () if history.header.features == model.features else (FEATURES,)
             for record in resuming.rows_before(history, PROBE_STEPS, step, without=others):
                 writer.write(record)
-        writer.write(Record(evaluator.survey.constants, changes={"probe": evaluator.survey.scorer.info}))
+        self.write_probe(writer, first)
+
+    def write_probe(self, writer: RunWriter, first: Record | None = None) -> None:
+        assert self.evaluator
+        survey, first = self.evaluator.survey, first or (self._evaluation() if self._evaluation else Record())
+        writer.write(
+            Record(survey.constants, changes={"probe": survey.scorer.info, "loss": survey.loss_name})
+        )
         writer.write(first)
 
     def _loss_name(self) -> str | None:

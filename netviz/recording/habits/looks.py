@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from types import FrameType
 from typing import Any
 from weakref import ref
 
@@ -12,12 +13,14 @@ from torch.optim import Optimizer
 
 from netviz.arrays import Array
 from netviz.recording.capture.optimizers import OptimizerRounds, tensor_ids
-from netviz.recording.habits import backward
 from netviz.recording.habits.loss import read_loss
 from netviz.recording.habits.modes import Modes
+from netviz.recording.listening.calls import Ear
+from netviz.recording.listening.events import is_real
 from netviz.recording.model.models import Model, parameters
+from netviz.recording.process import in_isolation
 from netviz.recording.recording import Recording
-from netviz.recording.tensors import fetch
+from netviz.recording.tensors import fetch, tensors_in
 from netviz.runfile.header import LossFacts
 from netviz.runfile.series import HABITS, LOOK_STEPS, ROLES, UNITS
 from netviz.runfile.writing.records import Record, Rows
@@ -57,24 +60,31 @@ class Look:
 class Looks:
     """All the looks at one loop."""
 
-    def __init__(self, model: Model, rounds: OptimizerRounds, step: int) -> None:
-        self._model, self._rounds, self._first = model, rounds, step
+    def __init__(
+        self, model: Model, rounds: OptimizerRounds, step: int, on_loss: Callable[[list[Tensor]], None]
+    ) -> None:
+        """`on_loss` gets the losses of the first steps."""
+        self._model, self._rounds, self._first, self._on_loss = model, rounds, step, on_loss
         self._modes = Modes(model)
         self._loss: LossFacts | None = None
         self._written: dict[str, Any] = {}
         self._units_due = self.due = step + 1
         self._look: Look | None = Look(step, None, None)
-        backward.listen(self._before_backward)
+        self._ear = Ear(torch.autograd.backward, started=self._before_backward)
 
-    def _before_backward(self, losses: list[Tensor]) -> None:
+    def _before_backward(self, frame: FrameType) -> None:
         look = self._look
-        assert look
+        if look is None or in_isolation() or not is_real():
+            return
         if look.passes + 1 >= MOST_PASSES:  # this loop may be over, and these passes another's
-            backward.stop(self._before_backward)
+            self._ear.stop()
         look.left_off = self._modes.left_off()
         look.before_backward()
         if look.step - self._first < LOSS_STEPS:
+            losses = list(tensors_in(frame.f_locals["tensors"]))
             self._loss = read_loss(losses, set(map(id, parameters(self._model))), self._loss)
+            if self._loss:
+                self._on_loss(losses)
 
     def after_update(self, step: int, optimizer: Optimizer | None, recording: Recording) -> None:
         """Called from step `due` on. Without an optimizer, the loop has updated the weights itself."""
@@ -87,14 +97,14 @@ class Looks:
             self.due = step + (step - self._first) // GROWTH
         if step >= self.due:
             self._look, self.due = Look(step, optimizer, self._witness(optimizer)), step + 1
-            backward.listen(self._before_backward)
+            self._ear = Ear(torch.autograd.backward, started=self._before_backward)
 
     def at_end(self, step: int, recording: Recording) -> None:
         if self._units_due < self._first + UNITS_GROWTH * (step - self._first) and recording.start.evaluator:
             self._write(step, None, recording, units=True)
 
     def stop(self) -> None:
-        backward.stop(self._before_backward)
+        self._ear.stop()
         self._look = None
 
     def _witness(self, optimizer: Optimizer | None) -> Tensor | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from netviz.recording.model.models import Model, parameters
 from netviz.runfile.header import LossFacts
 
 MOST_NODES = 2000
@@ -41,6 +42,11 @@ def read_loss(losses: list[Tensor], own: Container[int], known: LossFacts | None
     return LossFacts(
         known_so_far.kind or kind, known_so_far.squashed or squashed, known_so_far.shared or not all(inside)
     )
+
+
+def is_shared(losses: list[Tensor], model: Model) -> bool:
+    facts = read_loss(losses, set(map(id, parameters(model))), None)
+    return facts is not None and facts.shared
 
 
 def trained_tensors(losses: list[Tensor]) -> list[Tensor]:

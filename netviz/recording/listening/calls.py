@@ -5,7 +5,10 @@ A function is heard however it was imported or called, in every thread, for abou
 
 import inspect
 import sys
+import traceback
+from collections import deque
 from collections.abc import Callable
+from itertools import islice
 from sys import monitoring
 from threading import RLock
 from types import CodeType, FrameType
@@ -82,21 +85,42 @@ def _update(code: CodeType | None) -> None:
         del _started[key], _returned[key]
 
 
-# An exception in these two would land in the user's code. `suppress` would double their cost.
+# An exception in these two would land in the user's code.
 
 
 def _on_start(code: CodeType, _: int) -> None:
     for started in _started.get(id(code), ()):
-        try:  # noqa: SIM105
+        try:
             started(sys._getframe(1))
         except Exception:
-            pass
+            note_error()
 
 
 def _on_return(code: CodeType, _: int, value: object) -> None:
     for key in (id(code), EVERY):
         for returned in _returned.get(key, ()):
-            try:  # noqa: SIM105
+            try:
                 returned(sys._getframe(1), value)
             except Exception:
-                pass
+                note_error()
+
+
+errors: deque[str] = deque(maxlen=8)
+"""The latest failures of listeners, each of which has cost the run a fact. The tests expect none."""
+
+
+def note_error() -> None:
+    errors.append(traceback.format_exc())
+
+
+def arguments_of(frame: FrameType) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The positional arguments and keywords of a running function, as its variables hold them now."""
+    code, values = frame.f_code, frame.f_locals
+    names = iter(code.co_varnames)
+    args = tuple(values.get(name) for name in islice(names, code.co_argcount))
+    keywords = {name: values.get(name) for name in islice(names, code.co_kwonlyargcount)}
+    if code.co_flags & inspect.CO_VARARGS:
+        args += tuple(values[next(names)])
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        keywords |= values[next(names)]
+    return args, keywords

@@ -34,13 +34,12 @@ def describe(probe: Probe, sample: Sample, kind: Kind) -> ProbeInfo:
     )
 
 
-def class_names(probe: Probe, model: Any, count: int) -> tuple[str, ...] | None:
+def class_names(data: Any, model: Any, count: int) -> tuple[str, ...] | None:
     """Those that the model or the data set already has, if they name just so many classes."""
     found: list[Any] = []
     with suppress(Exception):
         labels = model.config.id2label
         found += [[labels[n] for n in range(len(labels))]] if labels[0] != "LABEL_0" else []
-    data = probe.inputs
     for _ in range(4):  # a loader of a subset of a data set
         found.append(getattr(data, "classes", None))
         with suppress(Exception):

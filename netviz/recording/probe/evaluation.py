@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,19 @@ class Measured:
 class Evaluator:
     """The side passes that measure a surveyed probe."""
 
-    def __init__(self, given: Any, model: nn.Module, isolation: Isolation, features: str | None) -> None:
+    def __init__(
+        self,
+        given: Any,
+        model: nn.Module,
+        isolation: Isolation,
+        features: str | None,
+        *,
+        is_scored: bool = True,
+    ) -> None:
+        """Examples that nobody chose are there for pictures, and give no curves."""
+        self.given, self.is_scored = given, is_scored
         self.survey = survey_of(given, model, isolation, features)
+        self.survey.scorer.info = replace(self.survey.scorer.info, is_scored=is_scored)
         self._tap = self.survey.tap
         self._side_pass = isolation.read if isinstance(self.survey.split.caller, UsualCall) else isolation.run
 
@@ -60,9 +72,15 @@ class Evaluator:
         """Known after the first evaluation."""
         return self._tap.info if self._tap else None
 
-    def evaluate(self, step: int) -> Entry:
-        """Do the model's part now. The result finishes the record once the device has delivered."""
-        measured = self._side_pass(self._outputs)
+    def evaluate(self, step: int, weights: list[Tensor] | None = None) -> Entry:
+        """Do the model's part now. The result finishes the record once the device has delivered.
+
+        `weights` are earlier values of the model's parameters and buffers.
+        """
+        if weights is None:
+            measured = self._side_pass(self._outputs)
+        else:
+            measured = self.survey.isolation.run(partial(self._outputs_with, weights))
         tables, losses, features = measured.tables, measured.losses, self._fetch_features(measured.features)
         lines = (
             fetch(torch.stack([measured.chances[row] for row in self.survey.lines]))
@@ -82,9 +100,8 @@ class Evaluator:
                 rows[FEATURES] = _stored_features(features()[self.survey.order])
             if lines:
                 rows[CHANCES] = lines()
-            record = self.survey.scorer.record(
-                step, rows[OUTPUTS], self._pooled(counted, values()) if values else {}
-            )
+            means = self._pooled(counted, values()) if values else {}
+            record = self.survey.scorer.record(step, rows[OUTPUTS], means) if self.is_scored else Record()
             return replace(record, tables={series: row[None] for series, row in rows.items()})
 
         return finish
@@ -114,6 +131,12 @@ class Evaluator:
         self._tap = None
         return None
 
+    def _outputs_with(self, weights: list[Tensor], copier: Copier) -> Measured:
+        model = self.survey.model
+        for lent, earlier in zip([*model.parameters(), *model.buffers()], weights, strict=True):
+            lent.data = earlier
+        return self._outputs(copier)
+
     def _outputs(self, copier: Copier) -> Measured:
         measured = Measured()
         tables, losses = measured.tables, measured.losses
@@ -124,6 +147,8 @@ class Evaluator:
                 measured.features += [self._tap.take(len(part.rows))] if self._tap else []
             tables.append(self._table(answer, len(part.rows)))
             measured.chances |= self._chances(answer, part) if self.survey.lines else {}
+            if not self.is_scored:
+                continue
             if self.survey.pooling == "joined":
                 waiting.setdefault(PREFIXES[self.survey.held_out[part.rows[0]]], []).append((part, answer))
             else:

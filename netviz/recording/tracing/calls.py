@@ -1,13 +1,6 @@
-"""Overhearing the first real inputs of a model without putting anything on the model.
-
-A forward hook would be pickled and deep-copied along with its module, and compiled by torch.compile.
-So until the first step, the slot that `Module.__call__` consults for `Module.compile` is filled on the
-class instead. It passes every call through unchanged.
-"""
+"""The first real inputs of a model, copied so that they can be replayed."""
 
 import copy
-import inspect
-import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,11 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from netviz.recording.listening.cuda_graphs import capturing
-from netviz.recording.model.models import is_compiled, unwrap
-from netviz.recording.process import in_isolation
+from netviz.recording.listening.passes import PassListener
 from netviz.recording.tensors import map_tensors, tensors_in
-from netviz.recording.torch_private import COMPILED_CALL, is_transforming, plain_call, uncompiled
+from netviz.recording.torch_private import uncompiled
 
 REPLAYED_VALUES = 1 << 16
 """A batch with more values than this is first replayed with fewer rows."""
@@ -71,27 +62,46 @@ class CallListener:
 
     def __init__(self, model: nn.Module, around: Callable[[], Callable[[], None]] | None = None) -> None:
         """`around` is called before the first call with gradients, and what it returns after that call."""
-        self._model, self._around, self._isolated = model, around, in_isolation()
-        self._members = {id(part) for part in model.modules() if next(part.parameters(), None) is not None}
+        self._model, self._around = model, around
         self._calls: dict[int, Call] = {}
-        self._inside = False
-        _listeners.append(self)
-        _install()
+        self._call: Call | None = None
+        self._afterwards: Callable[[], None] | None = None
+        self._passes = PassListener(model, self._start, self._return)
 
     def stop(self) -> None:
-        _listeners[:] = [listener for listener in _listeners if listener is not self]
-        _install()
+        self._passes.stop()
 
     @property
     def calls(self) -> list[Call]:
         calls = self._calls
         if id(self._model) in calls:
             return [calls[id(self._model)]]
-        return [call for call in calls.values() if call.training] or list(calls.values())
+        # A part that only ran without gradients counts beside the others, as a GAN's generator may.
+        trained = {id(part) for call in calls.values() if call.training for part in call.module.modules()}
+        return [
+            call
+            for call in calls.values()
+            if call.training or trained.isdisjoint(map(id, call.module.modules()))
+        ]
+
+    def _start(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], _: object) -> None:
+        self._call = self._afterwards = None
+        if not any(tensor.is_meta for tensor in tensors_in(args)):
+            with suppress(Exception):  # inputs that cannot be copied go unheard, and the run says so
+                self._call = self._hear(module, args, kwargs)
+        if self._call and self._call.training and (around := self._around):
+            self._around = None
+            self._afterwards = uncompiled(around)
+
+    def _return(self, result: Any) -> None:
+        if call := self._call:
+            call.outputs = [weakref.ref(tensor) for tensor in tensors_in(result)]
+            is_plain = isinstance(result, Tensor) and not result.is_nested
+            call.output_shape = tuple(result.shape) if is_plain else ()
+        if self._afterwards:
+            uncompiled(self._afterwards)
 
     def _hear(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        if module is not self._model and (direct := _direct_call(self._model)):
-            module, args, kwargs = self._model, *direct
         earlier, training = self._calls.get(id(module)), torch.is_grad_enabled()
         if earlier and (earlier.training or not training):
             return None
@@ -111,64 +121,3 @@ class CallListener:
             }
             call.origins = {n: made.get(id(t)) for n, t in enumerate(tensors) if id(t) in made or t.grad_fn}
         return call
-
-
-_listeners: list[CallListener] = []
-
-
-def _install(wanted: bool = True) -> None:
-    setattr(nn.Module, COMPILED_CALL, _overhear if wanted and _listeners else None)
-
-
-def _overhear(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-    if torch.compiler.is_compiling():
-        return plain_call(module)(*args, **kwargs)
-    inner = unwrap(module)
-    hearing = [
-        listener
-        for listener in _listeners
-        if id(inner) in listener._members and not listener._inside and listener._isolated == in_isolation()
-    ]
-    calls, afterwards = [], []
-    with suppress(Exception):  # inputs that cannot be copied go unheard, and the run says so
-        calls = [listener._hear(inner, args, kwargs) for listener in hearing if _is_real(args)]
-        for listener, call in zip(hearing, calls, strict=False):
-            if call and call.training and (around := listener._around):
-                listener._around = None
-                afterwards.append(uncompiled(around))
-    for listener in hearing:
-        listener._inside = True
-    if is_compiled(module):
-        _install(False)
-    try:
-        result = plain_call(module)(*args, **kwargs)
-    finally:
-        for listener in hearing:
-            listener._inside = False
-        if is_compiled(module):
-            _install()
-    for call in filter(None, calls):
-        call.outputs = [weakref.ref(tensor) for tensor in tensors_in(result)]
-        call.output_shape = tuple(result.shape) if isinstance(result, Tensor) and not result.is_nested else ()
-    for after in afterwards:
-        with suppress(Exception):
-            uncompiled(after)
-    return result
-
-
-def _is_real(args: tuple[Any, ...]) -> bool:
-    """The call computes with real tensors, and is not being traced, transformed or captured."""
-    symbolic = any(isinstance(arg, torch.fx.Proxy) or (torch.is_tensor(arg) and arg.is_meta) for arg in args)
-    return not (symbolic or is_transforming() or capturing())
-
-
-def _direct_call(model: nn.Module) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-    """The arguments of `model.forward(...)`, if the loop called that instead of the model."""
-    code = getattr(inspect.getattr_static(model, "forward", None), "__code__", None)
-    frame: Any = sys._getframe(1)
-    while frame and not (frame.f_code is code and frame.f_locals.get("self") is model):
-        frame = frame.f_back
-    if frame is None:
-        return None
-    names, _, _, values = inspect.getargvalues(frame)
-    return (), {name: values[name] for name in names[1:] if name in values}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.runfile.header import MetricInfo
+from netviz.runfile.header import MetricInfo, Tally
 from netviz.runfile.journal import Mode
 from netviz.runfile.series import Series, StepAxis
 
@@ -25,6 +25,10 @@ class Record:
     """Steps and values."""
     changes: dict[str, Any] = field(default_factory=dict)
     """New values for fields of the header."""
+    renamed: dict[MetricInfo, MetricInfo] = field(default_factory=dict)
+    """New names or sources for metrics that were written earlier."""
+    tallies: list[Tally] = field(default_factory=list)
+    """To add to the header's."""
     mode: Mode = "append"
     then: Record | None = None
     """A record of another mode that follows this one."""

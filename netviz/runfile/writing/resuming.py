@@ -7,6 +7,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
+from netviz.runfile.header import MetricSource
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
 from netviz.runfile.series import (
@@ -24,6 +25,7 @@ from netviz.runfile.series import (
 )
 from netviz.runfile.writing.records import Record, Rows
 
+HEARD: tuple[MetricSource, ...] = ("heard", "printed", "withheld")
 NEAR = 0.3
 """A distance, as a share of the weights' own spread. Two random starts lie 1.4 apart."""
 
@@ -88,19 +90,16 @@ def rows_before(run: Run, axis: StepAxis, step: float, without: Container[Series
         )
 
 
-def metrics_before(run: Run, step: float, source: str) -> Record:
-    """The metrics of the log or of the probe."""
-    record = Record()
+def metrics_before(run: Run, step: float, sources: Container[MetricSource]) -> Iterator[Record]:
     for position, info in enumerate(run.header.metrics):
         steps, values = (np.asarray(run.tables.get(table.name, ())) for table in metric_tables(position))
-        if info.source == source and (kept := steps < step).any():
-            record.metrics[info] = steps[kept], values[kept]
-    return record
+        if info.source in sources and (kept := steps < step).any():
+            yield Record(metrics={info: (steps[kept], values[kept])})
 
 
 def logged_before(run: Run, step: float) -> Iterator[Record]:
-    """All that the loop had logged."""
-    yield metrics_before(run, step, "log")
+    """All that the loop had logged, with netviz or with a tracker."""
+    yield from metrics_before(run, step, ("log", "tracker"))
     for axis in dict.fromkeys(series.axis for series in run.header.series):
         if axis and axis.logged and axis.name in run.tables:
             yield from rows_before(run, axis, step)

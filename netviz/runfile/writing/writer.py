@@ -46,6 +46,7 @@ class RunWriter:
     def _begin(self) -> None:
         self.journal, self.header = Journal(self._lock.files), self._first_header
         self._written: Header | None = None
+        self._metrics: list[MetricInfo] = []
         self._positions: dict[MetricInfo, int] = {}
         self._declarations = Declarations()
         self._offer: tuple[Entry, float] | None = None
@@ -188,24 +189,35 @@ class RunWriter:
     def _write(self, mode: Mode, records: list[Record]) -> None:
         rows: dict[str, list[Array]] = {}
         for record in records:
+            if record.renamed:
+                self._rename(record.renamed)
             for table, array in (record.tables | self._metric_tables(record)).items():
                 rows.setdefault(table.name, []).append(array)
+            if record.tallies:
+                self.header = replace(self.header, tallies=(*self.header.tallies, *record.tallies))
             if record.changes:
                 self.header = replace(self.header, **record.changes)
         arrays = {
             name: parts[0] if len(parts) == 1 else np.concatenate(parts) for name, parts in rows.items()
         }
-        if len(self._positions) > len(self.header.metrics):
-            self.header = replace(self.header, metrics=tuple(self._positions))
+        if len(self._metrics) > len(self.header.metrics):
+            self.header = replace(self.header, metrics=tuple(self._metrics))
         header = None if self.header is self._written else self.header
         if arrays or header:
             self.journal.write(mode, arrays, header)
             self._written = self.header
 
+    def _rename(self, renamed: dict[MetricInfo, MetricInfo]) -> None:
+        self._metrics = [renamed.get(info, info) for info in self._metrics]
+        self._positions = {info: position for position, info in enumerate(self._metrics)}
+        self.header = replace(self.header, metrics=tuple(self._metrics))
+
     def _metric_tables(self, record: Record) -> Rows:
         tables: Rows = {}
         for info, points in record.metrics.items():
-            position = self._positions.setdefault(info, len(self._positions))
+            position = self._positions.setdefault(info, len(self._metrics))
+            if position == len(self._metrics):
+                self._metrics.append(info)
             tables.update(zip(metric_tables(position), points, strict=True))
         return tables
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from netviz.arrays import Array
 from netviz.console import progress
 from netviz.recording.capture.measures import summary
+from netviz.recording.capture.start import RunStart
 from netviz.recording.capture.subset import choose, stored_part
 from netviz.recording.config import RecorderConfig, torch_header
 from netviz.recording.logbook import Logbook
@@ -61,6 +62,7 @@ def write_through_model(
     """The weights go into a copy, so the user's model keeps its own."""
     assert isinstance(config.model, nn.Module)
     model = copy.deepcopy(config.model)
+    config = replace(config, model=model)
     tensors, loop = matched(model, next(iter(checkpoints.values()))), None
     with closing(RunLock(path)) as lock:
         try:
@@ -71,15 +73,17 @@ def write_through_model(
                 if loop:
                     loop.count(step, gradients=False)
                 else:
-                    loop = Loop(
-                        replace(config, model=model), [], lock, torch_header(header, model), step, True
-                    )
+                    start = RunStart(config, step)
+                    start.look(strict=True)
+                    lock.clear(overwrite=True)
+                    loop = Loop(config, [], lock, torch_header(header, model), start)
             assert loop
             _write_log(loop.recording.logbook, log)
             loop.end()
         finally:
             if loop:
-                loop.finish(interrupted=False)
+                loop.stop()
+                loop.recording.finish(interrupted=False)
 
 
 def _write_log(logbook: Logbook, log: list[Row]) -> None:

@@ -1,20 +1,15 @@
-"""Finding a script's model from an optimizer, and its held-out examples among its variables."""
+"""Finding a script's model from an optimizer, and what its variables hold."""
 
 import gc
-import re
 import sys
 from collections.abc import Iterator
+from operator import attrgetter
+from types import FrameType
 from typing import Any
 
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, IterableDataset
 
 from netviz.recording.model.models import Model, unwrap
-
-HELD_OUT = [
-    re.compile(rf"(^|_)({words})(_|$|loader|dl|data)", re.IGNORECASE)
-    for words in ("val|valid|validation|dev|eval", "test|testing")
-]
 
 
 def model_of(trained: list[Tensor]) -> Model:
@@ -33,57 +28,57 @@ def model_of(trained: list[Tensor]) -> Model:
             parts.append(module)
             left -= held[module]
     if not parts:
-        names = {id(value): name for name, value in _variables()}
+        names = {id(value): name for name, value in variables()}
         return {names.get(key, f"tensor {n}"): tensor for n, (key, tensor) in enumerate(tensors.items())}
     if len(parts) == 1:
         return unwrap(parts[0])
     order = list(tensors)
     parts.sort(key=lambda part: min(order.index(key) for key in held[part] & tensors.keys()))
-    return nn.ModuleDict(
-        {
-            f"{name_of(part)}{'_' * sum(name_of(p) == name_of(part) for p in parts[:n])}": part
-            for n, part in enumerate(parts)
-        }
-    )
+    return joined([(name_of(part), part) for part in parts])
+
+
+def joined(parts: list[tuple[str, nn.Module]]) -> nn.ModuleDict:
+    names = [name for name, _ in parts]
+    return nn.ModuleDict({name + "_" * names[:n].count(name): part for n, (name, part) in enumerate(parts)})
 
 
 def name_of(model: Model) -> str:
     """Its class, or for a mere container the script's variable."""
     if not type(model).__module__.startswith(("torch.", "builtins")):
         return type(model).__name__
-    names = [name for name, value in _variables() if value is model and name != "self"]
+    names = [name for name, value in variables() if value is model and name != "self"]
     return names[-1] if names else type(model).__name__
 
 
-def held_out_examples() -> Any:
-    """A loader or a pair of tensors that the script itself calls validation or test data."""
-    variables = dict(reversed(list(_variables())))
-    for pattern in HELD_OUT:
-        for name, value in variables.items():
-            if not pattern.search(name):
-                continue
-            if issubclass(type(value), DataLoader) and not isinstance(value.dataset, IterableDataset):
-                return value
-            partner = re.sub(r"(^|_)[xX](?=_|$)", r"\1y", name)
-            targets = variables.get(partner, variables.get(partner.replace("y", "Y", 1)))
-            if partner != name and issubclass(type(value), Tensor) and issubclass(type(targets), Tensor):
-                return value, targets
-    return None
+def variable(name: str) -> Any:
+    """The innermost of this name, which may go on to attributes. Raises LookupError if there is none."""
+    first, _, rest = name.partition(".")
+    value = next((value for key, value in variables() if key == first), LookupError)
+    if value is LookupError:
+        raise LookupError(name)
+    try:
+        return attrgetter(rest)(value) if rest else value
+    except AttributeError:
+        raise LookupError(name) from None
 
 
-def only_loss() -> nn.Module | None:
-    """Torch's loss module among the script's variables, if there is just one."""
-    found = {
-        id(value): value for _, value in _variables() if type(value).__module__ == "torch.nn.modules.loss"
-    }
-    return next(iter(found.values())) if len(found) == 1 else None
+def is_in_a_variable(model: Model) -> bool:
+    return any(
+        value is model or (issubclass(type(value), nn.Module) and unwrap(value) is model)
+        for _, value in variables()
+    )
 
 
-def _variables() -> Iterator[tuple[str, Any]]:
-    """Those of the running functions, innermost first, and the script's own globals."""
-    frame: Any = sys._getframe(1)
+def script_frames() -> Iterator[FrameType]:
+    """The running functions, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
     while frame:
         if not frame.f_globals.get("__name__", "").startswith(("netviz", "torch.", "click")):
-            yield from list(frame.f_locals.items())
+            yield frame
         frame = frame.f_back
+
+
+def variables() -> Iterator[tuple[str, Any]]:
+    for frame in script_frames():
+        yield from list(frame.f_locals.items())
     yield from list(vars(sys.modules["__main__"]).items())

@@ -136,7 +136,7 @@ class Survey:
             lines=self._read_text(),
         )
         if info.output_names is None and (classes := self._classes()) and not self.vocabulary:
-            info = replace(info, output_names=class_names(probe, self.model, classes))
+            info = replace(info, output_names=class_names(probe.inputs, self.model, classes))
         check_description(info, len(sample), constants.get(INPUTS), self.width)
         self.tap = self._find_tap()
         groups = {
@@ -183,17 +183,6 @@ class Survey:
         outputs = self._classes() or self.width
         return find_tap(
             self.model, self.network, self.features, outputs, echoes=echoes, time_first=time_first
-        )
-
-    def resembles(self, inputs: Any) -> bool:
-        """Whether real inputs are spread as the probe's are. They are not if the loop scales them first."""
-        own, real = (
-            [t for t in tensors_in(x) if t.is_floating_point()] for x in (self.parts[0].batch.inputs, inputs)
-        )
-        return len(own) == len(real) and all(
-            abs(float(a.mean()) - float(b.mean())) < 0.4 * float(b.std())
-            and 0.7 < float(a.std()) / float(b.std()) < 1.4
-            for a, b in zip(own, real, strict=True)
         )
 
     def gap(self, batch: int, done: int) -> int:

@@ -1,0 +1,1 @@
+"""Turning what is heard of a loop into curves: its loss, its accuracy and its evaluations."""

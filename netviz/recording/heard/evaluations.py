@@ -1,0 +1,236 @@
+"""The script's own evaluations: stretches of passes that no backward pass follows, pooled over their rows.
+
+All of this runs on the journal thread.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from netviz.arrays import Array
+from netviz.images import channels_last
+from netviz.maths.scoring import counts
+from netviz.recording.heard.rows import Standing, TrainedRows
+from netviz.recording.heard.training import accuracies, place_of
+from netviz.recording.listening.events import UNCLEAR, LoaderRows, Site
+from netviz.runfile.header import MetricInfo, MetricSource, Miss, Tally
+from netviz.runfile.series import MISS_PICTURES
+from netviz.runfile.writing.records import Record
+
+MOST_SETS, MOST_MISSES, MOST_PRINTS = 8, 24, 1 << 16
+PREFIXES: dict[Standing, str] = {
+    "held out": "val",
+    "trained": "train",
+    "mixed": "evaluated",
+    "unknown": "evaluated",
+}
+
+type Arrival = Callable[[], Array]
+
+
+@dataclass(frozen=True, slots=True)
+class EvaluatedBatch:
+    """One batch of an evaluation, whose arrays may still be on their way from a device."""
+
+    step: int
+    stretch: object
+    """The same for batches that may belong together."""
+    site: Site
+    loader: LoaderRows | None
+    shape: tuple[int, ...]
+    prints: Arrival
+    loss: Callable[[], float] | None
+    terms: int | None
+    is_summed: bool
+    kind: str | None
+    given: Arrival | None
+    wanted: Arrival | None
+    pictures: Arrival | None
+    needs_whole_loader: bool
+    """Its targets were read from the loader, which is safe only if no batch was passed over."""
+
+
+@dataclass(eq=False)
+class Evaluation:
+    """One pass over a set of examples."""
+
+    first: EvaluatedBatch
+    batches: int = 0
+    rows: int = 0
+    last_rows: int = 0
+    content: int = 0
+    prints: list[Array] = field(default_factory=list)
+    total: float = 0.0
+    terms: int = 0
+    losses: int = 0
+    counted: Array = field(default_factory=lambda: np.zeros(4, int))
+    parts: int = 1
+    scored: int = 0
+    misses: list[Miss] = field(default_factory=list)
+    pictures: list[Array] = field(default_factory=list)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.first.loader is not None and self.batches == self.first.loader.batches
+
+    def takes(self, batch: EvaluatedBatch) -> bool:
+        """Without a loader, a set's batches have one size until the last."""
+        first = self.first
+        if (batch.step, batch.stretch) != (first.step, first.stretch):
+            return False
+        return first.loader is not None or self.last_rows == first.shape[0] >= batch.shape[0]
+
+    def add(self, batch: EvaluatedBatch) -> None:
+        prints, terms = batch.prints(), batch.terms or batch.shape[0]
+        self.content = (self.content + int(prints.sum())) % 2**64
+        self.prints += [prints] if self.rows < MOST_PRINTS else []
+        if batch.given and batch.wanted and not ((wanted := batch.wanted()) == UNCLEAR).any():
+            marks = counts(batch.given(), wanted)
+            self._note_misses(batch, np.flatnonzero(marks[:, 1] > marks[:, 0]))
+            self.counted += marks.sum(axis=0)
+            self.parts, self.scored = wanted[0].size, self.scored + 1
+            terms = int(marks[:, 3].sum()) if batch.terms else terms  # without padding
+        if batch.loss:
+            self.total += batch.loss() * (1 if batch.is_summed else terms) if terms else 0
+            self.terms, self.losses = self.terms + terms, self.losses + 1
+        self.batches, self.rows, self.last_rows = self.batches + 1, self.rows + batch.shape[0], batch.shape[0]
+
+    def _note_misses(self, batch: EvaluatedBatch, wrong: Array) -> None:
+        wrong = wrong[: MOST_MISSES - len(self.misses)]
+        if batch.kind == "labels" or not len(wrong):
+            return
+        assert batch.given and batch.wanted
+        given, wanted, loader = batch.given(), batch.wanted(), batch.loader
+        in_order = len(given) == batch.shape[0] and (loader is None or loader.in_order)
+        names = getattr(loader.data, "classes", None) if loader and batch.kind == "classes" else None
+        for row in wrong.tolist():
+            place = self.rows + row if in_order else None
+            self.misses.append(Miss(place, _spelt(wanted[row], names), _spelt(given[row], names)))
+        if batch.pictures:
+            self.pictures += list(channels_last(batch.pictures()[: len(wrong)]))
+
+    def measures(self, *, sums: bool) -> dict[str, float]:
+        """`sums` says that the training adds its examples' losses up."""
+        found: dict[str, float] = {}
+        if self.losses == self.batches and self.terms:
+            found["loss"] = self.total / ((self.rows if self.first.loader else 1) if sums else self.terms)
+        if self.scored == self.batches and (self.is_whole or not self.first.needs_whole_loader):
+            found |= accuracies(self.first.kind or "", self.counted, self.parts)
+        return found
+
+
+def _spelt(answer: Array, names: object) -> str:
+    if isinstance(names, list | tuple) and 0 <= answer < len(names):
+        return str(names[int(answer)]).encode(errors="replace").decode()
+    return ", ".join(str(int(part)) for part in answer.ravel())
+
+
+@dataclass(eq=False)
+class EvaluatedSet:
+    """Examples that are evaluated again and again, and have curves of their own."""
+
+    latest: Evaluation
+    place: tuple[Site, int]
+    """Where the script evaluates it, and how many other sets come before it there."""
+    standing: Standing = "unknown"
+    prefix: str = ""
+    source: MetricSource = "heard"
+    measures: dict[str, None] = field(default_factory=dict)
+
+    def info(self, measure: str) -> MetricInfo:
+        origin = f"the evaluation{place_of(self.place[0])}"
+        return MetricInfo(f"{self.prefix}_{measure}", self.source, origin)
+
+
+class Evaluations:
+    """All evaluations of one model."""
+
+    def __init__(self, trained: TrainedRows) -> None:
+        self._trained = trained
+        self.sums = False
+        self._sets: list[EvaluatedSet] = []
+        self._open: Evaluation | None = None
+        self._step = -1
+        self._visits: Counter[Site] = Counter()
+
+    def add(self, batch: EvaluatedBatch) -> Record:
+        record = Record() if self._open and self._open.takes(batch) else self.end()
+        self._open = self._open or Evaluation(batch)
+        self._open.add(batch)
+        return record
+
+    def end(self) -> Record:
+        """The points of the evaluation that is under way."""
+        evaluation, self._open = self._open, None
+        if evaluation is None or not (measures := evaluation.measures(sums=self.sums)):
+            return Record()
+        own = self._set_of(evaluation)
+        if own is None:
+            return Record()
+        own.latest, record = evaluation, self._judge([own])
+        own.measures |= dict.fromkeys(measures)
+        step = np.array([evaluation.first.step], np.int64)
+        record.metrics = {own.info(name): (step, np.array([value])) for name, value in measures.items()}
+        return record
+
+    def finish(self) -> Record:
+        """Judge every set once more, and count the last answers of the first that is held out."""
+        record = self._judge(self._sets)
+        own = next((each for each in self._sets if each.prefix == "val"), None)
+        if own and (name := next((m for m in own.latest.measures(sums=self.sums) if m != "loss"), None)):
+            last, (right, total) = own.latest, own.latest.counted[:2].tolist()
+            tally = Tally(f"val_{name}", "heard", True, last.first.step, right, total, tuple(last.misses))
+            record.tallies = [tally]
+            with suppress(ValueError):  # images of several sizes, or none
+                if len(last.pictures) == len(last.misses):
+                    record.tables = {MISS_PICTURES: np.stack(last.pictures).astype(np.float32)}
+        return record
+
+    def _set_of(self, evaluation: Evaluation) -> EvaluatedSet | None:
+        """None for an evaluation that makes no point: a second at one step, or a part of the usual rows."""
+        first = evaluation.first
+        if first.step != self._step:
+            self._step, self._visits = first.step, Counter()
+        place = first.site, self._visits[first.site]
+        self._visits[first.site] += 1
+        by_rows = (each for each in self._sets if _has_same_rows(each.latest, evaluation))
+        own = next(by_rows, None) or next((each for each in self._sets if each.place == place), None)
+        is_partial = first.loader is not None and first.loader.batches and not evaluation.is_whole
+        if own is not None:
+            is_news = first.step > own.latest.first.step
+            return own if is_news and not (is_partial and evaluation.batches < own.latest.batches) else None
+        if len(self._sets) == MOST_SETS or (is_partial and not first.step):  # Lightning's sanity check
+            return None
+        self._sets.append(EvaluatedSet(evaluation, place))
+        return self._sets[-1]
+
+    def _judge(self, sets: list[EvaluatedSet]) -> Record:
+        """Decide again whether these sets are held out, and name all sets accordingly."""
+        for each in sets:
+            first = each.latest.first
+            each.standing = self._trained.standing(
+                first.loader, np.concatenate(each.latest.prints), first.shape[1:]
+            )
+        record, taken = Record(), Counter[str]()
+        for each in self._sets:
+            before = [each.info(measure) for measure in each.measures]
+            # Batches without a loader may be of two sets, unless their rows all stand alike.
+            in_doubt = each.latest.batches > 1 and each.latest.first.loader is None
+            word = PREFIXES[each.standing]
+            each.source = "withheld" if in_doubt and word == "evaluated" else "heard"
+            word = word if each.source == "heard" else "doubtful"
+            taken[word] += 1
+            each.prefix = word if taken[word] == 1 else f"{word}{taken[word]}"
+            after = map(each.info, each.measures)
+            record.renamed |= {old: new for old, new in zip(before, after, strict=True) if old != new}
+        return record
+
+
+def _has_same_rows(first: Evaluation, second: Evaluation) -> bool:
+    one, other = first.first.loader, second.first.loader
+    if one and other and one.data is other.data and one.indices is not None and other.indices is not None:
+        return one is other or np.array_equal(one.indices, other.indices)
+    return bool(one and one is other) or (first.rows, first.content) == (second.rows, second.content)

@@ -1,0 +1,302 @@
+"""A probe from the loop's own first batches, or one that is checked against them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from netviz.errors import NetvizError
+from netviz.maths.scoring import IGNORED
+from netviz.recording.heard.ledger import Backward
+from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation, target_place
+from netviz.recording.heard.rows import fingerprints, overlap
+from netviz.recording.listening.batches import loader_rows
+from netviz.recording.listening.events import UNCLEAR, LossCall, Pass
+from netviz.recording.model.models import Model
+from netviz.recording.probe.description import class_names
+from netviz.recording.probe.probe import Probe, as_probe
+from netviz.recording.probe.survey.reading import MOST_CLASSES
+from netviz.recording.tensors import tensors_in
+
+ROWS, MOST_STEPS, MOST_BYTES = 256, 32, 64e6
+MOST_WEIGHTS = 10_000_000
+"""A larger model's probe is its first step's batches alone, as its first weights are not kept for later."""
+PLANE_INPUTS, FEWEST_VALUES = 2, 100
+
+
+@dataclass(frozen=True)
+class FoundProbe:
+    """A probe that is ready to be read."""
+
+    probe: Any
+    loss_fn: Callable[..., Any] | None
+    first_weights: list[Tensor] | None
+    """The model's parameters and buffers before its first step."""
+
+
+@dataclass(frozen=True)
+class TrainingExamples:
+    """One pass's examples, with what its loss shows of them."""
+
+    heard: Pass
+    call: LossCall | None
+    """The loss that compares the model's output with targets."""
+    targets: Tensor | None
+
+
+class FirstBatches:
+    """The passes of the first steps, until they hold enough rows."""
+
+    def __init__(self, given: Any = None) -> None:
+        self.given = given
+        """Examples that the user has named, to evaluate in place of the training's."""
+        self.wants_more = True
+        self._found: list[TrainingExamples] = []
+        self._model: nn.Module | None = None
+        self._weights: list[Tensor] | None = None
+        self._function: LossFunction | None = None
+        self._steps = 0
+
+    def keep_weights(self, model: Model) -> None:
+        """Before the first update."""
+        if self._steps == 0 and isinstance(model, nn.Module):
+            tensors = [*model.parameters(), *model.buffers()]
+            if (
+                not any(map(nn.parameter.is_lazy, tensors))
+                and sum(tensor.numel() for tensor in tensors) <= MOST_WEIGHTS
+            ):
+                self._weights = [tensor.detach().clone() for tensor in tensors]
+
+    def add(self, backwards: list[Backward], model: Model, function: LossFunction | None) -> None:
+        if not self.wants_more or not isinstance(model, nn.Module):
+            self.wants_more = False
+            return
+        self._model, self._function, self._steps = model, function, self._steps + 1
+        single = [each for each in backwards if len(each.passes) == 1 and each.passes[0].arguments]
+        found = [_examples(each.passes[0], each.losses) for each in single]
+        new = [each for each in found if not self._found or self._is_new_and_alike(each)]
+        self._found += new[:1] if not self._found else new
+        first = self._found[0] if self._found else None
+        rows = sum(each.heard.rows for each in self._found)
+        size = sum(tensor.nbytes for each in self._found for tensor in _inputs(each))
+        can_grow = bool(new and first and self._weights and self.given is None and _is_plain(first, model))
+        is_text = first is not None and _token_axis(first) is not None
+        ends_epoch = any(each.heard.batch and each.heard.batch.is_last for each in found)
+        is_enough = ends_epoch or rows >= ROWS or size >= MOST_BYTES or self._steps >= MOST_STEPS
+        # The first pass of a loop without an optimizer may have come before anybody listened.
+        self.wants_more = (can_grow and not (is_enough or is_text)) or (first is None and self._steps == 1)
+
+    def _is_new_and_alike(self, examples: TrainingExamples) -> bool:
+        assert self._model
+        if not _is_plain(examples, self._model) or _layout(examples) != _layout(self._found[0]):
+            return False
+        return not any(torch.equal(_inputs(examples)[0], _inputs(each)[0]) for each in self._found)
+
+    def take(self) -> FoundProbe | None:
+        """Raises NetvizError for given examples that the loop would not feed the model as they are."""
+        found, self._found, self.wants_more = self._found, [], False
+        weights, self._weights = self._weights, None
+        first = found[0] if found else None
+        if self.given is not None:
+            if first and (change := _change_in_the_loop(first, self.given)):
+                raise NetvizError(
+                    f"The loop changes its batches' {change}, and the probe's would stay as they are."
+                )
+            return FoundProbe(_with_standing(self.given, first), self._loss_fn(first), weights)
+        if first is None or self._model is None:
+            return None
+        probe = _probe(found, self._model)
+        if probe is None:
+            return None
+        is_usual = probe.call is None and probe.kind != "labels"
+        return FoundProbe(probe, self._loss_fn(first) if is_usual else None, weights)
+
+    def _loss_fn(self, examples: TrainingExamples | None) -> Callable[..., Any] | None:
+        """The training's loss, if it takes the model's output and the targets and nothing else."""
+        call = examples.call if examples else None
+        if examples is None or call is None or self._function is None or self._function.code is not call.code:
+            return None
+        scores, output = call.arguments[0], examples.heard.output
+        if len(call.arguments) != 2 or output is None or scores.shape != output.shape:
+            return None
+        return call.again if relation(scores, output) == "same" and not self._function.sums else None
+
+
+def _examples(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
+    """The first loss that has the model's output, and beside it a target for each value or each row."""
+    for call in losses:
+        tensors = [arg for arg in call.arguments if isinstance(arg, Tensor) and arg.ndim]
+        if len(tensors) == 2 and relation(tensors[0], heard.output):
+            if call.answers and not (call.answers.wanted == UNCLEAR).any():
+                return TrainingExamples(heard, call, call.answers.wanted)
+            is_for_values = (
+                not call.answers and tensors[1].is_floating_point() and tensors[1].shape == tensors[0].shape
+            )
+            if is_for_values and relation(tensors[0], heard.output) == "same":
+                return TrainingExamples(heard, call, tensors[1].clone())
+    return TrainingExamples(heard, None, None)
+
+
+def _inputs(examples: TrainingExamples) -> list[Tensor]:
+    return list(tensors_in(examples.heard.arguments))
+
+
+def _layout(examples: TrainingExamples) -> object:
+    return [(tensor.shape[1:], tensor.dtype) for tensor in _inputs(examples)], examples.targets is None
+
+
+def _is_plain(examples: TrainingExamples, model: nn.Module) -> bool:
+    """Whether the model gets nothing but tensors, each with a row for each row of its output."""
+    heard = examples.heard
+    assert heard.arguments
+    args, keywords = heard.arguments
+    given = [arg for arg in args if arg is not None]
+    if (
+        heard.module is not model
+        or keywords
+        or heard.output is None
+        or not given
+        or args[len(given) - 1] is None
+    ):
+        return False
+    return all(
+        isinstance(t, Tensor) and t.layout == torch.strided and t.shape[:1] == (heard.rows,)
+        for t in (*given, heard.output)
+    )
+
+
+def _token_axis(examples: TrainingExamples) -> int | None:
+    """For a language model, the axis of its examples. Along the other, each target is the next token."""
+    tokens, targets = next(iter(_inputs(examples)), None), examples.targets
+    if tokens is None or targets is None or tokens.ndim != 2 or tokens.is_floating_point():
+        return None
+    if tokens.numel() != targets.numel() or min(tokens.shape) < 1:
+        return None
+    targets = targets.reshape(tokens.shape)
+    for axis, (given, wanted) in enumerate([(tokens, targets), (tokens.T, targets.T)]):
+        if given.shape[1] > 1 and ((given[:, 1:] == wanted[:, :-1]) | (wanted[:, :-1] == IGNORED)).all():
+            return axis
+    return None
+
+
+def _with_standing(given: Any, examples: TrainingExamples | None) -> Any:
+    """Examples are not called held out if the first training batch shows that they are not."""
+    if examples is None or isinstance(given, Probe):
+        return given
+    return replace(as_probe(given), held_out=False) if _is_trained_on(given, examples) else given
+
+
+def _is_trained_on(given: Any, examples: TrainingExamples) -> bool:
+    if isinstance(given, DataLoader | Dataset):
+        loader, batch = given if isinstance(given, DataLoader) else DataLoader(given), examples.heard.batch
+        rows = loader_rows(loader.dataset, loader.batch_sampler)
+        return batch is not None and batch.rows.data is rows.data and overlap(rows, [batch.rows]) != 0
+    inputs = as_probe(given).inputs
+    own = fingerprints(inputs.cpu()) if isinstance(inputs, Tensor) else None
+    trained = fingerprints(_inputs(examples)[0].cpu())
+    return own is not None and trained is not None and bool(torch.isin(trained, own).float().mean() > 0.5)
+
+
+def _change_in_the_loop(examples: TrainingExamples, given: Any) -> str | None:
+    """What the loop does to a batch would not be done to the probe."""
+    heard, call, inputs = examples.heard, examples.call, next(iter(_inputs(examples)), None)
+    if inputs is None or isinstance(given, Probe):
+        return None
+    if heard.batch is None:
+        return None if _is_spread_alike(as_probe(given).inputs, inputs) else "inputs"
+    if not any(_has_rows(tensor, inputs) for tensor in heard.batch.tensors):
+        return "inputs"
+    is_whole = any(tensor.shape[:1] == inputs.shape[:1] for tensor in heard.batch.tensors)
+    return "targets" if call and is_whole and target_place(heard, call.arguments[1]) is None else None
+
+
+def _has_rows(tensor: Tensor, inputs: Tensor) -> bool:
+    own, wanted = fingerprints(tensor.to(inputs)), fingerprints(inputs)
+    return own is None or wanted is None or bool(torch.isin(wanted, own).all())
+
+
+def _is_spread_alike(given: Any, inputs: Tensor) -> bool:
+    """Without a loader, only the values can show that the loop scales them."""
+    if not (isinstance(given, Tensor) and inputs.is_floating_point() and inputs.numel() >= FEWEST_VALUES):
+        return True
+    given, spread = given.float(), float(inputs.std())
+    return (
+        abs(float(given.mean()) - float(inputs.mean())) < 0.4 * spread
+        and 0.7 * spread < float(given.std()) < 1.4 * spread
+    )
+
+
+def _probe(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
+    first, heard = found[0], found[0].heard
+    assert heard.arguments
+    args, keywords = heard.arguments
+    if heard.output is None or heard.module is None:
+        return None
+    if heard.module is model and "labels" in keywords and not args:  # Hugging Face's
+        named = {key: value for key, value in keywords.items() if isinstance(value, Tensor) and value.ndim}
+        return Probe(named, held_out=False)
+    axis = _token_axis(first)
+    if not _is_plain(first, model) or axis == 1:
+        if first.targets is None or (axis is None and len(first.targets) != len(heard.output)):
+            return None
+        targets = first.targets if axis is None else first.targets.reshape(heard.shape)
+        replay = partial(_replay, heard.module, time_first=axis == 1)
+        return _described(Probe((args, keywords, targets), call=replay, held_out=False), first)
+    inputs = tuple(torch.cat(column) for column in zip(*map(_inputs, found), strict=True))
+    rows, is_echo = (
+        len(inputs[0]),
+        heard.output.numel() == _inputs(first)[0].numel() > PLANE_INPUTS * heard.rows,
+    )
+    if first.targets is None or (is_echo and has_same_values(first.targets, _inputs(first)[0])):
+        is_plane = inputs[0].is_floating_point() and inputs[0][0].numel() <= PLANE_INPUTS
+        return (
+            Probe(inputs[0], _classes(found), held_out=False)
+            if len(inputs) == 1 and (is_echo or is_plane)
+            else None
+        )
+    if first.targets.numel() % heard.rows:
+        return None
+    targets = torch.cat([each.targets for each in found if each.targets is not None])
+    targets = targets if len(targets) == rows else targets.reshape(rows, -1)
+    return _described(Probe(inputs[0] if len(inputs) == 1 else inputs, targets, held_out=False), first)
+
+
+def _classes(found: list[TrainingExamples]) -> Tensor | None:
+    """An autoencoder's loader often has classes, which can colour its examples."""
+    lasts = [each.heard.batch.tensors[-1] for each in found if each.heard.batch]
+    is_echo = len(lasts) == len(found) and found[0].heard.shape[1:] not in ((), (1,), (2,))
+    return (
+        torch.cat(lasts)
+        if is_echo and all(t.ndim == 1 and not t.is_floating_point() for t in lasts)
+        else None
+    )
+
+
+def _described(probe: Probe, examples: TrainingExamples) -> Probe:
+    """With what the loss has shown its outputs to be."""
+    call, heard = examples.call, examples.heard
+    assert call
+    scores = next(tensors_in(call.arguments))
+    if call.answers is None:
+        return replace(probe, kind="values")
+    if call.answers.kind == "bits":
+        is_same = relation(scores, heard.output) == "same"
+        return replace(probe, kind="bits", threshold=call.answers.threshold if is_same else 0.0)
+    count = scores.shape[min(1, scores.ndim - 1)]
+    has_ignored = bool((call.answers.wanted == IGNORED).any())
+    is_few = call.answers.kind == "classes" and count <= MOST_CLASSES and not has_ignored
+    names = class_names(heard.batch.rows.data, heard.module, count) if heard.batch else None
+    return replace(probe, kind="classes" if is_few else "labels", output_names=names)
+
+
+def _replay(module: nn.Module, _: nn.Module, batch: Any, *, time_first: bool) -> tuple[Tensor, Tensor]:
+    """The call as it was heard. A language model's scores get the shape of its tokens, examples first."""
+    args, keywords, targets = batch
+    output = next(tensor for tensor in tensors_in(module(*args, **keywords)) if tensor.ndim)
+    if targets.ndim == 2 and output.ndim == 2 and len(output) == targets.numel():
+        output = output.reshape(*targets.shape, -1)
+    return (output.transpose(0, 1), targets.T) if time_first else (output, targets)

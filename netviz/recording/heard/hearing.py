@@ -1,0 +1,272 @@
+"""The curves of one model that need no `log`: all that is heard of its loop, on its way to the run."""
+
+from collections.abc import Callable, Set
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from netviz.errors import NetvizError
+from netviz.recording.heard.evaluations import Evaluations
+from netviz.recording.heard.first_batches import FirstBatches
+from netviz.recording.heard.ledger import Backward
+from netviz.recording.heard.listener import LoopListener
+from netviz.recording.heard.loss_function import find_batch_targets, find_function
+from netviz.recording.heard.rows import TrainedRows
+from netviz.recording.heard.scoring import evaluated_batches, scored_prints
+from netviz.recording.heard.training import StepLosses, TrainingBatches, step_loss
+from netviz.recording.listening.calls import note_error
+from netviz.recording.listening.events import LoaderRows, Pass, number_of
+from netviz.recording.listening.trackers import Trackers
+from netviz.recording.logbook import Logbook
+from netviz.recording.model.models import Model
+from netviz.recording.tensors import shares_memory
+from netviz.recording.tracing.calls import Call
+from netviz.runfile.header import MetricInfo, MetricSource
+from netviz.runfile.media import Media
+from netviz.runfile.writing.records import Entry, Record
+
+FIRST_STEPS = 2
+"""Those in which the loop's habits are verified, which on a GPU means waiting."""
+MOST_WAITING = 4096
+"""Evaluated batches before the first step, when the loss function is not known yet."""
+BATCH_BYTES = 1 << 16
+
+_hearings: WeakSet[Hearing] = WeakSet()
+
+
+class Hearing:
+    """What is heard of one model. It may begin before the recorder that gives it a logbook."""
+
+    def __init__(self, model: Model, first_batches: FirstBatches | None = None) -> None:
+        self.listener = LoopListener(model, self._add_evaluated, self._needs_prints, self._goes_on)
+        self.first_batches = first_batches
+        self.listener.on_backward = first_batches.keep_weights if first_batches else None
+        self.calls: list[Call] | None = None
+        """For a recorder that is made once training is under way, the model's first calls."""
+        self.logbook: Logbook | None = None
+        self.is_current = True
+        """False while another model seems to have taken over, as in a sweep, and owns the script's curves."""
+        self.on_pause: Callable[[], object] | None = None
+        """Called after each step and before each pass."""
+        self._count_by_hand: Callable[[], object] | None = None
+        self._tensors: Set[int] | None = None
+        self._early: list[tuple[MetricSource, str, Any, str]] = []
+        self._trackers = Trackers(partial(self.report, "tracker"))
+        self._trained = TrainedRows()
+        self._losses, self._batches = StepLosses(), TrainingBatches(self._trained)
+        self._evaluations = Evaluations(self._trained)
+        self._waiting: list[Pass] = []
+        self._is_evaluating = self._has_accuracy_of_its_own = False
+        self._updates = 0
+        self._read_whole: LoaderRows | None = None
+        self._last_inputs: tuple[Tensor, int] | None = None
+        for other in _hearings:
+            other.is_current &= not other._updates
+        _hearings.add(self)
+
+    def begin(self, step: int, logbook: Logbook, count_by_hand: Callable[[], object] | None) -> None:
+        """`count_by_hand` looks for an update that no optimizer has made."""
+        self.listener.step, self.logbook, self._count_by_hand = step, logbook, count_by_hand
+        while self._early:
+            self.report(*self._early.pop(0))
+
+    def rewind(self, step: int) -> None:
+        if self.logbook:
+            self._batches.send(self.logbook)
+        self.listener.step = step
+
+    def follow(self, model: Model) -> None:
+        """The model has other tensors now, or is a part of the one that was listened to."""
+        self.listener.model = model
+        self.listener.ledger.follow(model)
+
+    def report(
+        self, source: MetricSource, name: str, value: Any, origin: str, step: int | None = None
+    ) -> None:
+        """One of the script's own curves or images. Unless a `step` says whose it is, the current model's."""
+        if step is None and not self.is_current:
+            return
+        step = self.listener.step if step is None else step
+        if self.logbook is None:
+            kept = number_of(value) if isinstance(value, Tensor) else value
+            self._early += [(source, name, kept, origin)] if len(self._early) < MOST_WAITING else []
+        elif isinstance(value, Media):
+            with suppress(NetvizError):  # images of another size than the first
+                self.logbook.note_media(step, name, value, origin)
+        else:
+            self.logbook.note(step, MetricInfo(name, source, origin), value)
+
+    def _goes_on(self) -> None:
+        """A pass or a backward pass is about to begin."""
+        if self._count_by_hand and self.listener.ledger.awaits_update:
+            self._count_by_hand()
+        if self.on_pause:
+            self.on_pause()
+
+    def before_update(self, tensors: Set[int] | None) -> bool:
+        """An update of these tensors is about to be counted. True if it ends an epoch."""
+        self._tensors = tensors
+        listener = self.listener
+        backwards = listener.ledger.reaching(tensors)
+        if listener.keeps_tensors and not all(each.is_spent for each in backwards):
+            try:
+                self._learn_habits(backwards)
+            except Exception:
+                note_error()
+        return any(heard.batch and heard.batch.is_last for each in backwards for heard in each.passes)
+
+    def after_update(self, step: int, optimizer: Optimizer | None) -> None:
+        logbook, listener, tensors = self.logbook, self.listener, self._tensors
+        if logbook is None or logbook.writer.error:
+            self.stop()
+            return
+        if optimizer:
+            self._count_by_hand = None
+        if not self._updates:
+            for other in _hearings:
+                other.is_current = False
+        self._updates, self.is_current = self._updates + 1, True
+        try:
+            if backwards := listener.ledger.spend(tensors):
+                self._note_step(step, optimizer, tensors, backwards, logbook)
+            elif not listener.ledger.backwards:  # its layers may have been replaced
+                self.follow(listener.model)
+            self._end_evaluations(listener.next_step(step), logbook)
+            self._trackers.look()
+            if not listener.is_awake:
+                listener.wake()
+            if self.on_pause:
+                self.on_pause()
+        except Exception:
+            note_error()
+
+    def finish(self) -> None:
+        """Send all that waits to the run."""
+        if self.logbook and self._updates:
+            try:
+                self._end_evaluations(self.listener.next_step(self.listener.step), self.logbook)
+                self._batches.send(self.logbook)
+                self.logbook.writer.add(_safely(self._evaluations.finish))
+            except Exception:
+                note_error()
+
+    def stop(self) -> None:
+        self.listener.stop()
+        self._trackers.stop()
+        self.logbook = self._count_by_hand = self.on_pause = None
+        _hearings.discard(self)
+
+    # Training.
+
+    def _learn_habits(self, backwards: list[Backward]) -> None:
+        listener, first = self.listener, backwards[0]
+        if self._updates < FIRST_STEPS:
+            if listener.function is None:
+                listener.follow_function(find_function(backwards))
+                self._evaluations.sums = bool(listener.function and listener.function.sums)
+            self._has_accuracy_of_its_own = not listener.is_shared
+            marked = [call for call in first.losses if call.answers]
+            found = (
+                find_batch_targets(first.passes[0], marked[0])
+                if len(marked) == len(first.passes) == 1
+                else None
+            )
+            listener.batch_targets = found if not self._updates or found == listener.batch_targets else None
+        listener.seeks_function = listener.function is None and self._updates + 1 < FIRST_STEPS
+        if self.first_batches:
+            self.first_batches.add(backwards, listener.model, listener.function)
+        if self._updates + 1 >= FIRST_STEPS and not (self.first_batches and self.first_batches.wants_more):
+            listener.keeps_tensors = False
+            listener.narrow()
+
+    def _note_step(
+        self,
+        step: int,
+        optimizer: Optimizer | None,
+        tensors: Set[int] | None,
+        backwards: list[Backward],
+        logbook: Logbook,
+    ) -> None:
+        listener, were_several = self.listener, self._losses.are_several
+        part = self._losses.part(tensors, listener.model, listener.backward_site, logbook)
+        if (loss := step_loss(backwards, sums=self._evaluations.sums)) is not None:
+            logbook.note(step, part.loss, loss)
+        if optimizer and (rate := optimizer.param_groups[0].get("lr")) is not None:
+            logbook.note(step, part.rate, rate)
+        if self._losses.are_several and not were_several:  # a GAN's accuracy is no measure of either network
+            self._batches.withhold_accuracy(logbook)
+        for backward in backwards:
+            marked = [call for call in backward.losses if call.answers]
+            call = marked[0] if len(marked) == 1 else None
+            # Losses for each example may be masked or weighted afterwards, as an agent's are.
+            is_plain = call and (
+                call.reduction != "none" or (listener.function and listener.function.code is call.code)
+            )
+            if (
+                call
+                and call.answers
+                and is_plain
+                and self._has_accuracy_of_its_own
+                and not self._losses.are_several
+            ):
+                self._batches.add_answers(step, call.answers)
+            for heard in backward.passes:
+                chooser = next((call for call in backward.losses if call.selection is not None), None)
+                self._batches.add_rows(heard, scored_prints(heard, chooser))
+        self._batches.send_if_due(logbook)
+
+    def _needs_prints(self, heard: Pass) -> bool:
+        """Not for rows that the training is known to have read already."""
+        if heard.batch:
+            is_known = heard.batch.rows is self._read_whole
+            self._read_whole = heard.batch.rows if heard.batch.is_last else self._read_whole
+            self._batches.repeats_all |= is_known and self._trained.repeats > 0.5
+            return not (self._trained.is_full or (is_known and heard.batch.number > 1))
+        assert heard.inputs is not None
+        last, self._last_inputs = self._last_inputs, (heard.inputs, heard.inputs_version)
+        is_same = last and last[1] == heard.inputs_version and shares_memory(last[0], heard.inputs)
+        if is_same and heard.output_prints is None:
+            self._batches.repeats_all = True
+            return False
+        return bool(heard.losses) and not self._trained.is_full
+
+    # Evaluations.
+
+    def _add_evaluated(self, heard: Pass) -> None:
+        if heard.prints is None:
+            return
+        if not (self._updates and self.logbook):
+            self._waiting += [heard] if len(self._waiting) < MOST_WAITING else []
+            return
+        if not self._is_evaluating:
+            self._is_evaluating = True
+            self._batches.send(self.logbook)  # the rows that these are compared with
+        for batch in evaluated_batches(heard, self.listener.function):
+            self.logbook.writer.add(_safely(partial(self._evaluations.add, batch)), BATCH_BYTES)
+
+    def _end_evaluations(self, untrained: list[Pass], logbook: Logbook) -> None:
+        """With several losses, a pass that has trained nothing yet may await the next backward pass."""
+        if self._waiting or untrained:
+            waiting, self._waiting = self._waiting if len(self._waiting) < MOST_WAITING else [], []
+            for heard in waiting + ([] if self._losses.are_several else untrained):
+                self._add_evaluated(heard)
+        if self._is_evaluating:
+            self._is_evaluating = False
+            logbook.writer.add(_safely(self._evaluations.end))
+
+
+def _safely(entry: Callable[[], Record]) -> Entry:
+    """An evaluation that cannot be read must not stop the journal."""
+
+    def attempt() -> Record:
+        try:
+            return entry()
+        except Exception:
+            note_error()
+            return Record()
+
+    return attempt

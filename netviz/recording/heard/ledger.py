@@ -1,0 +1,103 @@
+"""Which backward passes make up a step: those whose gradients reach the update without being cleared."""
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+
+import torch
+
+from netviz.recording.listening.events import LossCall, Number, Pass
+from netviz.recording.model.models import Model, parameters
+from netviz.recording.torch_private import version
+
+MOST_BACKWARDS = 10_000
+"""In one step. A step with more has no loss."""
+
+type GradientState = tuple[int, int] | None
+
+
+@dataclass(eq=False, slots=True)
+class Backward:
+    """One backward pass that gave the model a gradient."""
+
+    reaches: set[int]
+    """The ids of the tensors that still hold its gradient."""
+    value: Number | None = None
+    """None unless it started from single numbers."""
+    node: int | None = None
+    passes: list[Pass] = field(default_factory=list)
+    losses: list[LossCall] = field(default_factory=list)
+    is_spent: bool = False
+    """An update has used it."""
+
+
+class Ledger:
+    """The backward passes since the last update. It reads the gradients' versions, and not their values."""
+
+    def __init__(self, model: Model) -> None:
+        self.backwards: list[Backward] = []
+        self._overflowed = False
+        self.follow(model)
+
+    def follow(self, model: Model) -> None:
+        self._tensors = {id(tensor): tensor for tensor in parameters(model) if tensor.is_leaf}
+        self._states = self._read()
+
+    @property
+    def awaits_update(self) -> bool:
+        return bool(self.backwards) and not self.backwards[-1].is_spent
+
+    def is_as_left(self) -> bool:
+        """Whether the gradients are still as the latest backward pass has left them."""
+        return self._states == self._read()
+
+    def before_backward(self) -> None:
+        earlier, self._states = self._states, self._read()
+        self.backwards = [each for each in self.backwards if not each.is_spent]
+        if self.backwards and earlier != self._states:
+            self._drop_cleared(self._changed_since(earlier))
+        if len(self.backwards) >= MOST_BACKWARDS:
+            self.backwards, self._overflowed = [], True
+
+    def after_backward(self) -> Backward | None:
+        """None if it was another model's."""
+        earlier, self._states = self._states, self._read()
+        if earlier == self._states:
+            return None
+        self.backwards.append(Backward(self._changed_since(earlier)))
+        return self.backwards[-1]
+
+    def reaching(self, tensors: Set[int] | None) -> list[Backward]:
+        """Those that an update of these tensors uses. An optimizer may hold copies of the model's."""
+        if tensors is None or self._tensors.keys().isdisjoint(tensors):
+            return self.backwards
+        return [each for each in self.backwards if not each.reaches.isdisjoint(tensors)]
+
+    def spend(self, tensors: Set[int] | None) -> list[Backward]:
+        """As `reaching`, but none if another optimizer's update has just used them all."""
+        found = self.reaching(tensors)
+        is_news = not (self._overflowed or all(each.is_spent for each in found))
+        for each in found:
+            each.is_spent = True
+        self._overflowed = False
+        return found if is_news else []
+
+    def _read(self) -> list[GradientState]:
+        return [None if (g := t.grad) is None else (id(g), version(g)) for t in self._tensors.values()]
+
+    def _changed_since(self, earlier: list[GradientState]) -> set[int]:
+        return {key for key, old, new in zip(self._tensors, earlier, self._states, strict=True) if old != new}
+
+    def _drop_cleared(self, changed: set[int]) -> None:
+        """Gradients that were rewritten in place have been zeroed, or else only clipped."""
+        gradients = [g for key in changed if (g := self._tensors[key].grad) is not None and not g.is_sparse]
+        is_left = (
+            torch.stack([g.any().to(gradients[0].device) for g in gradients]).any() if gradients else None
+        )
+        if is_left is not None and is_left.is_cpu and is_left:
+            return
+        for each in self.backwards:
+            if is_left is None or is_left.is_cpu or not each.reaches <= changed:
+                each.reaches -= changed
+            elif each.value is not None:  # the device decides, so that nobody waits for it
+                each.value = torch.where(is_left, each.value, 0.0)
+        self.backwards = [each for each in self.backwards if each.reaches]

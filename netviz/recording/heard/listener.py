@@ -1,0 +1,318 @@
+"""Following one model through its loop: each pass with its batch and its losses, and what trains on it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from threading import get_ident
+from types import FrameType
+from typing import Any
+from weakref import ref
+
+import torch
+from torch import Tensor, nn
+
+from netviz.recording.habits.loss import is_shared
+from netviz.recording.heard.ledger import Backward, Ledger
+from netviz.recording.heard.loss_function import BatchTargets, LossFunction
+from netviz.recording.heard.rows import by_place, fingerprints
+from netviz.recording.heard.scoring import by_position, selection, wrong_pictures
+from netviz.recording.listening import graph, losses
+from netviz.recording.listening.batches import LatestBatches
+from netviz.recording.listening.calls import Ear, arguments_of
+from netviz.recording.listening.events import LossCall, Number, Pass, is_real, number_of, site_of
+from netviz.recording.listening.passes import PassListener
+from netviz.recording.model.models import Model
+from netviz.recording.process import in_isolation
+from netviz.recording.tensors import map_tensors, shares_memory, tensors_in
+from netviz.recording.torch_private import next_batch, next_node, node_number, version
+
+MOST_OPEN, MOST_LOSSES, MOST_KEPT = 4096, 64, 4
+"""Passes that await a backward pass, losses of one pass, and passes that keep their tensors."""
+MOST_RETURNS = 200_000
+"""While the loss function is sought, so many returns of any function are heard."""
+FOREIGN = 100
+"""After so many backward passes of other models in a row, listening rests until this one makes a step."""
+CHEAP_SCORES, RAREST = 1 << 18, 16
+"""A batch with more scores than this gives an accuracy less often, down to every 16th step."""
+
+
+class LoopListener:
+    """The listeners of one model. They keep no tensor's graph, and never wait for a device."""
+
+    def __init__(
+        self,
+        model: Model,
+        evaluated: Callable[[Pass], None],
+        needs_prints: Callable[[Pass], bool],
+        goes_on: Callable[[], None],
+    ) -> None:
+        """`evaluated` gets each pass without gradients, and `needs_prints` is asked about those that trained.
+
+        `goes_on` is called before a pass or, where none is heard, before a loss or a backward pass.
+        """
+        self.model, self._evaluated, self._needs_prints, self._goes_on = (
+            model,
+            evaluated,
+            needs_prints,
+            goes_on,
+        )
+        self.ledger = Ledger(model)
+        self.step = 0
+        self.function: LossFunction | None = None
+        self.batch_targets: BatchTargets | None = None
+        self.seeks_function = self.keeps_tensors = True
+        self.on_backward: Callable[[Model], None] | None = None
+        """Called after each of the first steps' backward passes."""
+        self.latest: Pass | None = None
+        self.open: list[Pass] = []
+        """Those with gradients that no backward pass has gone through."""
+        self.backward_site = site_of(None)
+        self.is_awake = self.is_shared = False
+        """`is_shared`: the loss also goes through trainable weights of another model."""
+        self._thread = get_ident()
+        self._batches, self._ears = LatestBatches(), ExitStack()
+        self._passes: PassListener | None = None
+        self._seeker: Ear | None = None
+        self._returns = self._foreign = self._kept = 0
+        self._scaled: tuple[ref[Tensor], Number, int | None] | None = None
+        self._last_loss: ref[Tensor] | None = None
+        self.wake()
+
+    def wake(self) -> None:
+        self.is_awake, self._foreign = True, 0
+        self._add(torch.autograd.backward, self.backward_starts, self._backward_returns)
+        self._add(torch.amp.GradScaler.scale, returned=self._loss_is_scaled)
+        self._add(next_batch, returned=self._batch_comes)
+        for loss in losses.STOCK.values():
+            self._add(loss, returned=self._stock_returns)
+        if isinstance(self.model, nn.Module):
+            self._passes = PassListener(self.model, self._pass_starts, self._pass_returns)
+            self._ears.callback(self._passes.stop)
+        self.follow_function(self.function)
+
+    def rest(self) -> None:
+        self.is_awake = False
+        self._stop_seeking()
+        self._ears.close()
+
+    def stop(self) -> None:
+        """For good. Without the ways back to its owner, the model need not wait for the garbage collector."""
+        self.rest()
+        self._passes = None
+        self._evaluated = self._needs_prints = self._goes_on = lambda *_: False  # type: ignore[assignment]
+
+    def follow_function(self, function: LossFunction | None) -> None:
+        self.function = function
+        if function and function.code and id(function.code) not in losses.STOCK:
+            self._add(function.code, returned=self._function_returns)
+
+    def narrow(self) -> None:
+        if self._passes and self.is_awake:
+            self._passes.narrow()
+
+    def next_step(self, step: int) -> list[Pass]:
+        """Returns the passes with gradients that have trained nothing."""
+        self.step, self._thread, self._kept = step, get_ident(), 0
+        if self.latest:
+            self.close_pass()
+        untrained, self.open = self.open, []
+        return untrained if len(untrained) < MOST_OPEN else []
+
+    def _add(self, function: Any, started: Any = None, returned: Any = None) -> None:
+        self._ears.callback(Ear(function, started, returned).stop)
+
+    def _is_ours(self) -> bool:
+        return get_ident() == self._thread and not in_isolation() and is_real()
+
+    # Passes.
+
+    def _batch_comes(self, frame: FrameType, batch: Any) -> None:
+        if get_ident() == self._thread and not in_isolation():
+            self._batches.hear(frame, batch)
+
+    def _pass_starts(self, module: nn.Module, args: Any, kwargs: dict[str, Any], frame: FrameType) -> None:
+        tracks = torch.is_grad_enabled()
+        if tracks:
+            self._thread = get_ident()
+        elif get_ident() != self._thread:
+            return
+        self.close_pass()
+        self._goes_on()
+        heard = self.latest = Pass(module, self.step, next_node() if tracks else None)
+        tensors = list(tensors_in(args))
+        tensors += tensors_in(kwargs) if kwargs else ()
+        inputs = next((tensor for tensor in tensors if tensor.ndim and not tensor.is_nested), None)
+        if inputs is not None:
+            heard.chained = any(tensor.grad_fn for tensor in tensors)
+            heard.inputs = inputs.detach() if inputs.requires_grad else inputs
+            heard.shape, heard.batch = tuple(inputs.shape), self._batches.take(inputs)
+            heard.inputs_version = 0 if inputs.is_inference() else version(inputs)
+        if heard.batch is None or heard.batch.number == 1:
+            heard.site = site_of(frame.f_back)
+        if self.keeps_tensors and tracks and self._kept < MOST_KEPT:
+            self._kept += 1
+            heard.arguments = map_tensors(lambda tensor: tensor.detach().clone(), (args, kwargs))
+
+    def _pass_returns(self, result: Any) -> None:
+        heard = self.latest
+        if heard is None or get_ident() != self._thread:
+            return
+        heard.end_node = next_node()
+        output = _main_output(result)
+        heard.output = None if output is None else output.detach()
+        if output is not result and (loss := losses.scalar_in(result)) is not None:
+            self._add_loss(losses.heard_value(None, loss), direct=True)
+        if self.seeks_function and heard.first_node is not None and not self._seeker:
+            self._seeker, self._returns = Ear(None, returned=self._any_returns), 0
+
+    def close_pass(self, *, is_trained: bool = False) -> None:
+        """Take what may be needed from the latest pass, and let go of its tensors."""
+        heard, self.latest = self.latest, None
+        if heard is None:
+            return
+        inputs = heard.inputs
+        if inputs is not None and (inputs.is_inference() or version(inputs) == heard.inputs_version):
+            if self._needs_prints(heard) if is_trained else heard.losses or heard.batch:
+                is_graph = inputs.layout != torch.strided and heard.output_prints is not None
+                heard.prints = by_place(inputs) if is_graph else fingerprints(inputs)
+            if not is_trained:
+                self._score(heard, inputs)
+        if heard.arguments is None:
+            heard.inputs = heard.output = None
+            if heard.batch:
+                heard.batch.tensors = []
+        if heard.first_node is None:
+            self._evaluated(heard)
+        elif not is_trained and len(self.open) < MOST_OPEN:
+            self.open.append(heard)
+
+    def _score(self, heard: Pass, inputs: Tensor) -> None:
+        answers = next((call.answers for call in heard.losses if call.answers and call.direct), None)
+        if answers is None and self.batch_targets and heard.batch and heard.output is not None:
+            answers = heard.answers = by_position(self.batch_targets.answers(heard), heard)
+        if answers and heard.first_node is None:
+            heard.pictures = wrong_pictures(inputs, answers)
+
+    # Losses.
+
+    def _stock_returns(self, frame: FrameType, value: Tensor) -> None:
+        # A subclass of Tensor sends the call through the same function once more.
+        if not self._is_ours() or (self._last_loss and self._last_loss() is value):
+            return
+        self._last_loss, scores = ref(value), frame.f_locals["input"]
+        gap = min(RAREST, 1 + scores.numel() // CHEAP_SCORES) if value.requires_grad else 1
+        call = losses.stock_call(frame, value, scored=self.step % gap == 0)
+        self._add_loss(call, frame, [scores])
+
+    def _function_returns(self, frame: FrameType, result: Any) -> None:
+        if self._is_ours() and (value := losses.scalar_in(result)) is not None:
+            call, (args, keywords) = losses.heard_value(frame, value), arguments_of(frame)
+            if self.function and self.function.scores:
+                call.answers = losses.class_answers(*(args[place] for place in self.function.scores))
+            self._add_loss(call, frame, list(tensors_in((args, keywords))))
+
+    def _any_returns(self, frame: FrameType, result: Any) -> None:
+        self._returns += 1
+        if self._returns > MOST_RETURNS:
+            self._stop_seeking()
+        elif isinstance(result, Tensor | tuple | dict) and id(frame.f_code) not in losses.STOCK:
+            module = frame.f_globals.get("__name__", "")
+            if module == "torch.nn.functional" or not module.startswith(("torch.", "netviz.")):
+                value = losses.scalar_in(result) if self._is_ours() else None
+                if value is not None and value.grad_fn:
+                    self._function_returns(frame, value)
+
+    def _stop_seeking(self) -> None:
+        if self._seeker:
+            self._seeker.stop()
+            self._seeker = None
+
+    def _add_loss(
+        self,
+        call: LossCall,
+        frame: FrameType | None = None,
+        given: Sequence[Tensor] = (),
+        direct: bool = False,
+    ) -> None:
+        heard = self.latest
+        if heard is None:
+            if call.node is None:
+                return
+            self._goes_on()
+            heard = self.latest = Pass(None, self.step, first_node=call.node)
+        if len(heard.losses) == MOST_LOSSES:
+            return
+        output, is_inside = heard.output, heard.module is not None and heard.end_node is None
+        call.direct = (
+            direct or is_inside or (output is not None and any(shares_memory(t, output) for t in given))
+        )
+        if given and not call.direct:
+            call.selection = selection(given[0], heard)
+        call.answers = by_position(call.answers, heard)
+        if frame and heard.arguments is not None:
+            losses.keep_arguments(call, frame)
+        heard.losses.append(call)
+
+    # Backward passes.
+
+    def _loss_is_scaled(self, frame: FrameType, scaled: Any) -> None:
+        loss = frame.f_locals["outputs"]
+        if isinstance(scaled, Tensor) and scaled.numel() == 1 and self._is_ours():
+            self._scaled = ref(scaled), number_of(loss), node_number(loss.grad_fn) if loss.grad_fn else None
+
+    def backward_starts(self, _: object = None) -> None:
+        if self._is_ours():
+            self._stop_seeking()
+            if self.latest is None:
+                self._goes_on()
+            self.ledger.before_backward()
+            heard = self.latest
+            if heard and heard.first_node is not None and heard.arguments is None and heard.losses:
+                heard.output = None  # a language model's logits would raise the peak of memory
+
+    def _backward_returns(self, frame: FrameType, _: object) -> None:
+        if not self._is_ours():
+            return
+        backward = self.ledger.after_backward()
+        self._foreign = 0 if backward else self._foreign + 1
+        if self._foreign >= FOREIGN:
+            self.rest()
+        if backward is None:
+            return
+        roots, weights = frame.f_locals["tensors"], frame.f_locals["grad_tensors"]
+        roots = list(tensors_in(roots))
+        self._read_value(backward, roots, weights if isinstance(weights, list | tuple) else [weights])
+        if self.keeps_tensors:
+            self.backward_site = site_of(frame)
+            self.is_shared = is_shared(roots, self.model)
+            if self.on_backward:
+                self.on_backward(self.model)
+        latest = [self.latest] if self.latest and self.latest.first_node is not None else []
+        if passes := self.open + latest:
+            backward.passes, backward.losses = graph.reached(roots, passes)
+            if self.open:
+                trained = set(backward.passes)
+                self.open = [heard for heard in self.open if heard not in trained]
+            if latest and backward.passes[-1] is latest[0]:
+                self.close_pass(is_trained=True)
+
+    def _read_value(self, backward: Backward, roots: list[Tensor], weights: Sequence[Tensor | None]) -> None:
+        """Each number that it started from, times the `gradient` that it was given, before any GradScaler."""
+        if not roots or any(root.numel() != 1 or root.is_complex() for root in roots):
+            return
+        first, scaled = roots[0], self._scaled
+        values: list[Any] = [number_of(root) for root in roots]
+        backward.node = node_number(first.grad_fn) if first.grad_fn else None
+        if scaled and scaled[0]() is first:
+            _, values[0], backward.node = scaled
+        for n, weight in enumerate(weights):
+            if weight is not None:
+                values[n], backward.node = values[n] * number_of(weight), None
+        backward.value = sum(values[1:], values[0])
+
+
+def _main_output(result: Any) -> Tensor | None:
+    """The logits, or else the first tensor that has rows."""
+    if isinstance(result, Tensor):
+        return result if result.ndim and not result.is_nested else None
+    named = result.get("logits", result) if isinstance(result, dict) else result
+    return next((tensor for tensor in tensors_in(named) if tensor.ndim and not tensor.is_nested), None)

@@ -1,0 +1,126 @@
+"""Whether the training reads the rows of an evaluation: by their loaders, or by a fingerprint of each row."""
+
+from collections import deque
+from functools import lru_cache
+from math import ceil
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from netviz.arrays import Array
+from netviz.recording.listening.events import LoaderRows
+
+MOST_COLUMNS = 2048
+"""Of a wider row, so many values make its fingerprint."""
+TABLE_BITS, MOST_ROWS = 25, 1_000_000
+MOST_LOADERS, RECENT_ROWS = 8, 256
+FEWEST_EXPECTED = 5
+SAME_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+type Standing = Literal["held out", "trained", "mixed", "unknown"]
+
+
+def fingerprints(rows: Tensor) -> Tensor | None:
+    """(rows,) odd numbers, which are the same in any batch as they come from the values' bits."""
+    if (
+        rows.layout != torch.strided
+        or rows.is_nested
+        or rows.is_complex()
+        or not (rows.ndim and rows.numel())
+    ):
+        return None
+    flat = rows.reshape(len(rows), -1)
+    if flat.shape[1] > MOST_COLUMNS:
+        flat = flat[:, :: ceil(flat.shape[1] / MOST_COLUMNS) | 1]
+    bits = flat.view(SAME_SIZE[flat.element_size()]) if flat.is_floating_point() else flat
+    weights = _weights(flat.shape[1], flat.device)
+    if flat.is_cpu:  # a third of the time that torch takes
+        return torch.from_numpy(np.einsum("rc,c->r", bits.numpy(), weights.numpy(), dtype=np.int64) | 1)
+    return (bits * weights).sum(1) | 1
+
+
+def by_place(rows: Tensor) -> Tensor | None:
+    """For a graph's nodes whose features are sparse, fingerprints of their numbers."""
+    return fingerprints(torch.arange(2, 2 * len(rows) + 1, 2, device=rows.device))
+
+
+@lru_cache(maxsize=16)
+def _weights(count: int, device: torch.device) -> Tensor:
+    odd = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, count) | 1
+    return torch.from_numpy(odd).to(device, non_blocking=device.type == "cuda")
+
+
+class TrainedRows:
+    """The rows that the training has read. Its size is fixed. Only the journal thread uses it."""
+
+    def __init__(self) -> None:
+        self._table = np.zeros(1 << (TABLE_BITS - 3), np.uint8)
+        self._distinct = 0
+        self._shapes: set[tuple[int, ...]] = set()
+        self._loaders: deque[LoaderRows] = deque(maxlen=MOST_LOADERS)
+        self.repeats = 0.0
+        """The share of recent rows that it had read before."""
+
+    @property
+    def is_full(self) -> bool:
+        return self._distinct >= MOST_ROWS
+
+    def add_loader(self, rows: LoaderRows) -> None:
+        self._loaders.append(rows)
+
+    def add(self, prints: Array, shape: tuple[int, ...]) -> None:
+        """`shape` is that of one row."""
+        if not len(prints := prints[prints != 0]):  # 0 marks a row that the loss left out
+            return
+        new = np.unique(prints[~self._has(prints)])
+        places, bits = _slots(new)
+        np.bitwise_or.at(self._table, places, bits)
+        self._distinct += len(new)
+        if len(self._shapes) < RECENT_ROWS:
+            self._shapes.add(shape)
+        weight = min(1, len(prints) / RECENT_ROWS)
+        self.repeats += weight * (1 - len(new) / len(prints) - self.repeats)
+
+    def _has(self, prints: Array) -> Array:
+        places, bits = _slots(prints)
+        return np.asarray(self._table[places] & bits > 0)
+
+    def standing(self, loader: LoaderRows | None, prints: Array, shape: tuple[int, ...]) -> Standing:
+        """Of an evaluation's rows. They are held out only if the training is known not to read them."""
+        loaders = list(self._loaders) if loader else []
+        same = [other for other in loaders if loader and other.data is loader.data]
+        if loader and same and (share := overlap(loader, same)) is not None:
+            return "trained" if share == 1 else "mixed" if share else "held out"
+        chance = self._distinct / (1 << TABLE_BITS)
+        matched = (self._has(prints).mean() - chance) / (1 - chance) if len(prints) else 0
+        if matched > 0.999:
+            return "trained"
+        # A second data set of the same class and size may be the first again, without its augmentation.
+        twins = [
+            other
+            for other in loaders
+            if loader and (type(other.data), other.size) == (type(loader.data), loader.size)
+        ]
+        if loader and loaders and not same and (not twins or overlap(loader, twins) == 0):
+            return "held out" if matched < 0.5 else "mixed"
+        # Rows like the training's would have been read before as often as its own are.
+        expected = 0 if self.is_full or shape not in self._shapes else self.repeats
+        if expected * len(prints) >= FEWEST_EXPECTED and matched <= 0.1 * expected:
+            return "held out"
+        return "mixed" if matched > 0.1 else "unknown"
+
+
+def _slots(prints: Array) -> tuple[Array, Array]:
+    """Each fingerprint's byte in the table, and its bit there."""
+    slots = prints.view(np.uint64) >> np.uint64(64 - TABLE_BITS)
+    return slots >> np.uint64(3), (np.uint64(1) << (slots & np.uint64(7))).astype(np.uint8)
+
+
+def overlap(loader: LoaderRows, others: list[LoaderRows]) -> float | None:
+    """The share of a loader's rows that others read, if all their indices are known."""
+    known = [other.indices for other in others if other.indices is not None]
+    if loader.indices is None or len(known) < len(others):
+        return None
+    return float(np.isin(loader.indices, np.concatenate(known)).mean())

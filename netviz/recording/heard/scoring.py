@@ -1,0 +1,109 @@
+"""Taking from a pass what its evaluation needs, so that its tensors can be let go of."""
+
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from netviz.arrays import Array
+from netviz.images import image_shape
+from netviz.recording.heard.evaluations import MOST_MISSES, EvaluatedBatch
+from netviz.recording.heard.loss_function import LossFunction
+from netviz.recording.heard.rows import fingerprints
+from netviz.recording.listening.events import Answers, LossCall, Number, Pass
+from netviz.recording.tensors import fetch
+
+PICTURE_SIDE = 64
+
+
+def by_position(answers: Answers | None, heard: Pass) -> Answers | None:
+    """More classes than examples are labels, one for each position."""
+    if answers is None or answers.kind != "classes" or not heard.shape:
+        return answers
+    count = answers.given.shape[0]
+    return Answers("labels", *answers[1:]) if count > heard.rows and count not in heard.shape[:2] else answers
+
+
+def selection(scores: Tensor, heard: Pass) -> Tensor | None:
+    """The fingerprints of scores that may be some rows of the output, as a graph's masked nodes are."""
+    output = heard.output
+    if output is None or not scores.ndim or scores.shape[1:] != output.shape[1:]:
+        return None
+    if not len(scores) < len(output) == heard.rows:
+        return None
+    if heard.output_prints is None:
+        heard.output_prints = fingerprints(output)
+    return fingerprints(scores.detach())
+
+
+def scored_prints(heard: Pass, call: LossCall | None) -> Tensor | None:
+    """Those of the input rows that a loss has scored. Where it chose among them, the others are 0."""
+    if call is None or call.selection is None or heard.prints is None or heard.output_prints is None:
+        return heard.prints
+    return heard.prints * torch.isin(heard.output_prints, call.selection)
+
+
+def wrong_pictures(inputs: Tensor, answers: Answers) -> Tensor | None:
+    """The first images of a batch, with those that got a wrong answer in front."""
+    is_image = inputs.is_floating_point() and inputs.ndim == 4 and image_shape(inputs.shape[1:])
+    if not is_image or len(answers.given) != len(inputs):
+        return None
+    right = answers.given == answers.wanted.to(answers.given.device, non_blocking=inputs.is_cuda)
+    order = right.reshape(len(right), -1).all(1).to(torch.uint8).argsort(stable=True)[:MOST_MISSES]
+    stride = ceil(inputs.shape[2] / PICTURE_SIDE) if inputs.shape[1] <= 3 else 1
+    return inputs[:, :, ::stride, ::stride].index_select(0, order.to(inputs.device))
+
+
+def evaluated_batches(heard: Pass, function: LossFunction | None) -> Iterator[EvaluatedBatch]:
+    """One for each time that the pass was scored. A loss must be tied to it as the training's is."""
+    if heard.prints is None:
+        return
+    own = [
+        call
+        for n, call in enumerate(call for call in heard.losses if function and call.code is function.code)
+        if call.direct or call.selection is not None or (n == 0 and function and not function.direct)
+    ]
+    marked = [
+        call
+        for call in heard.losses
+        if call.answers and (call.direct or call.selection is not None or call in own)
+    ]
+    if not any(call.selection is not None for call in (*own, *marked)):
+        own, marked = own[:1], marked[:1]
+    pairs = list(zip_longest(own, marked)) or ([(None, None)] if heard.answers else [])
+    for loss, scored in pairs:
+        answers = scored.answers if scored else heard.answers
+        call = scored or loss
+        is_chosen = call is not None and call.selection is not None
+        prints = scored_prints(heard, call)
+        assert prints is not None
+        yield EvaluatedBatch(
+            heard.step,
+            stretch=object() if is_chosen else heard.batch.epoch if heard.batch else heard.site,
+            site=heard.site,
+            loader=heard.batch.rows if heard.batch else None,
+            shape=heard.shape,
+            prints=_without_zeros(fetch(prints)) if is_chosen else fetch(prints),
+            loss=_arrival(loss.value) if loss else None,
+            terms=loss.terms if loss else None,
+            is_summed=bool(loss and function and (loss.reduction == "sum" if loss.terms else function.sums)),
+            kind=answers.kind if answers else None,
+            given=fetch(answers.given) if answers else None,
+            wanted=fetch(answers.wanted) if answers else None,
+            pictures=None if heard.pictures is None else fetch(heard.pictures),
+            needs_whole_loader=scored is None,
+        )
+
+
+def _without_zeros(arrived: Callable[[], Array]) -> Callable[[], Array]:
+    return lambda: np.setdiff1d(arrived(), [0])
+
+
+def _arrival(value: Number) -> Callable[[], float]:
+    if isinstance(value, float):
+        return lambda: value
+    arrived = fetch(value)
+    return lambda: float(arrived())

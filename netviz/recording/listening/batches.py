@@ -1,0 +1,82 @@
+"""Hearing the batches that loaders give, and which rows each loader reads."""
+
+from collections import deque
+from contextlib import suppress
+from types import FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from torch import Tensor, is_grad_enabled
+from torch.utils import data
+
+from netviz.arrays import Array
+from netviz.recording.listening.events import Batch, LoaderRows
+from netviz.recording.tensors import shares_memory, tensors_in
+from netviz.recording.torch_private import batch_number, loader_parts
+
+MOST_LOADERS = 8
+WHOLE_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler)
+
+
+class LatestBatches:
+    """The batches that no pass has taken yet. A loop may read one ahead."""
+
+    def __init__(self) -> None:
+        self._waiting: deque[Batch] = deque(maxlen=2)
+        self._epochs: WeakKeyDictionary[Any, tuple[LoaderRows, object]] = WeakKeyDictionary()
+        self._loaders: deque[tuple[Any, Any, LoaderRows]] = deque(maxlen=MOST_LOADERS)
+
+    def hear(self, frame: FrameType, given: Any) -> None:
+        iterator = frame.f_locals["self"]
+        number, known = batch_number(iterator), self._epochs.get(iterator)
+        if known is None or number == 1:
+            known = self._epochs[iterator] = self._rows(*loader_parts(iterator)), object()
+        if self._waiting and self._waiting[-1].epoch is not known[1]:
+            self._waiting.clear()
+        self._waiting.append(Batch(list(tensors_in(given)), *known, number))
+
+    def take(self, inputs: Tensor) -> Batch | None:
+        """The batch that these inputs come from: the one in whose memory they lie, or else the oldest."""
+        waiting = self._waiting
+        if len(waiting) > 1 and any(shares_memory(inputs, tensor) for tensor in waiting[-1].tensors):
+            waiting.popleft()
+        if waiting and any(_may_come_from(inputs, tensor) for tensor in waiting[0].tensors):
+            return waiting.popleft()
+        return None
+
+    def _rows(self, dataset: Any, sampler: Any) -> LoaderRows:
+        for known_dataset, known_sampler, rows in self._loaders:
+            if known_dataset is dataset and known_sampler is sampler:
+                return rows
+        self._loaders.append((dataset, sampler, loader_rows(dataset, sampler)))
+        return self._loaders[-1][2]
+
+
+def _may_come_from(inputs: Tensor, tensor: Tensor) -> bool:
+    """A training may also take its batch in parts."""
+    is_part = is_grad_enabled() and inputs.shape[1:] == tensor.shape[1:] and inputs.shape < tensor.shape
+    return is_part or inputs.shape[:1] == tensor.shape[:1]
+
+
+def loader_rows(dataset: Any, batch_sampler: Any) -> LoaderRows:
+    if isinstance(dataset, data.IterableDataset):
+        return LoaderRows(dataset, None, None, in_order=False, batches=None)
+    # Accelerate wraps the batch sampler once more.
+    sampler = getattr(getattr(batch_sampler, "batch_sampler", batch_sampler), "sampler", batch_sampler)
+    indices: Array | None = None
+    if isinstance(sampler, data.SubsetRandomSampler):
+        indices = np.asarray(sampler.indices)
+    elif isinstance(sampler, WHOLE_SAMPLERS):
+        indices = np.arange(len(dataset))
+    while isinstance(dataset, data.Subset):
+        chosen = np.asarray(dataset.indices)
+        dataset, indices = dataset.dataset, chosen if indices is None else chosen[indices]
+    in_order = isinstance(sampler, data.SequentialSampler)
+    return LoaderRows(dataset, _length(dataset), indices, in_order, _length(batch_sampler))
+
+
+def _length(sized: Any) -> int | None:
+    with suppress(TypeError, NotImplementedError):
+        return len(sized)
+    return None

@@ -1,0 +1,139 @@
+"""What is heard of a loop: its batches, the passes of its model, and the losses of those."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any, Literal, NamedTuple
+
+from torch import Tensor, nn
+
+from netviz.arrays import Array
+from netviz.recording.listening.cuda_graphs import capturing
+from netviz.recording.model.user_code import LIBRARIES
+from netviz.recording.torch_private import FAKE_MODE, dispatch_mode, graph_task, is_transforming
+
+SITE_DEPTH = 6
+UNCLEAR = -2
+"""In place of a target that is not one class, such as a mixture of two."""
+
+type Number = float | Tensor
+"""A tensor if it is on a device, where reading it would mean waiting."""
+type Site = tuple[tuple[str, int], ...]
+"""The files and lines that have led to a call, innermost first."""
+
+
+@dataclass(frozen=True, eq=False)
+class LoaderRows:
+    """Which rows a loader reads."""
+
+    data: Any
+    """The data set inside any Subsets."""
+    size: int | None
+    indices: Array | None
+    """Of its rows in `data`, unless the sampler is of an unknown kind."""
+    in_order: bool
+    batches: int | None
+
+
+@dataclass(eq=False, slots=True)
+class Batch:
+    """One batch, as its loader gave it."""
+
+    tensors: list[Tensor]
+    rows: LoaderRows
+    epoch: object
+    """The same for all batches of one loop over the loader."""
+    number: int
+    """Counted from 1."""
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == self.rows.batches
+
+
+class Answers(NamedTuple):
+    """What a model answered and what it should have: a class in each row, or a row of bits."""
+
+    kind: Literal["classes", "labels", "bits"]
+    """Labels are classes for each position of an example."""
+    given: Tensor
+    wanted: Tensor
+    threshold: float = 0.5
+
+
+@dataclass(eq=False, slots=True)
+class LossCall:
+    """One call of a function that may be the loss."""
+
+    code: CodeType | None
+    """None where the model returned it."""
+    node: int | None
+    """Its result's number in the autograd graph."""
+    value: Number
+    terms: int | None = None
+    """How many terms one of torch's own losses adds up."""
+    reduction: str = "mean"
+    direct: bool = False
+    """It got the model's outputs themselves, or was called by the model."""
+    answers: Answers | None = None
+    selection: Tensor | None = None
+    """Where it scores only some rows of the outputs, their fingerprints."""
+    again: Callable[..., Any] | None = None
+    arguments: tuple[Any, ...] = ()
+    """In the first steps, the function and what it got, without their graph."""
+
+
+@dataclass(eq=False, slots=True)
+class Pass:
+    """One call of the model, and the losses that came before the next."""
+
+    module: nn.Module | None
+    """None for losses of which no pass was heard."""
+    step: int
+    first_node: int | None
+    """With `end_node`, the numbers of its autograd nodes. None if it tracks no gradients."""
+    end_node: int | None = None
+    chained: bool = False
+    """One of its inputs has a gradient to pass on."""
+    shape: tuple[int, ...] = ()
+    """Of its first input."""
+    batch: Batch | None = None
+    site: Site = ()
+    losses: list[LossCall] = field(default_factory=list)
+
+    # These are let go of as soon as what follows has been taken from them.
+    inputs: Tensor | None = None
+    inputs_version: int = 0
+    output: Tensor | None = None
+    arguments: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+
+    prints: Tensor | None = None
+    """A fingerprint for each row of its inputs."""
+    output_prints: Tensor | None = None
+    answers: Answers | None = None
+    """Against the targets in its batch, if no loss scores it."""
+    pictures: Tensor | None = None
+    """Its first inputs that got a wrong answer, if they are images."""
+
+    @property
+    def rows(self) -> int:
+        return self.shape[0] if self.shape else 0
+
+
+def is_real() -> bool:
+    """Whether torch computes now, and is not compiling, transforming, capturing or in a backward pass."""
+    return graph_task() < 0 and not (is_transforming() or dispatch_mode(FAKE_MODE) or capturing())
+
+
+def number_of(tensor: Tensor) -> Number:
+    """A copy without its graph, as the loop may change its own in place."""
+    return tensor.item() if tensor.is_cpu else tensor.detach().float().reshape(()).clone()
+
+
+def site_of(frame: FrameType | None) -> Site:
+    site: list[tuple[str, int]] = []
+    while frame and len(site) < SITE_DEPTH:
+        if not frame.f_code.co_filename.startswith(LIBRARIES):
+            site.append((frame.f_code.co_filename, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(site)

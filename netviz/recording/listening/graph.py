@@ -1,0 +1,62 @@
+"""Which passes and losses a backward pass has gone through, read from the top of its autograd graph."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from netviz.recording.listening.events import LossCall, Pass
+from netviz.recording.torch_private import node_number
+
+MOST_NODES = 4000
+
+
+def reached(roots: Sequence[Tensor], passes: list[Pass]) -> tuple[list[Pass], list[LossCall]]:
+    """Of passes that track gradients, oldest first, given that the model got a gradient."""
+    nodes = [root.grad_fn for root in roots if root.grad_fn]
+    last = passes[-1]
+    is_usual = len(passes) == len(nodes) == len(last.losses) == 1
+    if is_usual and last.losses[0].node == node_number(nodes[0]):
+        return passes, last.losses
+    numbers: set[int] = set()
+    found: set[Pass] = set()
+    seen, oldest = set(nodes), passes[0].first_node or 0
+    for node in nodes:
+        number = node_number(node)
+        numbers.add(number)
+        if len(numbers) > MOST_NODES:
+            return passes, []
+        if owner := _pass_of(number, passes):
+            found.add(owner)
+        elif number >= oldest:
+            earlier = {each for each, _ in node.next_functions if each and each not in seen}
+            seen |= earlier
+            nodes += earlier
+    trained = _with_their_sources(found, passes)
+    losses = [
+        loss
+        for each in passes
+        for loss in each.losses
+        if loss.node in numbers or (each in found and loss.node is not None and _holds(each, loss.node))
+    ]
+    return trained or [last], losses
+
+
+def _holds(heard: Pass, number: int) -> bool:
+    return (heard.first_node or 0) <= number < (heard.end_node or 0)
+
+
+def _pass_of(number: int, passes: list[Pass]) -> Pass | None:
+    place = bisect_right(passes, number, key=lambda each: each.first_node or 0) - 1
+    return passes[place] if place >= 0 and _holds(passes[place], number) else None
+
+
+def _with_their_sources(found: set[Pass], passes: list[Pass]) -> list[Pass]:
+    """A pass that takes a state with a gradient, as a recurrent cell does, trains the one before it too."""
+    trained: list[Pass] = []
+    feeds_next = False
+    for each in reversed(passes):
+        is_trained = feeds_next or each in found
+        trained += [each] if is_trained else []
+        feeds_next = is_trained and each.chained
+    return trained[::-1]

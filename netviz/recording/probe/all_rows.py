@@ -1,0 +1,52 @@
+"""The last evaluation of a probe that is otherwise sampled."""
+
+import warnings
+from dataclasses import replace
+
+from netviz.recording.probe.evaluation import Evaluator
+from netviz.recording.probe.examples import Batches, size_of
+from netviz.recording.probe.probe import as_probe
+from netviz.recording.probe.survey.survey import PREFIXES
+from netviz.runfile.header import Tally
+from netviz.runfile.writing.records import Entry, Record
+
+MOST_ROWS, MOST_BYTES = 20_000, 256e6
+CHEAP, TRAINED_SHARE = 1e10, 0.25
+"""Past so many multiplications, the rows are at most this share of those that the training has read."""
+
+
+def with_all_rows(sampled: Entry, evaluator: Evaluator, step: int, trained: int) -> Entry:
+    """The sample's evaluation, with the curves' points of all rows, or of as many as the limits allow."""
+    survey, probe = evaluator.survey, as_probe(evaluator.given)
+    info, look = survey.scorer.info, survey.look
+    if probe.rows or not info.population or info.endless or isinstance(survey.split.source, Batches):
+        return sampled
+    row_bytes = size_of(survey.split.few) / look.rows + survey.width * survey.dtype.itemsize
+    affordable = max(CHEAP / look.work, TRAINED_SHARE * trained)
+    rows = int(min(info.population, MOST_ROWS, MOST_BYTES / row_bytes, affordable))
+    if rows <= len(survey.held_out):
+        return sampled
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the sample has given them
+            wider = Evaluator(replace(probe, rows=rows), survey.model, survey.isolation, None)
+            whole = wider.evaluate(step)
+    except Exception:  # a row that the sample lacks may be broken
+        return sampled
+
+    def record() -> Record:
+        own = sampled()
+        wider.survey.scorer.settle(survey.scorer.info.threshold)
+        metrics = whole().metrics
+        if own.then or own.metrics.keys() != metrics.keys():
+            return own
+        shares = {each.name: values[0] for each, (_, values) in metrics.items() if info.kind != "labels"}
+        tallies = [
+            Tally(name, "probe", held_out, step, round(shares[name] * total), total)
+            for held_out, prefix in PREFIXES.items()
+            if (name := f"{prefix}accuracy") in shares
+            and (total := int((wider.survey.held_out == held_out).sum()))
+        ]
+        changes = {"probe": replace(survey.scorer.info, last_rows=rows)}
+        return replace(own, metrics=metrics, tallies=tallies, changes=changes)
+
+    return record

@@ -1,0 +1,38 @@
+"""The closing message about one run of a script: what was heard, and from where."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from netviz.recorder import Recorder
+from netviz.runfile.loading import last_step, load
+from netviz.runfile.run import Run
+from netviz.words import counted, first_few, printable
+
+MOST_NAMED = 6
+
+
+def outcome(recorder: Recorder, name: str, folder: Path, logs: Sequence[str]) -> str:
+    path, steps = recorder.path, recorder.steps
+    shown = path.relative_to(folder) if path.is_relative_to(folder) else path
+    written = last_step(path)
+    if written is None:
+        return f"netviz could not write {shown}."
+    if written < steps:
+        return f"netviz wrote {shown}: {name}, but only up to step {written:,} of {steps:,}."
+    lines = (f"  {printable(line)}" for line in _contents(load(path), logs))
+    return "\n".join([f"netviz wrote {shown}: {name}, {counted(steps, 'step')}.", *lines])
+
+
+def _contents(run: Run, logs: Sequence[str]) -> Iterator[str]:
+    by_origin: dict[str, list[str]] = {}
+    for name, metric in run.metrics.items():
+        by_origin.setdefault(metric.origin or "the probe", []).append(name)
+    for name, origin in run.header.heard_media.items():
+        by_origin.setdefault(origin, []).append(name)
+    for origin, names in by_origin.items():
+        yield f"{first_few(names, MOST_NAMED)}: from {origin}"
+    if run.probe and run.probe.targets is not None and not run.probe.held_out.any():
+        yield f"pictures: from {counted(len(run.probe.held_out), 'training example')}"
+    for name in logs:
+        if name not in run.metrics:
+            yield f"{name}: no variable of this name held a number"

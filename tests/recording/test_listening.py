@@ -1,0 +1,281 @@
+"""What a loop computes is in its run without any `log`, and equals the loop's own numbers."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, Subset, TensorDataset
+
+import netviz
+from netviz.analysis.curves import charts
+from netviz.wording.verdict import summaries
+from tests.recording.zoo import mlp
+
+_seeded = torch.Generator().manual_seed(2)
+X = torch.randn(150, 4, generator=_seeded, device="cpu")
+Y = ((X[:, 0] + torch.randn(150, generator=_seeded, device="cpu")) > 0).long()
+DATA = TensorDataset(X, Y)
+TRAIN, TEST = Subset(DATA, range(100)), Subset(DATA, range(100, 150))
+
+pytestmark = pytest.mark.cpu_only("tests/device has these on a device")
+
+
+def fit(model, loss, steps=3, optimizer=None):
+    optimizer, losses = optimizer or torch.optim.SGD(model.parameters(), 0.1), []
+    for _ in range(steps):
+        optimizer.zero_grad()
+        value = loss()
+        value.backward()
+        optimizer.step()
+        losses.append(value.item())
+    return losses
+
+
+def epoch(model, optimizer, data=TRAIN, size=32):
+    for x, y in DataLoader(data, size, shuffle=True):
+        fit(model, lambda x=x, y=y: F.cross_entropy(model(x), y), 1, optimizer)
+
+
+def curves(path):
+    return {name: metric.values.tolist() for name, metric in netviz.load(path).metrics.items()}
+
+
+def scores(model, x, y):
+    with torch.no_grad():
+        outputs = model.forward(x)
+        losses = -outputs.log_softmax(1)[range(len(y)), y]
+    return losses.mean().item(), (outputs.argmax(1) == y).float().mean().item()
+
+
+def test_the_loss_the_accuracy_and_the_rate_of_each_step(path):
+    model, right = mlp(4, 8, 2), []
+    optimizer = torch.optim.SGD(model.parameters(), 0.4)
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+
+    def loss():
+        outputs = model(X)
+        right.append((outputs.argmax(1) == Y).float().mean().item())
+        return F.cross_entropy(outputs, Y)
+
+    with netviz.Recorder(model, path=path):
+        losses = [(fit(model, loss, 1, optimizer)[0], schedule.step())[0] for _ in range(3)]
+    assert curves(path) == {"loss": losses, "lr": [0.4, 0.2, 0.1], "accuracy": pytest.approx(right)}
+
+
+def test_a_loop_that_announces_its_steps_keeps_its_first_loss(path):
+    model = mlp(4, 2)
+    with netviz.Recorder(model, path=path) as rec:
+        losses = [(fit(model, lambda: F.cross_entropy(model(X), Y), 1)[0], rec.step())[0] for _ in range(4)]
+    assert curves(path)["loss"] == losses and netviz.load(path).metrics["loss"].steps.tolist() == [1, 2, 3, 4]
+
+
+def test_backward_passes_that_train_nothing_are_no_part_of_the_loss(path):
+    model, losses = mlp(4, 8, 2), []
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with netviz.Recorder(model, path=path):
+        for step in range(4):
+            attacked = X.clone().requires_grad_()
+            F.cross_entropy(model(attacked), Y).backward()
+            optimizer.zero_grad(set_to_none=step % 2 == 0)
+            loss = F.cross_entropy(model(X + 0.3 * attacked.grad.sign()), Y)
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.item())
+    assert curves(path)["loss"] == losses
+
+
+def test_the_weight_that_backward_is_given_and_another_model_s_loss(path):
+    model, other, one = mlp(4, 1), mlp(4, 1), torch.ones(1)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with netviz.Recorder(model, path=path):
+        for _ in range(3):
+            optimizer.zero_grad()
+            real, fake = model(X + 3).mean(0), model(X).mean(0)
+            real.backward(one)
+            other(X).square().mean().backward()
+            fake.backward(-one)
+            optimizer.step()
+    assert curves(path)["loss"][-1] == pytest.approx((real - fake).item())
+
+
+def test_a_closure_s_last_value(path):
+    model, losses = mlp(4, 2), []
+    optimizer = torch.optim.LBFGS(model.parameters(), 0.1, max_iter=4)
+
+    def closure():
+        optimizer.zero_grad()
+        losses.append(F.cross_entropy(model(X), Y))
+        losses[-1].backward()
+        return losses[-1]
+
+    with netviz.Recorder(model, path=path):
+        lasts = [(optimizer.step(closure), losses[-1].item())[1] for _ in range(3)]
+    assert curves(path)["loss"] == lasts and "evaluated_loss" not in curves(path)
+
+
+def summed(model):
+    for x, y in DataLoader(TEST, 16):
+        F.cross_entropy(model(x), y, reduction="sum")
+
+
+def without_a_loss(model):
+    for x, _ in DataLoader(TEST, 16):
+        model(x)
+
+
+def after_the_training_rows(model):
+    for data in (TRAIN, TEST):
+        for x, y in DataLoader(data, 16):
+            F.cross_entropy(model(x), y)
+
+
+def in_slices(model):
+    for start in range(100, 150, 16):
+        F.cross_entropy(model(X[start : start + 16]), Y[start : start + 16])
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
+@pytest.mark.parametrize("evaluate", [summed, without_a_loss, after_the_training_rows, in_slices])
+def test_an_evaluation_is_pooled_over_its_rows(path, evaluate, mode):
+    model = mlp(4, 8, 2)
+    optimizer = torch.optim.Adam(model.parameters(), 0.05)
+    with netviz.Recorder(model, path=path):
+        for _ in range(3):
+            epoch(model, optimizer)
+            with mode():
+                evaluate(model)
+    run, (loss, accuracy) = netviz.load(path), scores(model, X[100:], Y[100:])
+    assert run.metrics["val_accuracy"].steps.tolist() == [4, 8, 12] and run.header.steps_per_epoch == 4
+    assert run.metrics["val_accuracy"].values[-1] == pytest.approx(accuracy)
+    assert evaluate is without_a_loss or run.metrics["val_loss"].values[-1] == pytest.approx(loss)
+    [tally], wrong = run.header.tallies, (model(X[100:]).argmax(1) != Y[100:]).nonzero().ravel().tolist()
+    assert [miss.row for miss in tally.misses] == wrong[:24]
+    assert summaries([run])[0].headline == f"{50 - len(wrong)} of 50 held-out examples right at step 12."
+
+
+def test_rows_that_are_trained_on_later_are_not_held_out(path):
+    model = mlp(4, 2)
+    with netviz.Recorder(model, path=path):
+        for trained, tested in ((slice(100), slice(100, 150)), (slice(50, 150), slice(50))):
+            fit(model, lambda rows=trained: F.cross_entropy(model(X[rows]), Y[rows]))
+            with torch.no_grad():
+                F.cross_entropy(model(X[tested]), Y[tested])
+    assert "train_loss" in curves(path) and "val_loss" not in curves(path)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_masks_of_one_graph_are_sets_of_their_own(path, sparse):
+    model, nodes = mlp(4, 2), X.to_sparse() if sparse else X
+    with netviz.Recorder(model, path=path):
+        for _ in range(3):
+            fit(model, lambda: F.cross_entropy(model(nodes)[:90], Y[:90]), 1)
+            with torch.no_grad():
+                outputs = model(nodes)
+                losses = [
+                    F.cross_entropy(outputs[a:b], Y[a:b]).item() for a, b in ((0, 90), (90, 120), (120, 150))
+                ]
+    assert [curves(path)[name][-1] for name in ("train_loss", "val_loss", "val2_loss")] == pytest.approx(
+        losses
+    )
+
+
+def test_a_loss_of_the_loop_s_own_making(path):
+    def cost(outputs, labels):
+        return -outputs.log_softmax(1).gather(1, labels[:, None]).mean()
+
+    model = mlp(4, 8, 2)
+    with netviz.Recorder(model, path=path):
+        fit(model, lambda: cost(model(X[:100]), Y[:100]), 5)
+        with torch.no_grad():
+            cost(model(X[100:]), Y[100:])
+    found = curves(path)
+    assert (*found["val_loss"], *found["val_accuracy"]) == pytest.approx(scores(model, X[100:], Y[100:]))
+
+
+def test_a_logged_curve_comes_first_and_listening_can_be_switched_off(path):
+    for listen, names in ((True, {"train/loss", "loss", "accuracy", "lr"}), (False, {"train/loss"})):
+        model = mlp(4, 2)
+        with netviz.Recorder(model, path=path, overwrite=True, listen=listen) as rec:
+            rec.log({"train/loss": fit(model, lambda model=model: F.cross_entropy(model(X), Y))[-1]})
+        run = netviz.load(path)
+        assert set(run.metrics) == names and [c.name for c in charts([run])[0].curves] == ["train/loss"]
+
+
+def test_the_first_batches_are_a_probe_from_step_0_as_the_model_got_them(path):
+    model = mlp(4, 8, 2)
+    optimizer, first = torch.optim.SGD(model.parameters(), 0.1), mlp(4, 8, 2)
+    first.load_state_dict(model.state_dict())
+    with netviz.Recorder(model, path=path, probe="training"):
+        for x, y in [*DataLoader(TRAIN, 32)] * 2:
+            fit(model, lambda x=x, y=y: F.cross_entropy(model(2 * x), y), 1, optimizer)
+    run = netviz.load(path)
+    assert np.array_equal(run.probe.inputs.read(), 2 * X[:100]) and not run.probe.held_out.any()
+    assert np.allclose(run.probe.outputs[0], first(2 * X[:100]).detach(), atol=1e-6)
+    assert np.allclose(run.probe.outputs[-1], model(2 * X[:100]).detach(), atol=1e-6)
+    assert {metric.source for metric in run.metrics.values()} == {"heard"}
+
+
+def test_a_sampled_probe_is_evaluated_at_each_epoch_s_end_and_whole_at_the_last_step(path):
+    model, x = mlp(4, 400, 400, 2), torch.randn(3000, 4)
+    optimizer, y = torch.optim.SGD(model.parameters(), 0.1), (x[:, 0] > 0).long()
+    with netviz.Recorder(model, path=path, probe=(x, y), loss_fn=F.cross_entropy):
+        for _ in range(7):
+            epoch(model, optimizer, size=8)
+    run, (loss, accuracy) = netviz.load(path), scores(model, x, y)
+    assert run.probe.sample and set(range(0, 92, 13)) <= set(run.probe.steps.tolist())
+    assert (curves(path)["val_loss"][-1], curves(path)["val_accuracy"][-1]) == pytest.approx((loss, accuracy))
+    assert summaries([run])[0].headline.startswith(
+        f"{round(3000 * accuracy):,} of 3,000 held-out examples right"
+    )
+
+
+def test_tensorboard_s_curves_and_images_stand_at_the_recorder_s_steps(path):
+    writer, model = (
+        pytest.importorskip("torch.utils.tensorboard").SummaryWriter(path.parent / "logs"),
+        mlp(4, 2),
+    )
+    with netviz.Recorder(model, path=path), writer:
+        for episode in range(1, 4):
+            fit(model, lambda: model(X).mean(), 2)
+            writer.add_scalar("charts/return", 2.5 * episode, 1000 * episode)
+            writer.add_scalar("charts/SPS", 900, 1000 * episode)
+            writer.add_image("view", torch.rand(3, 8, 8), 1000 * episode)
+    run = netviz.load(path)
+    assert curves(path)["charts/return"] == [2.5, 5, 7.5] and "charts/SPS" not in run.metrics
+    assert run.metrics["charts/return"].steps.tolist() == run.media["view"].steps.tolist() == [2, 4, 6]
+
+
+def test_no_graph_is_kept_alive(path):
+    class Token:
+        pass
+
+    model, tokens = mlp(4, 8, 2), []
+
+    def loss():
+        outputs = model(X)
+        tokens.append(weakref.ref(outputs.grad_fn.metadata.setdefault("token", Token())))
+        return F.cross_entropy(outputs, Y)
+
+    gc.disable()
+    try:
+        with netviz.Recorder(model, path=path, probe="training"):
+            for _ in range(5):
+                fit(model, loss, 1)
+                loss()
+                assert not any(token() for token in tokens)
+    finally:
+        gc.enable()
+
+
+def test_nothing_of_torch_is_patched(path):
+    def functions():
+        return torch.autograd.backward, nn.Module.load_state_dict, nn.Module.__call__, F.cross_entropy
+
+    model, before = mlp(4, 2), functions()
+    with netviz.Recorder(model, path=path):
+        fit(model, lambda: F.cross_entropy(model(X), Y))
+        assert functions() == before

@@ -1,0 +1,32 @@
+import pytest
+
+from netviz.sources.script.printed import labelled_numbers
+
+LINES = {
+    "Train Epoch: 1 [640/60000 (1%)]\tLoss: 2.302585": {"Train Loss": 2.302585},
+    "Test set: Average loss: 0.2956, Accuracy: 9137/10000 (91%)": {
+        "Test Average loss": 0.2956,
+        "Test Accuracy": 0.9137,
+    },
+    "[0/25][3/782] Loss_D: 1.2 D(x): 0.5 D(G(z)): 0.25 / 0.01": {"Loss_D": 1.2, "D(x)": 0.5, "D(G(z))": 0.25},
+    "| end of epoch   4 | time:  5.83s | valid loss  6.48 | valid ppl   652.50": {
+        "valid loss": 6.48,
+        "valid ppl": 652.5,
+    },
+    "global_step=4096, episodic_return=[-21.]": {"episodic_return": -21},
+    "step 10: train loss 4.2e-1, val loss tensor(0.5000, grad_fn=<Nll>)": {
+        "train loss": 0.42,
+        "val loss": 0.5,
+    },
+    "\x1b[32mval_acc=93.5%\x1b[0m  top5 99.1": {"val_acc": 93.5, "val top5": 99.1},
+    " 12%|█ | 12/100 [00:01<00:08, 10.2it/s, loss=0.123]": {"loss": 0.123},
+    "2027-01-07 10:11:12,345 INFO reward 1,250": {"reward": 1250},
+    "Accuracy of class 3: 55 %": {},
+    "iter 5: took 3.5 s, 120 ms": {},
+    "saved to runs/exp12/model.pt with torch 2.16.0": {},
+}
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_a_line_gives_its_measures_and_not_its_counters(line):
+    assert {label: value for label, value, _ in labelled_numbers(line)} == pytest.approx(LINES[line])

@@ -1,13 +1,12 @@
 """Following a training loop: what counts as a step."""
 
 import threading
-from collections.abc import Callable, Iterable, KeysView, Mapping
+from collections.abc import Callable, KeysView, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from torch import nn
 from torch.optim import Optimizer
 
 from netviz.console import tell, warn
@@ -56,7 +55,6 @@ class Loop:
         self._given, self._announced = bool(optimizers), False
         self._updating = self._counted_by_log = False
         self._last_load = self._last_hold = -LOADS_APART
-        self._wired = isinstance(config.model, nn.Module)
         self._hearing: Hearing | None = None
         self._epochs = None if header.steps_per_epoch else Epochs(self.step)
 
@@ -64,7 +62,7 @@ class Loop:
             self._silent.reset(start.model.watched)
         self.recording = Recording(start, lock, header, config)
         self._latest = OpenStep(config.model, self.recording, self.rounds)
-        self._looks = Looks(config.model, self.rounds, self.step, self._learn_wiring)
+        self._looks = Looks(config.model, self.rounds, self.step, self.recording.learn_wiring)
 
     def listen(self, hearing: Hearing | None, count_by_hand: Callable[[], object]) -> None:
         """`count_by_hand` is that method, made safe."""
@@ -112,7 +110,7 @@ class Loop:
         assert recording.model
         self.rounds.repeat()
         self.step = self._latest.step = self.step + 1
-        self.expects_log = self._wired
+        self.expects_log = recording.is_wired
         self._hear_after(self.step, self.steady)
         if self.step < recording.due and monotonic() < recording.stale:
             recording.model.note(self.step)
@@ -204,15 +202,11 @@ class Loop:
             return
         rounds = self.rounds
         rounds.logs += 1
-        self._learn_wiring(values.values())
+        self.recording.learn_wiring(values.values())
         if rounds.count and rounds.logs == 1:
             self._latest.at_log()
         elif not self._announced and (not rounds.count or rounds.logs > rounds.most_logs):
             self._count_silent_updates(placed_at)
-
-    def _learn_wiring(self, values: Iterable[Any]) -> None:
-        if not self._wired:
-            self._wired = self.recording.learn_wiring(values)
 
     def count_by_hand(self) -> None:
         """The loop goes on after a backward pass that no optimizer has used."""
@@ -383,7 +377,6 @@ class Loop:
         start.calls = old.start.calls
         if untouched:
             start.look()
-        self._wired = isinstance(self._config.model, nn.Module)
         self.recording = Recording(start, self._lock, self._header, self._config)
         self._latest.recording = self.recording
         if self._hearing:
@@ -393,7 +386,7 @@ class Loop:
 
     def _look_afresh(self) -> None:
         self._looks.stop()
-        self._looks = Looks(self._config.model, self.rounds, self.step, self._learn_wiring)
+        self._looks = Looks(self._config.model, self.rounds, self.step, self.recording.learn_wiring)
 
     def _change_header(self, **changes: Any) -> None:
         self._header = replace(self._header, **changes)

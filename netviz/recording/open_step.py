@@ -27,7 +27,7 @@ class OpenStep:
         self.is_open = False
         self.is_watched = False
         """Whether the weights are compared to see if there was an edit."""
-        self.habit = EditHabit(lambda work: self.recording.writer.run_aside(work))
+        self.habit = EditHabit()
         self._amended_at_log: int | None = None
         self._listener: CallListener | None = None
 
@@ -74,7 +74,8 @@ class OpenStep:
         belongs = habit.is_known
         if self.is_watched:
             first, may_wait = trusting and self._rounds.count == 1, self._rounds.count <= FIRST_STEPS
-            belongs = habit.explains(model.sample, self.step, first=first, may_wait=may_wait or not trusting)
+            aside = None if may_wait or not trusting else self.recording.writer.run_aside
+            belongs = habit.explains(model.sample, self.step, first=first, aside=aside)
             if self._amended_at_log == self.step:
                 habit.outlasts_log = habit.outlasts_log or belongs
         if belongs and not model.structure.has_changed():

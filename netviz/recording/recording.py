@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from netviz.console import warn
 from netviz.files import naming_errors
@@ -59,7 +60,7 @@ class Recording:
         self._stored = self._evaluated = self._published = start.step
         self._origin = self._epoch_end = start.step
         self.due = start.step + 1
-        self._warned = False
+        self._warned, self.is_wired = False, isinstance(config.model, nn.Module)
         with naming_errors(lock.given):
             self.writer = RunWriter(lock, header)
             start.write_provisionally(self.writer)
@@ -134,14 +135,16 @@ class Recording:
         if self.logbook.media.adopts(record):
             self.writer.write(record)
 
-    def learn_wiring(self, values: Iterable[Any]) -> bool:
+    def learn_wiring(self, values: Iterable[Any]) -> None:
         """Bare tensors are connected as the first loss or logged value with an autograd graph says."""
+        if self.is_wired:
+            return
         loss = next((value for value in values if getattr(value, "grad_fn", None)), None)
         if loss is not None and self.model:
             self.retrace(loss)
         elif loss is not None:
             self.start.loss = loss
-        return loss is not None
+        self.is_wired = loss is not None
 
     def retrace(self, evidence: Evidence) -> None:
         assert self.model

@@ -49,6 +49,38 @@ def test_no_step_after_the_third_waits_for_the_device(path, gpu, never_waiting, 
     assert (len(run.steps), run.probe.steps[-1], len(run.metrics["loss"].values)) == (30 // every + 1, 30, 30)
 
 
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@pytest.mark.parametrize("loaded", [True, False])
+@pytest.mark.parametrize("bits", [True, False])
+def test_listening_does_not_wait_for_the_device(path, gpu, never_waiting, loaded, bits):
+    x, y = torch.randn(96, 1, 4, 4).to(gpu), (torch.arange(96) % 3).to(gpu)
+    y, loss_fn = (F.one_hot(y).float(), F.binary_cross_entropy_with_logits) if bits else (y, F.cross_entropy)
+    model, losses = nn.Sequential(nn.Flatten(), mlp(16, 8, 3)).to(gpu), []
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+
+    def batches(rows):
+        sliced = list(zip(x[rows].split(16), y[rows].split(16), strict=True))
+        return torch.utils.data.DataLoader(sliced, None) if loaded else sliced
+
+    def epoch(training=batches(slice(64)), testing=batches(slice(64, 96))):  # noqa: B008
+        for inputs, targets in training:
+            optimizer.zero_grad(set_to_none=False)
+            losses.append(loss_fn(model(inputs), targets))
+            losses[-1].backward()
+            optimizer.step()
+        with torch.no_grad():
+            return sum(loss_fn(model(inputs), targets) for inputs, targets in testing) / 2
+
+    with netviz.Recorder(model, path=path):
+        epoch()
+        with never_waiting():
+            held_out = [epoch() for _ in range(3)]
+    metrics = netviz.load(path).metrics
+    assert metrics["loss"].values.tolist() == [loss.item() for loss in losses]
+    assert metrics["val_loss"].values[1:] == pytest.approx([loss.item() for loss in held_out])
+    assert (len(metrics["accuracy"].steps), len(metrics["val_accuracy"].steps)) == (16, 4)
+
+
 @needs_cuda
 def test_snapshots_are_right_while_the_device_lags_behind(path, gpu):
     model, x = mlp(4, 2000, 2000, 3).to(gpu), torch.randn(64, 4, device=gpu)

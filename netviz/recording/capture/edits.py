@@ -89,9 +89,7 @@ def _distance(before: Tensor, after: Tensor) -> Distance:
 class EditHabit:
     """What is known of whether a loop edits the weights after its steps, as by clamping them."""
 
-    def __init__(self, aside: Callable[[Callable[[], None]], None]) -> None:
-        """`aside` runs a function on a thread that may wait for the device."""
-        self._aside = aside
+    def __init__(self) -> None:
         self.is_known = self._is_suspected = False
         self._sizes: dict[int, float] = {}
         """Of the edits after the latest steps that were looked at."""
@@ -99,16 +97,24 @@ class EditHabit:
         self.outlasts_log: bool | None = None
         """Whether edits come after the step's `log` call, once that has been seen."""
 
-    def explains(self, sample: WeightSample, step: int, *, first: bool, may_wait: bool) -> bool:
+    def explains(
+        self,
+        sample: WeightSample,
+        step: int,
+        *,
+        first: bool,
+        aside: Callable[[Callable[[], None]], None] | None,
+    ) -> bool:
         """Look at the weights. True if they have changed in a way that belongs to the step.
 
         An edit belongs if the step before had one too. After the `first` step, that is taken on trust.
-        So does a clamp that has just begun to bite.
+        So does a clamp that has just begun to bite. Where this thread should not wait for the device, `aside`
+        runs a function on one that may.
         """
         distance = sample.distance()
-        if not (may_wait or sample.noted.is_cpu or self.is_known or self._is_suspected):
+        if aside and not (sample.noted.is_cpu or self.is_known or self._is_suspected):
             # On a GPU, asking means waiting, which a loop is spared until it is seen to make edits.
-            self._aside(partial(self._suspect, distance))
+            aside(partial(self._suspect, distance))
             return False
         before, size = self._sizes.get(step - 1, 0.0), distance()
         self._sizes = {step - 1: before, step: max(size, self._sizes.get(step, 0.0))}

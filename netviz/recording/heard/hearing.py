@@ -33,7 +33,7 @@ FIRST_STEPS = 2
 """Those in which the loop's habits are verified, which on a GPU means waiting."""
 MOST_WAITING = 4096
 """Evaluated batches before the first step, when the loss function is not known yet."""
-BATCH_BYTES = 1 << 16
+BATCH_BYTES, ALL_KNOWN = 1 << 16, 0.999
 
 _hearings: WeakSet[Hearing] = WeakSet()
 
@@ -199,7 +199,7 @@ class Hearing:
             logbook.note(step, part.rate, rate)
         if self._losses.are_several and not were_several:  # a GAN's accuracy is no measure of either network
             self._batches.withhold_accuracy(logbook)
-        for backward in backwards:
+        for backward in (each for each in backwards if each.passes):
             marked = [call for call in backward.losses if call.answers]
             call = marked[0] if len(marked) == 1 else None
             # Losses for each example may be masked or weighted afterwards, as an agent's are.
@@ -217,6 +217,11 @@ class Hearing:
             for heard in backward.passes:
                 chooser = next((call for call in backward.losses if call.selection is not None), None)
                 self._batches.add_rows(heard, scored_prints(heard, chooser))
+                is_known = heard.prints is None or self._trained.repeats > ALL_KNOWN
+                is_routine = is_known and not self._evaluations.sums
+                listener.routine = (
+                    (heard.shape, heard.batch.rows if heard.batch else None) if is_routine else None
+                )
         self._batches.send_if_due(logbook)
 
     def _needs_prints(self, heard: Pass) -> bool:

@@ -17,8 +17,17 @@ from netviz.recording.heard.rows import by_place, fingerprints
 from netviz.recording.heard.scoring import by_position, selection, wrong_pictures
 from netviz.recording.listening import graph, losses
 from netviz.recording.listening.batches import LatestBatches
-from netviz.recording.listening.calls import Ear, arguments_of
-from netviz.recording.listening.events import LossCall, Number, Pass, is_real, number_of, site_of
+from netviz.recording.listening.calls import Ear, arguments_of, ignore
+from netviz.recording.listening.events import (
+    Batch,
+    LoaderRows,
+    LossCall,
+    Number,
+    Pass,
+    is_real,
+    number_of,
+    site_of,
+)
 from netviz.recording.listening.passes import PassListener
 from netviz.recording.model.models import Model
 from netviz.recording.process import in_isolation
@@ -32,7 +41,9 @@ MOST_RETURNS = 200_000
 FOREIGN = 100
 """After so many backward passes of other models in a row, listening rests until this one makes a step."""
 CHEAP_SCORES, RAREST = 1 << 18, 16
-"""A batch with more scores than this gives an accuracy less often, down to every 16th step."""
+"""A batch with more scores than this gives an accuracy only at every 16th step."""
+EVERY_STEP, GROWTH = 256, 64
+"""After the first steps the gap grows to that for any batch, and is at most a 64th of the run."""
 
 
 class LoopListener:
@@ -62,6 +73,9 @@ class LoopListener:
         self.seeks_function = self.keeps_tensors = True
         self.on_backward: Callable[[Model], None] | None = None
         """Called after each of the first steps' backward passes."""
+        self.routine: tuple[tuple[int, ...], LoaderRows | None] | None = None
+        """The shape and the loader of training passes whose rows are known, which need not be followed."""
+        self._is_passing_over, self._may_pass_over, self._lacks_a_pass = False, True, False
         self.latest: Pass | None = None
         self.open: list[Pass] = []
         """Those with gradients that no backward pass has gone through."""
@@ -73,6 +87,7 @@ class LoopListener:
         self._passes: PassListener | None = None
         self._seeker: Ear | None = None
         self._returns = self._foreign = self._kept = 0
+        self._gap = 1
         self._scaled: tuple[ref[Tensor], Number, int | None] | None = None
         self._last_loss: ref[Tensor] | None = None
         self.wake()
@@ -95,10 +110,8 @@ class LoopListener:
         self._ears.close()
 
     def stop(self) -> None:
-        """For good. Without the ways back to its owner, the model need not wait for the garbage collector."""
         self.rest()
-        self._passes = None
-        self._evaluated = self._needs_prints = self._goes_on = lambda *_: False  # type: ignore[assignment]
+        self._evaluated = self._needs_prints = self._goes_on = ignore
 
     def follow_function(self, function: LossFunction | None) -> None:
         self.function = function
@@ -115,7 +128,9 @@ class LoopListener:
         if self.latest:
             self.close_pass()
         untrained, self.open = self.open, []
-        return untrained if len(untrained) < MOST_OPEN else []
+        is_whole, self._lacks_a_pass = len(untrained) < MOST_OPEN and not self._lacks_a_pass, False
+        self._gap = 1 if step < EVERY_STEP else min(RAREST, 1 << (step // GROWTH).bit_length() - 1)
+        return untrained if is_whole else []
 
     def _add(self, function: Any, started: Any = None, returned: Any = None) -> None:
         self._ears.callback(Ear(function, started, returned).stop)
@@ -137,20 +152,34 @@ class LoopListener:
             return
         self.close_pass()
         self._goes_on()
-        heard = self.latest = Pass(module, self.step, next_node() if tracks else None)
+        if (
+            self._is_passing_over
+        ):  # and no backward pass has followed, so that one may have been an evaluation
+            self._is_passing_over, self._may_pass_over, self._lacks_a_pass = False, False, True
         tensors = list(tensors_in(args))
         tensors += tensors_in(kwargs) if kwargs else ()
         inputs = next((tensor for tensor in tensors if tensor.ndim and not tensor.is_nested), None)
+        batch = None if inputs is None else self._batches.take(inputs)
+        if tracks and inputs is not None and module.training and self._is_routine(inputs, batch):
+            self._is_passing_over = True
+            return
+        heard = self.latest = Pass(module, self.step, next_node() if tracks else None)
         if inputs is not None:
             heard.chained = any(tensor.grad_fn for tensor in tensors)
             heard.inputs = inputs.detach() if inputs.requires_grad else inputs
-            heard.shape, heard.batch = tuple(inputs.shape), self._batches.take(inputs)
+            heard.shape, heard.batch = tuple(inputs.shape), batch
             heard.inputs_version = 0 if inputs.is_inference() else version(inputs)
         if heard.batch is None or heard.batch.number == 1:
             heard.site = site_of(frame.f_back)
         if self.keeps_tensors and tracks and self._kept < MOST_KEPT:
             self._kept += 1
             heard.arguments = map_tensors(lambda tensor: tensor.detach().clone(), (args, kwargs))
+
+    def _is_routine(self, inputs: Tensor, batch: Batch | None) -> bool:
+        """Such a pass gives no accuracy, and its loss is read from the backward pass alone."""
+        if not (self.step % self._gap and self._may_pass_over) or (batch and batch.is_last):
+            return False
+        return self.routine == (inputs.shape, batch.rows if batch else None)
 
     def _pass_returns(self, result: Any) -> None:
         heard = self.latest
@@ -196,15 +225,15 @@ class LoopListener:
 
     def _stock_returns(self, frame: FrameType, value: Tensor) -> None:
         # A subclass of Tensor sends the call through the same function once more.
-        if not self._is_ours() or (self._last_loss and self._last_loss() is value):
+        if self._is_passing_over or not self._is_ours() or (self._last_loss and self._last_loss() is value):
             return
         self._last_loss, scores = ref(value), frame.f_locals["input"]
-        gap = min(RAREST, 1 + scores.numel() // CHEAP_SCORES) if value.requires_grad else 1
-        call = losses.stock_call(frame, value, scored=self.step % gap == 0)
+        gap = self._gap if scores.numel() < CHEAP_SCORES else RAREST
+        call = losses.stock_call(frame, value, scored=not (value.requires_grad and self.step % gap))
         self._add_loss(call, frame, [scores])
 
     def _function_returns(self, frame: FrameType, result: Any) -> None:
-        if self._is_ours() and (value := losses.scalar_in(result)) is not None:
+        if not self._is_passing_over and self._is_ours() and (value := losses.scalar_in(result)) is not None:
             call, (args, keywords) = losses.heard_value(frame, value), arguments_of(frame)
             if self.function and self.function.scores:
                 call.answers = losses.class_answers(*(args[place] for place in self.function.scores))
@@ -278,6 +307,7 @@ class LoopListener:
             self.rest()
         if backward is None:
             return
+        self._is_passing_over = False
         roots, weights = frame.f_locals["tensors"], frame.f_locals["grad_tensors"]
         roots = list(tensors_in(roots))
         self._read_value(backward, roots, weights if isinstance(weights, list | tuple) else [weights])

@@ -43,9 +43,14 @@ class Ear:
             if self not in _ears:
                 return
             _ears.remove(self)
+            self.started = self.returned = None
             _update(self.code)
             if not _ears:
                 monitoring.free_tool_id(_tool)
+
+
+def ignore(*_: object) -> Any:
+    """In place of a listener that has stopped. It led back to its owner, which held a model in a cycle."""
 
 
 def code_of(function: Any) -> CodeType:

@@ -11,7 +11,7 @@ from typing import Any
 
 from torch import fx, nn
 
-from netviz.recording.listening.calls import Ear, arguments_of, code_of
+from netviz.recording.listening.calls import Ear, arguments_of, code_of, ignore
 from netviz.recording.listening.events import is_real
 from netviz.recording.model.models import unwrap
 from netviz.recording.process import in_isolation
@@ -44,6 +44,7 @@ class PassListener:
 
     def stop(self) -> None:
         self._listen(set())
+        self._started = self._returned = ignore
 
     def _listen(self, codes: set[CodeType | None]) -> None:
         earlier, self._ears = self._ears, [Ear(code, self._start, self._return) for code in codes if code]

@@ -15,7 +15,7 @@ import numpy as np
 from torch import Tensor
 
 from netviz.errors import NetvizError
-from netviz.recording.listening.calls import Ear
+from netviz.recording.listening.calls import Ear, ignore
 from netviz.recording.process import in_isolation
 from netviz.runfile.media import Images
 
@@ -66,6 +66,7 @@ class Trackers:
     def stop(self) -> None:
         while self._ears:
             self._ears.popitem()[1].stop()
+        self._report = ignore
 
     def _new(self, module: str, function: str) -> Any:
         with suppress(KeyError, AttributeError):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 import netviz
 from netviz.recording.capture import snapshots
@@ -179,3 +179,91 @@ def test_the_training_is_untouched_and_every_number_is_true(path, seed, monkeypa
     assert accuracy.steps.tolist() == run.steps.tolist(), case
     assert run.metrics["val_loss"].values == pytest.approx(losses, rel=1e-4), case
     assert accuracy.values == pytest.approx(shares), case
+
+
+STYLES = {
+    "source": ("loader", "shuffled loader", "loader with sampler", "slices", "whole"),
+    "mode": (torch.no_grad, torch.inference_mode, torch.enable_grad),
+    "scored by": ("mean", "sum", "none", "module", "own function"),
+    "others": (None, "training rows before", "training rows after", "samples"),
+    "accumulated": (False, True),
+    "scaled": (False, True),
+    "at the start": (False, True),
+    "updates": ("optimizer", "by hand"),
+    "epochs": (3, 3, 3, 70),
+}
+
+
+def own_loss(outputs, targets):
+    return -outputs.log_softmax(1).gather(1, targets[:, None]).mean()
+
+
+def evaluated(style, path):
+    """The weights at the end, each step's loss, and the held-out scores by step."""
+    torch.manual_seed(0)
+    x, y, model = torch.randn(67, 4), torch.randint(CLASSES, (67,)), nn.Linear(4, CLASSES)
+    optimizer, losses, truths = torch.optim.SGD(model.parameters(), 0.1), [], {}
+    by, scale = style["scored by"], 3 if style["scaled"] else 1
+    training_loss = own_loss if by == "own function" else F.cross_entropy
+    loss_fn = {"own function": own_loss, "module": nn.CrossEntropyLoss()}.get(by)
+
+    def batches(rows):
+        if style["source"] == "loader with sampler":
+            return DataLoader(TensorDataset(x, y), 10, sampler=SubsetRandomSampler(range(67)[rows]))
+        if "loader" in style["source"]:
+            return DataLoader(TensorDataset(x[rows], y[rows]), 10, shuffle="shuffled" in style["source"])
+        size = 10 if style["source"] == "slices" else 67
+        return list(zip(x[rows].split(size), y[rows].split(size), strict=True))
+
+    def score(rows):
+        for inputs, targets in rows:
+            outputs = model(inputs * scale)
+            loss_fn(outputs, targets) if loss_fn else F.cross_entropy(outputs, targets, reduction=by)
+
+    def evaluate():
+        with style["mode"]():
+            score(training if style["others"] == "training rows before" else ())
+            score(held_out)
+            score(training if style["others"] == "training rows after" else ())
+            if style["others"] == "samples":
+                model(torch.randn(5, 4))
+        outputs = (x[40:] * scale @ model.weight.T + model.bias).detach()
+        chances = outputs.softmax(1).gather(1, y[40:, None])
+        truths[len(losses)] = -chances.log().mean().item(), (outputs.argmax(1) == y[40:]).sum().item() / 27
+
+    training, held_out = batches(slice(40)), batches(slice(40, 67))
+    with netviz.Recorder(model, path=path) if path else nullcontext():
+        if style["at the start"]:
+            evaluate()
+        for _ in range(style["epochs"]):
+            for inputs, targets in training:
+                model.zero_grad()
+                count = 1 + style["accumulated"]
+                parts = zip((inputs * scale).chunk(count), targets.chunk(count), strict=True)
+                losses.append(0)
+                for some, wanted in parts:
+                    loss = training_loss(model(some), wanted) / count
+                    loss.backward()
+                    losses[-1] += loss.item()
+                if style["updates"] == "optimizer":
+                    optimizer.step()
+                for tensor in model.parameters() if style["updates"] == "by hand" else ():
+                    tensor.data -= 0.1 * tensor.grad
+            evaluate()
+    return model.weight.tolist(), losses, truths
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_what_is_heard_of_any_style_of_evaluation_is_true(path, seed):
+    choose = random.Random(seed)
+    style = {name: choose.choice(options) for name, options in STYLES.items()}
+    found = _, losses, truths = evaluated(style, path)
+    assert found == evaluated(style, None), style
+
+    metrics = netviz.load(path).metrics
+    assert metrics["loss"].values == pytest.approx(losses), style
+    for n, name in enumerate(("val_loss", "val_accuracy")):
+        assert name in metrics, style
+        steps = metrics[name].steps.tolist()
+        assert steps[-1] == len(losses) and len(steps) >= len(truths) - 2, style
+        assert metrics[name].values == pytest.approx([truths[step][n] for step in steps], rel=1e-5), style

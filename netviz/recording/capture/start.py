@@ -17,6 +17,7 @@ from netviz.recording.capture.noise import noise_probe
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.config import RecorderConfig
 from netviz.recording.heard.first_batches import FirstBatches
+from netviz.recording.listening.calls import note_error
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import parameters
 from netviz.recording.probe.evaluation import Evaluator
@@ -131,6 +132,8 @@ class RunStart:
             self._isolation.loss_fn = config.loss_fn
             if given:
                 warn(f"netviz goes on without the probe. {error}")
+            else:
+                note_error()
             return False
         self._config = replace(config, probe=found.probe, loss_fn=self._isolation.loss_fn)
         self.evaluator, self._evaluation = evaluator, first if is_early or found.first_weights else None

@@ -82,7 +82,7 @@ class FirstBatches:
         self._found += new[:1] if not self._found else new
         first = self._found[0] if self._found else None
         rows = sum(each.heard.rows for each in self._found)
-        size = sum(tensor.nbytes for each in self._found for tensor in _inputs(each))
+        size = sum(tensor.numel() * tensor.element_size() for each in self._found for tensor in _inputs(each))
         can_grow = bool(new and first and self._weights and self.given is None and _is_plain(first, model))
         is_text = first is not None and _token_axis(first) is not None
         ends_epoch = any(each.heard.batch and each.heard.batch.is_last for each in found)

@@ -172,7 +172,6 @@ class LoopListener:
         if heard.batch is None or heard.batch.number == 1:
             heard.site = site_of(frame.f_back)
         if self.keeps_tensors and tracks and self._kept < MOST_KEPT:
-            self._kept += 1
             heard.arguments = map_tensors(lambda tensor: tensor.detach().clone(), (args, kwargs))
 
     def _is_routine(self, inputs: Tensor, batch: Batch | None) -> bool:
@@ -206,9 +205,11 @@ class LoopListener:
             if not is_trained:
                 self._score(heard, inputs)
         if heard.arguments is None:
-            heard.inputs = heard.output = None
-            if heard.batch:
-                heard.batch.tensors = []
+            heard.let_go()
+        elif is_trained:
+            self._kept += 1
+        elif len(self.open) >= MOST_KEPT:
+            self.open[-MOST_KEPT].let_go()
         if heard.first_node is None:
             self._evaluated(heard)
         elif not is_trained and len(self.open) < MOST_OPEN:
@@ -228,7 +229,7 @@ class LoopListener:
         if self._is_passing_over or not self._is_ours() or (self._last_loss and self._last_loss() is value):
             return
         self._last_loss, scores = ref(value), frame.f_locals["input"]
-        gap = self._gap if scores.numel() < CHEAP_SCORES else RAREST
+        gap = self._gap if scores.numel() < CHEAP_SCORES or self.keeps_tensors else RAREST
         call = losses.stock_call(frame, value, scored=not (value.requires_grad and self.step % gap))
         self._add_loss(call, frame, [scores])
 

@@ -119,6 +119,13 @@ class Pass:
     def rows(self) -> int:
         return self.shape[0] if self.shape else 0
 
+    def let_go(self) -> None:
+        self.inputs = self.output = self.arguments = None
+        for loss in self.losses:
+            loss.again, loss.arguments = None, ()
+        if self.batch:
+            self.batch.tensors = []
+
 
 def is_real() -> bool:
     """Whether torch computes now, and is not compiling, transforming, capturing or in a backward pass."""

@@ -34,12 +34,14 @@ class PassListener:
         self._outermost: dict[int, int] = {}
         """By thread, the id of the frame of the call that is under way."""
         self._ears: list[Ear] = []
+        self._narrows_later = False
         self._listen({MODULE_CALL, _forward_code(model)})
 
     def narrow(self) -> None:
         """From now on hear only the modules that were called so far, which spares every other call."""
         called = list(self._called.values())
-        if called and all(map(_is_only_forward, called)):
+        self._narrows_later = get_ident() in self._outermost  # or the end of this call would go unheard
+        if called and not self._narrows_later and all(map(_is_only_forward, called)):
             self._listen({_forward_code(module) for module in (*called, self._model)})
 
     def stop(self) -> None:
@@ -76,6 +78,8 @@ class PassListener:
         if self._outermost.get(get_ident()) == id(frame):
             del self._outermost[get_ident()]
             self._returned(result)
+            if self._narrows_later and self._ears:
+                self.narrow()
 
 
 def _forward_code(module: nn.Module) -> CodeType | None:

@@ -24,7 +24,7 @@ def vocabulary_of(model: Model) -> Any:
     reachable = list(islice(_within(found, DEPTH, set()), MOST_LOOKED_AT))
     tables = {table for value in reachable if (table := _texts(value, sizes[0]))}
     if tables:
-        return list(tables.pop()) if len(tables) == 1 else None
+        return _spaced(tables.pop()) if len(tables) == 1 else None
     tokenizers = {id(value): value for value in found if _is_tokenizer(value, sizes[0])}
     return tokenizers.popitem()[1] if len(tokenizers) == 1 else None
 
@@ -51,6 +51,14 @@ def _texts(value: Any, size: int) -> tuple[str, ...] | None:
         table = {n: key for key, n in value.items()} if is_inverse else value
     fits = all(type(n) is int and 0 <= n < size and type(text) is str for n, text in table.items())
     return tuple(table.get(n, "·") for n in range(size)) if fits and len(table) >= max(2, size - 1) else None
+
+
+def _spaced(texts: tuple[str, ...]) -> list[str]:
+    """Whole words come without the spaces between them, where letters and pieces of words have their own."""
+    are_words = 2 * sum(len(text) > 1 for text in texts) > len(texts) and not any(
+        text[:1] == " " for text in texts
+    )
+    return [f" {text}" for text in texts] if are_words else list(texts)
 
 
 def _is_tokenizer(value: Any, size: int) -> bool:

@@ -44,7 +44,7 @@ def test_a_loaded_run_does_not_block_its_path_and_stays_readable(overwrite):
             for _ in range(steps):
                 weights[0] += 1
                 rec.step()
-            rec._writer.flush()
+            rec._adapter.logbook.writer.flush()
             loaded.append(netviz.load(path))  # as `netviz watch` holds the journal
         loaded.append(netviz.load(path))
     assert [run.values[-1][0] for run in loaded] == [2, 3, 7, 8]

@@ -19,7 +19,7 @@ TRAIN, PROBE = "train", "probe"
 """The splits that are not the user's own words: training examples, and held-out ones."""
 EVALUATED = "evaluated"
 """Examples that a loop evaluates, and that are not known to be held out."""
-REWARD = re.compile("reward|return", re.IGNORECASE)
+REWARD = re.compile("reward|return|^(average|avg|mean)?[ _]?scores?$", re.IGNORECASE)
 _RATE = re.compile("(^|/)(lr|learning.rate)", re.IGNORECASE)
 _MEAN = re.compile("(?:average|avg|mean|running)[_ .]+", re.IGNORECASE)
 _SPLITS = rf"train\d?|training|val\d?|valid|validation|eval|test|{EVALUATED}\d?"
@@ -109,7 +109,7 @@ def reward_name(runs: Sequence[Run]) -> str | None:
 
 def _chart_names(runs: Sequence[Run]) -> list[str]:
     metrics = [(name, metric) for run in runs for name, metric in run.metrics.items()]
-    metrics.sort(key=lambda pair: pair[1].source == "printed")
+    metrics.sort(key=lambda pair: (pair[1].source == "printed") - (pair[1].source == "log"))
     return list(dict.fromkeys(_parse(name)[0] for name, _ in metrics))
 
 
@@ -134,7 +134,17 @@ def _tells(name: str, run: Run) -> bool:
         return True
     if subject and any(_subject(key) == subject and m.source != "printed" for key, m in run.metrics.items()):
         return False
+    heard = [metric for metric in run.metrics.values() if metric.source == "heard"]
+    if any(metric.source == "printed" and _repeats(metric, other) for metric in members for other in heard):
+        return False
     return any((metric.values != metric.values[0]).any() for metric in members)
+
+
+def _repeats(printed: Metric, heard: Metric) -> bool:
+    at = np.searchsorted(heard.steps, printed.steps).clip(max=len(heard.steps) - 1)
+    return bool(
+        (heard.steps[at] == printed.steps).all() and np.allclose(printed.values, heard.values[at], 0.02)
+    )
 
 
 def _refuse(name: str, runs: Sequence[Run]) -> NoReturn:
@@ -194,12 +204,17 @@ def _without_repeats(members: dict[str, Metric]) -> dict[str, Metric]:
         metric, split = members[key], _parse(key)[1]
         if metric.source in ("log", "probe", "printed"):
             return (2 if metric.source == "printed" else 0), 0
+        if len(metric.steps) == 1:
+            return 2, 0
         # Of the training, a point for each step says more than one for each epoch.
         return 1, (metric.source == "heard") - (0 if _is_held_out(split) else 2 * len(metric.steps))
 
     def side(key: str) -> object:
         split = _parse(key)[1]
         return split if split.startswith(EVALUATED) else _is_held_out(split)
+
+    if any(side(key) is True for key in members):  # rows of doubtful standing then add nothing
+        members = {key: m for key, m in members.items() if m.source != "heard" or isinstance(side(key), bool)}
 
     best = {side(key): key for key in sorted(members, key=rank, reverse=True)}
     return {key: metric for key, metric in members.items() if rank(key) == rank(best[side(key)])}

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, KeysView, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from time import monotonic
 from typing import Any
 
@@ -13,9 +12,8 @@ from netviz.console import tell, warn
 from netviz.recording.capture.edits import SilentUpdates
 from netviz.recording.capture.optimizers import OptimizerRounds, tensor_ids
 from netviz.recording.capture.start import RunStart
-from netviz.recording.config import RecorderConfig, optimizer_settings
+from netviz.recording.config import RecorderConfig
 from netviz.recording.habits.looks import Looks
-from netviz.recording.heard.epochs import Epochs
 from netviz.recording.heard.hearing import Hearing
 from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.model.models import parameters
@@ -23,12 +21,9 @@ from netviz.recording.open_step import OpenStep
 from netviz.recording.recording import Recording
 from netviz.runfile.header import Header
 from netviz.runfile.writing.lock import RunLock
-from netviz.runfile.writing.records import Record
 
 LOADS_APART = 10
 """Before a state dict is loaded the step is set aside, unless that was done fewer steps ago than this."""
-MOST_OPTIMIZERS = 16
-"""Those whose settings are kept."""
 
 
 class Loop:
@@ -42,7 +37,7 @@ class Loop:
         header: Header,
         start: RunStart,
     ) -> None:
-        self._config, self._lock, self._header = config, lock, header
+        self._config, self._lock = config, lock
         self.step = self._first_step = start.step
         self.tensor_ids(afresh=True)
         self.thread = threading.current_thread()
@@ -56,7 +51,6 @@ class Loop:
         self._updating = self._counted_by_log = False
         self._last_load = self._last_hold = -LOADS_APART
         self._hearing: Hearing | None = None
-        self._epochs = None if header.steps_per_epoch else Epochs(self.step)
 
         if start.model:
             self._silent.reset(start.model.watched)
@@ -143,7 +137,8 @@ class Loop:
             return
         rounds = self.rounds
         if optimizer not in rounds.known:
-            self._note_optimizer(optimizer)
+            self.regroup()
+            self.recording.note_optimizer(optimizer)
         if rounds.logs > rounds.most_logs:
             self._silent.reset()
         self.step += rounds.add(optimizer)
@@ -159,12 +154,6 @@ class Loop:
         if self.recording.model:
             self.recording.model.buffer.regroup()
 
-    def _note_optimizer(self, optimizer: Optimizer) -> None:
-        self.regroup()
-        known, settings = self._header.optimizers, optimizer_settings(optimizer)
-        if settings not in known and len(known) < MOST_OPTIMIZERS:
-            self._change_header(optimizers=(*known, settings))
-
     # What is heard of a step.
 
     def _hear_before(self, step: int, optimizer: Optimizer | None, untouched: bool) -> None:
@@ -172,15 +161,8 @@ class Loop:
             tensors = (self.rounds.known.get(optimizer) or tensor_ids(optimizer)) if optimizer else None
             if hearing.before_update(tensors):
                 self.recording.end_epoch(step)
-                if self._epochs and self._epochs.end_at(step) != self._header.steps_per_epoch:
-                    self._change_header(steps_per_epoch=self._epochs.length)
             if hearing.first_batches and not hearing.first_batches.wants_more:
-                self._take_probe(untouched)
-
-    def _take_probe(self, untouched: bool) -> None:
-        if self._hearing and (first_batches := self._hearing.first_batches):
-            self._hearing.first_batches = None
-            self.recording.take_probe(first_batches, untouched)
+                self.recording.take_probe(hearing, untouched)
 
     def _hear_after(self, step: int, optimizer: Optimizer | None) -> None:
         if self._hearing:
@@ -226,22 +208,25 @@ class Loop:
             )
             self._counted_by_log = True
 
+    @property
+    def _awaits_update(self) -> bool:
+        return self._hearing is not None and self._hearing.listener.ledger.awaits_update
+
     def _count_trailing_step(self) -> None:
         model, silent = self.recording.model or self.recording.start.model, self._silent
         if self._announced or self.rounds.count or not (model and model.follow()):
             return
-        if silent.has_trailing_step(model.watched):
+        if silent.has_trailing_step(model.watched, trained=self._awaits_update):
             silent.reset(model.watched)
             self._count_silent(self.step + 1, not silent.count)
 
     def _count_silent(self, step: int, is_first: bool) -> None:
-        ledger = self._hearing.listener.ledger if self._hearing else None
-        if ledger and ledger.awaits_update:
+        if self._hearing and self._awaits_update:
             self._silent.has_trained = True
-            self.count(step, gradients=ledger.is_as_left())
+            self.count(step, gradients=self._hearing.listener.ledger.is_as_left())
             return
         if is_first:
-            self._change_header(steps_are_logs=True)
+            self.recording.change_header(steps_are_logs=True)
         self.count(step, gradients=not self._silent.logs_first)
 
     def count(self, step: int, *, gradients: bool = True) -> None:
@@ -268,7 +253,6 @@ class Loop:
         self._updating = False
         self._silent.count = 0
         self._look_afresh()
-        self._change_header(steps_are_logs=False, optimizers=self._header.optimizers)
 
     # The end of a step.
 
@@ -340,7 +324,7 @@ class Loop:
             model.buffer.clear()
         if self._hearing:
             self._hearing.finish()
-            self._take_probe(untouched=False)
+            self.recording.take_probe(self._hearing, untouched=False)
         self.hold()
         if model.is_as_noted():
             self.recording.evaluate_all_rows()
@@ -377,7 +361,7 @@ class Loop:
         start.calls = old.start.calls
         if untouched:
             start.look()
-        self.recording = Recording(start, self._lock, self._header, self._config)
+        self.recording = Recording(start, self._lock, old.header, self._config)
         self._latest.recording = self.recording
         if self._hearing:
             self._hearing.logbook = self.recording.logbook
@@ -387,7 +371,3 @@ class Loop:
     def _look_afresh(self) -> None:
         self._looks.stop()
         self._looks = Looks(self._config.model, self.rounds, self.step, self.recording.learn_wiring)
-
-    def _change_header(self, **changes: Any) -> None:
-        self._header = replace(self._header, **changes)
-        self.recording.writer.write(Record(changes=changes))

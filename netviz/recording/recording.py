@@ -1,7 +1,7 @@
 """One run file while it is recorded: which steps get a snapshot, and when each becomes final."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
 from time import monotonic
@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 from torch import nn
+from torch.optim import Optimizer
 
 from netviz.console import warn
 from netviz.files import naming_errors
 from netviz.recording.capture.logged_tensors import TensorLogbook
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.capture.start import RunStart
-from netviz.recording.config import RecorderConfig
-from netviz.recording.heard.first_batches import FirstBatches
+from netviz.recording.config import RecorderConfig, optimizer_settings
+from netviz.recording.heard.epochs import Epochs
+from netviz.recording.heard.hearing import Hearing
 from netviz.recording.probe.all_rows import with_all_rows
 from netviz.recording.tracing.network import Evidence
 from netviz.runfile.header import Header
@@ -32,6 +34,8 @@ PROVISIONAL_SHARE = 0.01
 """For a large model they are rarer: they take at most this part of the time."""
 LARGE_FILE = 1_000_000_000
 USUAL_BATCH = 32
+MOST_OPTIMIZERS = 16
+"""Those whose settings are kept."""
 EPOCH_GROWTH = 32
 """An epoch's end is evaluated if the run has grown by one part in so many since the last that was."""
 
@@ -52,7 +56,8 @@ class Recording:
 
     def __init__(self, start: RunStart, lock: RunLock, header: Header, config: RecorderConfig) -> None:
         self.start, self._lock, self._every = start, lock, config.every
-        self._probe_every = config.probe_every
+        self.header, self._probe_every = header, config.probe_every
+        self._epochs = None if header.steps_per_epoch else Epochs(start.step)
         self.model: RecordedModel | None = None
         """None until the first update."""
         self._earlier: Path | None = None
@@ -91,10 +96,20 @@ class Recording:
         self._plan(start.step, monotonic())
         return model
 
-    def take_probe(self, first_batches: FirstBatches, untouched: bool) -> None:
+    def change_header(self, **changes: Any) -> None:
+        self.header = replace(self.header, **changes)
+        self.writer.write(Record(changes=changes))
+
+    def note_optimizer(self, optimizer: Optimizer) -> None:
+        known, settings = self.header.optimizers, optimizer_settings(optimizer)
+        if settings not in known and len(known) < MOST_OPTIMIZERS:
+            self.change_header(optimizers=(*known, settings))
+
+    def take_probe(self, hearing: Hearing, untouched: bool) -> None:
         """Evaluate from now on the examples that the first steps have shown, or have shown to fit."""
         start, is_early = self.start, untouched and self.model is None
-        if not start.adopt(first_batches, is_early=is_early) or self.model is None:
+        first_batches, hearing.first_batches = hearing.first_batches, None
+        if not (first_batches and start.adopt(first_batches, is_early=is_early)) or self.model is None:
             return
         self.model.describe(start.evaluator)
         self.writer.write(Record(changes=self.model.header_fields()))
@@ -102,6 +117,8 @@ class Recording:
 
     def end_epoch(self, step: int) -> None:
         """This step, which is about to be made, ends one."""
+        if self._epochs and self._epochs.end_at(step) != self.header.steps_per_epoch:
+            self.change_header(steps_per_epoch=self._epochs.length)
         evaluator = self.start.evaluator
         is_free = not (self._every or self._probe_every) and evaluator and evaluator.is_scored
         if is_free and step - self._epoch_end >= max(2, (step - self._origin) / EPOCH_GROWTH):
@@ -125,6 +142,8 @@ class Recording:
             self.writer.write(record)
         self.start.history = run if self._origin < first else None
         self.model = self._pending = None
+        kept = {"optimizers": self.header.optimizers, "steps_per_epoch": self.header.steps_per_epoch}
+        self.change_header(steps_are_logs=False, **kept)
         if self.start.evaluator:
             self.start.evaluator.survey.scorer.forget()
 

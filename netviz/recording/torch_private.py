@@ -23,6 +23,7 @@ PRUNED_NAME, STEP_HOOKS, LOSS_SCALE = "_tensor_name", "_optimizer_step_pre_hooks
 version = attrgetter("_version")
 """How often a tensor has been written to."""
 view_base, schema, permuted_axes = attrgetter("_base"), attrgetter("_schema"), attrgetter("_saved_dims")
+saved_input = attrgetter("_saved_self")
 Convolution = nn.modules.conv._ConvNd
 make_subclass = Tensor._make_subclass
 is_transforming = torch._C._are_functorch_transforms_active

@@ -36,7 +36,10 @@ def curve_label(chart: Chart, curve: Curve, *, with_noun: bool = True) -> str:
         return curve.name
     words = []
     if any(other.split != curve.split for other in chart.curves):
-        words.append({TRAIN: tr("train"), PROBE: tr("held-out")}.get(curve.split or TRAIN, curve.split))
+        own = {TRAIN: tr("train"), PROBE: tr("held-out")} | {
+            f"val{n}": f"{tr('held-out')} {n}" for n in range(2, 9)
+        }
+        words.append(own.get(curve.split or TRAIN, curve.split))
     if curve.noun and with_noun:
         words.append(
             {"bits": tr("bits"), "labels": tr("labels")}.get(curve.parts or "", translated(curve.noun))

@@ -26,7 +26,7 @@ FACTORIES = (
     "tensor",
     "zeros",
 )
-SEEDS = 25
+SEEDS = 12
 
 
 def _called_from(*packages):

@@ -84,7 +84,7 @@ def test_further_curves_are_charted_while_there_is_room(tmp_path, names, capsys)
 
 
 def test_the_command_names_the_curves_that_it_leaves_out(tmp_path):
-    names = ["lr", "loss", "kl", "my reward", "entropy"]
+    names = ["lr", "loss", "kl", "my gain", "entropy"]
     run = drifting(tmp_path / "r.npz", metrics=dict.fromkeys(names, (STEPS, 1 / (1 + STEPS))))
     command = ["render", str(run.path), "-o", str(tmp_path / "a.png")]
     assert f"Not charted: lr, entropy. To chart some, give --metrics {quoted('lr,entropy')}." in (

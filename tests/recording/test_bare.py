@@ -53,11 +53,12 @@ def test_mixed_units_and_unknown_uses_are_not_drawn_as_lines(path):
     assert (run.layers[-1].name, run.header.untraced) == ("gain", "some tensors' use could not be followed")
 
 
-def test_with_only_numbers_logged_names_and_shapes_tell_what_they_can(path):
+def test_without_a_loss_names_and_shapes_tell_what_they_can(path):
     shapes = {"W1": (4, 3), "b1": (3,), "W2": (3, 3), "b2": (3,), "fc.weight": (3, 3), "fc.bias": (3,)}
-    _, run = trained(path, shapes, lambda p: X @ p["W1"], log=torch.Tensor.item)
+    netviz.Recorder({name: torch.randn(shape) for name, shape in shapes.items()}, path=path).close()
+    run = netviz.load(path)
     assert [(layer.name, layer.kind) for layer in run.layers] == [
         *(("W1", "dense"), ("W2", "weights")),
         *(("b2", "weights"), ("fc", "dense")),
     ]
-    assert (run.layers[0].weight.shape, run.header.edges) == ((3, 3, 4), ())
+    assert (run.layers[0].weight.shape, run.header.edges) == ((1, 3, 4), ())

@@ -12,6 +12,8 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 
 import netviz
 from netviz.analysis.curves import charts
+from netviz.recording.heard.given_probe import checked_probe
+from netviz.recording.listening.events import Pass
 from netviz.wording.verdict import summaries
 from tests.recording.zoo import mlp
 
@@ -217,6 +219,28 @@ def test_the_first_batches_are_a_probe_from_step_0_as_the_model_got_them(path):
     assert np.allclose(run.probe.outputs[0], first(2 * X[:100]).detach(), atol=1e-6)
     assert np.allclose(run.probe.outputs[-1], model(2 * X[:100]).detach(), atol=1e-6)
     assert {metric.source for metric in run.metrics.values()} == {"heard"}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_squared_error_that_is_written_out_gives_its_targets(path, sign):
+    model, x = mlp(1, 8, 1), torch.linspace(0, 1, 20)[:, None]
+
+    def loss():
+        output, wanted = model(x).squeeze(), x.squeeze().sin()
+        return ((output - wanted if sign > 0 else wanted - output) ** 2).mean() + model(2 * x).square().mean()
+
+    with netviz.Recorder(model, path=path, probe="training"):
+        fit(model, loss)
+    probe = netviz.load(path).probe
+    assert np.allclose(probe.targets, x.sin(), atol=1e-6) and probe.plane
+
+
+def test_a_named_probe_that_the_first_step_trains_on_is_not_held_out():
+    passes = [Pass(None, 0, 0, arguments=((rows,), {})) for rows in (X[:50], X[50:100])]
+    assert checked_probe((X[50:100], Y[50:100]), passes, None).held_out is False
+    assert isinstance(checked_probe((X[100:], Y[100:]), passes, None), tuple)
+    with pytest.raises(netviz.NetvizError, match="changes its batches' inputs"):
+        checked_probe((X[100:] + 5, Y[100:]), passes, None)
 
 
 def test_a_sampled_probe_is_evaluated_at_each_epoch_s_end_and_whole_at_the_last_step(path):

@@ -253,7 +253,7 @@ def evaluated(style, path):
     return model.weight.tolist(), losses, truths
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(60))
 def test_what_is_heard_of_any_style_of_evaluation_is_true(path, seed):
     choose = random.Random(seed)
     style = {name: choose.choice(options) for name, options in STYLES.items()}

@@ -136,7 +136,7 @@ def test_updates_by_hand_are_counted(path, order, listen, either_size):
     assert (run.steps.tolist(), run.header.steps_are_logs) == (list(range(6)), not listen)
     assert np.array_equal(run.layers[0].weight, history)
     stored = run.layers[0].weight_gradient[1:]
-    assert np.array_equal(stored, gradients) if order == "update, log" or listen else np.isnan(stored).all()
+    assert np.array_equal(stored, gradients) if order == "update, log" else np.isnan(stored[:-1]).all()
     assert run.metrics["val_loss"].values[-1] == pytest.approx(CE(model(X), Y).item())
     assert connections(run) == {"input > 0", "0 > 2"}
 

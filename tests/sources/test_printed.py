@@ -1,6 +1,6 @@
 import pytest
 
-from netviz.sources.script.printed import labelled_numbers
+from netviz.sources.script.printed import _passing_on, labelled_numbers
 
 LINES = {
     "Train Epoch: 1 [640/60000 (1%)]\tLoss: 2.302585": {"Train Loss": 2.302585},
@@ -21,6 +21,7 @@ LINES = {
     "\x1b[32mval_acc=93.5%\x1b[0m  top5 99.1": {"val_acc": 93.5, "val top5": 99.1},
     " 12%|█ | 12/100 [00:01<00:08, 10.2it/s, loss=0.123]": {"loss": 0.123},
     "2027-01-07 10:11:12,345 INFO reward 1,250": {"reward": 1250},
+    "val mse: 0.5, lr: 0.001, n_buffer : 2000": {"val mse": 0.5, "lr": 0.001},
     "Accuracy of class 3: 55 %": {},
     "iter 5: took 3.5 s, 120 ms": {},
     "saved to runs/exp12/model.pt with torch 2.16.0": {},
@@ -30,3 +31,11 @@ LINES = {
 @pytest.mark.parametrize("line", LINES)
 def test_a_line_gives_its_measures_and_not_its_counters(line):
     assert {label: value for label, value, _ in labelled_numbers(line)} == pytest.approx(LINES[line])
+
+
+def test_of_a_progress_bar_only_the_last_state_counts_and_the_text_goes_through():
+    heard, written, texts = [], [], ["loss: 3\r", "loss", ": 2\r", "loss: 1", "\n", "loss: 0.5\r\n"]
+    write = _passing_on(written.append, heard.extend)
+    for text in texts:
+        write(text)
+    assert written == texts and [value for _, value, _ in heard] == [1, 0.5]

@@ -110,7 +110,7 @@ def test_pages_and_decks(runs, hidden, tmp_path):
                 " ".join([*run.metrics, *run.header.config, run.header.command or "", run.path.stem]),
             )
         }
-        assert english(map(html.unescape, texts), run) - recorded <= {"config", "command"}
+        assert english(map(html.unescape, texts), run) - recorded <= {"config", "command", "dev"}
 
 
 def test_messages_are_whole_literals_that_gettext_can_extract():

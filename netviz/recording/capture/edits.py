@@ -197,9 +197,9 @@ class SilentUpdates:
             self.count, self._loads = self.count + steps, loaded
         return steps
 
-    def has_trailing_step(self, tensors: list[Tensor]) -> bool:
+    def has_trailing_step(self, tensors: list[Tensor], *, trained: bool) -> bool:
         """At the end: whether training went on after the last look."""
-        if self.loaded or not (self.logs_first or self._has_new_gradient(tensors)):
+        if self.loaded or not (trained or self.logs_first or self._has_new_gradient(tensors)):
             return False
         return self._sums != checksums(tensors)
 

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from netviz.recording.model.models import Model, parameters
+from netviz.recording.torch_private import node_number, saved_input
 from netviz.runfile.header import LossFacts
 
 MOST_NODES = 2000
@@ -24,6 +25,7 @@ SQUASHED = {
 KEEPS_VALUES = re.compile(
     "(Unsafe)?View|Reshape.*|T|Transpose|Permute|(S|Uns)queeze|Slice|Select|Index|Clone|ToCopy"
 )
+RESHAPES = re.compile("(Unsafe)?View|Reshape.*|(S|Uns)queeze")
 
 
 def read_loss(losses: list[Tensor], own: Container[int], known: LossFacts | None) -> LossFacts | None:
@@ -52,6 +54,21 @@ def is_shared(losses: list[Tensor], model: Model) -> bool:
 def trained_tensors(losses: list[Tensor]) -> list[Tensor]:
     """Those near the top of the graph that these losses will give a gradient."""
     return _leaves(_nodes(losses))
+
+
+def differences(losses: list[Tensor]) -> dict[int, Tensor]:
+    """Where a loss squares `output - constant`, that difference, by the number of the output's node."""
+    found = {}
+    for node in _nodes(losses):
+        inner = node.next_functions[0][0] if _name(node) in ("Pow", "Abs") else None
+        sides = [side for side, _ in inner.next_functions] if inner and _name(inner) == "Sub" else []
+        if sides.count(None) == 1:
+            source, difference = sides[0] or sides[1], saved_input(node).detach()
+            while RESHAPES.fullmatch(_name(source)):
+                found[node_number(source)] = difference if sides[0] else -difference
+                source = source.next_functions[0][0]
+            found[node_number(source)] = difference if sides[0] else -difference
+    return found
 
 
 def _nodes(losses: list[Tensor]) -> list[Any]:

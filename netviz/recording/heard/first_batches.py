@@ -7,25 +7,22 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
 
-from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
+from netviz.recording.heard.given_probe import checked_probe
 from netviz.recording.heard.ledger import Backward
-from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation, target_place
-from netviz.recording.heard.rows import fingerprints, overlap
-from netviz.recording.listening.batches import loader_rows
+from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation
 from netviz.recording.listening.events import UNCLEAR, LossCall, Pass
 from netviz.recording.model.models import Model
 from netviz.recording.probe.description import class_names
-from netviz.recording.probe.probe import Probe, as_probe
+from netviz.recording.probe.probe import Probe
 from netviz.recording.probe.survey.reading import MOST_CLASSES
 from netviz.recording.tensors import tensors_in
 
 ROWS, MOST_STEPS, MOST_BYTES = 256, 32, 64e6
 MOST_WEIGHTS = 10_000_000
 """A larger model's probe is its first step's batches alone, as its first weights are not kept for later."""
-PLANE_INPUTS, FEWEST_VALUES = 2, 100
+PLANE_INPUTS = 2
 
 
 @dataclass(frozen=True)
@@ -56,6 +53,7 @@ class FirstBatches:
         """Examples that the user has named, to evaluate in place of the training's."""
         self.wants_more = True
         self._found: list[TrainingExamples] = []
+        self._first_passes: list[Pass] = []
         self._model: nn.Module | None = None
         self._weights: list[Tensor] | None = None
         self._function: LossFunction | None = None
@@ -76,8 +74,11 @@ class FirstBatches:
             self.wants_more = False
             return
         self._model, self._function, self._steps = model, function, self._steps + 1
-        single = [each for each in backwards if len(each.passes) == 1 and each.passes[0].arguments]
-        found = [_examples(each.passes[0], each.losses) for each in single]
+        kept = [[heard for heard in each.passes if heard.arguments] for each in backwards]
+        self._first_passes = self._first_passes or [heard for passes in kept for heard in passes]
+        found = [
+            _examples(passes[0], each.losses) for each, passes in zip(backwards, kept, strict=True) if passes
+        ]
         new = [each for each in found if not self._found or self._is_new_and_alike(each)]
         self._found += new[:1] if not self._found else new
         first = self._found[0] if self._found else None
@@ -99,14 +100,11 @@ class FirstBatches:
     def take(self) -> FoundProbe | None:
         """Raises NetvizError for given examples that the loop would not feed the model as they are."""
         found, self._found, self.wants_more = self._found, [], False
-        weights, self._weights = self._weights, None
+        weights, passes, self._weights, self._first_passes = self._weights, self._first_passes, None, []
         first = found[0] if found else None
         if self.given is not None:
-            if first and (change := _change_in_the_loop(first, self.given)):
-                raise NetvizError(
-                    f"The loop changes its batches' {change}, and the probe's would stay as they are."
-                )
-            return FoundProbe(_with_standing(self.given, first), self._loss_fn(first), weights)
+            probe = checked_probe(self.given, passes, first.call if first else None)
+            return FoundProbe(probe, self._loss_fn(first), weights)
         if first is None or self._model is None:
             return None
         probe = _probe(found, self._model)
@@ -128,7 +126,7 @@ class FirstBatches:
 
 def _examples(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
     """The first loss that has the model's output, and beside it a target for each value or each row."""
-    for call in losses:
+    for call in (call for call in losses if call in heard.losses):
         tensors = [arg for arg in call.arguments if isinstance(arg, Tensor) and arg.ndim]
         if len(tensors) == 2 and relation(tensors[0], heard.output):
             if call.answers and not (call.answers.wanted == UNCLEAR).any():
@@ -138,7 +136,7 @@ def _examples(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
             )
             if is_for_values and relation(tensors[0], heard.output) == "same":
                 return TrainingExamples(heard, call, tensors[1].clone())
-    return TrainingExamples(heard, None, None)
+    return TrainingExamples(heard, None, heard.targets)
 
 
 def _inputs(examples: TrainingExamples) -> list[Tensor]:
@@ -181,53 +179,6 @@ def _token_axis(examples: TrainingExamples) -> int | None:
         if given.shape[1] > 1 and ((given[:, 1:] == wanted[:, :-1]) | (wanted[:, :-1] == IGNORED)).all():
             return axis
     return None
-
-
-def _with_standing(given: Any, examples: TrainingExamples | None) -> Any:
-    """Examples are not called held out if the first training batch shows that they are not."""
-    if examples is None or isinstance(given, Probe):
-        return given
-    return replace(as_probe(given), held_out=False) if _is_trained_on(given, examples) else given
-
-
-def _is_trained_on(given: Any, examples: TrainingExamples) -> bool:
-    if isinstance(given, DataLoader | Dataset):
-        loader, batch = given if isinstance(given, DataLoader) else DataLoader(given), examples.heard.batch
-        rows = loader_rows(loader.dataset, loader.batch_sampler)
-        return batch is not None and batch.rows.data is rows.data and overlap(rows, [batch.rows]) != 0
-    inputs = as_probe(given).inputs
-    own = fingerprints(inputs.cpu()) if isinstance(inputs, Tensor) else None
-    trained = fingerprints(_inputs(examples)[0].cpu())
-    return own is not None and trained is not None and bool(torch.isin(trained, own).float().mean() > 0.5)
-
-
-def _change_in_the_loop(examples: TrainingExamples, given: Any) -> str | None:
-    """What the loop does to a batch would not be done to the probe."""
-    heard, call, inputs = examples.heard, examples.call, next(iter(_inputs(examples)), None)
-    if inputs is None or isinstance(given, Probe):
-        return None
-    if heard.batch is None:
-        return None if _is_spread_alike(as_probe(given).inputs, inputs) else "inputs"
-    if not any(_has_rows(tensor, inputs) for tensor in heard.batch.tensors):
-        return "inputs"
-    is_whole = any(tensor.shape[:1] == inputs.shape[:1] for tensor in heard.batch.tensors)
-    return "targets" if call and is_whole and target_place(heard, call.arguments[1]) is None else None
-
-
-def _has_rows(tensor: Tensor, inputs: Tensor) -> bool:
-    own, wanted = fingerprints(tensor.to(inputs)), fingerprints(inputs)
-    return own is None or wanted is None or bool(torch.isin(wanted, own).all())
-
-
-def _is_spread_alike(given: Any, inputs: Tensor) -> bool:
-    """Without a loader, only the values can show that the loop scales them."""
-    if not (isinstance(given, Tensor) and inputs.is_floating_point() and inputs.numel() >= FEWEST_VALUES):
-        return True
-    given, spread = given.float(), float(inputs.std())
-    return (
-        abs(float(given.mean()) - float(inputs.mean())) < 0.4 * spread
-        and 0.7 * spread < float(given.std()) < 1.4 * spread
-    )
 
 
 def _probe(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
@@ -279,10 +230,9 @@ def _classes(found: list[TrainingExamples]) -> Tensor | None:
 def _described(probe: Probe, examples: TrainingExamples) -> Probe:
     """With what the loss has shown its outputs to be."""
     call, heard = examples.call, examples.heard
-    assert call
-    scores = next(tensors_in(call.arguments))
-    if call.answers is None:
+    if call is None or call.answers is None:
         return replace(probe, kind="values")
+    scores = next(tensors_in(call.arguments))
     if call.answers.kind == "bits":
         is_same = relation(scores, heard.output) == "same"
         return replace(probe, kind="bits", threshold=call.answers.threshold if is_same else 0.0)

@@ -104,7 +104,7 @@ class Hearing:
         """A pass or a backward pass is about to begin."""
         if self._count_by_hand and self.listener.ledger.awaits_update:
             self._count_by_hand()
-        if self.on_pause:
+        if self.on_pause and not self.listener.open:  # what comes between two passes belongs to their step
             self.on_pause()
 
     def before_update(self, tensors: Set[int] | None) -> bool:
@@ -199,20 +199,14 @@ class Hearing:
             logbook.note(step, part.rate, rate)
         if self._losses.are_several and not were_several:  # a GAN's accuracy is no measure of either network
             self._batches.withhold_accuracy(logbook)
+        has_accuracy = self._has_accuracy_of_its_own and not self._losses.are_several
         for backward in (each for each in backwards if each.passes):
             marked = [call for call in backward.losses if call.answers]
             call = marked[0] if len(marked) == 1 else None
             # Losses for each example may be masked or weighted afterwards, as an agent's are.
-            is_plain = call and (
-                call.reduction != "none" or (listener.function and listener.function.code is call.code)
-            )
-            if (
-                call
-                and call.answers
-                and is_plain
-                and self._has_accuracy_of_its_own
-                and not self._losses.are_several
-            ):
+            own_code = listener.function and listener.function.code
+            is_plain = call and (call.reduction != "none" or call.code is own_code)
+            if call and call.answers and is_plain and has_accuracy:
                 self._batches.add_answers(step, call.answers)
             for heard in backward.passes:
                 chooser = next((call for call in backward.losses if call.selection is not None), None)

@@ -10,7 +10,7 @@ from weakref import ref
 import torch
 from torch import Tensor, nn
 
-from netviz.recording.habits.loss import is_shared
+from netviz.recording.habits.loss import differences, is_shared
 from netviz.recording.heard.ledger import Backward, Ledger
 from netviz.recording.heard.loss_function import BatchTargets, LossFunction
 from netviz.recording.heard.rows import by_place, fingerprints
@@ -94,7 +94,7 @@ class LoopListener:
 
     def wake(self) -> None:
         self.is_awake, self._foreign = True, 0
-        self._add(torch.autograd.backward, self.backward_starts, self._backward_returns)
+        self._add(torch.autograd.backward, self._backward_starts, self._backward_returns)
         self._add(torch.amp.GradScaler.scale, returned=self._loss_is_scaled)
         self._add(next_batch, returned=self._batch_comes)
         for loss in losses.STOCK.values():
@@ -187,6 +187,8 @@ class LoopListener:
         heard.end_node = next_node()
         output = _main_output(result)
         heard.output = None if output is None else output.detach()
+        if heard.arguments and output is not None and output.grad_fn:
+            heard.output_node = node_number(output.grad_fn)
         if output is not result and (loss := losses.scalar_in(result)) is not None:
             self._add_loss(losses.heard_value(None, loss), direct=True)
         if self.seeks_function and heard.first_node is not None and not self._seeker:
@@ -289,15 +291,24 @@ class LoopListener:
         if isinstance(scaled, Tensor) and scaled.numel() == 1 and self._is_ours():
             self._scaled = ref(scaled), number_of(loss), node_number(loss.grad_fn) if loss.grad_fn else None
 
-    def backward_starts(self, _: object = None) -> None:
+    def _backward_starts(self, frame: FrameType) -> None:
         if self._is_ours():
             self._stop_seeking()
             if self.latest is None:
                 self._goes_on()
             self.ledger.before_backward()
+            if self.keeps_tensors and self.on_backward:
+                self._find_targets(list(tensors_in(frame.f_locals["tensors"])))
             heard = self.latest
             if heard and heard.first_node is not None and heard.arguments is None and heard.losses:
                 heard.output = None  # a language model's logits would raise the peak of memory
+
+    def _find_targets(self, roots: list[Tensor]) -> None:
+        found = differences(roots)
+        for heard in [*self.open, *filter(None, [self.latest])]:
+            difference, output = found.get(heard.output_node or -1), heard.output
+            if difference is not None and output is not None and difference.numel() == output.numel():
+                heard.targets = output - difference.reshape(output.shape)
 
     def _backward_returns(self, frame: FrameType, _: object) -> None:
         if not self._is_ours():

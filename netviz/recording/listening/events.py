@@ -106,6 +106,9 @@ class Pass:
     inputs_version: int = 0
     output: Tensor | None = None
     arguments: tuple[tuple[Any, ...], dict[str, Any]] | None = None
+    output_node: int | None = None
+    targets: Tensor | None = None
+    """What a squared error that is written out takes from its output."""
 
     prints: Tensor | None = None
     """A fingerprint for each row of its inputs."""
@@ -120,7 +123,7 @@ class Pass:
         return self.shape[0] if self.shape else 0
 
     def let_go(self) -> None:
-        self.inputs = self.output = self.arguments = None
+        self.inputs = self.output = self.arguments = self.targets = None
         for loss in self.losses:
             loss.again, loss.arguments = None, ()
         if self.batch:

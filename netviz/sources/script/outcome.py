@@ -31,8 +31,9 @@ def _contents(run: Run, logs: Sequence[str]) -> Iterator[str]:
         by_origin.setdefault(origin, []).append(name)
     for origin, names in by_origin.items():
         yield f"{first_few(names, MOST_NAMED)}: from {origin}"
-    if run.probe and run.probe.targets is not None and not run.probe.held_out.any():
-        yield f"pictures: from {counted(len(run.probe.held_out), 'training example')}"
+    if probe := run.probe:
+        kind = "example" if probe.held_out.any() else "training example"
+        yield f"pictures: from {counted(len(probe.held_out), kind)}"
     for name in logs:
         if name not in run.metrics:
             yield f"{name}: no variable of this name held a number"

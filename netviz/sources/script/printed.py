@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from netviz.recording.heard.hearing import Hearing
+from netviz.recording.listening.events import Site, site_of
 from netviz.recording.listening.trackers import is_counter
 from netviz.recording.process import in_isolation
 
@@ -44,7 +45,11 @@ def labelled_numbers(line: str) -> Iterator[tuple[str, float, bool]]:
                 continue
             value /= whole
         is_whole = not (found["whole"] or found["after"]) and found["value"].replace(",", "").isdigit()
-        yield label if SPLIT.search(label) or not split else f"{split} {label}", value, is_whole
+        yield (
+            label if SPLIT.search(label) or label.lower() == "lr" or not split else f"{split} {label}",
+            value,
+            is_whole,
+        )
 
 
 def _label(text: str) -> str:
@@ -58,8 +63,8 @@ def _label(text: str) -> str:
     return label if label[:1].isalpha() else ""
 
 
-type Place = tuple[tuple[str, ...], int]
-"""The labels of a kind of line, and one among them."""
+type Place = tuple[Site, tuple[str, ...], int]
+"""Where a kind of line is printed, its labels, and one among them."""
 
 
 class PrintedCurves:
@@ -75,8 +80,9 @@ class PrintedCurves:
         if not self._hearing.is_current:
             return
         labels, step = tuple(label for label, _, _ in numbers), self._hearing.listener.step
+        site = site_of(sys._getframe())
         for n, (label, value, is_whole) in enumerate(numbers):
-            place = labels, n
+            place = site, labels, n
             if name := self._names.get(place):
                 self._hearing.report("printed", name, value, "what it prints")
             elif place not in self._names and len(self._names) < MOST_CURVES:
@@ -115,7 +121,8 @@ def _passing_on(write: Callable[[str], int], hear: Callable[[list[tuple[str, flo
         written = write(text)
         with suppress(Exception):
             if not in_isolation():
-                *lines, begun = re.split("[\r\n]", begun + text)
+                # A progress bar writes its line again and again, and the last time counts.
+                *lines, begun = (part[part.rfind("\r", 0, -1) + 1 :] for part in (begun + text).split("\n"))
                 begun = begun[: LONGEST_LINE + 1]
                 for line in lines:
                     if len(line) <= LONGEST_LINE and (numbers := list(labelled_numbers(line))):

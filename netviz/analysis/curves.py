@@ -200,21 +200,24 @@ def _is_held_out(split: str) -> bool:
 def _without_repeats(members: dict[str, Metric]) -> dict[str, Metric]:
     """One quantity may have come in several ways. Of what was heard, only the best way is charted."""
 
-    def rank(key: str) -> tuple[int, int]:
+    def rank(key: str) -> tuple[int, ...]:
         metric, split = members[key], _parse(key)[1]
         if metric.source in ("log", "probe", "printed"):
-            return (2 if metric.source == "printed" else 0), 0
-        if len(metric.steps) == 1:
-            return 2, 0
+            return (2 if metric.source == "printed" else 0,)
         # Of the training, a point for each step says more than one for each epoch.
-        return 1, (metric.source == "heard") - (0 if _is_held_out(split) else 2 * len(metric.steps))
+        points = 0 if _is_held_out(split) else len(metric.steps)
+        return 1, -points, metric.source == "heard", not split
 
     def side(key: str) -> object:
         split = _parse(key)[1]
+        if _is_held_out(split) and len(members[key].steps) == 1:
+            return None  # a final test stands beside the curve of a validation
         return split if split.startswith(EVALUATED) else _is_held_out(split)
 
     if any(side(key) is True for key in members):  # rows of doubtful standing then add nothing
-        members = {key: m for key, m in members.items() if m.source != "heard" or isinstance(side(key), bool)}
+        members = {
+            key: m for key, m in members.items() if m.source != "heard" or not isinstance(side(key), str)
+        }
 
     best = {side(key): key for key in sorted(members, key=rank, reverse=True)}
     return {key: metric for key, metric in members.items() if rank(key) == rank(best[side(key)])}

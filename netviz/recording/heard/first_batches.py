@@ -19,9 +19,9 @@ from netviz.recording.probe.probe import Probe
 from netviz.recording.probe.survey.reading import MOST_CLASSES
 from netviz.recording.tensors import tensors_in
 
-ROWS, MOST_STEPS, MOST_BYTES = 256, 32, 64e6
+ROWS, FEWEST_ROWS, MOST_STEPS, MOST_BYTES = 256, 32, 32, 64e6
 MOST_WEIGHTS = 10_000_000
-"""A larger model's probe is its first step's batches alone, as its first weights are not kept for later."""
+"""A larger model's first weights are not kept for later, so its probe waits only for the fewest rows."""
 PLANE_INPUTS = 2
 
 
@@ -84,15 +84,22 @@ class FirstBatches:
         first = self._found[0] if self._found else None
         rows = sum(each.heard.rows for each in self._found)
         size = sum(tensor.numel() * tensor.element_size() for each in self._found for tensor in _inputs(each))
-        can_grow = bool(new and first and self._weights and self.given is None and _is_plain(first, model))
+        can_grow = bool(new and first and self.given is None and _can_grow(first, model))
         is_text = first is not None and _token_axis(first) is not None
         ends_epoch = any(each.heard.batch and each.heard.batch.is_last for each in found)
-        is_enough = ends_epoch or rows >= ROWS or size >= MOST_BYTES or self._steps >= MOST_STEPS
+        is_enough = (
+            ends_epoch
+            or rows >= (ROWS if self._weights else FEWEST_ROWS)
+            or size >= MOST_BYTES
+            or self._steps >= MOST_STEPS
+        )
         # The first pass of a loop without an optimizer may have come before anybody listened.
         self.wants_more = (can_grow and not (is_enough or is_text)) or (first is None and self._steps == 1)
 
     def _is_new_and_alike(self, examples: TrainingExamples) -> bool:
         assert self._model
+        if _named_batch(examples, self._model):
+            return True
         if not _is_plain(examples, self._model) or _layout(examples) != _layout(self._found[0]):
             return False
         return not any(torch.equal(_inputs(examples)[0], _inputs(each)[0]) for each in self._found)
@@ -167,6 +174,20 @@ def _is_plain(examples: TrainingExamples, model: nn.Module) -> bool:
     )
 
 
+def _named_batch(examples: TrainingExamples, model: nn.Module) -> dict[str, Tensor] | None:
+    """A batch as Hugging Face's models take it."""
+    assert examples.heard.arguments
+    args, keywords = examples.heard.arguments
+    if examples.heard.module is not model or args or "labels" not in keywords:
+        return None
+    return {key: value for key, value in keywords.items() if isinstance(value, Tensor) and value.ndim}
+
+
+def _can_grow(first: TrainingExamples, model: nn.Module) -> bool:
+    named = _named_batch(first, model)
+    return "labels" in named and named["labels"].ndim == 1 if named else _is_plain(first, model)
+
+
 def _token_axis(examples: TrainingExamples) -> int | None:
     """For a language model, the axis of its examples. Along the other, each target is the next token."""
     tokens, targets = next(iter(_inputs(examples)), None), examples.targets
@@ -187,9 +208,10 @@ def _probe(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
     args, keywords = heard.arguments
     if heard.output is None or heard.module is None:
         return None
-    if heard.module is model and "labels" in keywords and not args:  # Hugging Face's
-        named = {key: value for key, value in keywords.items() if isinstance(value, Tensor) and value.ndim}
-        return Probe(named, held_out=False)
+    if named := _named_batch(first, model):  # each batch may be padded to a length of its own
+        return Probe(
+            named if len(found) == 1 else [_named_batch(each, model) for each in found], held_out=False
+        )
     axis = _token_axis(first)
     if not _is_plain(first, model) or axis == 1:
         if first.targets is None or (axis is None and len(first.targets) != len(heard.output)):

@@ -176,7 +176,7 @@ class LoopListener:
 
     def _is_routine(self, inputs: Tensor, batch: Batch | None) -> bool:
         """Such a pass gives no accuracy, and its loss is read from the backward pass alone."""
-        if not (self.step % self._gap and self._may_pass_over) or (batch and batch.is_last):
+        if not ((self.step + 1) % self._gap and self._may_pass_over) or (batch and batch.is_last):
             return False
         return self.routine == (inputs.shape, batch.rows if batch else None)
 
@@ -232,7 +232,7 @@ class LoopListener:
             return
         self._last_loss, scores = ref(value), frame.f_locals["input"]
         gap = self._gap if scores.numel() < CHEAP_SCORES or self.keeps_tensors else RAREST
-        call = losses.stock_call(frame, value, scored=not (value.requires_grad and self.step % gap))
+        call = losses.stock_call(frame, value, scored=not (value.requires_grad and (self.step + 1) % gap))
         self._add_loss(call, frame, [scores])
 
     def _function_returns(self, frame: FrameType, result: Any) -> None:

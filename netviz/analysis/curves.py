@@ -131,7 +131,9 @@ def _tells(name: str, run: Run) -> bool:
     if any(metric.source in ("log", "probe") for metric in members):
         return True
     if subject and any(metric.source != "printed" for metric in members):
-        return True
+        logged = (key for key, metric in run.metrics.items() if metric.source == "log")
+        is_logged = any(_subject(key) == subject and not _is_held_out(_parse(key)[1]) for key in logged)
+        return not is_logged or any(_is_held_out(_parse(key)[1]) for key in _members(name, run))
     if subject and any(_subject(key) == subject and m.source != "printed" for key, m in run.metrics.items()):
         return False
     heard = [metric for metric in run.metrics.values() if metric.source == "heard"]

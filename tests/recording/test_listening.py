@@ -207,6 +207,13 @@ def test_a_logged_curve_comes_first_and_listening_can_be_switched_off(path):
         assert set(run.metrics) == names and [c.name for c in charts([run])[0].curves] == ["train/loss"]
 
 
+def test_a_loss_that_is_logged_in_other_words_is_charted_once(path):
+    model = mlp(4, 1)
+    with netviz.Recorder(model, path=path) as rec:
+        rec.log(critic_loss=fit(model, lambda: model(X).mean())[-1])
+    assert [chart.name for chart in charts([netviz.load(path)], room=3)] == ["critic_loss"]
+
+
 def test_the_first_batches_are_a_probe_from_step_0_as_the_model_got_them(path):
     model = mlp(4, 8, 2)
     optimizer, first = torch.optim.SGD(model.parameters(), 0.1), mlp(4, 8, 2)

@@ -206,7 +206,7 @@ class Hearing:
             # Losses for each example may be masked or weighted afterwards, as an agent's are.
             own_code = listener.function and listener.function.code
             is_plain = call and (call.reduction != "none" or call.code is own_code)
-            if call and call.answers and is_plain and has_accuracy:
+            if call and call.answers and is_plain and has_accuracy and not step % listener.gap:
                 self._batches.add_answers(step, call.answers)
             for heard in backward.passes:
                 chooser = next((call for call in backward.losses if call.selection is not None), None)

@@ -87,7 +87,8 @@ class LoopListener:
         self._passes: PassListener | None = None
         self._seeker: Ear | None = None
         self._returns = self._foreign = self._kept = 0
-        self._gap = 1
+        self.gap = 1
+        """Steps between those that give an accuracy."""
         self._scaled: tuple[ref[Tensor], Number, int | None] | None = None
         self._last_loss: ref[Tensor] | None = None
         self.wake()
@@ -129,7 +130,7 @@ class LoopListener:
             self.close_pass()
         untrained, self.open = self.open, []
         is_whole, self._lacks_a_pass = len(untrained) < MOST_OPEN and not self._lacks_a_pass, False
-        self._gap = 1 if step < EVERY_STEP else min(RAREST, 1 << (step // GROWTH).bit_length() - 1)
+        self.gap = 1 if step < EVERY_STEP else min(RAREST, 1 << (step // GROWTH).bit_length() - 1)
         return untrained if is_whole else []
 
     def _add(self, function: Any, started: Any = None, returned: Any = None) -> None:
@@ -176,9 +177,10 @@ class LoopListener:
 
     def _is_routine(self, inputs: Tensor, batch: Batch | None) -> bool:
         """Such a pass gives no accuracy, and its loss is read from the backward pass alone."""
-        if not ((self.step + 1) % self._gap and self._may_pass_over) or (batch and batch.is_last):
+        if not ((self.step + 1) % self.gap and self._may_pass_over) or (batch and batch.is_last):
             return False
-        return self.routine == (inputs.shape, batch.rows if batch else None)
+        # With other passes open, its backward pass would be taken for theirs.
+        return not self.open and self.routine == (inputs.shape, batch.rows if batch else None)
 
     def _pass_returns(self, result: Any) -> None:
         heard = self.latest
@@ -231,7 +233,7 @@ class LoopListener:
         if self._is_passing_over or not self._is_ours() or (self._last_loss and self._last_loss() is value):
             return
         self._last_loss, scores = ref(value), frame.f_locals["input"]
-        gap = self._gap if scores.numel() < CHEAP_SCORES or self.keeps_tensors else RAREST
+        gap = 1 if scores.numel() < CHEAP_SCORES or self.keeps_tensors else RAREST
         call = losses.stock_call(frame, value, scored=not (value.requires_grad and (self.step + 1) % gap))
         self._add_loss(call, frame, [scores])
 

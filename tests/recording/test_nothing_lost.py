@@ -82,6 +82,7 @@ def test_an_uncaught_exception_still_finishes_the_files(path):
     assert (files(path), run.steps.tolist(), run.header.state) == (["a.npz", "b.npz"], [0, 7], "interrupted")
 
 
+@pytest.mark.cpu_only("the journal gains a record at each tick, and the stand-in is slow")
 def test_a_live_run_can_be_read_at_once_and_stays_readable(path, monkeypatch):
     monkeypatch.setattr(recording, "FRESH", 0)
     monkeypatch.setattr(recording, "PROVISIONAL_SHARE", float("inf"))

@@ -82,7 +82,7 @@ class Chart:
 
     @property
     def is_reward(self) -> bool:
-        return bool(REWARD.search(self.name)) and not self.subject
+        return _is_reward(self.name)
 
 
 def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None, room: int = 0) -> list[Chart]:
@@ -103,8 +103,11 @@ def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None, room: int 
 
 def reward_name(runs: Sequence[Run]) -> str | None:
     """The chart that an agent is judged by. Its loss need not fall."""
-    names = [name for name in _chart_names(runs) if REWARD.search(name) and not _subject(name)]
-    return min(names, key=lambda name: not _MEAN.search(name), default=None)
+    return min(filter(_is_reward, _chart_names(runs)), key=lambda name: not _MEAN.search(name), default=None)
+
+
+def _is_reward(name: str) -> bool:
+    return bool(REWARD.search(name)) and not _subject(name)
 
 
 def _chart_names(runs: Sequence[Run]) -> list[str]:

@@ -153,9 +153,7 @@ class LoopListener:
             return
         self.close_pass()
         self._goes_on()
-        if (
-            self._is_passing_over
-        ):  # and no backward pass has followed, so that one may have been an evaluation
+        if self._is_passing_over:  # no backward pass has followed it, so it may have been an evaluation
             self._is_passing_over, self._may_pass_over, self._lacks_a_pass = False, False, True
         tensors = list(tensors_in(args))
         tensors += tensors_in(kwargs) if kwargs else ()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from netviz.errors import NetvizError
 
 if TYPE_CHECKING:
+    from netviz.api.attention import attention
     from netviz.api.check import check
     from netviz.api.checkpoints import from_checkpoints
     from netviz.api.examples import examples
@@ -31,6 +32,7 @@ __all__ = [
     "Recorder",
     "Run",
     "Text",
+    "attention",
     "check",
     "examples",
     "explain",
@@ -53,6 +55,7 @@ _HOMES = {
     "Recorder": "netviz.recorder",
     "from_checkpoints": "netviz.api.checkpoints",
     "Run": "netviz.runfile.run",
+    "attention": "netviz.api.attention",
     "check": "netviz.api.check",
     "examples": "netviz.api.examples",
     "explain": "netviz.api.explain",

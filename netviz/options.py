@@ -28,7 +28,7 @@ SHAPES = {
 ThemeName = Literal["dark", "light"]
 PaletteName = Literal["magenta-green", "colorblind"]
 Pace = Literal["adaptive", "even"]
-Edges = Literal["weights", "change", "gradients"]
+Edges = Literal["weights", "change", "gradients", "outputs"]
 Nodes = Literal["biases", "activations"]
 TextSize = Literal["normal", "large"]
 Language = Literal["en", "zh"]
@@ -43,7 +43,19 @@ _KINDS = {
 }
 CHOICES = {name: get_args(kind) for name, kind in _KINDS.items()}
 FOLDER = Path("outputs")
-PANELS = ("network", "map", "depth", "space", "answers", "examples", "landscape", "loss", "accuracy")
+LOOKS_INSIDE = ("inside", "attention", "histograms")
+PANELS = (
+    "network",
+    "map",
+    "depth",
+    "space",
+    "answers",
+    "examples",
+    "landscape",
+    *LOOKS_INSIDE,
+    "loss",
+    "accuracy",
+)
 MIN_SIDE, MAX_SIDE, MAX_ASPECT = 160, 4096, 2.5
 SLIDE_AREA = 1280 * 720
 MAX_FRAMES = 100_000
@@ -71,6 +83,7 @@ class Options:
     pace: Pace = "adaptive"
     edges: Edges = "weights"
     nodes: Nodes = "biases"
+    example: str | int | None = None
     max_units: int | None = None
     layers: tuple[str, ...] | None = None
     metrics: tuple[str, ...] | None = None
@@ -202,6 +215,10 @@ _READERS: dict[str, Reader] = {
     "color_limit": (
         lambda value: value if value == "auto" else _number(value, 1e-30, 1e30),
         "auto or a positive number",
+    ),
+    "example": (
+        lambda value: value if isinstance(value, str) else _whole(value, 0, 1e18),
+        "a name or an index",
     ),
     "max_units": (lambda value: _whole(value, 1, 1e9), "a whole number from 1"),
     "layers": (_names, "name patterns separated by commas"),

@@ -1,6 +1,7 @@
 """The one example that an explanation follows: a row of the probe, or values that the user typed."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from netviz.errors import NetvizError
 from netviz.maths.binary import bits_of
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import scaled
+from netviz.runfile.run import ProbeRecord
 from netviz.words import first_few, keyword
 
 type Typed = str | float | Iterable[float]
@@ -29,21 +31,23 @@ class Example:
 
 
 def probe_example(chain: Chain, wanted: str | int) -> Example:
-    """By its name, or else by its index in the user's data."""
-    probe, rows = chain.probe, len(chain.inputs)
-    names = probe.info.example_names
-    indices = list(range(rows)) if probe.rows is None else probe.rows.tolist()
-    key, keys = _key(str(wanted)), [_key(name) for name in names or ()]
-    if isinstance(wanted, str) and key in keys:
-        row = keys.index(key)
-    elif key.isdecimal() and len(key) < 19 and int(key) in indices:
-        row = indices.index(int(key))
-    else:
-        by_name = f"a name such as {names[rows // 2]!r}, or " if names else ""
-        whole = indices == list(range(rows))
-        known = f"from 0 to {rows - 1}" if whole else f"of one that was recorded: {first_few(indices, 8)}"
-        raise NetvizError(f"There is no example {wanted!r}. Give {by_name}an index {known}.")
-    return example_at(chain, row)
+    return example_at(chain, find_example(chain.probe, range(len(chain.inputs)), wanted))
+
+
+def find_example(probe: ProbeRecord, among: Sequence[int], wanted: str | int) -> int:
+    """One of these rows of the probe, by its name or else by its index in the user's data."""
+    names, key = probe.info.example_names, _key(str(wanted))
+    by_name = {_key(names[row]): row for row in reversed(among)} if names else {}
+    by_index = {str(row if probe.rows is None else probe.rows[row]): row for row in among}
+    if isinstance(wanted, str) and key in by_name:
+        return by_name[key]
+    if (index := re.sub(r"^0+(?=.)", "", key)) in by_index:
+        return by_index[index]
+    indices = sorted(map(int, by_index))
+    a_name = f"a name such as {names[among[len(among) // 2]]!r}, or " if names else ""
+    is_range = indices == list(range(len(indices)))
+    known = f"from 0 to {indices[-1]}" if is_range else f"of one that was recorded: {first_few(indices, 20)}"
+    raise NetvizError(f"There is no example {wanted!r}. Give {a_name}an index {known}.")
 
 
 def example_at(chain: Chain, row: int) -> Example:

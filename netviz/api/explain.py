@@ -5,21 +5,19 @@ from dataclasses import replace
 from typing import Literal
 
 from netviz.analysis.example import Typed
-from netviz.analysis.explanation import Explanation, explanation
+from netviz.analysis.explanation import explanation
+from netviz.analysis.inside.lessons import has_lesson, lesson
 from netviz.api.arguments import Outputs, load_runs, options_among, output_paths
 from netviz.api.documents import DECK, put_document, template_for
 from netviz.console import tell
-from netviz.drawing.explain.scene import ExplanationScene, page_count
+from netviz.drawing.stories import Story, story_of
 from netviz.errors import NetvizError
 from netviz.files import atomic_write
 from netviz.film.outputs import FILMS, STILLS, PathLike, Result, targets
 from netviz.film.writing import write
 from netviz.options import Language, Options, PaletteName, TextSize, ThemeName
 from netviz.runfile.run import Run
-from netviz.wording.explanation import why_only_forward
 from netviz.words import keyword, language
-
-PAGE_SECONDS = 4
 
 
 def explain(
@@ -31,7 +29,7 @@ def explain(
     expected: Typed | None = None,
     at: int | str | None = None,
     loss: str | None = None,
-    act: Literal["forward", "backward", "update", "matrices"] | None = None,
+    act: str | None = None,
     page: int | None = None,
     template: PathLike | None = None,
     video: bool = False,
@@ -49,8 +47,10 @@ def explain(
 ) -> Result:
     """Write one example's forward pass, backpropagation and update as a film, a deck, a PDF or a still.
 
+    Of a convolutional network it shows a kernel, pooling and the answer, and of attention one query.
+
     Args:
-        run: A path or a `Run` of a plain chain of dense layers, recorded with a probe.
+        run: A path or a `Run` that was recorded with a probe.
         output: One or more files, as for `render`, or a .pptx. A deck and a PDF have every page, and
             a .png or .svg one. By default outputs/NAME-explain.mp4 and .gif.
         example: A probe example's name, or its index in your data. By default the one with the largest loss.
@@ -58,7 +58,7 @@ def explain(
         expected: The target for `input`: values, bits or a class.
         at: Use the snapshot nearest to this step. By default the last.
         loss: Such as "mse" or "cross_entropy". By default the recorded one.
-        act: Only this act. A still shows its last page.
+        act: Only this act, such as "backward", "kernel" or "softmax". A still shows its last page.
         page: Only this page, counted from 1.
         template: A .pptx or .potx. The deck is a copy of it, with the slides added in its size and colours.
         video: Each slide holds its page as an MP4, in place of a still.
@@ -79,10 +79,15 @@ def explain(
     base = template_for(wanted, template, video)
     with language(options.lang), ExitStack() as stack:
         moment = None if step == "last" else int(step)
-        story = explanation(loaded, example=example, input=input, expected=expected, at=moment, loss=loss)
+        if has_lesson(loaded):
+            _refuse_typed(input=input, expected=expected, loss=loss)
+            story = story_of(lesson(loaded, example, moment), options)
+        else:
+            told = explanation(loaded, example=example, input=input, expected=expected, at=moment, loss=loss)
+            story = story_of(told, options)
         pages = _pages(story, act, page)
         if duration is None:
-            options = replace(options, duration=PAGE_SECONDS * len(pages))
+            options = replace(options, duration=story.page_seconds * len(pages))
         drafts = {t: stack.enter_context(atomic_write(t.path)) for t in wanted if t.suffix == DECK}
         if drafts:
             from netviz.reports.decks.explanation import explanation_deck  # python-pptx is slow to import
@@ -91,20 +96,24 @@ def explain(
         written = {}
         if pictures := [target for target in wanted if target not in drafts]:
             if all(target.is_still and target.suffix != ".pdf" for target in pictures):
-                pages = pages[-2:]  # all that a still may show
-            result = write(lambda options: ExplanationScene(story, options, pages), pictures, options)
+                pages = pages[story.in_a_still]
+            result = write(lambda options: story.scene(options, pages), pictures, options)
             written = dict(zip(pictures, result.written, strict=True))
         written |= {target: put_document(target, draft, deck) for target, draft in drafts.items()}
-    tell(why_only_forward(story))
+    tell(story.remark)
     return Result(tuple(written[target] for target in wanted))
 
 
-def _pages(story: Explanation, act: str | None, page: int | None) -> range:
-    counts = page_count(story)
+def _refuse_typed(**given: object) -> None:
+    for name in (name for name, value in given.items() if value is not None):
+        raise NetvizError(f"{keyword(name)} is for a chain of dense layers. Leave it out.")
+
+
+def _pages(story: Story, act: str | None, page: int | None) -> range:
+    counts, why = story.acts, story.remark
     total = sum(counts.values())
     if act is not None and page is not None:
         raise NetvizError(f"Give {keyword('act')} or {keyword('page')}, not both.")
-    why = why_only_forward(story)
     if page is not None:
         if page not in range(1, total + 1):
             raise NetvizError(

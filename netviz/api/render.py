@@ -47,6 +47,7 @@ def render(
     pace: Pace = Options.pace,
     edges: Edges = Options.edges,
     nodes: Nodes = Options.nodes,
+    example: str | int | None = None,
     max_units: int | None = None,
     layers: Names | None = None,
     captions: bool = Options.captions,
@@ -58,8 +59,9 @@ def render(
         runs: A path, a `Run`, or a list of them.
         output: One or more files: .mp4, .gif, .png, .svg, .pdf, or frames such as "frames/%04d.png".
             By default outputs/NAME.mp4 and outputs/NAME.gif.
-        main: The large panel: "network", "map", "depth", "space", "answers", "landscape", any curve or
-            logged name, or a function `draw(ax, run, step)` that draws on a matplotlib Axes.
+        main: The large panel: "network", "map", "depth", "space", "answers", "examples", "landscape",
+            "inside", "attention", "histograms", any curve or logged name, or a function
+            `draw(ax, run, step)` that draws on a matplotlib Axes.
         panels: The small panels in order, chosen in the same way, or "none". By default those that suit.
         metrics: Logged names to chart in place of loss and accuracy.
         at: For stills, the steps to show side by side, such as `[0, 500, "last"]`.
@@ -74,9 +76,10 @@ def render(
         title: In place of the recorded title.
         color_limit: The value at the ends of the legend. 6 is plain sigmoid(value).
         pace: "adaptive" spends the frames where the run changes.
-        edges: What lines and dots show.
-        nodes: "activations" draws each neuron's response over one or two inputs.
-        max_units: Units drawn per layer. By default 12 of any layer wider than 16.
+        edges: What lines, dots and the map show. "outputs" is for the map alone.
+        nodes: "activations" draws each neuron as a picture of what it answers to.
+        example: The probe's example that "inside" and "attention" follow, by name or by its index.
+        max_units: Units drawn per layer, or heads. By default 12 of any layer wider than 16.
         layers: Patterns of the layers to draw, such as "encoder.*".
         captions: Mark and caption milestones.
         max_file_size: Reduce each film until it fits, such as "2MB".
@@ -122,6 +125,7 @@ def figure(
     pace: Pace = Options.pace,
     edges: Edges = Options.edges,
     nodes: Nodes = Options.nodes,
+    example: str | int | None = None,
     max_units: int | None = None,
     layers: Names | None = None,
     captions: bool = Options.captions,
@@ -130,8 +134,9 @@ def figure(
     """The matplotlib Figure of the last moment, or of the steps in `at`, to edit and save.
 
     `main`, `panels`, `metrics`, `size`, `theme`, `palette`, `text`, `lang`, `background`, `title`,
-    `color_limit`, `edges`, `nodes`, `max_units`, `layers` and `captions` are as for `render`. So that one set
-    of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are taken too, and change nothing.
+    `color_limit`, `edges`, `nodes`, `example`, `max_units`, `layers` and `captions` are as for `render`. So
+    that one set of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are taken too, and
+    change nothing.
     """
     options = options_among(locals())
     with own_settings(), language(options.lang):

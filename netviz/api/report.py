@@ -48,6 +48,7 @@ def report(
     pace: Pace = Options.pace,
     edges: Edges = Options.edges,
     nodes: Nodes = Options.nodes,
+    example: str | int | None = None,
     max_units: int | None = None,
     layers: Names | None = None,
     captions: bool = Options.captions,
@@ -63,7 +64,8 @@ def report(
         at: The steps of "early against late". A single one is set against the last.
 
     The film is made with `main`, `panels`, `metrics`, `size`, `fps`, `duration`, `theme`, `palette`, `text`,
-    `lang`, `background`, `title`, `color_limit`, `pace`, `edges`, `nodes`, `max_units`, `layers` and
+    `lang`, `background`, `title`, `color_limit`, `pace`, `edges`, `nodes`,
+    `example`, `max_units`, `layers` and
     `captions`, as for `render`.
     """
     chosen = options_among(locals())

@@ -26,7 +26,9 @@ from netviz.cli.flags import deck_flags, look_flags
 @click.option("--at", metavar="STEP", help="Use the snapshot nearest to this step.  [default: last]")
 @click.option("--loss", metavar="NAME", help="mse, cross_entropy, ...  [default: the recorded loss]")
 @click.option(
-    "--act", metavar="forward|backward|update|matrices", help="Only this act. A still shows its last page."
+    "--act",
+    metavar="NAME",
+    help="Only forward, backward, update or matrices; kernel, pooling or answer; or scores, softmax or mix.",
 )
 @click.option("--page", type=int, help="Only this page.")
 @click.option("--duration", metavar="SECONDS", help="Length of the film.  [default: a few seconds a page]")
@@ -36,6 +38,8 @@ from netviz.cli.flags import deck_flags, look_flags
 )
 def explain(run: str, output: tuple[str, ...], **options: Any) -> None:
     """Follow one example forward, back and through an update.
+
+    Of a convolutional network it shows a kernel sliding, and of attention one query.
 
     \b
     Examples, for the adder:

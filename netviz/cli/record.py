@@ -15,6 +15,7 @@ from netviz.tasks.options import (
     BITS,
     MOST_BITS,
     MOST_SAMPLES,
+    NORMS,
     OPTIMIZERS,
     SAMPLED,
     TASKS,
@@ -62,6 +63,8 @@ def _choice(names: tuple[str, ...]) -> click.Choice[str]:
     "--hidden", callback=_widths, metavar="N[,N...]", help="Units per hidden layer; 0 for no layer."
 )
 @click.option("--activation", type=_choice(ACTIVATIONS), help="Of the hidden layers.")
+@click.option("--norm", type=_choice(NORMS), help="Normalise each hidden layer before its activation.")
+@click.option("--dropout", type=float, metavar="SHARE", help="Of the hidden units, left out at each step.")
 @click.option(
     "--optimizer", type=_choice(OPTIMIZERS), help="A plain optimizer in place of the task's recipe."
 )

@@ -42,3 +42,15 @@ def image_grid(canvas: Canvas, rect: Rect, count: int, shape: tuple[int, ...]) -
     )
     canvas.free_areas.append(rect)
     return pictures
+
+
+def draw_picture(
+    canvas: Canvas, picture: Array, room: Rect, *, changing: bool = False
+) -> tuple[Pictures, Rect]:
+    """As large as it can be in the middle of `room`."""
+    area = room.fit(picture.shape[1] / picture.shape[0])
+    artist = canvas.add(Pictures((area.width, area.height)), changing=changing)
+    artist.set_images(picture[None])
+    artist.place(np.zeros(1, int), np.array([[area.x, area.y]]))
+    canvas.free_areas.append(area)
+    return artist, area

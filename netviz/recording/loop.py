@@ -327,8 +327,7 @@ class Loop:
             self.recording.take_probe(self._hearing, untouched=False)
         self.hold()
         if model.is_as_noted():
-            self.recording.evaluate_all_rows()
-            self._looks.at_end(self.step, self.recording)
+            self.recording.evaluate_last()
         if not (self.recording.has(self.step) or self._updating):
             warn(
                 f"The weights were overwritten after step {self.step:,}, so {self._lock.given} ends a "

@@ -1,6 +1,7 @@
 """One run file while it is recorded: which steps get a snapshot, and when each becomes final."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
@@ -92,7 +93,7 @@ class Recording:
         start.write(self.writer, model)
         self.model, self._earlier = model, None
         self._stored = self._evaluated = self._published = start.step
-        model.sample.note()
+        model.note_start(start.step if untouched else None)
         self._plan(start.step, monotonic())
         return model
 
@@ -231,10 +232,15 @@ class Recording:
                 self.start.evaluator = None
                 warn(f"netviz goes on without the probe, which failed at step {pending.step:,}: {error}")
 
-    def evaluate_all_rows(self) -> None:
-        """For the last step, whose curves then do not depend on the sample."""
+    def evaluate_last(self) -> None:
+        """The last step gets a look inside, and curves that do not depend on the sample."""
         pending, evaluator = self._pending, self.start.evaluator
-        if pending and pending.evaluation and evaluator and evaluator.is_scored:
+        if not (pending and pending.evaluation and evaluator):
+            return
+        if not evaluator.has_looked_inside(pending.step):
+            with suppress(Exception):  # the evaluation that it has will do
+                pending.evaluation = evaluator.evaluate(pending.step, is_last=True)
+        if evaluator.is_scored:
             trained = (pending.step - self._origin) * self._batch_size()
             pending.evaluation = with_all_rows(pending.evaluation, evaluator, pending.step, trained)
 

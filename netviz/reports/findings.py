@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from glob import escape
 
 from netviz.analysis.curves import Chart, Curve, charts
 from netviz.analysis.findings.checks import KINDS
 from netviz.analysis.findings.evidence import Evidence
 from netviz.analysis.findings.units import unit_shares
+from netviz.analysis.inside.record import has_looks
 from netviz.analysis.milestones import Fault, Milestone
 from netviz.analysis.timeline import Clock
 from netviz.drawing.canvas import Canvas, own_settings
+from netviz.drawing.inside.histograms import HistogramsPanel
 from netviz.drawing.map.panel import MapPanel
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.chart import ChartPanel
@@ -59,6 +62,10 @@ def _panel(fault: Fault, spec: SceneSpec) -> Panel:
     picture, layers = KINDS[fault.symptom.kind].picture, fault.symptom.layers
     if picture == "network":
         return NetworkPanel(replace(spec, options=replace(spec.options, edges="weights", layers=layers[:1])))
+    if picture in ("dead", "saturated") and has_looks(fault.run):
+        return HistogramsPanel(
+            replace(spec, options=replace(spec.options, layers=tuple(map(escape, layers))))
+        )
     chart: Chart | None = None
     if picture in ("dead", "saturated"):
         chart = _shares(fault, dead=picture == "dead")

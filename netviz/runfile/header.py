@@ -151,6 +151,63 @@ class FeatureInfo:
 
 
 @dataclass(frozen=True)
+class StageInfo:
+    """A layer whose outputs are stored for a few images."""
+
+    layer: str
+    units: int
+    size: tuple[int, ...]
+    """The height and width of a channel before it was shrunk. A dense layer has none."""
+
+
+@dataclass(frozen=True)
+class SlidingInfo:
+    """How the first stage's kernels slide over the image, and the pooling that follows."""
+
+    image: tuple[int, ...]
+    """Channels, height and width."""
+    stride: int
+    padding: int
+    pooling: str | None
+    """max or mean, over windows that lie side by side."""
+    window: int
+
+
+@dataclass(frozen=True)
+class TokenLines:
+    """The first tokens of each example that is followed."""
+
+    lines: tuple[tuple[int, ...], ...]
+    is_spelt: bool
+    """The header's vocabulary has their text. That of a second language it has not."""
+
+
+@dataclass(frozen=True)
+class AttentionInfo:
+    """One use of attention, with its lengths before they were cut."""
+
+    name: str
+    queries: int
+    keys: int
+    asking: TokenLines | None = None
+    asked: TokenLines | None = None
+    """The tokens of the queries and of the keys, where they are known."""
+
+
+@dataclass(frozen=True)
+class InsideInfo:
+    """How to read the tables `inside/...`."""
+
+    layers: tuple[str, ...]
+    """The names of those that have statistics."""
+    examples: tuple[int, ...] = ()
+    """The probe's rows that are followed one by one."""
+    stages: tuple[StageInfo, ...] = ()
+    sliding: SlidingInfo | None = None
+    attention: tuple[AttentionInfo, ...] = ()
+
+
+@dataclass(frozen=True)
 class LossFacts:
     """What the training loss was seen to be made of."""
 
@@ -236,6 +293,7 @@ class Header:
     """Layers that the recorder was told to leave out."""
     probe: ProbeInfo | None = None
     features: FeatureInfo | None = None
+    inside: InsideInfo | None = None
     vocabulary: dict[int, str] = field(default_factory=dict)
     """The text of the tokens that pictures show."""
     series: tuple[Series, ...] = ()

@@ -35,6 +35,7 @@ SNAPSHOTS = Series("snapshots", STEPS, "reals")
 HAS_GRADIENT = Series("has_gradient", STEPS, "flags")
 STATISTICS = Series("statistics", STEPS, "reals")
 DISTANCES = Series("distances", STEPS, "reals")
+UPDATES = Series("updates", STEPS, "reals")
 
 PROBE_STEPS = StepAxis("probe/steps", budget=40_000_000)
 OUTPUTS = Series("probe/outputs", PROBE_STEPS)
@@ -66,7 +67,13 @@ HABITS = Series("looks/habits", LOOK_STEPS, "reals")
 CARRIED_OVER, LEFT_OFF, OPTIMIZERS = range(3)
 ROLES = Series("looks/roles", LOOK_STEPS, "integers")
 FROZEN, TRAINABLE, HELD = range(3)
-UNITS = Series("looks/units", LOOK_STEPS, "reals")
+UNITS_BY_WEIGHT = Series("looks/units", LOOK_STEPS, "reals")
+"""Format 2 has this in place of UNITS."""
+
+INSIDE_STEPS = StepAxis("inside/steps", budget=18_000_000)
+QUANTILES = Series("inside/quantiles", INSIDE_STEPS, "reals")
+SIMILARITY = Series("inside/similarity", INSIDE_STEPS, "reals")
+UNITS = Series("inside/units", INSIDE_STEPS, "reals")
 DEAD, SATURATED = range(2)
 DEAD_BELOW = {"relu": 0, "relu6": 0, "gelu": -4, "silu": -8, "mish": -8, "hardswish": -3}
 SATURATED_BEYOND = {"tanh": 2.09, "sigmoid": 4.18}

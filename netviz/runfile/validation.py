@@ -16,9 +16,18 @@ from netviz.runfile.header import (
     MEASURES,
     MOST_POINTS,
     Header,
+    InsideInfo,
     Node,
     ParameterInfo,
     ProbeInfo,
+)
+from netviz.runfile.inside import (
+    FAVOURITES,
+    QUANTILE_COUNT,
+    VECTORS,
+    attention_tables,
+    favourites_table,
+    stage_tables,
 )
 from netviz.runfile.media import IMAGE_NOTES, POINT_NOTES, media_tables
 from netviz.runfile.series import (
@@ -32,14 +41,17 @@ from netviz.runfile.series import (
     HAS_GRADIENT,
     HELD_OUT,
     INPUTS,
+    INSIDE_STEPS,
     KINDS,
     MISS_PICTURES,
     OUTPUTS,
     PLANE,
     PLANE_TARGETS,
     PROBE_STEPS,
+    QUANTILES,
     ROLES,
     ROWS,
+    SIMILARITY,
     SORTING_COUNTS,
     SORTING_GROUPS,
     SORTING_LABELS,
@@ -49,6 +61,8 @@ from netviz.runfile.series import (
     TARGETS,
     THUMBNAILS,
     UNITS,
+    UNITS_BY_WEIGHT,
+    UPDATES,
     VALUES,
     Series,
     StepAxis,
@@ -95,6 +109,8 @@ def validate(header: Header, tables: Tables) -> None:
     )
     if header.probe and tables.get(PROBE_STEPS.name):
         _probe(header.probe, tables)
+        if header.inside and tables.get(INSIDE_STEPS.name):
+            _inside(header.inside, tables)
 
 
 def _snapshots(header: Header, tables: Tables) -> None:
@@ -106,7 +122,12 @@ def _snapshots(header: Header, tables: Tables) -> None:
     for side in (VALUES, GRADIENTS):
         _table(tables, side.name, (None, sum(info.stored_size for info in infos)))
     _optional(tables, HAS_GRADIENT, (None, len(infos)))
-    for series, shape in ((HABITS, (3,)), (ROLES, (len(infos),)), (UNITS, (len(infos), 2))):
+    for series, shape in (
+        (HABITS, (3,)),
+        (ROLES, (len(infos),)),
+        (UNITS_BY_WEIGHT, (len(infos), 2)),
+        (UPDATES, (len(infos),)),
+    ):
         _optional(tables, series, (None, *shape))
     if in_part := sum(info.kept is not None for info in infos):
         _table(tables, STATISTICS.name, (None, in_part, len(MEASURES)))
@@ -179,6 +200,25 @@ def _probe(info: ProbeInfo, tables: Tables) -> None:
         rising = all(map(isfinite, span)) and all(map(float.__lt__, span[::2], span[1::2], strict=True))
         _require(len(span) in (2, 4) and rising, "its input plane has no extent")
         _table(tables, PLANE.name, (None, *[None] * (len(span) // 2), outputs), "fiu")
+
+
+def _inside(info: InsideInfo, tables: Tables) -> None:
+    rows, layers, examples = len(tables[HELD_OUT.name]), len(info.layers), len(info.examples)
+    _require(all(0 <= row < rows for row in info.examples), "it follows examples that its probe lacks")
+    for series, shape in ((UNITS, (2,)), (QUANTILES, (QUANTILE_COUNT,)), (SIMILARITY, ())):
+        _optional(tables, series, (None, layers, *shape))
+    for layer in range(layers):
+        _optional(tables, favourites_table(layer), (None, None, FAVOURITES))
+    for stage in range(len(info.stages)):
+        for series, axes in zip(stage_tables(stage), (3, 1), strict=True):
+            _optional(tables, series, (None, examples, *[None] * axes))
+    for position, attention in enumerate(info.attention):
+        for series, axes in zip(attention_tables(position), (3, 2), strict=True):
+            _optional(tables, series, (None, examples, *[None] * axes))
+        for tokens in filter(None, (attention.asking, attention.asked)):
+            _require(len(tokens.lines) == examples, f"{attention.name!r} lacks the tokens of an example")
+    for series in VECTORS:
+        _optional(tables, series, (None, examples, None, None))
 
 
 def validate_description(info: ProbeInfo, rows: int, inputs: int | None, outputs: int) -> None:

@@ -1,4 +1,4 @@
-"""The built-in tasks: logic, single neurons and handwritten digits, and choosing a task by its name."""
+"""The built-in tasks: logic, single neurons, digits and attention, and choosing a task by its name."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +12,8 @@ from netviz.tasks.recipe import GENERAL, Recipe
 from netviz.tasks.shapes import POINTS, SHAPES, Sampler
 from netviz.tasks.task import Task, numbered
 from netviz.words import translatable
+
+DIGITS = tuple("0123456789")
 
 # Plain SGD and plain Adam nearly always stall here with saturated units. A bold rate shakes them loose,
 # and weight decay keeps them from saturating again.
@@ -136,7 +138,7 @@ def digits() -> Task:
         rows[:, -1],
         "classes",
         input_names=(),
-        output_names=tuple("0123456789"),
+        output_names=DIGITS,
         noun=translatable("digits"),
         hidden=(16,),
         loss="cross_entropy",
@@ -144,6 +146,53 @@ def digits() -> Task:
         recipe=Recipe("momentum", 0.1, steps=400, weight_decay=2e-3, exact=True),
         goal=None,
         holdout=0.2,
+    )
+
+
+def conv() -> Task:
+    """3,000 digits of MNIST, by Y. LeCun, C. Cortes and C. Burges (CC BY-SA 3.0; see mnist.txt)."""
+    with np.load(Path(__file__).with_name("mnist.npz")) as data:
+        images, labels = data["images"], data["labels"].astype(int)
+    return Task(
+        translatable("A convolutional network learns digits"),
+        images[:, None] / np.float32(255),
+        labels,
+        "classes",
+        input_names=(),
+        output_names=DIGITS,
+        noun=translatable("digits"),
+        hidden=(6, 8),
+        network="conv",
+        activation="relu",
+        loss="cross_entropy",
+        recipe=Recipe("adam", 0.005, steps=400, weight_decay=1e-3, anneal=True, exact=True),
+        batch_size=64,
+        goal=None,
+        holdout=0.2,
+        # So few rows can be evaluated at every snapshot.
+        labels={"example_names": [DIGITS[label] for label in labels], "rows": 600},
+    )
+
+
+def reverse() -> Task:
+    """Eight digits, to be given back in the opposite order."""
+    lines = np.random.default_rng(0).integers(10, size=(500, 8))
+    lines[0] = 3, 1, 4, 1, 5, 9, 2, 6
+    return Task(
+        translatable("Learning to reverse digits"),
+        lines,
+        lines[:, ::-1].copy(),
+        "labels",
+        input_names=(),
+        output_names=DIGITS,
+        noun=translatable("lines"),
+        hidden=(16,),
+        network="attention",
+        activation="linear",
+        loss="cross_entropy",
+        recipe=Recipe("adam", 0.01, steps=600, cycles=3),
+        holdout=0.2,
+        labels={"example_names": ["".join(map(str, line)) for line in lines]},
     )
 
 
@@ -161,5 +210,7 @@ def built_in_task(options: RecordOptions) -> Task:
         "multi-perceptron": lambda: perceptron(outputs=2),
         "chain": chain,
         "digits": digits,
+        "conv": conv,
+        "reverse": reverse,
     }
     return tasks[options.name]()

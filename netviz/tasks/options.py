@@ -18,7 +18,10 @@ TASKS = (
     "chain",
     *SAMPLED,
     "digits",
+    "conv",
+    "reverse",
 )
+NORMS = ("batch",)
 ACTIVATIONS = ("sigmoid", "tanh", "relu", "leaky_relu", "gelu", "linear")
 OPTIMIZERS = ("sgd", "momentum", "adam")
 BITS, MOST_BITS = 4, 6
@@ -41,6 +44,8 @@ class RecordOptions:
     holdout: float | None = None
     hidden: tuple[int, ...] | None = None
     activation: str | None = None
+    norm: str | None = None
+    dropout: float | None = None
     optimizer: str | None = None
     lr: float | None = None
     weight_decay: float | None = None
@@ -68,6 +73,24 @@ class RecordOptions:
         for name in ("samples", "noise"):
             if getattr(self, name) is not None and self.name not in SAMPLED:
                 raise NetvizError(f"{keyword(name)} is for the tasks {', '.join(SAMPLED)}.")
+        for name in ("norm", "dropout"):
+            if getattr(self, name) and self.name in ("conv", "reverse"):
+                raise NetvizError(
+                    f"{keyword(name)} is for dense networks, as in {keyword('task', 'digits')}."
+                )
+        if self.name == "reverse" and (self.activation or len(self.hidden or [1]) > 1 or self.hidden == ()):
+            raise NetvizError(
+                f"That task has one attention head and no activation. {keyword('hidden')} takes its width."
+            )
+        if self.name == "conv" and self.hidden is not None and len(self.hidden) not in (1, 2):
+            raise NetvizError(
+                "That task has one or two convolutions. "
+                f"Give their channels, as in {keyword('hidden', (6, 8))}."
+            )
+        if self.dropout and not 0 <= self.dropout < 1:
+            raise NetvizError(
+                f"{keyword('dropout')} is a share of the units, such as 0.3, not {self.dropout:g}."
+            )
         if self.holdout and not 0 <= self.holdout < 1:
             raise NetvizError(
                 f"{keyword('holdout')} is a share of the rows, such as 0.2, not {self.holdout:g}."

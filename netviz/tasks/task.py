@@ -8,6 +8,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
+from netviz.runfile.header import Kind
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.recipe import GENERAL, Recipe
 from netviz.words import keyword
@@ -21,15 +22,19 @@ class Task:
 
     title: str
     inputs: Array
-    """(rows, inputs), or (rows, height, width) for images."""
+    """(rows, inputs), or the images, or for attention (rows, tokens) whole numbers."""
     targets: Array
     """(rows,) class numbers for the kind `classes`, otherwise (rows, outputs)."""
-    kind: Literal["bits", "classes", "values"]
+    kind: Kind
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
     noun: str
     hidden: tuple[int, ...]
+    network: Literal["dense", "conv", "attention"] = "dense"
+    """`hidden` counts a convolution's channels, and an attention head's width."""
     activation: str = "tanh"
+    norm: str | None = None
+    dropout: float = 0.0
     loss: Literal["mse", "sse", "cross_entropy"] = "mse"
     start: tuple[float, float] | None = None
     """Parameters start uniform in this range; None for one that suits each layer's size."""
@@ -50,9 +55,17 @@ class Task:
         """This task with the user's settings in place of its own."""
         hidden = self.hidden if options.hidden is None else options.hidden
         activation = options.activation or self.activation
-        gentler = self.gentler if len(hidden) > len(self.hidden) or activation != self.activation else None
+        is_other = len(hidden) > len(self.hidden) or activation != self.activation or options.norm
+        gentler = self.gentler if is_other else None
+        if (options.norm or options.dropout) and not hidden:
+            name = keyword("norm" if options.norm else "dropout")
+            raise NetvizError(f"{name} works on hidden layers. Add one, as with {keyword('hidden', 8)}.")
+        if options.norm and min(options.batch_size or len(self.inputs), len(self.inputs)) < 2:
+            raise NetvizError(f"{keyword('norm', options.norm)} needs at least two examples in each batch.")
         return replace(
             self,
+            norm=options.norm,
+            dropout=options.dropout or 0.0,
             hidden=hidden,
             activation=activation,
             start=None if gentler and activation != self.activation else self.start,

@@ -35,8 +35,9 @@ class Training:
         self.task, self.held_out, self.seed, self.device = task, held_out, seed, device
         self.model = build_network(task, seed).to(device)
         self.loss_fn = LOSSES[task.loss]
-        target_type = torch.int64 if task.kind == "classes" else torch.float32
-        self.inputs = torch.tensor(task.inputs, dtype=torch.float32, device=device)
+        input_type = torch.int64 if task.network == "attention" else torch.float32
+        target_type = torch.int64 if task.kind in ("classes", "labels") else torch.float32
+        self.inputs = torch.tensor(task.inputs, dtype=input_type, device=device)
         self.targets = torch.tensor(task.targets, dtype=target_type, device=device)
         self.rows = np.flatnonzero(~held_out)
         self.batch_size = min(task.batch_size or len(self.rows), len(self.rows))
@@ -58,6 +59,8 @@ class Training:
                 update(list(gradients))
 
         batches, steps = self._batches(), repeated(step, self.device)
+        if task.dropout:
+            torch.manual_seed(self.seed)
         with threads_for(self.batch_size * sum(parameter.numel() for parameter in parameters)):
             for value in task.recipe.schedule(self._nearness):
                 if self.batch_size < len(self.rows):
@@ -81,12 +84,17 @@ class Training:
 
     def outputs(self) -> Array:
         """(rows, outputs) for every example, held out or not."""
+        self.model.eval()
         with torch.no_grad():
-            return torch.cat([self.model(chunk) for chunk in torch.split(self.inputs, CHUNK)]).cpu().numpy()
+            outputs = torch.cat([self.model(chunk) for chunk in torch.split(self.inputs, CHUNK)])
+        self.model.train()
+        return outputs.cpu().numpy()
 
     def score(self, held_out: bool = False) -> Fit:
         rows = self.held_out == held_out
         outputs, targets = self.outputs()[rows].astype(float), self.task.targets[rows]
+        if self.task.kind == "labels":
+            outputs = outputs.argmax(axis=1)
         if self.task.kind != "values":
             return Fit(len(outputs), float(rows_right(self.task.kind, outputs, targets).mean()), 0.0)
         squared = float(np.mean((outputs - targets) ** 2))

@@ -19,6 +19,7 @@ SETTINGS = (
     translatable("holdout"),
     translatable("hidden"),
     translatable("activation"),
+    translatable("dropout"),
     translatable("optimizer"),
     translatable("lr"),
     translatable("weight decay"),

@@ -1,6 +1,7 @@
 """The sentences of an explanation that say which example it follows, and where it falls short."""
 
 from netviz.analysis.explanation import Explanation, Missing, OtherOptimizer
+from netviz.runfile.run import ProbeRecord
 from netviz.words import keyword, listed, tr
 
 
@@ -8,13 +9,28 @@ def example_name(story: Explanation) -> str:
     probe, origin = story.chain.probe, story.example.origin
     if not isinstance(origin, int):
         return tr("The input {values}", values=", ".join(f"{value:g}" for value in origin))
+    return row_name(probe, origin)
+
+
+def row_name(probe: ProbeRecord, row: int) -> str:
     if probe.info.example_names:
-        name = probe.info.example_names[origin]
+        name = probe.info.example_names[row]
     else:
-        name = tr("{n} of the sample", n=origin) if probe.rows is None else str(probe.rows[origin])
-    if probe.held_out[origin]:
+        name = tr("{n} of the sample", n=row) if probe.rows is None else str(probe.rows[row])
+    if probe.held_out[row]:
         return tr("Held-out example {name}", name=name)
     return tr("Training example {name}", name=name)
+
+
+def labelled_example(probe: ProbeRecord, row: int) -> str:
+    """With its class, unless its name says that."""
+    info = probe.info
+    if info.kind != "classes" or probe.targets is None:
+        return row_name(probe, row)
+    label = info.output_names[probe.targets[row]] if info.output_names else str(probe.targets[row])
+    if info.example_names and info.example_names[row] == label:
+        return row_name(probe, row)
+    return tr("{example}, labelled {label}", example=row_name(probe, row), label=label)
 
 
 def why_only_forward(story: Explanation) -> str:

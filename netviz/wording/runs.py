@@ -72,7 +72,19 @@ def label_parts(runs: Sequence[Run]) -> list[tuple[str, ...]]:
     return [(f"{run.path.stem} ({number})",) for number, run in enumerate(runs, 1)]
 
 
-_MAIN = ("task", "shape", "activation", "optimizer", "lr", "weight_decay", "holdout", "batch_size", "seed")
+_MAIN = (
+    "task",
+    "shape",
+    "norm",
+    "dropout",
+    "activation",
+    "optimizer",
+    "lr",
+    "weight_decay",
+    "holdout",
+    "batch_size",
+    "seed",
+)
 
 
 def _settings(run: Run) -> dict[str, Any]:
@@ -86,6 +98,11 @@ def _settings(run: Run) -> dict[str, Any]:
         **optimizer,
         **header.config,
     }
+    if header.is_built_in:
+        found |= {
+            "norm": "BatchNorm" if found.get("norm") else tr("no norm"),
+            "dropout": found.get("dropout", 0),
+        }
     return {key: found.get(key) for key in (*_MAIN, *found) if key not in _PROVENANCE}
 
 
@@ -93,5 +110,5 @@ def _phrase(key: str, value: Any) -> str:
     if value is None:
         return ""
     text = f"{value:g}" if isinstance(value, float) else str(value)
-    is_plain = key in ("task", "shape", "activation", "optimizer")
+    is_plain = key in ("task", "shape", "norm", "activation", "optimizer")
     return setting_value(text) if is_plain else f"{setting_name(key)} {text}"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from netviz.arrays import Array
+from netviz.runfile.header import TokenLines
 from netviz.words import printable, tr
 
 
@@ -28,3 +29,13 @@ def token_kinds(texts: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
         return np.ones(len(texts), int), {}
     kinds = np.array([kind((text or "").strip()) for text in texts])
     return kinds, {number: names[number] for number in sorted(set(kinds.tolist()))}
+
+
+def attended_texts(
+    vocabulary: Mapping[int, str], tokens: TokenLines | None, example: int, positions: Array
+) -> list[str]:
+    """Where the tokens are not known, their positions from 1."""
+    if tokens is None or positions.max() >= len(tokens.lines[example]):
+        return [str(position + 1) for position in positions]
+    known = vocabulary if tokens.is_spelt else {}
+    return [token_text(known, tokens.lines[example][position], alone=True) for position in positions]

@@ -10,7 +10,15 @@ from netviz.analysis.findings.symptom import Symptom, UnsupportedError
 from netviz.arrays import Array, spread
 from netviz.errors import NetvizError
 from netviz.maths.network import forward
-from netviz.runfile.series import DEAD, DEAD_BELOW, SATURATED, SATURATED_BEYOND, UNITS
+from netviz.runfile.series import (
+    DEAD,
+    DEAD_BELOW,
+    INSIDE_STEPS,
+    SATURATED,
+    SATURATED_BEYOND,
+    UNITS,
+    UNITS_BY_WEIGHT,
+)
 from netviz.words import translatable
 
 MOST, NEARLY_ALL = 0.6, 0.9
@@ -21,15 +29,23 @@ def unit_shares(evidence: Evidence, column: int) -> tuple[Array, dict[str, Array
     """Steps, and each hidden layer's share of DEAD units or SATURATED values at them."""
     if evidence.run.probe is None:
         raise UnsupportedError("no probe")
-    steps, shares = evidence.looks(UNITS) if UNITS.name in evidence.run.tables else _recomputed(evidence)
-    measured = ~np.isnan(shares[:, :, column]).all(axis=1)
-    found = {
-        layer.name: shares[measured, parameter.position, column]
-        for layer in evidence.layers
-        for parameter in layer.parameters.values()
-        if not layer.node.output and not np.isnan(shares[:, parameter.position, column]).all()
-    }
-    return steps[measured], found
+    steps, shares = _shares(evidence)
+    hidden = [layer.name for layer in evidence.layers if not layer.node.output and layer.name in shares]
+    found = {name: shares[name][:, column] for name in hidden if not np.isnan(shares[name][:, column]).all()}
+    measured = np.isfinite(np.reshape(list(found.values()), (-1, len(steps)))).any(axis=0)
+    return steps[measured], {name: own[measured] for name, own in found.items()}
+
+
+def _shares(evidence: Evidence) -> tuple[Array, dict[str, Array]]:
+    """Steps, and by layer (steps, 2)."""
+    run = evidence.run
+    if run.header.inside and run.tables.get(UNITS.name):
+        by_layer = run.tables[UNITS.name].whole.swapaxes(0, 1)
+        return run.tables[INSIDE_STEPS.name].whole, dict(zip(run.header.inside.layers, by_layer, strict=True))
+    is_stored = UNITS_BY_WEIGHT.name in run.tables
+    steps, shares = evidence.looks(UNITS_BY_WEIGHT) if is_stored else _recomputed(evidence)
+    weights = {layer.name: layer.parameters.get("weight") for layer in evidence.layers}
+    return steps, {name: shares[:, weight.position] for name, weight in weights.items() if weight}
 
 
 def _recomputed(evidence: Evidence) -> tuple[Array, Array]:

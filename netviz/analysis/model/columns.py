@@ -111,9 +111,9 @@ def _without_norms(header: Header, edges: list[Edge], keep: list[int]) -> tuple[
 
 
 def widths(run: Run) -> list[int] | None:
-    """The units from input to output, if the network is a plain chain of dense layers."""
-    layers = [layer for layer in run.nodes if layer.node.used][1:]
-    if not run.header.is_chain or any(layer.kind != "dense" for layer in layers):
+    """The units from input to output, if the network is a plain chain of dense layers and their norms."""
+    layers = [layer for layer in run.nodes if layer.node.used and layer.kind != "norm"][1:]
+    if not (layers and run.header.is_chain) or any(layer.kind != "dense" for layer in layers):
         return None
     shapes = [
         layer.parameters["weight"].info.shape[:: -1 if layer.node.transposed else 1] for layer in layers

@@ -1,4 +1,4 @@
-"""How far each layer has moved against its own size, or how large its gradient is, at every snapshot."""
+"""How far each layer has moved, how large its gradient is, or how much its output has changed."""
 
 from dataclasses import dataclass
 from math import prod
@@ -8,7 +8,7 @@ import numpy as np
 from netviz.analysis.model.graph import MapCell
 from netviz.arrays import Array
 from netviz.runfile.run import Parameter, Run
-from netviz.runfile.series import DISTANCES
+from netviz.runfile.series import DISTANCES, INSIDE_STEPS, SIMILARITY
 from netviz.runfile.table import Table
 
 NEARLY_ZERO = 0.01
@@ -91,3 +91,18 @@ def _squares(run: Run, table: Table, origin: Array | float = 0) -> Array:
         np.add.reduceat(np.square(block - origin, dtype=float), starts, axis=1) for block in table.blocks()
     ]
     return np.asarray(np.concatenate(sums) / shares)
+
+
+def output_change(run: Run, cells: list[MapCell], moved: Movement) -> Movement | None:
+    """1 − linear CKA between each cell's outputs and its first ones. None unless every cell has that."""
+    info, table = run.header.inside, run.tables.get(SIMILARITY.name)
+    if info is None or not table or not {cell.layer.name for cell in cells} <= set(info.layers):
+        return None
+    steps = run.tables[INSIDE_STEPS.name].whole
+    similarity = table.whole[:, [info.layers.index(cell.layer.name) for cell in cells]].astype(float)
+    if np.isnan(similarity[0]).any():  # the run was resumed
+        return None
+    frozen = moved.frozen[(moved.steps.searchsorted(steps, side="right") - 1).clip(0)]
+    change = np.round(1 - similarity, 6).clip(0, 1)
+    # What a frozen layer is given may change all the same.
+    return Movement(steps, change, frozen & (change == 0), np.zeros(len(cells), bool), estimated=False)

@@ -12,6 +12,7 @@ from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page
 from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard, source_unit
+from netviz.maths.activations import softmax
 from netviz.maths.binary import number_of
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import unscaled
@@ -93,6 +94,11 @@ def answer(board: Storyboard) -> Shot:
     wanted = None if target is None else _unscaled(story, target)
     table = {tr("output"): cells(outputs[0, units.shown])}
     read = given if info.kind != "values" or info.target_scaling else None
+    if info.kind == "classes" and story.chain.layers[-1].activation.symbol in ("", "log softmax"):
+        read, table[tr("probability")] = (
+            None,
+            [f"{chance:.1%}" for chance in softmax(outputs)[0, units.shown]],
+        )
     for title, values in ((tr("reads as"), read), (tr("target"), wanted)):
         if values is not None:
             table[title] = [number(value, 4) for value in values[units.shown]]

@@ -64,7 +64,9 @@ class _Patch(Sprite):
 class Page:
     """A page of an explanation. Each method writes at the height `y` and moves it down."""
 
-    def __init__(self, canvas: Canvas, rect: Rect, slots: int = 1) -> None:
+    def __init__(self, canvas: Canvas, rect: Rect, slots: int = 1, *, is_headed: bool = True) -> None:
+        """Unless it `is_headed`, it goes on a slide, whose title is its heading."""
+        self._is_headed = is_headed
         self.canvas, self.rect, self.theme = canvas, rect, canvas.theme
         self.y = rect.top
         self.cell = min(88, (rect.width - GUTTER) / slots)
@@ -87,6 +89,12 @@ class Page:
         self.left = rect.left + GUTTER
         self._patches: list[tuple[Sprite, float, float]] = []
         self._first, self._top = len(canvas.figure.artists), self.y
+
+    def begin(self, title: str) -> None:
+        self.title = title
+        if self._is_headed:
+            self.heading(title)
+        self.script.clear()
 
     def reveal(self, start: float = 0, stop: float = 0) -> None:
         """What was written since the last call is uncovered from the left between these times."""

@@ -20,14 +20,17 @@ from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard, choos
 from netviz.drawing.explain.update import update
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import draw_header, header_lines
+from netviz.drawing.images import draw_picture, image_bytes
 from netviz.drawing.network.legend import BAR, colour_bar
 from netviz.drawing.network.limits import automatic_limit
 from netviz.errors import NetvizError
+from netviz.images import value_range
 from netviz.options import Options
 from netviz.wording.explanation import example_name
 from netviz.words import keyword, tr, translatable
 
 MOST_UNITS, NARROWEST_PAGE, GAP, TABS = 10, 580, 44, 480
+DIGIT = 96
 CODA = "matrices"
 """The last act. A single still shows the page before it, on which the example's story ends."""
 WRITING = 0.35
@@ -63,13 +66,17 @@ class ExplanationScene:
         scripts.append(partial(products, board, body))
         acts = [act for act, count in page_count(story).items() for _ in range(count)]
         self.shots = [scripts[number]() for number in pages]
+        self.written = [shot.page for shot in self.shots]
         self.pages: Sequence[float] = range(1, len(pages) + 1)
         self.end = float(len(pages) - (len(pages) > 1 and acts[pages[-1]] == CODA))
         legend = network.inset(top=network.height - BAR)
+        beside = min(DIGIT, network.width / 6) if _image(story) is not None else 0
+        digit, network = network.inset(right=network.width - beside, bottom=BAR), network.inset(left=beside)
         self._margins = [
             [
                 _tabs(canvas, tabs, acts, number),
                 *([_legend(canvas, legend, shot, board)] if shot.view else []),
+                *([_digit(canvas, digit, story)] if shot.view and beside else []),
             ]
             for shot, number in zip(self.shots, pages, strict=True)
         ]
@@ -192,6 +199,21 @@ def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
         page.text(
             rect.right, rect.top + lines.second + (2 if canvas.compact else 0), count, NORMAL, align="right"
         )
+    page.y = rect.bottom
+    page.reveal()
+    return page
+
+
+def _image(story: Explanation) -> Array | None:
+    images, row = story.chain.probe.images, story.example.origin
+    return images[row] if images is not None and isinstance(row, int) else None
+
+
+def _digit(canvas: Canvas, rect: Rect, story: Explanation) -> Page:
+    """The example itself, of which the diagram shows only a few pixels."""
+    page, image, images = Page(canvas, rect), _image(story), story.chain.probe.images
+    assert image is not None and images is not None
+    draw_picture(canvas, image_bytes(image, value_range(images), canvas.theme), rect.inset(right=6))
     page.y = rect.bottom
     page.reveal()
     return page

@@ -31,11 +31,8 @@ class Storyboard:
 
     def page(self, heading: str, *units: Units) -> Page:
         """With room for matrices of these units."""
-        page = Page(self.canvas, self.rect, max([1, *(one.slots for one in units)]))
-        page.title = heading
-        if self.headed:
-            page.heading(heading)
-        page.script.clear()
+        page = Page(self.canvas, self.rect, max([1, *(one.slots for one in units)]), is_headed=self.headed)
+        page.begin(heading)
         return page
 
     def units(self, column: int) -> Units:

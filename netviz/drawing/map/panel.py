@@ -6,9 +6,10 @@ from functools import lru_cache
 import numpy as np
 from matplotlib.text import Text
 
+from netviz.analysis.inside.record import HOW_TO_RECORD
 from netviz.analysis.model.blocks import ModelStructure
 from netviz.analysis.model.graph import CellGraph, MapCell
-from netviz.analysis.model.movement import Movement, movement
+from netviz.analysis.model.movement import Movement, movement, output_change
 from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import tiles
@@ -24,9 +25,10 @@ from netviz.drawing.panels.views import CELL_HEADING, name_views
 from netviz.drawing.plot import FOOT, Axis
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import contrast, mix, rgba
+from netviz.errors import NetvizError
 from netviz.runfile.run import Run
 from netviz.wording.curves import step_name
-from netviz.words import tr
+from netviz.words import keyword, tr
 
 KEY = 26
 """The height of the line of small print, with the colour bar."""
@@ -48,6 +50,14 @@ class _MovementPanel(Panel):
         self.spec, self.gradients = spec, spec.options.edges == "gradients"
         analysed = [_analysed(run, spec.options.layers, self.gradients) for run in spec.runs]
         self.structures, self.movements = [s for s, _ in analysed], [m for _, m in analysed]
+        changes = [output_change(run, s.cells, m) for run, (s, m) in zip(spec.runs, analysed, strict=True)]
+        self.outputs = spec.options.edges == "outputs"
+        if self.outputs and not all(changes):
+            raise NetvizError(
+                f"{keyword('edges', 'outputs')} needs every layer's output from the start of the run. "
+                f"{HOW_TO_RECORD}"
+            )
+        self.movements = [change for change in changes if change] if self.outputs else self.movements
         self.scale = MovementScale(self.movements, gradients=self.gradients)
 
     def frame(self, canvas: Canvas, rect: Rect, title: str) -> list[Rect]:
@@ -72,6 +82,8 @@ class _MovementPanel(Panel):
     def _notes(self) -> list[str]:
         """The last are kept longest where room is short."""
         notes = [tr("root mean square") if self.gradients else tr("against its size at the start")]
+        if self.outputs:
+            notes = [tr("1 − linear CKA with step {step:,}", step=max(m.steps[0] for m in self.movements))]
         notes += [tr("in part estimated")] if any(m.estimated for m in self.movements) else []
         notes += (
             [tr("* began at 0")]
@@ -98,6 +110,7 @@ class MapPanel(_MovementPanel):
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         title = tr("Each layer's gradient") if self.gradients else tr("How far each layer has moved")
+        title = tr("How much each layer's output has changed") if self.outputs else title
         self.maps = [
             ModelMap(canvas, cell, self.structures[number], self.movements[number], self.scale)
             for (number, _), cell in zip(self.spec.views, self.frame(canvas, rect, title), strict=True)
@@ -178,6 +191,7 @@ class DepthPanel(_MovementPanel):
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         title = tr("Gradient by depth") if self.gradients else tr("Movement by depth")
+        title = tr("Change of output by depth") if self.outputs else title
         cells = self.frame(canvas, rect, title)
         self._grids = [
             self._grid(canvas, cell, number) for (number, _), cell in zip(self.spec.views, cells, strict=True)

@@ -11,7 +11,8 @@ from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.plot import Axis
-from netviz.drawing.theme import Theme, mix, rgba
+from netviz.drawing.shades import glow
+from netviz.drawing.theme import Theme, rgba
 from netviz.wording.numbers import format_tick, format_value, round_up, tidy
 
 SHADES = 48
@@ -74,8 +75,5 @@ class MovementScale:
 
 def shade_colours(theme: Theme) -> Array:
     """(shades, 4) bytes, away from the background as the value grows, then those of FROZEN and BROKEN."""
-    middle = mix(theme.background, theme.accuracy, 0.72)
-    shares = np.linspace(0, 1, SHADES)
-    low = mix(theme.tint(theme.accuracy, 0.14), middle, np.minimum(shares / 0.6, 1))
-    ramp = mix(low, mix(theme.accuracy, theme.text, 0.62), np.maximum(shares - 0.6, 0) / 0.4)
+    ramp = glow(theme, theme.accuracy, SHADES)
     return np.concatenate([ramp, [rgba(theme.faint), rgba(theme.broken)]])

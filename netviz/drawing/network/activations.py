@@ -1,4 +1,4 @@
-"""Each neuron as a tile of its activation over all the values of one or two inputs."""
+"""Each neuron as a tile of its activation over a grid: of one or two inputs, or of two operands."""
 
 import numpy as np
 
@@ -6,64 +6,76 @@ from netviz.analysis.chain import chain_at, dense_layers, layers_at
 from netviz.analysis.model.wiring import DrawnLayer
 from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.cells import Cells
-from netviz.drawing.canvas import Canvas
+from netviz.drawing.canvas import SMALL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
 from netviz.drawing.network.places import Place
-from netviz.drawing.theme import mix, rgba
-from netviz.errors import NetvizError
+from netviz.drawing.network.plan import has_sums
+from netviz.drawing.shades import Shades
+from netviz.drawing.theme import rgba
+from netviz.maths.binary import bits_of
 from netviz.maths.network import forward
-from netviz.runfile.run import Run
+from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.numbers import format_tick
-from netviz.words import keyword, tr
+from netviz.words import tr
 
 GRID = 32
-SHADES = 10
 _RANGES = {"sigmoid": (0.5, 0.5), "softmax": (0.5, 0.5), "tanh": (0, 1)}
+
+
+def _grid(probe: ProbeRecord) -> Array:
+    """(rows, columns, inputs), from the top down."""
+    if has_sums(probe):
+        first, second = (operand.bits for operand in probe.info.operands)
+        b, a = np.meshgrid(np.arange(2**second), np.arange(2**first)[::-1])
+        return np.hstack([bits_of(a.ravel(), first), bits_of(b.ravel(), second)]).reshape(*a.shape, -1)
+    axes = [np.linspace(low, high, GRID) for low, high in np.reshape(probe.info.plane or (), (-1, 2))]
+    return np.stack(np.meshgrid(axes[0], axes[-1][::-1])[: len(axes)], axis=-1)
 
 
 class ActivationTiles:
     """Each neuron's activation, recomputed by a forward pass that is first checked against the real model."""
 
     def __init__(self, canvas: Canvas, run: Run) -> None:
-        plane = run.probe and run.probe.info.plane
-        if not plane:
-            raise NetvizError(
-                f"{keyword('nodes', 'activations')} needs a model of one or two inputs, recorded with a "
-                "probe, as the task circle is."
-            )
-        chain_at(run, int(run.steps[0]))
+        self._probe = chain_at(run, int(run.steps[0])).probe
         self._canvas, self._run, self._layers = canvas, run, dense_layers(run)
-        axes = [np.linspace(low, high, GRID) for low, high in np.reshape(plane, (-1, 2))]
-        grids = np.meshgrid(axes[0], *(axis[::-1] for axis in axes[1:]))
-        self._shape = np.atleast_2d(grids[0]).shape
-        self._inputs = np.stack([grid.ravel() for grid in grids], axis=1)
+        grid = _grid(self._probe).astype(float)
+        self._shape, self._inputs = grid.shape[:2], grid.reshape(-1, grid.shape[2])
 
         samples = [self._activations(snapshot) for snapshot in spread(len(run.steps), 8)]
         self._ranges = []
         for depth, name in enumerate([None, *(layer.activation for layer in self._layers)]):
             sizes = np.nan_to_num([np.abs(sample[depth]).max() for sample in samples], posinf=0)
-            self._ranges.append(_RANGES.get(name or "", (0, limit_for(float(np.median(sizes))))))
-
-        theme, shares = canvas.theme, np.arange(1, SHADES + 1) / SHADES * 0.8
-        low, high = (mix(theme.faint, canvas.ink(ink), shares) for ink in theme.series[:2])
-        self._shades = np.concatenate([low[::-1], [rgba(theme.faint)], high, [rgba(theme.text)]])
-        self._tiles: list[tuple[int, Array, list[Cells]]] = []
+            is_bit = has_sums(self._probe) and (not depth or name == "sigmoid")  # dark is 0, and light is 1
+            usual = _RANGES.get(name or "", (0, limit_for(float(np.median(sizes)))))
+            self._ranges.append((0, 1) if is_bit else usual)
+        self._is_signed = [
+            centre or any((sample[depth] < 0).any() for sample in samples)
+            for depth, (centre, _) in enumerate(self._ranges)
+        ]
+        self._shades = Shades(canvas, signed=any(self._is_signed))
+        self._tiles: list[tuple[int, Array, Cells]] = []
         self._shown = -1
 
     def caption(self, block: DrawnLayer) -> str:
-        centre, reach = self._ranges[self._depth(block)]
-        low = 0 if block.layer and block.layer.activation == "relu" else centre - reach
+        depth = self._depth(block)
+        centre, reach = self._ranges[depth]
+        low = centre - reach if self._is_signed[depth] else 0
         return tr("{low} to {high}", low=format_tick(low), high=format_tick(centre + reach))
 
     def add(self, block: DrawnLayer, place: Place) -> None:
-        x, half, canvas = place.x, place.radius, self._canvas
-        squares = [Rect(x - half, y - half, x + half, y + half) for y in place.ys]
-        tiles = [
-            canvas.add(Cells(square, self._shape, canvas.theme.background), changing=True)
-            for square in squares
-        ]
-        self._tiles.append((self._depth(block), block.units, tiles))
+        self._tiles.append((self._depth(block), block.units, self._column(place.x, place, changing=True)))
+
+    def add_wanted(self, x: float, block: DrawnLayer, place: Place) -> None:
+        """The targets beside the outputs. Pairs that the probe lacks stay empty."""
+        probe = self._probe
+        assert probe.inputs and probe.targets is not None
+        rows = {tuple(bits): row for row, bits in enumerate(probe.inputs.read().tolist())}
+        found = np.array([rows.get(tuple(bits), -1) for bits in self._inputs.tolist()])
+        colours = self._shades(probe.targets[found][:, block.units].T.astype(float))
+        colours[:, found < 0] = rgba(self._canvas.theme.background)
+        self._column(x, place, changing=False).colours = colours.reshape(-1, self._shape[1], 4)
+        self._canvas.text(x, place.cell.bottom + 14, tr("wanted"), SMALL, align="center")
 
     def show(self, t: float) -> None:
         snapshot = max(0, latest(self._run.steps, t))
@@ -72,10 +84,17 @@ class ActivationTiles:
         self._shown, activations = snapshot, self._activations(snapshot)
         for depth, units, tiles in self._tiles:
             centre, reach = self._ranges[depth]
-            shades = np.rint(np.clip((activations[depth][:, units].T - centre) / reach, -1, 1) * SHADES)
-            colours = self._shades.take(np.nan_to_num(shades + SHADES, nan=-1).astype(int), axis=0)
-            for tile, picture in zip(tiles, colours, strict=True):
-                tile.colours = picture.reshape(*self._shape, 4)
+            shares = (activations[depth][:, units].T - centre) / reach
+            tiles.colours = self._shades(shares).reshape(-1, self._shape[1], 4)
+
+    def _column(self, x: float, place: Place, *, changing: bool) -> Cells:
+        half, ys, (rows, columns) = place.radius, place.ys, self._shape
+        area, gap = (
+            Rect(x - half, ys[0] - half, x + half, ys[-1] + half),
+            min(np.diff(ys), default=0) - 2 * half,
+        )
+        cells = Cells(area, (len(ys) * rows, columns), self._canvas.theme.background, gap, self._shape)
+        return self._canvas.add(cells, changing=changing)
 
     def _depth(self, block: DrawnLayer) -> int:
         return next((n for n, layer in enumerate(self._layers, 1) if layer is block.layer), 0)

@@ -53,7 +53,7 @@ def _draw_names(canvas: Canvas, rect: Rect, names: list[str], place: Place, on_t
     if not names or pitch < SMALL:
         return
     size = SMALL if pitch < 19 else HEADING if pitch > 40 and max(map(len, names)) < 4 else NORMAL
-    x = place.x + (place.radius + 8) * (-1 if on_the_left else 1)
+    x = place.x + (place.reach + 8) * (-1 if on_the_left else 1)
     room = 16 + (x - rect.left if on_the_left else rect.right - x)
     for y, name in zip(place.ys, names, strict=True):
         canvas.text(x, y, name, size, canvas.theme.text, "right" if on_the_left else "left", width=room)

@@ -12,12 +12,16 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.network.activations import ActivationTiles
 from netviz.drawing.network.arrows import draw_arrows
 from netviz.drawing.network.captions import caption, draw_captions
+from netviz.drawing.network.favourites import FavouriteTiles
 from netviz.drawing.network.limits import ColourLimits
-from netviz.drawing.network.places import DOT, RING, SQUARE, Place, place, segments, sides
+from netviz.drawing.network.places import DOT, FRAME, RING, SQUARE, Place, place, segments, sides
 from netviz.drawing.network.plan import NetworkPlan
 from netviz.drawing.network.tiles import STRIP, TileStrip
 from netviz.drawing.scale import Pen, levels, logarithmic
 from netviz.drawing.scene import Animated
+
+WANTED = 88
+"""The width of the column of targets."""
 
 type Colouring = list[tuple[Array, DrawnLayer]]
 """Positions in a snapshot, with the layer whose scale they are on."""
@@ -36,9 +40,18 @@ class NetworkDrawing:
             strip, rect = rect.inset(top=rect.height - STRIP), rect.inset(bottom=STRIP)
             self._parts.append(TileStrip(canvas, strip, plan.tiles, plan.survey, self._reader))
         captions = {block: caption(block, limits) for block in plan.wiring.blocks.values()}
-        responses = ActivationTiles(canvas, plan.run) if plan.options.nodes == "activations" else None
+        responses = plan.tiled and (FavouriteTiles if plan.tiled == "examples" else ActivationTiles)(
+            canvas, plan.run
+        )
         if responses:
-            captions = {block: [*lines, responses.caption(block)] for block, lines in captions.items()}
+            captions = {
+                block: [*lines, *filter(None, [responses.caption(block)])]
+                for block, lines in captions.items()
+            }
+        has_wanted = (
+            plan.tiled == "sums" and plan.run.probe is not None and plan.run.probe.targets is not None
+        )
+        rect = rect.inset(right=min(WANTED, rect.width / 7) * has_wanted)
         places, middles = place(canvas, rect, plan, 1 + max(map(len, captions.values()), default=0))
 
         colouring = self._add_lines(places, limits.reach)
@@ -53,6 +66,15 @@ class NetworkDrawing:
                 canvas.box(places[block].box, outline=canvas.theme.tint(canvas.theme.muted, 0.6))
             if responses:
                 responses.add(block, places[block])
+        last = list(captions)[-1] if captions else None
+        if (
+            has_wanted
+            and isinstance(responses, ActivationTiles)
+            and last
+            and last.layer
+            and last.layer.node.output
+        ):
+            responses.add_wanted(rect.right + places[last].radius + 8, last, places[last])
         self._parts += [responses] if responses else []
         for x, column in zip(middles, plan.columns, strict=True):
             if not column:
@@ -80,7 +102,7 @@ class NetworkDrawing:
 
     def _add_lines(self, places: dict[DrawnLayer, Place], reach: float) -> Colouring:
         groups, theme = self._plan.wiring.lines, self._canvas.theme
-        join = sides if self._plan.options.nodes == "activations" else segments
+        join = sides if self._plan.tiled else segments
         ends = [join(places[g.source].circles[g.starts], places[g.target].circles[g.ends]) for g in groups]
         radius = min((places[group.target].radius for group in groups), default=1)
         crowd = max((len(group.index) for group in groups), default=1) * (19 / radius) ** 0.5
@@ -102,7 +124,10 @@ class NetworkDrawing:
             for _ in block.units
         ]
         self._biased = np.flatnonzero([shape is DOT for shape in shapes])
-        circles = np.concatenate([np.zeros((0, 3)), *(where.circles for where in places.values())])
+        circles = np.concatenate([np.zeros((0, 4)), *(where.circles for where in places.values())])
+        if self._plan.tiled:  # the bias is the colour of the tile's frame
+            shapes = [shape if shape is SQUARE else FRAME for shape in shapes]
+            circles[:, 2:] += np.minimum(2, circles[:, 3:] / 8)
         theme = self._canvas.theme
         units = Shapes(shapes, circles, theme.tint(theme.muted, 0.75), theme.background)
         self._units = self._canvas.add(units, changing=True)

@@ -57,9 +57,19 @@ def _notes(plan: NetworkPlan, options: Options) -> list[str]:
         tr("of several weights, a line shows the most changed"): pooled and not in_part,
         tr("ring = no bias"): options.nodes == "biases"
         and any(b.matrix and b.biases is None for b in blocks),
+        _tile_note(plan): plan.tiled,
         tr("⊕ = added"): any(edge.kind == "skip" for edge in wiring.arrows),
     }
     return [note for note, applies in notes.items() if applies]
+
+
+def _tile_note(plan: NetworkPlan) -> str:
+    if plan.tiled == "sums" and plan.run.probe:
+        a, b = (operand.name for operand in plan.run.probe.info.operands)
+        return tr("tile = a neuron on all pairs, with {a} upward and {b} to the right", a=a, b=b)
+    if plan.tiled == "examples":
+        return tr("pictures = the examples that excite a unit most")
+    return tr("tile = activation (amber low, blue high)")
 
 
 def draw_legend(
@@ -80,7 +90,7 @@ def draw_legend(
         ],
     }[options.edges]
     if options.nodes == "activations":
-        keys[1] = tr("tile = activation (amber low, blue high)")
+        keys[1] = tr("frame = bias")
     size = NORMAL if canvas.measure(keys[0], NORMAL) < 0.45 * rect.width else SMALL
     for row, key in enumerate(keys):
         canvas.text(rect.left, rect.top + 10 + 23 * row, key, size)

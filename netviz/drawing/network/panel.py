@@ -9,6 +9,8 @@ from netviz.drawing.network.limits import choose_limits
 from netviz.drawing.network.plan import NetworkPlan
 from netviz.drawing.panels.views import name_views, view_cells
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.errors import NetvizError
+from netviz.words import keyword
 
 
 class NetworkPanel(Panel):
@@ -18,6 +20,8 @@ class NetworkPanel(Panel):
 
     def __init__(self, spec: SceneSpec) -> None:
         self._spec = spec
+        if spec.options.edges == "outputs":
+            raise NetvizError(f"{keyword('edges', 'outputs')} is for the panels map and depth.")
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         spec, options = self._spec, self._spec.options

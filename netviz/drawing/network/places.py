@@ -1,6 +1,6 @@
 """Where the layers and units of a network go. Positions never move."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +20,7 @@ PORT = 4
 # Inputs are square, and a neuron without a bias is hollow, so neither looks like a bias of zero.
 DOT = Path.unit_circle()
 SQUARE = Path.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5).scale(1.6))
+FRAME = Path.unit_rectangle().transformed(Affine2D().translate(-0.5, -0.5).scale(2))
 RING = Path.make_compound_path(DOT, DOT.transformed(Affine2D().scale(0.78, -0.78)))
 
 
@@ -34,6 +35,13 @@ class Place:
     """The room for the units, as wide as the caption beneath may be."""
     ellipsis: float | None
     """The height of the mark for omitted units."""
+    stretch: int = 1
+    """How many times as wide as high each unit is."""
+
+    @property
+    def reach(self) -> float:
+        """From the middle of a unit to its side."""
+        return self.radius * self.stretch
 
     @property
     def box(self) -> Rect:
@@ -42,8 +50,8 @@ class Place:
 
     @property
     def circles(self) -> Array:
-        """(units, 3): x, y and radius."""
-        return np.column_stack(np.broadcast_arrays(self.x, self.ys, self.radius))
+        """(units, 4): x, y, and the radius across and down."""
+        return np.column_stack(np.broadcast_arrays(self.x, self.ys, self.reach, self.radius))
 
 
 def place(
@@ -62,7 +70,7 @@ def place(
             cells[block] = Rect(x - half, row.top, x + half, row.bottom - caption_lines * LINE - 6)
 
     # Tiles hold a picture, so they take more of the room than dots do.
-    fill, largest = (0.44, 40.0) if plan.options.nodes == "activations" else (0.33, 28)
+    fill, largest = (0.42, 40.0 if plan.stretch == 1 else 18) if plan.tiled else (0.33, 28)
     largest = min(largest, min(np.diff([x for x, _ in filled]), default=rect.width) / 7)
     fitting = {block: fill * cell.height / _slots(block) for block, cell in cells.items()}
     radius = max(1, min(largest, *fitting.values())) if cells else 1
@@ -71,7 +79,9 @@ def place(
         if block.is_box:
             places[block] = _spaced(block, cell.x + _half_box(rect, plan), cell, min(radius, PORT))
         else:
-            places[block] = _spaced(block, cell.x, cell, max(radius, min(8, fitting[block])))
+            own = min(largest, fitting[block]) if plan.tiled == "sums" else min(8, fitting[block])
+            places[block] = _spaced(block, cell.x, cell, max(radius, own))
+            places[block] = replace(places[block], stretch=plan.stretch if block.matrix else 1)
     for number, (x, column) in enumerate(zip(xs, plan.columns, strict=True)):
         before = xs[number - 1] if number else rect.left - 24
         inlet_x = before + (0.42 * (x - before) + 16 if number and plan.columns[number - 1] else 32)
@@ -92,7 +102,17 @@ def _middles(canvas: Canvas, rect: Rect, plan: NetworkPlan) -> list[float]:
         if any(block.is_box for block in column):
             return _half_box(rect, plan) + 6
         names = [canvas.measure(name, NORMAL) for block in column for name in plan.names(block)]
-        return max(44, min(max(names, default=0), rect.width / 6) + 40) if column else 12
+        return (
+            max(
+                44,
+                min(max(names, default=0), rect.width / 6)
+                + 40
+                + 18 * (plan.stretch - 1)
+                + 8 * (plan.tiled == "sums"),
+            )
+            if column
+            else 12
+        )
 
     def gap(before: list[DrawnLayer], column: list[DrawnLayer]) -> float:
         if any(block.inlet for block in column):
@@ -127,10 +147,10 @@ def segments(starts: Array, ends: Array) -> Array:
     """(lines, 2, 2) between (x, y, radius) circles, stopping a little short of each."""
     direction = ends[:, :2] - starts[:, :2]
     direction /= np.hypot(*direction.T)[:, None]
-    start, end = (circles[:, 2:] + np.minimum(circles[:, 2:] / 4, 3) for circles in (starts, ends))
+    start, end = (circles[:, 2:3] + np.minimum(circles[:, 2:3] / 4, 3) for circles in (starts, ends))
     return np.stack([starts[:, :2] + direction * start, ends[:, :2] - direction * end], axis=1)
 
 
 def sides(starts: Array, ends: Array) -> Array:
     """The same between the facing sides of tiles: aimed at a centre, a line would pass behind other tiles."""
-    return np.stack([starts[:, :2] + starts[:, 2:] * [1, 0], ends[:, :2] - ends[:, 2:] * [1, 0]], axis=1)
+    return np.stack([starts[:, :2] + starts[:, 2:4] * [1, 0], ends[:, :2] - ends[:, 2:4] * [1, 0]], axis=1)

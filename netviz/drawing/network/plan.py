@@ -1,19 +1,27 @@
 """What one run's picture holds, decided before anything is placed or drawn."""
 
+from typing import Literal
+
 import numpy as np
 
+from netviz.analysis.inside.record import has_looks
 from netviz.analysis.model.columns import STACK, choose_layers
 from netviz.analysis.model.weights import WeightSurvey
 from netviz.analysis.model.wiring import DrawnLayer, Wiring
 from netviz.drawing.network.tiles import STRIP, find_tiles
+from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.runfile.header import Edge
-from netviz.runfile.run import Run
+from netviz.runfile.inside import FAVOURITES
+from netviz.runfile.run import ProbeRecord, Run
+from netviz.words import keyword
 
 COLUMN = 116
 """The width that a column and its caption need."""
 LINE = 17
 """The height of a line of small text, and the least room that a unit gets by default."""
+
+MOST_BITS = 6
 
 
 class NetworkPlan:
@@ -27,7 +35,14 @@ class NetworkPlan:
         columns = max(int(width // COLUMN), 5 if width > 3 * COLUMN else 4)
         self.layers = choose_layers(run.header, columns, options.layers, stack)
         self.wiring = self._wire(height)
-        self.tiles = find_tiles(self.wiring) if height > 3 * STRIP else None
+        self.tiled = _tile_kind(run) if options.nodes == "activations" else None
+        self.stretch = (
+            int(np.clip(width / len(self.layers.columns) // 56, 1, FAVOURITES))
+            if self.tiled == "examples"
+            else 1
+        )
+        """How many examples stand side by side for each unit."""
+        self.tiles = find_tiles(self.wiring) if height > 3 * STRIP and not self.tiled else None
         if self.tiles:
             self.wiring = self._wire(height - STRIP)
             self.tiles = find_tiles(self.wiring)
@@ -64,3 +79,23 @@ class NetworkPlan:
         columns = self.layers.columns
         room = {n: max(3, int(height / len(nodes) // LINE) - 2) for nodes in columns for n in nodes}
         return Wiring(self.run, self.layers, self.survey, self.options.max_units, room)
+
+
+def has_sums(probe: ProbeRecord) -> bool:
+    """Whether the inputs are just two numbers, spelt out in bits."""
+    bits = [operand.bits for operand in probe.info.operands]
+    inputs = probe.inputs.row_shape if probe.inputs else None
+    return len(bits) == 2 and max(bits) <= MOST_BITS and inputs == (sum(bits),)
+
+
+def _tile_kind(run: Run) -> Literal["sums", "plane", "examples"]:
+    """What a neuron's picture is drawn over."""
+    probe = run.probe
+    if probe and (has_sums(probe) or probe.info.plane):
+        return "sums" if has_sums(probe) else "plane"
+    if probe and has_looks(run) and any(name.startswith("inside/favourites") for name in run.tables):
+        return "examples"
+    raise NetvizError(
+        f"{keyword('nodes', 'activations')} needs a probe, and a small model of one or two inputs, of two "
+        "operands or of images, as the tasks circle, adder and conv have."
+    )

@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 
 from netviz.analysis.curves import charts, reward_name
+from netviz.analysis.inside.attention import is_one_head
+from netviz.analysis.inside.journey import has_journey
 from netviz.analysis.model.columns import USUAL_COLUMNS, fits, is_small
 from netviz.analysis.model.graph import CellGraph
 from netviz.drawing.answers.choice import answers_panel, draws_one_line, fit_the_same_points
@@ -14,6 +16,9 @@ from netviz.drawing.answers.confusion import Confusion
 from netviz.drawing.answers.pictures import ImageRows, Samples
 from netviz.drawing.answers.plane import FittedCurve
 from netviz.drawing.answers.predictions import Predictions
+from netviz.drawing.inside.attention import AttentionPanel
+from netviz.drawing.inside.histograms import HistogramsPanel
+from netviz.drawing.inside.journey import JourneyPanel
 from netviz.drawing.map.panel import DepthPanel, MapPanel
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.chart import ChartPanel
@@ -25,7 +30,7 @@ from netviz.drawing.panels.space import SpacePanel
 from netviz.drawing.panels.views import for_each_view
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.errors import NetvizError
-from netviz.options import PANELS, PanelChoice
+from netviz.options import LOOKS_INSIDE, PANELS, PanelChoice
 from netviz.runfile.run import Run
 from netviz.words import printable
 
@@ -50,13 +55,17 @@ MAKERS: dict[str, Callable[[SceneSpec], Panel]] = {
     "answers": _answers,
     "examples": partial(for_each_view, make=ExamplesPanel),
     "landscape": LandscapePanel,
+    "inside": partial(for_each_view, make=JourneyPanel),
+    "attention": partial(for_each_view, make=AttentionPanel),
+    "histograms": HistogramsPanel,
 }
 
 
 def make_panel(choice: PanelChoice, spec: SceneSpec) -> Panel:
     if not isinstance(choice, str):
         return for_each_view(spec, partial(CustomPanel, choice))
-    if choice in MAKERS:
+    is_logged = any(choice in run.media or choice in run.metrics for run in spec.runs)
+    if choice in MAKERS and not (choice in LOOKS_INSIDE and is_logged):
         return MAKERS[choice](spec)
     if any(choice in run.media for run in spec.runs):
         return for_each_view(spec, partial(media_panel, choice))
@@ -78,6 +87,10 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
         pictures = pictures or {"map": make_panel("map", spec)}  # an agent's film still shows its network
     main = pictures.pop(main_choice, None) if isinstance(main_choice, str) else None
     main = main or make_panel(main_choice, spec)
+    # A look inside is enough to look at, beside the curves and what the user has logged.
+    if main_choice in LOOKS_INSIDE or (options.nodes == "activations" and has_journey(spec.runs[0])):
+        pictures = {name: panel for name, panel in pictures.items() if name not in MAKERS}
+        small = True
     named = [ChartPanel(chart, spec) for chart in charts(spec.runs, options.metrics or ())]
     if options.panels is not None:
         # Named metrics stand for the loss and the accuracy.
@@ -108,7 +121,7 @@ def _pictures(spec: SceneSpec, small: bool) -> dict[str, Panel]:
     if len(spec.runs) > (MOST_RUNS_WITH_ANSWERS if small else 1) and not fit_the_same_points(spec):
         return {}
     [run, *others], found = spec.runs, {}
-    names = [] if others else [name for name in run.media if name not in MAKERS]
+    names = [] if others else [name for name in run.media if name not in MAKERS or name in LOOKS_INSIDE]
     # Images that a script saves anyway may be its data, or come too rarely for a film.
     heard = [name for name in names if name in run.header.heard_media]
     names, heard = (
@@ -144,6 +157,10 @@ def _space_tells(run: Run) -> bool:
 def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
     """Dots and lines wherever they can show the whole network, or were asked for."""
     options, runs = spec.options, spec.runs
+    if options.edges == "outputs":
+        return "map"
+    if options.example is not None:
+        return "attention" if runs[0].header.inside and runs[0].header.inside.attention else "inside"
     if options.max_units or options.nodes == "activations":
         return "network"
     if options.edges == "weights" and all(run.header.parameter_count == 2 for run in runs):
@@ -156,6 +173,11 @@ def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
         return reward
     if isinstance(pictures.get("answers"), Samples):
         return "answers"
+    may_look_inside = options.edges == "weights" and not options.layers and len(spec.views) == 1
+    if may_look_inside and is_one_head(runs[0]):
+        return "attention"
+    if may_look_inside and _reads_images(runs[0]):
+        return "inside"
     beside = any(panel.tall for panel in pictures.values())
     # Of a convolutional network that makes pictures, a few channels say nothing.
     paints = isinstance(pictures.get("answers"), ImageRows) and any(
@@ -165,6 +187,14 @@ def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
         return "network"
     few = len(CellGraph(runs[0], options.layers).cells) < FEWEST_MAPPED
     return next(iter(pictures), "map") if few and not beside else "map"
+
+
+def _reads_images(run: Run) -> bool:
+    """Whether it is a small classifier, whose every layer can be shown at work on an image."""
+    probe, info = run.probe, run.header.inside
+    if not (probe and info and has_journey(run)) or probe.info.kind not in ("classes", "bits"):
+        return False
+    return probe.images is not None and not probe.info.output_shape and len(info.stages) == run.layer_count
 
 
 def _once(panels: list[Panel]) -> list[Panel]:

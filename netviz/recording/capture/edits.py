@@ -5,9 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from math import inf
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from netviz.arrays import Array
 from netviz.recording.model.weights import as_real
 from netviz.recording.tensors import fetch
 from netviz.recording.torch_private import version
@@ -41,6 +43,22 @@ class WeightSample:
     def distance(self) -> Distance:
         """The largest change since the note."""
         return _distance(self.noted, self._read())
+
+    def changes_since(self, before: Tensor, tensors: list[Tensor | None]) -> Callable[[], Array]:
+        """For each of these tensors, the size of its change from an earlier note against its own size."""
+        sizes = [len(view) for view in self._views]
+        places = {id(tensor): place for place, tensor in enumerate(self._tensors)}
+        order, old, new = [places.get(id(tensor), -1) for tensor in tensors], fetch(before), fetch(self.noted)
+
+        def changes() -> Array:
+            if not len(old()) == len(new()) == sum(sizes):
+                return np.full(len(order), np.nan, np.float32)
+            with np.errstate(all="ignore"):
+                squares = np.square([new() - old(), old()], dtype=float)
+                moved, size = np.add.reduceat(squares, np.cumsum(sizes) - sizes, axis=1)
+                return np.append(np.sqrt(moved / size), np.nan)[order].astype(np.float32)
+
+        return changes
 
     def is_certainly_as_noted(self) -> bool:
         """False also on a GPU, where asking would mean waiting."""

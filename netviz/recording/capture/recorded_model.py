@@ -21,7 +21,7 @@ from netviz.recording.probe.evaluation import Evaluator
 from netviz.recording.probe.text import token_texts
 from netviz.recording.tracing.network import Evidence, Network, find_network
 from netviz.runfile.header import MAX_NODES, ParameterInfo
-from netviz.runfile.series import FROZEN, HELD, TRAINABLE
+from netviz.runfile.series import FROZEN, HELD, TRAINABLE, UPDATES
 from netviz.runfile.writing.records import Rows
 
 
@@ -57,7 +57,20 @@ class RecordedModel:
         """Note the features and the tokens that this probe shows."""
         embedding, tokenizer = self._embedding, self._config.tokenizer
         self.features = embedding or (evaluator.feature_info if evaluator else None)
+        self.inside = evaluator.inside_info if evaluator else None
+        attended = [
+            lines
+            for info in (self.inside.attention if self.inside else ())
+            for lines in (info.asking, info.asked)
+        ]
         shown = [
+            *(
+                token
+                for lines in attended
+                if lines and lines.is_spelt
+                for line in lines.lines
+                for token in line
+            ),
             *(embedding.tokens if embedding else ()),
             *(evaluator.survey.line_tokens if evaluator else ()),
         ]
@@ -76,9 +89,20 @@ class RecordedModel:
         )
         self._sampled_whole = self.buffer.small and self.buffer.lies_as(self.watched)
         self._noted: int | None = None
+        self._sampled_step: int | None = None
+        self._before: Tensor | None = None
+        """The sample as the step before the latest left it."""
+
+    def note_start(self, step: int | None) -> None:
+        """Without a step, the weights have been updated already."""
+        self.sample.note()
+        self._sampled_step = step
 
     def note(self, step: int) -> None:
         """Remember the weights as this step's. A small model's are all kept, whatever happens next."""
+        if step != self._sampled_step:
+            self._before = self.sample.noted if step - 1 == self._sampled_step else None
+        self._sampled_step = step
         self.sample.note()
         self.buffer.step = None
         self._noted = step if self._sampled_whole and self.sample.is_in_order else None
@@ -87,7 +111,12 @@ class RecordedModel:
 
     def snapshot(self, step: int) -> Callable[[], Rows]:
         self._fill_buffer(step)
-        return self.buffer.snapshot(step)
+        snapshot = self.buffer.snapshot(step)
+        if self._before is None or step != self._sampled_step:
+            return snapshot
+        sources = {weight.name: weight.source for weight in self._weights}
+        updates = self.sample.changes_since(self._before, [sources[info.name] for info in self.infos])
+        return lambda: snapshot() | {UPDATES: updates()[None]}
 
     def _fill_buffer(self, step: int) -> None:
         if self.buffer.step != step:
@@ -157,6 +186,7 @@ class RecordedModel:
         return {
             "parameters": self.infos,
             "features": self.features,
+            "inside": self.inside,
             "vocabulary": self._vocabulary,
             "nodes": self.network.nodes,
             "edges": self.network.edges,

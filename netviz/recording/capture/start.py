@@ -24,7 +24,7 @@ from netviz.recording.probe.evaluation import Evaluator
 from netviz.recording.probe.losses import name_loss
 from netviz.recording.tracing.calls import Call, CallListener
 from netviz.runfile.run import Run
-from netviz.runfile.series import DISTANCES, FEATURES, PROBE_STEPS, SNAPSHOTS, STEPS
+from netviz.runfile.series import DISTANCES, FEATURES, INSIDE_STEPS, PROBE_STEPS, SIMILARITY, SNAPSHOTS, STEPS
 from netviz.runfile.writing import resuming
 from netviz.runfile.writing.records import Entry, Record
 from netviz.runfile.writing.writer import RunWriter
@@ -227,6 +227,10 @@ class RunStart:
             others = () if history.header.features == model.features else (FEATURES,)
             for record in resuming.rows_before(history, PROBE_STEPS, step, without=others):
                 writer.write(record)
+            if model.inside and history.header.inside == model.inside:
+                # The outputs that the earlier run began with are not to be had any more.
+                for record in resuming.rows_before(history, INSIDE_STEPS, step, without=(SIMILARITY,)):
+                    writer.write(record)
         self.write_probe(writer, first)
 
     def write_probe(self, writer: RunWriter, first: Record | None = None) -> None:

@@ -1,7 +1,6 @@
 """A close look at one step of the loop now and then: often at first, and ever more rarely."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from types import FrameType
 from typing import Any
 from weakref import ref
@@ -22,11 +21,11 @@ from netviz.recording.process import in_isolation
 from netviz.recording.recording import Recording
 from netviz.recording.tensors import fetch, tensors_in
 from netviz.runfile.header import LossFacts
-from netviz.runfile.series import HABITS, LOOK_STEPS, ROLES, UNITS
+from netviz.runfile.series import HABITS, LOOK_STEPS, ROLES
 from netviz.runfile.writing.records import Record, Rows
 
-GROWTH, UNITS_GROWTH = 4, 2
-"""Looks are a quarter of the run so far apart. Units are measured whenever the run has doubled."""
+GROWTH = 4
+"""Looks are a quarter of the run so far apart."""
 MOST_PASSES, LOSS_STEPS, MOST_NAMED = 16, 2, 20
 
 
@@ -68,7 +67,7 @@ class Looks:
         self._modes = Modes(model)
         self._loss: LossFacts | None = None
         self._written: dict[str, Any] = {}
-        self._units_due = self.due = step + 1
+        self.due = step + 1
         self._look: Look | None = Look(step, None, None)
         self._ear = Ear(torch.autograd.backward, started=self._before_backward)
 
@@ -93,15 +92,11 @@ class Looks:
             if not own and step == look.step + 1:
                 return
             self.stop()
-            self._write(step, look if own else None, recording, units=step >= self._units_due)
+            self._write(step, look if own else None, recording)
             self.due = step + (step - self._first) // GROWTH
         if step >= self.due:
             self._look, self.due = Look(step, optimizer, self._witness(optimizer)), step + 1
             self._ear = Ear(torch.autograd.backward, started=self._before_backward)
-
-    def at_end(self, step: int, recording: Recording) -> None:
-        if self._units_due < self._first + UNITS_GROWTH * (step - self._first) and recording.start.evaluator:
-            self._write(step, None, recording, units=True)
 
     def stop(self) -> None:
         self._ear.stop()
@@ -113,13 +108,9 @@ class Looks:
         dense = [t for t in learning if t.grad is not None and not t.grad.is_sparse]
         return min((dense or learning)[-2:], key=Tensor.numel, default=None)
 
-    def _write(self, step: int, look: Look | None, recording: Recording, *, units: bool) -> None:
-        model, evaluator, shares = recording.model, recording.start.evaluator, None
+    def _write(self, step: int, look: Look | None, recording: Recording) -> None:
+        model = recording.model
         assert model
-        if units and evaluator:
-            self._units_due = self._first + UNITS_GROWTH * (step - self._first)
-            with suppress(Exception):  # a probe that fails is reported where it is evaluated
-                shares = evaluator.watch_units().shares([info.name for info in model.infos])
         optimizers = list(self._rounds.known)
         roles = model.roles(frozenset().union(*map(tensor_ids, optimizers)))
         carried, left_off = (look.carried_over(), look.left_off) if look else (lambda: np.nan, None)
@@ -136,8 +127,6 @@ class Looks:
                 HABITS: np.array([carried(), *facts], np.float32),
                 ROLES: roles,
             }
-            if shares:
-                rows[UNITS] = shares()
             return Record({table: row[None] for table, row in rows.items()}, changes=changes)
 
         recording.writer.add(record)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -83,3 +84,22 @@ def _is_sharded(model: Model, tensors: list[Tensor]) -> bool:
         isinstance(tensor, dtensor) or hasattr(tensor, "_fsdp_flattened") or hasattr(tensor, "ds_id")
         for tensor in tensors
     )
+
+
+class RunningModule:
+    """Tells which of a model's modules a torch function was called from."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model = model
+        self._names = {id(module): name for name, module in reversed(list(named_modules(model)))}
+
+    def innermost(self, beside: type | tuple[type, ...] = ()) -> tuple[str, nn.Module]:
+        """With its name. Modules of the kinds `beside` are passed over."""
+        # Not from this frame, which would then hold itself, and with it the locals of the training loop.
+        frame: Any = sys._getframe(1)
+        while frame:
+            module = frame.f_locals.get("self")
+            if id(module) in self._names and not isinstance(module, beside):
+                return self._names[id(module)], module
+            frame = frame.f_back
+        return self._names[id(self._model)], self._model

@@ -28,7 +28,9 @@ def with_all_rows(sampled: Entry, evaluator: Evaluator, step: int, trained: int)
         return sampled
     try:
         with warnings.catch_warnings(action="ignore"):  # the sample has given them
-            wider = Evaluator(replace(probe, rows=rows), survey.model, survey.isolation, None)
+            wider = Evaluator(
+                replace(probe, rows=rows), survey.model, survey.isolation, None, looks_inside=False
+            )
             whole = wider.evaluate(step)
     except Exception:  # a row that the sample lacks may be broken
         return sampled

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from netviz.arrays import Array, spread
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
-from netviz.recording.habits.units import UnitWatch
+from netviz.recording.inside.inspector import Inspection, Inspector
+from netviz.recording.listening.calls import note_error
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.calling import Answer, Prepared, UsualCall
@@ -22,7 +23,7 @@ from netviz.recording.probe.sampling import Part
 from netviz.recording.probe.survey.survey import PREFIXES, survey_of
 from netviz.recording.probe.text import chances
 from netviz.recording.tensors import fetch, map_tensors, tensors_in
-from netviz.runfile.header import MOST_POINTS, FeatureInfo
+from netviz.runfile.header import MOST_POINTS, FeatureInfo, InsideInfo
 from netviz.runfile.series import (
     CHANCES,
     FEATURES,
@@ -34,7 +35,6 @@ from netviz.runfile.writing.records import Entry, Record, Rows
 
 EXACT_FEATURES = 1 << 14
 """More values than this at each evaluation are stored in half precision."""
-UNIT_ROWS = 64
 
 
 @dataclass
@@ -59,6 +59,7 @@ class Evaluator:
         features: str | None,
         *,
         is_scored: bool = True,
+        looks_inside: bool = True,
     ) -> None:
         """Examples that nobody chose are there for pictures, and give no curves."""
         self.given, self.is_scored = given, is_scored
@@ -66,21 +67,37 @@ class Evaluator:
         self.survey.scorer.info = replace(self.survey.scorer.info, is_scored=is_scored)
         self._tap = self.survey.tap
         self._side_pass = isolation.read if isinstance(self.survey.split.caller, UsualCall) else isolation.run
+        self._inspector: Inspector | None = None
+        try:
+            self._inspector = Inspector(self.survey, self._side_pass) if looks_inside else None
+        except Exception:  # nobody has asked for it
+            note_error()
+
+    @property
+    def inside_info(self) -> InsideInfo | None:
+        return self._inspector.plan.info if self._inspector else None
+
+    def has_looked_inside(self, step: int) -> bool:
+        """Or cannot look."""
+        return self._inspector is None or self._inspector.latest_step == step
 
     @property
     def feature_info(self) -> FeatureInfo | None:
         """Known after the first evaluation."""
         return self._tap.info if self._tap else None
 
-    def evaluate(self, step: int, weights: list[Tensor] | None = None) -> Entry:
+    def evaluate(self, step: int, weights: list[Tensor] | None = None, *, is_last: bool = False) -> Entry:
         """Do the model's part now. The result finishes the record once the device has delivered.
 
         `weights` are earlier values of the model's parameters and buffers.
         """
+        inspector = self._inspector
+        inspection = inspector.look(step, is_last=is_last) if inspector else None
         if weights is None:
-            measured = self._side_pass(self._outputs)
+            measured = self._side_pass(partial(self._outputs, inspection))
         else:
-            measured = self.survey.isolation.run(partial(self._outputs_with, weights))
+            measured = self.survey.isolation.run(partial(self._outputs_with, weights, inspection))
+        inside = inspector.finisher(step, inspection) if inspector and inspection else dict
         tables, losses, features = measured.tables, measured.losses, self._fetch_features(measured.features)
         lines = (
             fetch(torch.stack([measured.chances[row] for row in self.survey.lines]))
@@ -100,25 +117,12 @@ class Evaluator:
                 rows[FEATURES] = _stored_features(features()[self.survey.order])
             if lines:
                 rows[CHANCES] = lines()
+            rows |= inside()
             means = self._pooled(counted, values()) if values else {}
             record = self.survey.scorer.record(step, rows[OUTPUTS], means) if self.is_scored else Record()
             return replace(record, tables={series: row[None] for series, row in rows.items()})
 
         return finish
-
-    def watch_units(self) -> UnitWatch:
-        """A pass of its own over the first parts: watched, torch's attention takes another path."""
-
-        def watched(copier: Copier) -> UnitWatch:
-            rows = 0
-            with (watch := UnitWatch(self.survey.model)):
-                for part in self.survey.parts:
-                    if rows < UNIT_ROWS:
-                        self.survey.answer(part.batch, len(part.rows), copier)
-                        rows += len(part.rows)
-            return watch
-
-        return self._side_pass(watched)
 
     def _fetch_features(self, parts: list[Tensor | None]) -> Callable[[], Array] | None:
         found = [part for part in parts if part is not None]
@@ -131,19 +135,25 @@ class Evaluator:
         self._tap = None
         return None
 
-    def _outputs_with(self, weights: list[Tensor], copier: Copier) -> Measured:
+    def _outputs_with(self, weights: list[Tensor], inspection: Inspection | None, copier: Copier) -> Measured:
         model = self.survey.model
         for lent, earlier in zip([*model.parameters(), *model.buffers()], weights, strict=True):
             lent.data = earlier
-        return self._outputs(copier)
+        return self._outputs(inspection, copier)
 
-    def _outputs(self, copier: Copier) -> Measured:
+    def _outputs(self, inspection: Inspection | None, copier: Copier) -> Measured:
+        if inspection and self._inspector and self._inspector.needs_own_pass:
+            for watched in self._inspector.plan.parts:
+                with inspection.watching(watched.part):
+                    self.survey.answer(watched.part.batch, watched.size, copier)
+            inspection = None
         measured = Measured()
         tables, losses = measured.tables, measured.losses
         waiting: dict[str, list[tuple[Part, Answer]]] = {}
         for part in self.survey.parts:
             with self._tap.listening() if self._tap else nullcontext():
-                answer = self.survey.answer(part.batch, len(part.rows), copier)
+                with inspection.watching(part) if inspection else nullcontext():
+                    answer = self.survey.answer(part.batch, len(part.rows), copier)
                 measured.features += [self._tap.take(len(part.rows))] if self._tap else []
             tables.append(self._table(answer, len(part.rows)))
             measured.chances |= self._chances(answer, part) if self.survey.lines else {}

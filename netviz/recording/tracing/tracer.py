@@ -1,7 +1,6 @@
 """Watching every torch function of one replayed forward pass, to learn the layers and their connections."""
 
 import inspect
-import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from netviz.recording.model.models import named_modules
+from netviz.recording.model.models import RunningModule
 from netviz.recording.model.weights import Weight
 from netviz.recording.tensors import map_tensors, named_tensors, tensors_in
 from netviz.recording.torch_private import view_base
@@ -40,8 +39,7 @@ class Tracer(TorchFunctionMode):
         """Elements in the largest result so far."""
         self.looped = False
         self.input_scales: dict[str, float] = {}
-        self._names = {id(module): name for name, module in reversed(list(named_modules(model)))}
-        self._model = model
+        self._caller = RunningModule(model).innermost
         self._flows: Any = WeakIdKeyDictionary()
         self._uses: Any = WeakIdKeyDictionary()
         self._weights = weights
@@ -241,15 +239,6 @@ class Tracer(TorchFunctionMode):
             vertex.node = replace(node, parameters=node.parameters | {"bias": use.weight.name})
             return True
         return False
-
-    def _caller(self) -> tuple[str, nn.Module]:
-        """The innermost module of the model that is running."""
-        # Not from this frame, which would then hold itself, and with it the locals of the training loop.
-        frame: Any = sys._getframe(1)
-        while frame and id(frame.f_locals.get("self")) not in self._names:
-            frame = frame.f_back
-        module = frame.f_locals["self"] if frame else self._model
-        return self._names[id(module)], module
 
 
 def _named_inputs(

@@ -14,6 +14,7 @@ from netviz.runfile.series import (
     FEATURES,
     GRADIENTS,
     INPUTS,
+    INSIDE_STEPS,
     OUTPUTS,
     SNAPSHOTS,
     STEPS,
@@ -55,9 +56,8 @@ def passes_near(run: Run, step: int, values: Array) -> bool:
 
 def has_probe(run: Run, tables: Rows) -> bool:
     """Whether the run was evaluated on the same examples, given the new probe's tables."""
-    pairs = [
-        (s, run.tables[s.name], rows) for s, rows in tables.items() if s.name in run.tables and s != FEATURES
-    ]
+    compared = [s for s in tables if s != FEATURES and getattr(s, "axis", s) != INSIDE_STEPS]
+    pairs = [(s, run.tables[s.name], tables[s]) for s in compared if s.name in run.tables]
     return (
         run.probe is not None
         and OUTPUTS in tables

@@ -1,12 +1,13 @@
 """Which steps get a snapshot when the length of the run is not known, and which are kept at its end."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 
 from netviz.arrays import spread
 from netviz.runfile.header import Header
-from netviz.runfile.series import PROBE_STEPS, STEPS, StepAxis
+from netviz.runfile.series import INSIDE_STEPS, PROBE_STEPS, STEPS, StepAxis
 from netviz.runfile.table import Table
 
 MOST_SNAPSHOTS, MANY_WEIGHTS = 500, 2_000_000
@@ -50,15 +51,18 @@ def thinned(header: Header, tables: Mapping[str, Table]) -> dict[str, Table]:
     for done, axis in enumerate(logged):
         most[axis] = max(2, ((axis.budget or 0) - spent) // (len(logged) - done) // sizes[axis])
         spent += min(most[axis], len(steps[axis])) * sizes[axis]
+    # Each look inside keeps its evaluation, and each evaluation its snapshot.
+    nested = list(pairwise(axis for axis in (STEPS, PROBE_STEPS, INSIDE_STEPS) if axis in steps))
+    for dense, sparse in nested:
+        if most[dense] < len(steps[dense]):  # room is left for the rows between them
+            share = most[dense] if len(steps[sparse]) == len(steps[dense]) else most[dense] // 2
+            most[sparse] = min(most[sparse], max(2, share))
     rows = {axis: spread(len(steps[axis]), most[axis]) for axis in members}
-    if PROBE_STEPS in steps and len(rows[STEPS]) < len(steps[STEPS]):
-        # Each evaluation keeps its snapshot, and leaves room for the snapshots between them.
-        snapshots, evaluated = steps[STEPS], steps[PROBE_STEPS]
-        share = most[STEPS] if len(evaluated) == len(snapshots) else most[STEPS] // 2
-        rows[PROBE_STEPS] = spread(len(evaluated), min(most[PROBE_STEPS], max(2, share)))
-        kept = evaluated[rows[PROBE_STEPS]]
-        others = np.setdiff1d(snapshots, kept)
-        others = others[spread(len(others), most[STEPS] - len(kept))]
-        rows[STEPS] = np.flatnonzero(np.isin(snapshots, [snapshots[0], snapshots[-1], *kept, *others]))
+    for dense, sparse in reversed(nested):
+        if most[dense] < len(steps[dense]):
+            own, kept = steps[dense], steps[sparse][rows[sparse]]
+            others = np.setdiff1d(own, kept)
+            others = others[spread(len(others), most[dense] - len(kept))]
+            rows[dense] = np.flatnonzero(np.isin(own, [own[0], own[-1], *kept, *others]))
     cut = [axis for axis in members if len(rows[axis]) < len(steps[axis])]
     return dict(tables) | {name: tables[name].select(rows[axis]) for axis in cut for name in members[axis]}

@@ -68,6 +68,12 @@ class OutputReading:
         own = tuple(size for axis, size in enumerate(shape) if axis not in axes)
         return own if shape[self.layout.row_axis] == rows and len(own) > 1 else None
 
+    def blank(self, dtype: torch.dtype, shape: torch.Size) -> Tensor:
+        """A small output whose table is like that of this shape. A meta tensor would import the compiler."""
+        chosen_along = self.layout.class_axis if self.kind == "labels" else None
+        sizes = [1 if axis == chosen_along else size for axis, size in enumerate(shape)]
+        return torch.zeros((), dtype=dtype, device="cpu").expand(sizes)
+
     def table(self, output: Tensor, rows: int) -> Tensor:
         """(rows, outputs), as stored."""
         output, axis = as_real(output.detach()), self.layout.class_axis

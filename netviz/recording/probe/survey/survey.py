@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -112,9 +113,9 @@ class Survey:
 
     def _describe(self, probe: Probe, sample: Sample, shapes: list[list[torch.Size]]) -> None:
         reading, look = self.reading, self.look
-        blank = look.outputs[reading.layout.output].new_empty
+        blank = partial(reading.blank, look.outputs[reading.layout.output].dtype)
         tables = [
-            reading.table(blank(own[reading.layout.output], device="meta"), len(part.rows))
+            reading.table(blank(own[reading.layout.output]), len(part.rows))
             for part, own in zip(self.parts, shapes, strict=True)
         ]
         self.width = max(table.shape[1] for table in tables)

@@ -1,0 +1,1 @@
+"""Reading what was measured inside a model."""

@@ -1,0 +1,125 @@
+"""The panel `attention`: the maps of the heads that have changed most, for one example."""
+
+from math import ceil
+
+import numpy as np
+
+from netviz.analysis.inside.attention import Head, most_changed, patch_grid
+from netviz.analysis.inside.record import InsideRecord
+from netviz.arrays import Array
+from netviz.drawing.canvas import Canvas, short_name
+from netviz.drawing.geometry import Rect
+from netviz.drawing.images import draw_picture
+from netviz.drawing.inside.heads import HeadOnImage, HeadOnTokens
+from netviz.drawing.inside.panel import (
+    LINE,
+    SMALL_PRINT,
+    MomentPanel,
+    example_picture,
+    film_limit,
+)
+from netviz.drawing.panels.heading import heading
+from netviz.drawing.scene import SceneSpec
+from netviz.drawing.shades import Shades
+from netviz.wording.explanation import labelled_example
+from netviz.wording.numbers import format_tick
+from netviz.words import tr
+
+HEAD_SIDE, IMAGE_SIDE, MOST_HEADS = 250, 170, 64
+"""About the room that a head needs with its tokens, and on an image."""
+
+
+class AttentionPanel(MomentPanel):
+    """A matrix for each head, or for an image its attention laid over that. All share one scale."""
+
+    least = (220, 200)
+
+    def __init__(self, spec: SceneSpec) -> None:
+        super().__init__(spec, InsideRecord(spec.runs[0]))
+        most_changed(self.record, 0, spec.options.layers, 0)  # it raises if there is none
+        self._example = self.record.example(spec.options.example)
+
+    def build(self, canvas: Canvas, rect: Rect) -> None:
+        record, options = self.record, self.options
+        row = record.info.examples[self._example]
+        _, body = heading(canvas, rect, labelled_example(record.probe, row), [])
+        body = body.inset(top=-6, bottom=SMALL_PRINT + 4)
+        [first], _ = most_changed(record, self._example, options.layers, 1)
+        on_image = self._grid(first) is not None
+        side = IMAGE_SIDE if on_image else HEAD_SIDE
+        room = max(1, int(body.width // side)) * max(1, int(body.height // side))
+        count = min(options.max_units or max(1, room - on_image), MOST_HEADS)
+        self._heads, total = most_changed(record, self._example, options.layers, count)
+
+        shades = Shades(canvas, signed=False)
+        has_plain = on_image and room > 1
+        cells = _cells(body, len(self._heads) + has_plain)
+        picture = example_picture(canvas, record, row) if record.probe.images is not None else None
+        if has_plain and picture is not None:
+            draw_picture(canvas, picture, cells.pop(0).inset(top=LINE + 2))
+        self._drawn: list[HeadOnImage | HeadOnTokens] = []
+        for head, cell in zip(self._heads, cells, strict=True):
+            named = cell.inset(top=LINE + 2 if total > 1 else 0)
+            if (grid := self._grid(head)) and picture is not None:
+                self._drawn.append(HeadOnImage(canvas, named, head, grid, picture, shades))
+            else:
+                self._drawn.append(
+                    HeadOnTokens(canvas, named, head, record, self._example, shades, total == 1)
+                )
+            if total > 1:
+                area = self._drawn[-1].area
+                name = _name(canvas, head, self._heads, cell.width)
+                canvas.text(cell.x, area.top - 11, name, colour=canvas.theme.text, align="center")
+        self._limit = min(1, max(film_limit(drawn.weights, 1) for drawn in self._drawn))
+        self._small_print(canvas, rect.inset(top=rect.height - 18), shades, total)
+
+    def paint(self, moment: int) -> None:
+        for drawn in self._drawn:
+            drawn.paint(moment, self._limit)
+
+    def paths(self) -> list[tuple[Array, Array]]:
+        return [
+            (
+                self.record.steps,
+                np.hstack([head.weights.reshape(len(head.weights), -1) for head in self._heads]),
+            )
+        ]
+
+    def _grid(self, head: Head) -> tuple[int, ...] | None:
+        return patch_grid(self.record, head.info, head.weights.shape[2])
+
+    def _small_print(self, canvas: Canvas, rect: Rect, shades: Shades, total: int) -> None:
+        end = f"{format_tick(100 * self._limit)}%"
+        right = rect.right - canvas.measure(end) - 6
+        bar = Rect(right - min(70, rect.width / 6), rect.y - 6, right, rect.y + 6)
+        shades.draw_bar(bar)
+        canvas.text(rect.right, rect.y, end, align="right")
+        canvas.text(bar.left - 6, rect.y, "0", align="right")
+        parts = [self._drawn[0].key]
+        if len(self._heads) < total:
+            parts.append(
+                tr("{shown} of {total:,} heads, the most changed", shown=len(self._heads), total=total)
+            )
+        parts += [drawn.cut for drawn in self._drawn if drawn.cut][:1]
+        wordings = [" · ".join(parts[first:]) for first in range(len(parts) + 1)]
+        canvas.text(rect.left, rect.y, canvas.fit(wordings, bar.left - rect.left - 26))
+
+
+def _cells(rect: Rect, count: int) -> list[Rect]:
+    """As near to squares as they can be."""
+    across = max(range(1, count + 1), key=lambda n: min(rect.width / n, rect.height / ceil(count / n)))
+    rows = rect.rows([1] * ceil(count / across), 8)
+    return [cell for row in rows for cell in row.columns([1] * across, 16)][:count]
+
+
+def _name(canvas: Canvas, head: Head, others: list[Head], width: float) -> str:
+    """Its module's name, down to the last part that tells it from the others."""
+    parts = head.info.name.split(".")
+    names = {other.info.name for other in others}
+    numbered = max((n for n, part in enumerate(parts) if part.isdecimal()), default=len(parts) - 1)
+    for end in range(numbered + 1, len(parts) + 1):
+        if sum(name.split(".")[:end] == parts[:end] for name in names) == 1:
+            parts = parts[:end]
+            break
+    suffix = tr(", head {n}", n=head.number + 1) if head.count > 1 else ""
+    return short_name(canvas, ".".join(parts), width - canvas.measure(suffix)) + suffix

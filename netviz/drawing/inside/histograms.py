@@ -1,0 +1,206 @@
+"""The panel `histograms`: each layer's activations, beside how its units, gradients and updates fare."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from matplotlib.text import Text
+
+from netviz.analysis.inside.health import History, LayerHealth, health, shares_in_bins, watched_layers
+from netviz.analysis.inside.record import InsideRecord
+from netviz.arrays import Array, latest
+from netviz.drawing.artists.sprite import Sprite
+from netviz.drawing.canvas import NORMAL, Canvas, short_name
+from netviz.drawing.geometry import Rect
+from netviz.drawing.header import leading
+from netviz.drawing.inside.panel import LINE, SMALL_PRINT
+from netviz.drawing.plot import Axis, Plot
+from netviz.drawing.scene import Panel, SceneSpec
+from netviz.wording.curves import step_counter
+from netviz.wording.numbers import format_tick, number, round_up, tidy
+from netviz.wording.runs import label_parts
+from netviz.words import tr
+
+BINS, LOWEST_ROW, HIGHEST_ROW, MOST_ROWS, NARROWEST = 32, 54, 150, 8, 92
+DECADES = 8
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A column of small curves."""
+
+    title: str
+    history: Callable[[LayerHealth], History]
+    is_share: bool = False
+
+
+class HistogramsPanel(Panel):
+    """A row for each layer. Each view has a column of histograms, and the runs share those of curves."""
+
+    share, least, tall, names_runs = 2.4, (300, 200), True, True
+
+    def __init__(self, spec: SceneSpec) -> None:
+        self._spec, self._records = spec, [InsideRecord(run) for run in spec.runs]
+        self._layers = [watched_layers(record, spec.options.layers) for record in self._records]
+
+    def build(self, canvas: Canvas, rect: Rect) -> None:
+        spec, self._canvas, views = self._spec, canvas, len(self._spec.views)
+        body = rect.inset(top=2 * LINE + 8, bottom=SMALL_PRINT + LINE + 4)
+        most = int(np.clip(body.height // LOWEST_ROW, 1, MOST_ROWS))
+        self._health = [health(*pair, most) for pair in zip(self._records, self._layers, strict=True)]
+        count = max(map(len, self._health))
+        body = body.inset(bottom=max(0, body.height - HIGHEST_ROW * 2 * count))
+        self._inks = canvas.theme.series if len(spec.runs) > 1 else (canvas.theme.accuracy,)
+
+        names = [self._name(row) for row in range(count)]
+        gutter = min(rect.width / 5, max(map(canvas.measure, names)) + 1)
+        for name, row in zip(names, body.rows([1] * count, 10), strict=True):
+            canvas.text(row.left, row.y, short_name(canvas, name, gutter), colour=canvas.theme.text)
+        body = body.inset(left=gutter + 14)
+        quantities = self._quantities()[: max(0, int(body.width // (NARROWEST + 18)) - views)]
+        columns = body.columns([2.2 / views**0.8] * views + [1] * len(quantities), 18)
+        self._add_histograms(columns[:views], count)
+        self._figures: list[tuple[Text, History, bool]] = []
+        self._curves: list[tuple[Sprite, Plot]] = []
+        for quantity, column in zip(quantities, columns[views:], strict=True):
+            self._add_curves(quantity, column, count)
+        total = max(map(len, self._layers))
+        parts = [tr("height = √share"), tr("outline = at the start"), tr("update = one step's change ÷ size")]
+        parts = [tr("{drawn} of {total} layers shown", drawn=count, total=total)] * (count < total) + parts
+        wordings = [" · ".join(parts[:end]) for end in range(len(parts), 0, -1)]
+        canvas.text(rect.left, rect.bottom - 9, canvas.fit(wordings, rect.width))
+
+    def show(self, t: float) -> None:
+        now = self._spec.clock.step(t)
+        for (run, step), (patch, outlines) in zip(self._spec.views, self._histograms, strict=True):
+            patch.set_path(outlines[self._records[run].moment(now if step is None else step)])
+        for sprite, plot in self._curves:
+            sprite.edge = float(plot.x(now)) + 2
+        for label, (steps, values), is_share in self._figures:
+            point = latest(steps, now)
+            label.set_text("" if point < 0 else f"{values[point]:.0%}" if is_share else _power(values[point]))
+
+    def _name(self, row: int) -> str:
+        return " | ".join(dict.fromkeys(own[row].layer.title for own in self._health if row < len(own)))
+
+    def _quantities(self) -> list[Quantity]:
+        def has(history: Callable[[LayerHealth], History]) -> bool:
+            return any(len(history(layer)[0]) for own in self._health for layer in own)
+
+        has_dead, has_saturated = has(lambda layer: layer.dead), has(lambda layer: layer.saturated)
+        title = (
+            tr("dead, saturated")
+            if has_dead and has_saturated
+            else tr("dead")
+            if has_dead
+            else tr("saturated")
+        )
+        found = [
+            Quantity(
+                title, lambda layer: layer.dead if len(layer.dead[0]) else layer.saturated, is_share=True
+            ),
+            Quantity(tr("gradient"), lambda layer: layer.gradient),
+            Quantity(tr("update"), lambda layer: layer.update),
+        ]
+        return [quantity for quantity in found if has(quantity.history)]
+
+    def _add_histograms(self, columns: list[Rect], count: int) -> None:
+        canvas, spec = self._canvas, self._spec
+        low, high, is_cut = _span([layer.quantiles for own in self._health for layer in own])
+        edges, labels = np.linspace(low, high, BINS + 1), label_parts(spec.runs)
+        heights = [
+            np.sqrt([[shares_in_bins(moment, edges) for moment in layer.quantiles] for layer in own])
+            for own in self._health
+        ]
+        tallest = max(float(own.max()) for own in heights) or 1
+        self._histograms: list[tuple[PathPatch, list[Path]]] = []
+        for (run, step), column in zip(spec.views, columns, strict=True):
+            rows = column.rows([1] * count, 10)
+            corners = np.array(
+                [_corners(row, own / tallest) for row, own in zip(rows, heights[run], strict=False)]
+            )
+            outlines = [Path.make_compound_path_from_polys(own) for own in corners.swapaxes(0, 1)]
+            fill = canvas.ink(canvas.theme.tint(self._inks[run], 0.85))
+            patch = canvas.add(PathPatch(outlines[0], facecolor=fill, linewidth=0), changing=True)
+            self._histograms.append((patch, outlines))
+            first = [canvas.line(own[0, :, 0], own[0, :, 1], canvas.theme.muted, 1) for own in corners]
+            canvas.add(Sprite(first, column.inset(-2, -2, -2, -2)), changing=True)
+            y = column.bottom + 14
+            canvas.text(column.left, y, "≤" * is_cut[0] + format_tick(low))
+            canvas.text(column.right, y, "≥" * is_cut[1] + format_tick(high), align="right")
+            names = [*([] if step is None else [step_counter(step)]), *labels[run]]
+            self._head(
+                column,
+                tr("activations"),
+                canvas.fit(leading(names), column.width + 12, bold=True),
+                self._inks[run],
+            )
+
+    def _add_curves(self, quantity: Quantity, column: Rect, count: int) -> None:
+        canvas, clock = self._canvas, self._spec.clock
+        histories = [[quantity.history(layer) for layer in own] for own in self._health]
+        up = Axis(0, 1) if quantity.is_share else _decades([values for own in histories for _, values in own])
+        ends = ("0", "100%") if quantity.is_share else (format_tick(up.low), format_tick(up.high))
+        self._head(
+            column,
+            quantity.title,
+            canvas.fit([tr("{low} to {high}", low=ends[0], high=ends[1]), ""], column.width + 14),
+        )
+        across, reached = Axis(clock.first, max(clock.last, clock.first + 1)), []
+        has_figures = len(histories) * canvas.measure("0.0e−0") < column.width + 16
+        for row, cell in enumerate(column.rows([1] * count, 10)):
+            plot = Plot(cell.inset(top=17 * has_figures), across, up)
+            canvas.line([cell.left, cell.right], [cell.bottom] * 2)
+            for run, own in enumerate(histories):
+                if row >= len(own):
+                    continue
+                (steps, values), ink = own[row], canvas.ink(self._inks[run])
+                canvas.line(plot.x(steps), plot.y(values), canvas.theme.tint(ink, 0.22), 1.4)
+                reached.append(canvas.line(plot.x(steps), plot.y(values), ink, 1.6))
+                if has_figures:
+                    x = cell.left + (run + 1) * cell.width / len(histories)
+                    label = canvas.text(x, cell.top + 7, "", colour=ink, align="right", changing=True)
+                    self._figures.append((label, own[row], quantity.is_share))
+        sprite = canvas.add(Sprite(reached, column.inset(-2, -2, -2, -2)), changing=True)
+        self._curves.append((sprite, Plot(column, across, up)))
+        canvas.text(column.left, column.bottom + 14, format_tick(clock.first))
+        canvas.text(column.right, column.bottom + 14, format_tick(clock.last), align="right")
+
+    def _head(self, column: Rect, title: str, beneath: str, colour: str | None = None) -> None:
+        canvas, width = self._canvas, column.width + 16
+        size = NORMAL if canvas.measure(title, NORMAL, bold=True) <= width else 14
+        canvas.text(
+            column.x, column.top - 36, title, size, canvas.theme.text, "center", bold=True, width=width
+        )
+        canvas.text(column.x, column.top - 16, beneath, colour=colour, align="center", bold=bool(colour))
+
+
+def _span(quantiles: list[Array]) -> tuple[float, float, tuple[bool, bool]]:
+    """Round ends that hold nearly all values at most moments, and whether any lie beyond each."""
+    rows = np.concatenate(quantiles).astype(float)
+    rows = rows[np.isfinite(rows).all(axis=1)] if np.isfinite(rows).all(axis=1).any() else np.zeros((1, 3))
+    below, above = (float(np.quantile(sizes, 0.9)) for sizes in (-rows[:, 1], rows[:, -2]))
+    low, high = -round_up(below) if below > 0 else 0.0, round_up(above) if above > 0 else 0.0
+    high = high if high > low else 1.0
+    return low, high, (bool(rows.min() < low), bool(rows.max() > high))
+
+
+def _decades(values: list[Array]) -> Axis:
+    found = np.concatenate(values).astype(float)
+    found = found[np.isfinite(found) & (found > 0)]
+    low, high = np.log10(np.quantile(found, [0.02, 0.995])) if found.size else (-1, 0)
+    high = np.ceil(high)
+    return Axis(10.0 ** np.clip(np.floor(low), high - DECADES, high - 1), 10.0**high, log=True)
+
+
+def _corners(rect: Rect, heights: Array) -> Array:
+    """(moments, corners, 2): the outlines of (moments, bins) bars that stand on the rectangle's bottom."""
+    xs = np.repeat(np.linspace(rect.left, rect.right, BINS + 1), 2)
+    ys = rect.bottom - rect.height * np.pad(np.repeat(heights, 2, axis=1), [(0, 0), (1, 1)])
+    return np.stack(np.broadcast_arrays(xs, ys), axis=-1)
+
+
+def _power(value: float) -> str:
+    return number(value, 1) if not np.isfinite(value) or value == 0 else tidy(f"{value:.0e}")

@@ -1,0 +1,1 @@
+"""The pages that explain a convolution and an attention head."""

@@ -1,0 +1,41 @@
+"""The colours of activations: blue above zero, amber below it, and dark at zero."""
+
+import numpy as np
+
+from netviz.arrays import Array
+from netviz.drawing.artists.cells import Cells
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.theme import Theme, mix, rgba
+
+STEPS = 24
+
+
+def glow(theme: Theme, colour: str, steps: int) -> Array:
+    """(steps, 4) bytes from next to the background, through `colour`, toward that of text."""
+    shares = np.linspace(0, 1, steps)
+    middle = mix(theme.background, colour, 0.72)
+    low = mix(theme.tint(theme.accuracy, 0.14), middle, np.minimum(shares / 0.6, 1))
+    return mix(low, mix(colour, theme.text, 0.62), np.maximum(shares - 0.6, 0) / 0.4)
+
+
+class Shades:
+    """From shares of a limit, between −1 and 1, to colours."""
+
+    def __init__(self, canvas: Canvas, *, signed: bool) -> None:
+        theme, self._canvas = canvas.theme, canvas
+        below, above = (glow(theme, colour, STEPS + 1) for colour in (theme.loss, theme.accuracy))
+        self._table = np.concatenate([below[:0:-1], above, [rgba(canvas.ink(theme.broken))]])
+        canvas.ramps["above zero"] = above
+        if signed:
+            canvas.ramps["below zero"] = below
+
+    def __call__(self, shares: Array) -> Array:
+        steps = np.rint(np.clip(shares, -1, 1) * STEPS) + STEPS
+        colours: Array = self._table.take(np.nan_to_num(steps, nan=-1).astype(np.intp), axis=0)
+        return colours
+
+    def draw_bar(self, rect: Rect) -> None:
+        """The colours from 0 to the limit."""
+        bar = self._canvas.add(Cells(rect, (1, STEPS + 1), self._canvas.theme.background))
+        bar.colours = self._table[None, STEPS:-1]

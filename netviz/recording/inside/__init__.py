@@ -1,0 +1,1 @@
+"""Measuring what goes on inside a model while the probe passes through it."""

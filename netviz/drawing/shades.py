@@ -22,8 +22,9 @@ def glow(theme: Theme, colour: str, steps: int) -> Array:
 class Shades:
     """From shares of a limit, between −1 and 1, to colours."""
 
-    def __init__(self, canvas: Canvas, *, signed: bool) -> None:
-        theme, self._canvas = canvas.theme, canvas
+    def __init__(self, canvas: Canvas, *, signed: bool, power: float = 1) -> None:
+        """A `power` below 1 brightens small values."""
+        theme, self._canvas, self._power = canvas.theme, canvas, power
         below, above = (glow(theme, colour, STEPS + 1) for colour in (theme.loss, theme.accuracy))
         self._table = np.concatenate([below[:0:-1], above, [rgba(canvas.ink(theme.broken))]])
         canvas.ramps["above zero"] = above
@@ -31,11 +32,11 @@ class Shades:
             canvas.ramps["below zero"] = below
 
     def __call__(self, shares: Array) -> Array:
-        steps = np.rint(np.clip(shares, -1, 1) * STEPS) + STEPS
+        steps = np.rint(np.sign(shares) * np.minimum(np.abs(shares), 1) ** self._power * STEPS) + STEPS
         colours: Array = self._table.take(np.nan_to_num(steps, nan=-1).astype(np.intp), axis=0)
         return colours
 
     def draw_bar(self, rect: Rect) -> None:
         """The colours from 0 to the limit."""
         bar = self._canvas.add(Cells(rect, (1, STEPS + 1), self._canvas.theme.background))
-        bar.colours = self._table[None, STEPS:-1]
+        bar.colours = self(np.linspace(0, 1, STEPS + 1))[None]

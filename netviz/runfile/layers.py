@@ -1,5 +1,6 @@
 """What a run's layers are called, how they are counted, and choosing them by name."""
 
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -46,6 +47,12 @@ def layer_titles(nodes: Iterable[Node], built_in: bool = False) -> dict[str, str
                 title += "′"
         titles[node.name] = title
     return titles
+
+
+def without_shared_front(names: Sequence[str]) -> list[str]:
+    """What all numbered blocks lie in is left out: `bert.encoder.layer.3.fc` becomes `layer.3.fc`."""
+    fronts = {found[0] for name in names if (found := re.match(r"(\D[^.]*\.)*?(?=[^.]+\.\d)", name))}
+    return [name.removeprefix(min(fronts)) for name in names] if len(fronts) == 1 else list(names)
 
 
 def _own_title(name: str) -> str:

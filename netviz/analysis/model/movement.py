@@ -96,10 +96,13 @@ def _squares(run: Run, table: Table, origin: Array | float = 0) -> Array:
 def output_change(run: Run, cells: list[MapCell], moved: Movement) -> Movement | None:
     """1 − linear CKA between each cell's outputs and its first ones. None unless every cell has that."""
     info, table = run.header.inside, run.tables.get(SIMILARITY.name)
-    if info is None or not table or not {cell.layer.name for cell in cells} <= set(info.layers):
+    if info is None or not table:
+        return None
+    if any(cell.layer.node.used and cell.layer.name not in info.layers for cell in cells):
         return None
     steps = run.tables[INSIDE_STEPS.name].whole
-    similarity = table.whole[:, [info.layers.index(cell.layer.name) for cell in cells]].astype(float)
+    by_name = dict(zip(info.layers, table.whole.T.astype(float), strict=True))
+    similarity = np.transpose([by_name.get(cell.layer.name, np.ones(len(steps))) for cell in cells])
     if np.isnan(similarity[0]).any():  # the run was resumed
         return None
     frozen = moved.frozen[(moved.steps.searchsorted(steps, side="right") - 1).clip(0)]

@@ -21,6 +21,7 @@ from netviz.drawing.inside.panel import (
 from netviz.drawing.panels.heading import heading
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades
+from netviz.runfile.layers import without_shared_front
 from netviz.wording.explanation import labelled_example
 from netviz.wording.numbers import format_tick
 from netviz.words import tr
@@ -51,7 +52,7 @@ class AttentionPanel(MomentPanel):
         count = min(options.max_units or max(1, room - on_image), MOST_HEADS)
         self._heads, total = most_changed(record, self._example, options.layers, count)
 
-        shades = Shades(canvas, signed=False)
+        shades = Shades(canvas, signed=False, power=0.65)
         has_plain = on_image and room > 1
         cells = _cells(body, len(self._heads) + has_plain)
         picture = example_picture(canvas, record, row) if record.probe.images is not None else None
@@ -70,7 +71,7 @@ class AttentionPanel(MomentPanel):
                 area = self._drawn[-1].area
                 name = _name(canvas, head, self._heads, cell.width)
                 canvas.text(cell.x, area.top - 11, name, colour=canvas.theme.text, align="center")
-        self._limit = min(1, max(film_limit(drawn.weights, 1) for drawn in self._drawn))
+        self._limit = min(1, max(film_limit(drawn.weights, 0.98) for drawn in self._drawn))
         self._small_print(canvas, rect.inset(top=rect.height - 18), shades, total)
 
     def paint(self, moment: int) -> None:
@@ -89,7 +90,7 @@ class AttentionPanel(MomentPanel):
         return patch_grid(self.record, head.info, head.weights.shape[2])
 
     def _small_print(self, canvas: Canvas, rect: Rect, shades: Shades, total: int) -> None:
-        end = f"{format_tick(100 * self._limit)}%"
+        end = "≥" * (self._limit < 1) + f"{format_tick(100 * self._limit)}%"
         right = rect.right - canvas.measure(end) - 6
         bar = Rect(right - min(70, rect.width / 6), rect.y - 6, right, rect.y + 6)
         shades.draw_bar(bar)
@@ -113,7 +114,7 @@ def _cells(rect: Rect, count: int) -> list[Rect]:
 
 
 def _name(canvas: Canvas, head: Head, others: list[Head], width: float) -> str:
-    """Its module's name, down to the last part that tells it from the others."""
+    """As much of its module's name as tells it from the others."""
     parts = head.info.name.split(".")
     names = {other.info.name for other in others}
     numbered = max((n for n, part in enumerate(parts) if part.isdecimal()), default=len(parts) - 1)
@@ -121,5 +122,6 @@ def _name(canvas: Canvas, head: Head, others: list[Head], width: float) -> str:
         if sum(name.split(".")[:end] == parts[:end] for name in names) == 1:
             parts = parts[:end]
             break
+    *_, name = without_shared_front([*names, ".".join(parts)])
     suffix = tr(", head {n}", n=head.number + 1) if head.count > 1 else ""
-    return short_name(canvas, ".".join(parts), width - canvas.measure(suffix)) + suffix
+    return short_name(canvas, name, width - canvas.measure(suffix)) + suffix

@@ -46,7 +46,9 @@ class HeadOnTokens:
         if is_alone and rect.width > LINES_FROM and info.queries > 1:
             rect, beside = rect.columns([0.62, 0.38], 30)
         left, top = (min(WIDEST_TOKEN, max(map(canvas.measure, texts))) + 10 for texts in (asking, asked))
-        is_upright = top < 22
+        is_upright = top - 10 <= max(
+            SMALLEST_PITCH, min(0.8 * LARGEST_PITCH, 0.7 * min(rect.width, rect.height) / len(keys))
+        )
         top = 24 if is_upright else top
         rows = max(1, min(len(queries), int((rect.height - top) // SMALLEST_PITCH)))
         columns = max(1, min(len(keys), int((rect.width - left) // SMALLEST_PITCH)))

@@ -18,6 +18,7 @@ from netviz.drawing.header import leading
 from netviz.drawing.inside.panel import LINE, SMALL_PRINT
 from netviz.drawing.plot import Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.runfile.layers import without_shared_front
 from netviz.wording.curves import step_counter
 from netviz.wording.numbers import format_tick, number, round_up, tidy
 from netviz.wording.runs import label_parts
@@ -55,7 +56,7 @@ class HistogramsPanel(Panel):
         self._inks = canvas.theme.series if len(spec.runs) > 1 else (canvas.theme.accuracy,)
 
         names = [self._name(row) for row in range(count)]
-        gutter = min(rect.width / 5, max(map(canvas.measure, names)) + 1)
+        gutter = min(rect.width / 4, max(map(canvas.measure, names)) + 1)
         for name, row in zip(names, body.rows([1] * count, 10), strict=True):
             canvas.text(row.left, row.y, short_name(canvas, name, gutter), colour=canvas.theme.text)
         body = body.inset(left=gutter + 14)
@@ -83,7 +84,8 @@ class HistogramsPanel(Panel):
             label.set_text("" if point < 0 else f"{values[point]:.0%}" if is_share else _power(values[point]))
 
     def _name(self, row: int) -> str:
-        return " | ".join(dict.fromkeys(own[row].layer.title for own in self._health if row < len(own)))
+        titles = (without_shared_front([each.layer.title for each in own]) for own in self._health)
+        return " | ".join(dict.fromkeys(own[row] for own in titles if row < len(own)))
 
     def _quantities(self) -> list[Quantity]:
         def has(history: Callable[[LayerHealth], History]) -> bool:

@@ -110,7 +110,7 @@ def scores(story: AttentionLesson, page: Page) -> None:
     name = f"{story.position + 1}: {token}" if story.info.asking else token
     table.label(table.top + 1.2 * table.pitch, tr("query {name}", name=name), theme.accuracy)
     table.vectors(
-        tr("the query, and each token's key"),
+        tr("keys"),
         story.keys,
         (table.top + 1.2 * table.pitch, story.query),
         theme.accuracy,
@@ -159,7 +159,7 @@ def mixing(story: AttentionLesson, page: Page) -> None:
     )
     table = KeyTable(story, page, figures=1)
     table.figures(tr("weight"), _percentages(result.weights), theme.accuracy)
-    table.vectors(tr("each token's value"), story.values, (table.bottom, result.mix), theme.series[2])
+    table.vectors(tr("values"), story.values, (table.bottom, result.mix), theme.series[2])
     table.label(table.bottom, tr("their mix"), theme.series[2])
     page.reveal(0, THIRD)
     heaviest = largest(result.weights, 2 if page.rect.width > 700 else 1)

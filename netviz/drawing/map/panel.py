@@ -51,14 +51,15 @@ class _MovementPanel(Panel):
         analysed = [_analysed(run, spec.options.layers, self.gradients) for run in spec.runs]
         self.structures, self.movements = [s for s, _ in analysed], [m for _, m in analysed]
         changes = [output_change(run, s.cells, m) for run, (s, m) in zip(spec.runs, analysed, strict=True)]
-        self.outputs = spec.options.edges == "outputs"
-        if self.outputs and not all(changes):
+        # How far weights move mostly shows how they began, so the outputs tell more where they are known.
+        self.outputs = spec.options.edges in ("outputs", "weights") and all(changes)
+        if spec.options.edges == "outputs" and not self.outputs:
             raise NetvizError(
                 f"{keyword('edges', 'outputs')} needs every layer's output from the start of the run. "
                 f"{HOW_TO_RECORD}"
             )
         self.movements = [change for change in changes if change] if self.outputs else self.movements
-        self.scale = MovementScale(self.movements, gradients=self.gradients)
+        self.scale = MovementScale(self.movements, gradients=self.gradients, shares=self.outputs)
 
     def frame(self, canvas: Canvas, rect: Rect, title: str) -> list[Rect]:
         """Draw the title and the key. Returns the room for each view."""

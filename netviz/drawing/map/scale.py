@@ -24,13 +24,14 @@ UNEVEN, BLOW_UP = 5, 1e3
 class MovementScale:
     """From a layer's movement or gradient to a shade."""
 
-    def __init__(self, movements: Sequence[Movement], *, gradients: bool) -> None:
-        self._gradients = gradients
+    def __init__(self, movements: Sequence[Movement], *, gradients: bool, shares: bool = False) -> None:
+        """`shares` lie between 0 and 1, and need no logarithm."""
+        self._gradients, self._shares = gradients, shares
         sane = [np.where(m.values < BLOW_UP, m.values, 0) for m in movements]
         peaks = np.concatenate([values.max(axis=0) for values in sane])
         peaks = peaks[peaks > 1e-30] if (peaks > 1e-30).any() else np.ones(1)
         self.axis = Axis(0, round_up(peaks.max()))
-        if gradients or peaks.max() > UNEVEN * np.median(peaks):
+        if gradients or (peaks.max() > UNEVEN * np.median(peaks) and not shares):
             positive = np.concatenate([values[values > 1e-30] for values in sane] + [peaks])
             low = np.quantile(positive, 0.02) if gradients else np.quantile(peaks, 0.1) / 3
             high = 10.0 ** ceil(log10(peaks.max())) if gradients else round_up(peaks.max())
@@ -48,7 +49,7 @@ class MovementScale:
             return "0"
         if self._gradients or value >= 999.5:
             return tidy(f"{value:.0e}")
-        if value >= 0.995:
+        if value >= 0.995 and not self._shares:
             return f"{value:.1f}×" if value < 9.95 else f"{value:.0f}×"
         if value >= 0.00095:
             return f"{value:.0%}" if value >= 0.0995 else f"{value:.1%}"
@@ -70,7 +71,7 @@ class MovementScale:
     def _end(self, value: float) -> str:
         if self._gradients or not value:
             return format_tick(value)
-        return f"{format_tick(value)}×" if value >= 1 else f"{format_tick(100 * value)}%"
+        return f"{format_tick(value)}×" if value >= 1 and not self._shares else f"{format_tick(100 * value)}%"
 
 
 def shade_colours(theme: Theme) -> Array:

@@ -18,6 +18,7 @@ FIRST = ("recording.md", "probe.md", "run-file.md")
 def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
+    netviz_command("netviz record --task reverse -o reverse.npz")
     for page in dict.fromkeys([*FIRST, *sorted(page.name for page in DOCS.glob("*.md"))]):
         for example in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
             exec(compile(example, page, "exec"), names)

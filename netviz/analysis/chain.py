@@ -16,6 +16,10 @@ from netviz.words import keyword
 AGREEMENT = 5e-4  # of the largest output: loose enough for float32, and finer than any digit shown
 
 
+class ArithmeticUnknownError(NetvizError):
+    """A run does not hold enough to compute what its model did."""
+
+
 @dataclass(frozen=True)
 class Chain:
     """A network at one step, whose forward pass is known to give what the real model gave."""
@@ -73,7 +77,7 @@ def check_range(loss: Loss, outputs: Array) -> None:
 
 
 def _refusal(run: Run, reason: str, remedy: str = "`netviz render` can still draw it.") -> NetvizError:
-    return NetvizError(f"Cannot recompute the network in {run.path}: {reason}.\n{remedy}")
+    return ArithmeticUnknownError(f"Cannot recompute the network in {run.path}: {reason}.\n{remedy}")
 
 
 def dense_layers(run: Run) -> list[Layer]:

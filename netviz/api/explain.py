@@ -2,11 +2,13 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
+from netviz.analysis.chain import ArithmeticUnknownError
 from netviz.analysis.example import Typed
 from netviz.analysis.explanation import explanation
-from netviz.analysis.inside.lessons import has_lesson, lesson
+from netviz.analysis.inside.journey import has_journey
+from netviz.analysis.inside.lessons import example_at_look, has_lesson, lesson
 from netviz.api.arguments import Outputs, load_runs, options_among, output_paths
 from netviz.api.documents import DECK, put_document, template_for
 from netviz.console import tell
@@ -79,12 +81,7 @@ def explain(
     base = template_for(wanted, template, video)
     with language(options.lang), ExitStack() as stack:
         moment = None if step == "last" else int(step)
-        if has_lesson(loaded):
-            _refuse_typed(input=input, expected=expected, loss=loss)
-            story = story_of(lesson(loaded, example, moment), options)
-        else:
-            told = explanation(loaded, example=example, input=input, expected=expected, at=moment, loss=loss)
-            story = story_of(told, options)
+        story = _story(loaded, options, example, moment, input=input, expected=expected, loss=loss)
         pages = _pages(story, act, page)
         if duration is None:
             options = replace(options, duration=story.page_seconds * len(pages))
@@ -104,9 +101,22 @@ def explain(
     return Result(tuple(written[target] for target in wanted))
 
 
-def _refuse_typed(**given: object) -> None:
-    for name in (name for name, value in given.items() if value is not None):
-        raise NetvizError(f"{keyword(name)} is for a chain of dense layers. Leave it out.")
+def _story(run: Run, options: Options, example: str | int | None, at: int | None, **dense: Any) -> Story:
+    """`dense` are the options that only a chain of dense layers takes."""
+    given = [name for name, value in dense.items() if value is not None]
+    if has_lesson(run) and given:
+        raise NetvizError(f"{keyword(given[0])} is for a chain of dense layers. Leave it out.")
+    try:
+        told = (
+            lesson(run, example, at) if has_lesson(run) else explanation(run, example=example, at=at, **dense)
+        )
+    except ArithmeticUnknownError as error:
+        if given or not has_journey(run):
+            raise
+        reason = str(error).splitlines()[0]
+        story = story_of(example_at_look(run, example, at), options)
+        return replace(story, remark=f"{reason} So only the answer is shown.")
+    return story_of(told, options)
 
 
 def _pages(story: Story, act: str | None, page: int | None) -> range:

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Protocol
 
 from netviz.analysis.explanation import Explanation
-from netviz.analysis.inside.lessons import AttentionLesson, ConvolutionLesson
+from netviz.analysis.inside.lessons import Lesson
 from netviz.drawing.explain.scene import ExplanationScene, page_count
 from netviz.drawing.lessons.scene import LessonScene, writers
 from netviz.options import Options
 from netviz.runfile.run import Run
-from netviz.wording.explanation import example_name, row_name, why_only_forward
+from netviz.wording.explanation import example_name, lesson_subject, why_only_forward
 from netviz.words import tr
 
 
@@ -38,12 +38,12 @@ class Story:
     remark: str = ""
 
 
-def story_of(told: Explanation | ConvolutionLesson | AttentionLesson, options: Options) -> Story:
+def story_of(told: Explanation | Lesson, options: Options) -> Story:
     if isinstance(told, Explanation):
         subject = tr("{example}, at step {step:,}", example=example_name(told), step=told.chain.step)
         scene = partial(ExplanationScene, told)
         return Story(told.run, subject, page_count(told), scene, 4, slice(-2, None), why_only_forward(told))
-    subject = tr("{example}, at step {step:,}", example=row_name(told.record.probe, told.row), step=told.step)
+    subject = lesson_subject(told)
     return Story(
         told.run, subject, dict.fromkeys(writers(told, options), 1), partial(LessonScene, told), 7, slice(1)
     )

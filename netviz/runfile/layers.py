@@ -55,6 +55,13 @@ def without_shared_front(names: Sequence[str]) -> list[str]:
     return [name.removeprefix(min(fronts)) for name in names] if len(fronts) == 1 else list(names)
 
 
+def telling_front(name: str, others: Iterable[str], least: int = 1) -> str:
+    """The fewest parts, from `least` on, that tell a name from the others: `layer2` of `layer2.1.conv2`."""
+    parts, rivals = name.split("."), [other.split(".") for other in others if other != name]
+    ends = (end for end in range(least, len(parts)) if all(rival[:end] != parts[:end] for rival in rivals))
+    return ".".join(parts[: next(ends, len(parts))])
+
+
 def _own_title(name: str) -> str:
     word = name.rstrip("0123456789")
     own = {"input": tr("input"), "hidden": tr("hidden"), "output": tr("output")}

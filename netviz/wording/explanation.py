@@ -1,8 +1,9 @@
 """The sentences of an explanation that say which example it follows, and where it falls short."""
 
 from netviz.analysis.explanation import Explanation, Missing, OtherOptimizer
+from netviz.analysis.inside.lessons import AttentionLesson, Lesson
 from netviz.runfile.run import ProbeRecord
-from netviz.words import keyword, listed, tr
+from netviz.words import comma_list, keyword, listed, tr
 
 
 def example_name(story: Explanation) -> str:
@@ -68,3 +69,12 @@ def illustration_note(used: OtherOptimizer) -> str:
     words = {"momentum": tr("momentum"), "weight_decay": tr("weight decay"), "lr": tr("several rates")}
     settings = listed(words.get(name, name) for name in used.settings)
     return tr("An illustration: the run used SGD with {settings}.", settings=settings)
+
+
+def lesson_subject(story: Lesson) -> str:
+    subject = tr(
+        "{example}, at step {step:,}", example=row_name(story.record.probe, story.row), step=story.step
+    )
+    if isinstance(story, AttentionLesson) and story.info.name != "attention":
+        return comma_list([subject, story.info.name]) + tr(", head {n}", n=1)
+    return subject

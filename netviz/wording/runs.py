@@ -88,7 +88,7 @@ _MAIN = (
 
 
 def _settings(run: Run) -> dict[str, Any]:
-    header, chain = run.header, widths(run)
+    header, chain = run.header, widths(run, past_norms=run.header.is_built_in)
     optimizer = dict(header.optimizers[0]) if header.optimizers else {}
     found = {
         "shape": "-".join(map(str, chain)) if chain else parameter_count(header.parameter_count),

@@ -36,6 +36,6 @@ def attended_texts(
 ) -> list[str]:
     """Where the tokens are not known, their positions from 1."""
     if tokens is None or positions.max() >= len(tokens.lines[example]):
-        return [str(position + 1) for position in positions]
+        return [f"#{position + 1}" for position in positions]
     known = vocabulary if tokens.is_spelt else {}
     return [token_text(known, tokens.lines[example][position], alone=True) for position in positions]

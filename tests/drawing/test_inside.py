@@ -12,6 +12,8 @@ from netviz.analysis.inside.health import shares_in_bins
 from netviz.analysis.inside.lessons import lesson
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.pictures import Pictures
+from netviz.drawing.artists.strokes import Strokes
+from netviz.drawing.inside.panel import film_limit
 from netviz.drawing.lessons.scene import LessonScene
 from netviz.options import parse_options
 from netviz.tasks.options import RecordOptions
@@ -258,3 +260,15 @@ def test_what_cannot_be_shown_is_refused_with_its_cause(runs, tmp_path):
         netviz.figure(runs["adder"], main="inside")
     with pytest.raises(netviz.NetvizError, match="holds no attention"):
         netviz.figure(runs["conv"], main="attention")
+
+
+def test_a_passing_spike_does_not_set_the_scale():
+    assert film_limit(np.array([[1.0], [200], [3], [4], [4]])) == 6
+
+
+def test_a_model_that_is_stored_in_part_keeps_its_lines_and_explains_its_answer(tmp_path, capsys):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(784, 400), nn.ReLU(), nn.Linear(400, 3))
+    run = trained(tmp_path / "r.npz", model, torch.rand(6, 1, 28, 28), lr=0.01)
+    assert netviz.figure(run).findobj(Strokes)
+    netviz.explain(run, tmp_path / "a.png")
+    assert "only the answer is shown" in capsys.readouterr().err

@@ -84,14 +84,17 @@ def test_a_tile_shows_its_neuron_over_the_plane_and_a_boundary_each_class(tmp_pa
     corners = torch.tensor([[-1.0, -1], [1, 1]])
     netviz.Recorder(model, path=tmp_path / "r.npz", probe=(corners, torch.tensor([2, 0]))).close()
     scene = scene_of(netviz.load(tmp_path / "r.npz"), nodes="activations")
-    *tiles, boundary = (a.colours.astype(int) for a in scene.canvas.changing if isinstance(a, Cells))
+    _, neurons, boundary = (a.colours.astype(int) for a in scene.canvas.changing if isinstance(a, Cells))
 
     def high(tile):
         """Top left, top right, bottom left, bottom right: blue and not amber."""
         found = tile[[1, 1, -2, -2], [1, -2, 1, -2]]
         return (found[:, 2] > found[:, 0]).tolist()
 
-    assert [high(tile) for tile in tiles[2:4]] == [[False, True, False, True], [True, True, False, False]]
+    assert [high(tile) for tile in np.split(neurons, 3)[:2]] == [
+        [False, True, False, True],
+        [True, True, False, False],
+    ]
     for place, winner in (((-1, -1), 0), ((0, 0), 1), ((-1, 0), 2)):
         tint = boundary[place][:3] - rgb(DARK.background)
         inks = [rgb(ink) - rgb(DARK.background) for ink in DARK.series[:3]]

@@ -210,3 +210,29 @@ def test_checkpoints_give_the_same(tmp_path):
     )
     model(x)
     assert_equal(run, [model.weights])
+
+
+def test_the_first_batch_serves_a_translator_whose_loss_slices_its_outputs(path):
+    def forward(net, source, target, scale):
+        keys, queries = net.source(source).transpose(0, 1), net.target(target).transpose(0, 1)
+        net.weights = (scale * net.query(queries) @ net.key(keys).mT).softmax(-1)
+        return net.head(net.weights @ keys).transpose(0, 1)
+
+    embeddings = {"source": nn.Embedding(TOKENS, WIDTH), "target": nn.Embedding(TOKENS, WIDTH)}
+    layers = {
+        "query": nn.Linear(WIDTH, WIDTH),
+        "key": nn.Linear(WIDTH, WIDTH),
+        "head": nn.Linear(WIDTH, TOKENS),
+    }
+    model = Net(forward, **embeddings, **layers)
+    source, target = torch.randint(TOKENS, (5, ROWS)), torch.randint(TOKENS, (4, ROWS))
+
+    def loss():
+        return F.cross_entropy(model(source, target, 0.5)[1:].flatten(0, 1), target[1:].flatten())
+
+    run = trained(path, model, "training", loss, tokenizer=list("abcdefghijk"))
+    loss()
+    assert_equal(run, [model.weights[:, None]])
+    [info] = run.header.inside.attention
+    assert info.asked.lines[1] == tuple(source[:, 1].tolist())
+    assert not info.asked.is_spelt  # nothing says which of the two embeddings the tokenizer is for

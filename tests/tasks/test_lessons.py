@@ -30,7 +30,8 @@ def test_one_neuron_solves_and_and_or_but_not_xor(tmp_path):
 def test_digits_pass_93_percent_held_out_and_show_their_fields_and_space(tmp_path):
     run = recorded_task(tmp_path / "digits.npz", task="digits")
     assert run.metrics["val_accuracy"].values[-1] > 0.93 and run.probe.held_out.sum() == 359
-    figure = netviz.figure(run)
+    assert "probability" in words(netviz.figure(run))
+    figure = netviz.figure(run, main="network")
     assert "fields, 8 × 8" in " ".join(words(figure)) and "What the last hidden layer sees" in words(figure)
     assert not faults(figure)
 

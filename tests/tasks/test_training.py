@@ -20,10 +20,36 @@ def weights(training):
     return torch.nn.utils.parameters_to_vector(training.model.parameters()).detach()
 
 
-@pytest.mark.parametrize("task", [task for task in TASKS if task != "digits"])
+@pytest.mark.parametrize("task", [task for task in TASKS if task not in ("digits", "conv")])
 def test_each_task_is_solved_by_its_defaults(task):
     assert not prepare(RecordOptions(task=task)).solved()
     assert trained(task=task)[0].solved()
+
+
+def test_the_convolutions_read_most_held_out_digits():
+    assert trained(task="conv")[0].score(held_out=True).share > 0.93
+
+
+def test_dropout_repeats_with_its_seed_and_is_off_when_scoring():
+    first, second = (trained(task="digits", dropout=0.3, norm="batch", steps=5)[0] for _ in range(2))
+    assert (first.outputs() == second.outputs()).all() and (first.outputs() == first.outputs()).all()
+    assert (first.outputs() != trained(task="digits", norm="batch", steps=5)[0].outputs()).any()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"task": "conv", "norm": "batch"}, "is for dense networks"),
+        ({"task": "and", "dropout": 0.5}, "works on hidden layers"),
+        ({"task": "digits", "dropout": 1.0}, "a share of the units"),
+        ({"task": "digits", "norm": "batch", "batch_size": 1}, "at least two examples"),
+        ({"task": "conv", "hidden": (4, 4, 4)}, "one or two convolutions"),
+        ({"task": "reverse", "hidden": ()}, "one attention head"),
+    ],
+)
+def test_options_that_do_not_fit_a_task_are_refused(options, message):
+    with pytest.raises(NetvizError, match=message):
+        prepare(RecordOptions(**options))
 
 
 @pytest.mark.parametrize("bits", [1, 2, 3, 5, 6])

@@ -13,8 +13,9 @@ from netviz.maths.activations import sigmoid, softmax
 from netviz.runfile.header import Edge, StageInfo
 from netviz.runfile.inside import stage_tables
 from netviz.runfile.run import Layer, Run
+from netviz.words import keyword
 
-MOST_CLASSES = 10
+MOST_CLASSES, FEWEST_UNITS, SOME_DOTS = 10, 3, 10
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,11 @@ class Journey:
         self.record = record = InsideRecord(run)
         if not record.info.stages or record.probe.images is None:
             raise NetvizError(f"{run.path} follows no images through its model, as its inputs are no images.")
+        if not has_journey(run) and run.layer_count > 1:
+            other = f" Try {keyword('main', 'attention')}." if record.info.attention else ""
+            raise NetvizError(
+                f"{run.path} has no hidden layer that gives feature maps or one row of units.{other}"
+            )
         self._place = record.example(wanted)
         self.row = record.info.examples[self._place]
         self.image: Array = record.probe.images[self.row]
@@ -79,9 +85,18 @@ class Journey:
             if layer and maps and not layer.node.output:
                 values = maps.whole[:, self._place].astype(np.float32)
                 strengths = np.nan_to_num(np.abs(values[-1]).mean(axis=(1, 2)), posinf=0)
-                if weights := matrix(layer):  # those whose weights were stored come first
-                    strengths += np.isin(np.arange(len(strengths)), weights.units) * (strengths.max() + 1)
-                units = largest(strengths, most_maps if info.size else most_dots)
+                # Only units whose weights were stored can have kernels and lines.
+                among, weights = np.arange(len(strengths)), matrix(layer)
+                stored = np.intersect1d(among, weights.units) if weights else among
+                among = stored if len(stored) >= FEWEST_UNITS else among
+                most = (
+                    most_maps
+                    if info.size
+                    else most_dots
+                    if len(among) <= most_dots
+                    else min(most_dots, SOME_DOTS)
+                )
+                units = among[largest(strengths[among], most)]
                 found.append(Stage(layer, info, units, values[:, units], self._reads(number)))
         return found
 
@@ -104,16 +119,19 @@ class Journey:
         reads = self.record.table(stage_tables(number)[1])
         return reads.whole[:, self._place].astype(np.float32) if reads else None
 
+    def reads_image(self, stage: Stage) -> bool:
+        """Whether no other layer comes before it."""
+        return stage.layer.name == self.record.info.layers[0]
+
     def patterns(self, stage: Stage) -> Array | None:
         """(moments, units, channels, height, width): what a first layer looks for in the image.
 
         Those of a dense layer are hidden by their random start, so they are its change since then.
         """
-        whole = self._whole_weights(stage)
-        source = self._source(stage.layer)
-        if whole is None or source is None or self.record.run.nodes[source[0]].kind != "input":
+        stored = self._weights(stage)
+        if stored is None or not self.reads_image(stage) or stored[0].inputs.shape[1] < stored[0].shape[1]:
             return None
-        weights, values = whole
+        weights, values = stored
         if len(weights.kernel) == 2:
             return values.reshape(*values.shape[:3], *weights.kernel)
         height, width, channels = self.image.shape
@@ -123,25 +141,26 @@ class Journey:
 
     def joins(self, source: Stage, target: Stage) -> Joins | None:
         """None unless the one feeds the other directly."""
-        found, whole = self._source(target.layer), self._whole_weights(target)
-        if whole is None or found is None or self.record.run.nodes[found[0]].name != source.layer.name:
+        found, stored = self._source(target.layer), self._weights(target)
+        if stored is None or found is None or self.record.run.nodes[found[0]].name != source.layer.name:
             return None
-        (weights, values), edge = whole, found[1]
+        (weights, values), edge = stored, found[1]
         owners = (weights.inputs - (edge.offset or 0)) // edge.span
         belongs = (owners[..., None] == source.units).astype(np.float32)
+        is_whole = weights.inputs.shape[1] * target.layer.node.groups == weights.shape[1]
+        if not (is_whole or (belongs.sum(axis=1) == edge.span).all()):
+            return None
         with np.errstate(all="ignore"):
             if target.reads is not None:
-                products = values[..., 0] * target.reads[:, None]
+                products = values[..., 0] * target.reads[:, weights.inputs]
                 return Joins(np.einsum("mti,tis->mst", products, belongs), are_contributions=True)
             squares = np.einsum("mti,tis->mst", np.square(values).sum(axis=3), belongs)
         return Joins(np.sqrt(squares), are_contributions=False)
 
-    def _whole_weights(self, stage: Stage) -> tuple[Matrix, Array] | None:
-        """Of the stage's units, with their values as (moments, units, inputs, kernel), if all are stored."""
+    def _weights(self, stage: Stage) -> tuple[Matrix, Array] | None:
+        """Of the stage's units, with their values as (moments, units, stored inputs, kernel)."""
         stored, record = matrix(stage.layer), self.record
         if stored is None or not np.isin(stage.units, stored.units).all():
-            return None
-        if stored.inputs.shape[1] * stage.layer.node.groups < stored.shape[1]:
             return None
         rows, parameter = stored.rows(stage.units), stage.layer.parameters["weight"]
         weights = Matrix(stored.index[rows], stage.units, stored.inputs[rows], stored.shape, stored.kernel)

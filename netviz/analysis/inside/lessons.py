@@ -5,6 +5,7 @@ from math import sqrt
 
 import numpy as np
 
+from netviz.analysis.chain import ArithmeticUnknownError
 from netviz.analysis.inside.attention import stored_heads
 from netviz.analysis.inside.record import InsideRecord, has_looks
 from netviz.analysis.model.wiring import matrix
@@ -80,18 +81,22 @@ def has_lesson(run: Run) -> bool:
 
 
 def lesson(run: Run, example: str | int | None, at: int | None) -> ConvolutionLesson | AttentionLesson:
+    chosen = example_at_look(run, example, at)
+    with np.errstate(all="ignore"):
+        return _attention(chosen) if chosen.record.info.attention else _convolution(chosen)
+
+
+def example_at_look(run: Run, example: str | int | None, at: int | None) -> Lesson:
     """At the look nearest to step `at`, or the last."""
     record = InsideRecord(run)
     if at is not None and not 0 <= at <= run.steps[-1]:
         raise NetvizError(f"{run.path} has steps {run.steps[0]:,} to {run.steps[-1]:,}, not {at:,}.")
     moment = len(record.steps) - 1 if at is None else nearest(record.steps, at)
-    chosen = Lesson(record, moment, record.example(example))
-    with np.errstate(all="ignore"):
-        return _attention(chosen) if record.info.attention else _convolution(chosen)
+    return Lesson(record, moment, record.example(example))
 
 
 def _refusal(chosen: Lesson, reason: str) -> NetvizError:
-    return NetvizError(
+    return ArithmeticUnknownError(
         f"Cannot explain {chosen.run.path} at step {chosen.step:,}: {reason}.\n`netviz render` can still "
         f"draw it."
     )
@@ -134,12 +139,11 @@ def _attention(chosen: Lesson) -> AttentionLesson:
     record = chosen.record
     tables = [table for series in VECTORS if (table := record.table(series))]
     if len(tables) < len(VECTORS):
-        raise _refusal(
-            chosen, "its first head is too large, or its scores are no product of queries and keys"
-        )
+        raise _refusal(chosen, "its scores are no product of queries and keys, or those have over 128 units")
     queries, keys, values = (table[chosen.moment][chosen.example].astype(float) for table in tables)
     history = stored_heads(record, 0, chosen.example)[:, 0]
     recorded, is_seen = history[chosen.moment], (history > 0).any(axis=0)
+    recorded, is_seen = recorded[:, : len(keys)], is_seen[:, : len(keys)]
     is_whole = np.abs(recorded.sum(axis=1) - 1) < AGREEMENT
     if not is_whole.any():
         raise _refusal(chosen, f"each query reads more than the {len(keys)} tokens that are stored")

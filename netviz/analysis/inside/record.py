@@ -8,7 +8,9 @@ from netviz.runfile.series import INSIDE_STEPS, Series
 from netviz.runfile.table import Table
 
 HOW_TO_RECORD = (
-    'Record a torch model with `netviz run`, or give the recorder probe=(x, y) or probe="training".'
+    "That takes a torch model and a probe. If the training's first batches did not make one, give the "
+    "recorder "
+    "probe=(x, y), or netviz.Probe(loader, call=lambda model, batch: (outputs, targets))."
 )
 
 

@@ -110,9 +110,11 @@ def _without_norms(header: Header, edges: list[Edge], keep: list[int]) -> tuple[
     return list(stand_in), list(dict.fromkeys(edge for edge in moved if edge.source < edge.target))
 
 
-def widths(run: Run) -> list[int] | None:
-    """The units from input to output, if the network is a plain chain of dense layers and their norms."""
-    layers = [layer for layer in run.nodes if layer.node.used and layer.kind != "norm"][1:]
+def widths(run: Run, *, past_norms: bool = False) -> list[int] | None:
+    """The units from input to output, if the network is a plain chain of dense layers."""
+    layers = [layer for layer in run.nodes if layer.node.used and not (past_norms and layer.kind == "norm")][
+        1:
+    ]
     if not (layers and run.header.is_chain) or any(layer.kind != "dense" for layer in layers):
         return None
     shapes = [

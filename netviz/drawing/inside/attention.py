@@ -10,7 +10,7 @@ from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas, short_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.images import draw_picture
-from netviz.drawing.inside.heads import HeadOnImage, HeadOnTokens
+from netviz.drawing.inside.heads import HeadOnImage, HeadOnTokens, whole_side
 from netviz.drawing.inside.panel import (
     LINE,
     SMALL_PRINT,
@@ -18,11 +18,9 @@ from netviz.drawing.inside.panel import (
     example_picture,
     film_limit,
 )
-from netviz.drawing.panels.heading import heading
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades
-from netviz.runfile.layers import without_shared_front
-from netviz.wording.explanation import labelled_example
+from netviz.runfile.layers import telling_front, without_shared_front
 from netviz.wording.numbers import format_tick
 from netviz.words import tr
 
@@ -43,12 +41,15 @@ class AttentionPanel(MomentPanel):
     def build(self, canvas: Canvas, rect: Rect) -> None:
         record, options = self.record, self.options
         row = record.info.examples[self._example]
-        _, body = heading(canvas, rect, labelled_example(record.probe, row), [])
-        body = body.inset(top=-6, bottom=SMALL_PRINT + 4)
+        body = self.head(canvas, rect, row).inset(top=-6, bottom=SMALL_PRINT + 4)
         [first], _ = most_changed(record, self._example, options.layers, 1)
         on_image = self._grid(first) is not None
         side = IMAGE_SIDE if on_image else HEAD_SIDE
         room = max(1, int(body.width // side)) * max(1, int(body.height // side))
+        if not on_image:  # two heads of a whole sentence say more than four that are cut short
+            needed = whole_side(first)
+            whole = int(body.width // needed) * int(body.height // needed)
+            room = whole if 2 <= whole < room else room
         count = min(options.max_units or max(1, room - on_image), MOST_HEADS)
         self._heads, total = most_changed(record, self._example, options.layers, count)
 
@@ -69,7 +70,7 @@ class AttentionPanel(MomentPanel):
                 )
             if total > 1:
                 area = self._drawn[-1].area
-                name = _name(canvas, head, self._heads, cell.width)
+                name = _name(canvas, head, [info.name for info in record.info.attention], cell.width)
                 canvas.text(cell.x, area.top - 11, name, colour=canvas.theme.text, align="center")
         self._limit = min(1, max(film_limit(drawn.weights, 0.98) for drawn in self._drawn))
         self._small_print(canvas, rect.inset(top=rect.height - 18), shades, total)
@@ -113,15 +114,10 @@ def _cells(rect: Rect, count: int) -> list[Rect]:
     return [cell for row in rows for cell in row.columns([1] * across, 16)][:count]
 
 
-def _name(canvas: Canvas, head: Head, others: list[Head], width: float) -> str:
+def _name(canvas: Canvas, head: Head, names: list[str], width: float) -> str:
     """As much of its module's name as tells it from the others."""
     parts = head.info.name.split(".")
-    names = {other.info.name for other in others}
-    numbered = max((n for n, part in enumerate(parts) if part.isdecimal()), default=len(parts) - 1)
-    for end in range(numbered + 1, len(parts) + 1):
-        if sum(name.split(".")[:end] == parts[:end] for name in names) == 1:
-            parts = parts[:end]
-            break
-    *_, name = without_shared_front([*names, ".".join(parts)])
+    numbered = max((n for n, part in enumerate(parts, 1) if part.isdecimal()), default=len(parts))
+    *_, name = without_shared_front([*names, telling_front(head.info.name, names, numbered)])
     suffix = tr(", head {n}", n=head.number + 1) if head.count > 1 else ""
     return short_name(canvas, name, width - canvas.measure(suffix)) + suffix

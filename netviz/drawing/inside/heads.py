@@ -24,6 +24,11 @@ from netviz.words import tr
 SMALLEST_PITCH, LARGEST_PITCH, WIDEST_TOKEN, LINES_FROM = 14.5, 56, 76, 560
 
 
+def whole_side(head: Head) -> float:
+    """About the room in which all its tokens can be written."""
+    return SMALLEST_PITCH * len(counted_tokens(head)[1]) + WIDEST_TOKEN + 18
+
+
 class HeadOnTokens:
     """A row for each query and a column for each key. A model's only head also shows its answers."""
 

@@ -1,5 +1,6 @@
 """The panel `histograms`: each layer's activations, beside how its units, gradients and updates fare."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,10 +13,10 @@ from netviz.analysis.inside.health import History, LayerHealth, health, shares_i
 from netviz.analysis.inside.record import InsideRecord
 from netviz.arrays import Array, latest
 from netviz.drawing.artists.sprite import Sprite
-from netviz.drawing.canvas import NORMAL, Canvas, short_name
+from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import leading
-from netviz.drawing.inside.panel import LINE, SMALL_PRINT
+from netviz.drawing.inside.panel import LINE, SMALL_PRINT, usual_peak
 from netviz.drawing.plot import Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.runfile.layers import without_shared_front
@@ -55,12 +56,15 @@ class HistogramsPanel(Panel):
         body = body.inset(bottom=max(0, body.height - HIGHEST_ROW * 2 * count))
         self._inks = canvas.theme.series if len(spec.runs) > 1 else (canvas.theme.accuracy,)
 
-        names = [self._name(row) for row in range(count)]
-        gutter = min(rect.width / 4, max(map(canvas.measure, names)) + 1)
-        for name, row in zip(names, body.rows([1] * count, 10), strict=True):
-            canvas.text(row.left, row.y, short_name(canvas, name, gutter), colour=canvas.theme.text)
+        names = [_broken(canvas, self._name(row), rect.width / 5) for row in range(count)]
+        gutter = max(canvas.measure(line) for lines in names for line in lines)
+        for lines, row in zip(names, body.rows([1] * count, 10), strict=True):
+            for line, text in enumerate(lines):
+                canvas.text(
+                    row.left, row.y + (line - (len(lines) - 1) / 2) * 16, text, colour=canvas.theme.text
+                )
         body = body.inset(left=gutter + 14)
-        quantities = self._quantities()[: max(0, int(body.width // (NARROWEST + 18)) - views)]
+        quantities = self._quantities()[: max(0, int(body.width // (NARROWEST + 6)) - views)]
         columns = body.columns([2.2 / views**0.8] * views + [1] * len(quantities), 18)
         self._add_histograms(columns[:views], count)
         self._figures: list[tuple[Text, History, bool]] = []
@@ -88,29 +92,21 @@ class HistogramsPanel(Panel):
         return " | ".join(dict.fromkeys(own[row] for own in titles if row < len(own)))
 
     def _quantities(self) -> list[Quantity]:
-        def has(history: Callable[[LayerHealth], History]) -> bool:
-            return any(len(history(layer)[0]) for own in self._health for layer in own)
-
-        has_dead, has_saturated = has(lambda layer: layer.dead), has(lambda layer: layer.saturated)
-        title = (
-            tr("dead, saturated")
-            if has_dead and has_saturated
-            else tr("dead")
-            if has_dead
-            else tr("saturated")
-        )
         found = [
-            Quantity(
-                title, lambda layer: layer.dead if len(layer.dead[0]) else layer.saturated, is_share=True
-            ),
+            Quantity(tr("dead"), lambda layer: layer.dead, is_share=True),
+            Quantity(tr("saturated"), lambda layer: layer.saturated, is_share=True),
             Quantity(tr("gradient"), lambda layer: layer.gradient),
             Quantity(tr("update"), lambda layer: layer.update),
         ]
-        return [quantity for quantity in found if has(quantity.history)]
+        return [
+            quantity
+            for quantity in found
+            if any(len(quantity.history(layer)[0]) for own in self._health for layer in own)
+        ]
 
     def _add_histograms(self, columns: list[Rect], count: int) -> None:
         canvas, spec = self._canvas, self._spec
-        low, high, is_cut = _span([layer.quantiles for own in self._health for layer in own])
+        low, high, is_cut = _span([np.array([layer.quantiles for layer in own]) for own in self._health])
         edges, labels = np.linspace(low, high, BINS + 1), label_parts(spec.runs)
         heights = [
             np.sqrt([[shares_in_bins(moment, edges) for moment in layer.quantiles] for layer in own])
@@ -179,14 +175,23 @@ class HistogramsPanel(Panel):
         canvas.text(column.x, column.top - 16, beneath, colour=colour, align="center", bold=bool(colour))
 
 
-def _span(quantiles: list[Array]) -> tuple[float, float, tuple[bool, bool]]:
-    """Round ends that hold nearly all values at most moments, and whether any lie beyond each."""
-    rows = np.concatenate(quantiles).astype(float)
-    rows = rows[np.isfinite(rows).all(axis=1)] if np.isfinite(rows).all(axis=1).any() else np.zeros((1, 3))
-    below, above = (float(np.quantile(sizes, 0.9)) for sizes in (-rows[:, 1], rows[:, -2]))
-    low, high = -round_up(below) if below > 0 else 0.0, round_up(above) if above > 0 else 0.0
-    high = high if high > low else 1.0
-    return low, high, (bool(rows.min() < low), bool(rows.max() > high))
+def _broken(canvas: Canvas, name: str, width: float) -> list[str]:
+    """Up to three lines that break after dots. Of more, the middle is left out."""
+    lines = [""]
+    for part in re.findall(r"[^.]+\.?", name):
+        if lines[-1] and canvas.measure(lines[-1] + part) > width:
+            lines.append("")
+        lines[-1] += part
+    lines = lines if len(lines) <= 3 else [*lines[:2], f"…{lines[-1]}"]
+    return [canvas.fit([line], width) for line in lines]
+
+
+def _span(runs: list[Array]) -> tuple[float, float, tuple[bool, bool]]:
+    """Round ends for each run's (layers, moments, quantiles), and whether any values lie beyond each end."""
+    below = max(usual_peak(-own[:, :, 1].min(axis=0)) for own in runs)
+    above = max(usual_peak(own[:, :, -2].max(axis=0)) for own in runs)
+    low, high = -round_up(below) if below else 0.0, round_up(above) if above else float(not below)
+    return low, high, (any((own < low).any() for own in runs), any((own > high).any() for own in runs))
 
 
 def _decades(values: list[Array]) -> Axis:

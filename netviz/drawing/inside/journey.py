@@ -23,12 +23,11 @@ from netviz.drawing.inside.panel import (
     film_limit,
 )
 from netviz.drawing.network.places import DOT
-from netviz.drawing.panels.heading import heading
 from netviz.drawing.scale import Pen, heat, levels, weight_ramp
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades
 from netviz.drawing.theme import rgba
-from netviz.wording.explanation import labelled_example
+from netviz.runfile.layers import telling_front
 from netviz.wording.numbers import format_tick
 from netviz.words import tr
 
@@ -60,14 +59,18 @@ class JourneyPanel(MomentPanel):
     def build(self, canvas: Canvas, rect: Rect) -> None:
         journey, self._canvas = self._journey, canvas
         self._painters: list[Painter] = []
-        title = labelled_example(self.record.probe, journey.row)
-        body = heading(canvas, rect, title, [])[1] if self._is_headed else rect
+        body = self.head(canvas, rect, journey.row) if self._is_headed else rect
         body = body.inset(bottom=SMALL_PRINT + (2 if canvas.compact else 3) * LINE + 6)
         stages, classes = self._choose(body), journey.classes(max(2, int(body.height // 20)))
         self._shades = Shades(canvas, signed=any((stage.values < 0).any() for stage in stages))
+        self._titles = [stage.layer.title for stage in stages]
         patterns = journey.patterns(stages[0]) if stages else None
 
-        shares = [1.15, *(1 if stage.info.size else 0.7 for stage in stages), *([1.35] if classes else [])]
+        shares = [
+            1.15,
+            *(1 if stage.info.size else 0.7 for stage in stages),
+            *([max(1.35, 0.42 * len(stages))] if classes else []),
+        ]
         shares[1] += 0.6 * (patterns is not None)
         cells = body.columns(shares, min(80, 0.36 * body.width / len(shares)))
         _, image = draw_picture(canvas, example_picture(canvas, self.record, journey.row), cells[0])
@@ -81,7 +84,9 @@ class JourneyPanel(MomentPanel):
             self._caption(cells[-1], [tr("probability"), _count(classes)])
             columns.append(StageColumn(cells[-1].left - 6, cells[-1].right, bars.ys))
 
-        if len(columns) > 1:
+        if stages and not journey.reads_image(stages[0]):
+            self._add_lines(None, *columns[:2])
+        elif len(columns) > 1:
             for y in columns[1].ys:
                 canvas.line([image.right + 3, columns[1].left - 3], [image.y, y], canvas.theme.faint, 1.4)
         joins = [journey.joins(*pair) for pair in pairwise([*stages, *([classes] if classes else [])])]
@@ -138,7 +143,7 @@ class JourneyPanel(MomentPanel):
             if (stage.values < 0).any()
             else tr("0 to {high}", high=format_tick(limit))
         )
-        name = short_name(canvas, stage.layer.title, 1.3 * cell.width)
+        name = short_name(canvas, telling_front(stage.layer.title, self._titles), 1.3 * cell.width)
         self._caption(cell, [name, *filter(None, [_count(stage)]), reach])
         return StageColumn(left, right, ys)
 
@@ -174,13 +179,13 @@ class JourneyPanel(MomentPanel):
             canvas.marks([middle - 8, middle, middle + 8], [y] * 3, None, 4)
             return
         segments = np.array([[(left, start), (right, end)] for start in before.ys for end in after.ys])
-        pen = Pen.make(theme, 4 if joins.are_contributions else 2.4, lines=3 * len(segments))
+        pen = Pen.make(theme, 4 if joins.are_contributions else 2.4, lines=8 * len(segments))
         if joins.are_contributions:
             canvas.ramps["weights"] = weight_ramp(theme)
         else:
             pen = replace(pen, colours=np.tile(rgba(theme.tint(theme.muted, 0.7)), (256, 1)))
         strokes = canvas.add(Strokes(segments, pen, theme.background), changing=True)
-        limit = film_limit(joins.values, 1) * (1 if joins.are_contributions else 1.6)
+        limit = film_limit(joins.values, 1) * (1.3 if joins.are_contributions else 1.6)
         found = levels(joins.values.reshape(len(joins.values), -1), limit)
         self._painters.append(lambda moment: setattr(strokes, "levels", found[moment]))
 

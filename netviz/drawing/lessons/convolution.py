@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netviz.analysis.inside.lessons import ConvolutionLesson
+from netviz.analysis.inside.lessons import ConvolutionLesson, Lesson
 from netviz.analysis.timeline import Clock
 from netviz.arrays import Array
 from netviz.drawing.artists.cells import Cells
@@ -224,7 +224,7 @@ def pooling(story: ConvolutionLesson, page: Page) -> Motion:
     return Motion(show)
 
 
-def answer(story: ConvolutionLesson, options: Options, page: Page) -> None:
+def answer(story: Lesson, options: Options, page: Page) -> None:
     probe, run = story.record.probe, story.run
     page.begin(tr("The answer"))
     page.script.append(

@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 from matplotlib.artist import Artist
 
-from netviz.analysis.inside.lessons import AttentionLesson, ConvolutionLesson
+from netviz.analysis.inside.lessons import AttentionLesson, ConvolutionLesson, Lesson
 from netviz.arrays import Array
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
@@ -16,21 +16,22 @@ from netviz.drawing.header import draw_header, header_lines
 from netviz.drawing.lessons import attention, convolution
 from netviz.drawing.scene import Animated
 from netviz.options import Options
-from netviz.wording.explanation import row_name
+from netviz.wording.explanation import lesson_subject
 from netviz.words import tr
 
 type Writer = Callable[[Page], Animated | None]
 """It writes a page, and returns what moves on it as its time goes from 0 to 1."""
 
 
-def writers(story: ConvolutionLesson | AttentionLesson, options: Options) -> dict[str, Writer]:
+def writers(story: Lesson, options: Options) -> dict[str, Writer]:
     """By the name of its act, in order."""
     if isinstance(story, AttentionLesson):
         pages = {"scores": attention.scores, "softmax": attention.softmax, "mix": attention.mixing}
         return {act: partial(write, story) for act, write in pages.items()}
-    found: dict[str, Writer] = {"kernel": partial(convolution.kernel, story)}
-    if story.pooled is not None:
-        found["pooling"] = partial(convolution.pooling, story)
+    found: dict[str, Writer] = {}
+    if isinstance(story, ConvolutionLesson):
+        found["kernel"] = partial(convolution.kernel, story)
+        found |= {} if story.pooled is None else {"pooling": partial(convolution.pooling, story)}
     return found | {"answer": partial(convolution.answer, story, options)}
 
 
@@ -41,7 +42,7 @@ class LessonScene:
 
     def __init__(
         self,
-        story: ConvolutionLesson | AttentionLesson,
+        story: Lesson,
         options: Options,
         pages: range,
         *,
@@ -54,10 +55,7 @@ class LessonScene:
             if options.title is None
             else options.title
         )
-        example = row_name(story.record.probe, story.row)
-        draw_header(
-            canvas, whole, title, [tr("{example}, at step {step:,}", example=example, step=story.step)]
-        )
+        draw_header(canvas, whole, title, [lesson_subject(story)])
         self.written: list[Page] = []
         self._moving: list[tuple[Animated | None, list[Artist]]] = []
         for number in pages:

@@ -96,6 +96,7 @@ def _tile_kind(run: Run) -> Literal["sums", "plane", "examples"]:
     if probe and has_looks(run) and any(name.startswith("inside/favourites") for name in run.tables):
         return "examples"
     raise NetvizError(
-        f"{keyword('nodes', 'activations')} needs a probe, and a small model of one or two inputs, of two "
-        "operands or of images, as the tasks circle, adder and conv have."
+        f"{keyword('nodes', 'activations')} needs a probe, and a model of one or two inputs, of two "
+        f"operands, "
+        "or of images with up to eight layers, as in the tasks circle, adder and conv."
     )

@@ -12,6 +12,7 @@ from netviz.maths.scoring import IGNORED
 from netviz.recording.heard.given_probe import checked_probe
 from netviz.recording.heard.ledger import Backward
 from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation
+from netviz.recording.heard.tokens_probe import tokens_probe
 from netviz.recording.listening.events import UNCLEAR, LossCall, Pass
 from netviz.recording.model.models import Model
 from netviz.recording.probe.description import class_names
@@ -114,7 +115,7 @@ class FirstBatches:
             return FoundProbe(probe, self._loss_fn(first), weights)
         if first is None or self._model is None:
             return None
-        probe = _probe(found, self._model)
+        probe = _probe(found, self._model) or tokens_probe(first.heard)
         if probe is None:
             return None
         is_usual = probe.call is None and probe.kind != "labels"

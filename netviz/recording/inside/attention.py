@@ -16,7 +16,8 @@ from netviz.runfile.header import AttentionInfo, TokenLines
 from netviz.runfile.inside import MOST_PATCHES, MOST_TOKENS, VECTORS, attention_tables, packed
 from netviz.runfile.series import Series
 
-MAP_VALUES, MOST_VECTOR_UNITS = 70 * 70, 128
+MOST_KEYS, MOST_VECTOR_UNITS = 70, 128
+MAP_VALUES = MOST_KEYS**2
 """An image's map keeps all its keys, and as many queries as fit."""
 
 
@@ -90,10 +91,13 @@ def token_lines(
     batches: Sequence[TokenBatch | None],
     parts: Sequence[WatchedPart],
     length: int,
-    vocabulary: int | None,
+    spelt: tuple[int, int] | None,
     time_first: bool,
 ) -> TokenLines | None:
-    """The followed examples' first tokens, if there is one for each of `length` positions."""
+    """The followed examples' first tokens, if there is one for each of `length` positions.
+
+    `spelt` is the embedding that the tokenizer is for.
+    """
     lines: list[tuple[int, ...]] = []
     for batch, part in zip(batches, parts, strict=True):
         if batch is None:
@@ -104,7 +108,7 @@ def token_lines(
             return None
         lines += map(tuple, ids[:, :MOST_TOKENS].cpu().numpy()[part.examples].tolist())
     assert batches[0]
-    return TokenLines(tuple(lines), batches[0].vocabulary == vocabulary)
+    return TokenLines(tuple(lines), batches[0].embedding == spelt)
 
 
 class AttentionMaps:
@@ -113,7 +117,7 @@ class AttentionMaps:
     def __init__(self, layouts: Mapping[str, MapLayout], first: HeardAttention) -> None:
         self._layouts = layouts
         self._vector_units = [vectors.shape[-1] for vectors in first.vectors]
-        if first.weights.shape[-1] > 70 or max(self._vector_units, default=0) > MOST_VECTOR_UNITS:
+        if max(self._vector_units, default=0) > MOST_VECTOR_UNITS:
             self._vector_units = []
         maps = sum(prod(layout.stored) for layout in layouts.values())
         self.example_bytes = 2 * maps + 4 * MOST_TOKENS * sum(self._vector_units)
@@ -133,7 +137,9 @@ class AttentionMaps:
         if queries < layout.info.queries and keys > MOST_TOKENS:
             found[received] = _fitted(weights.mean(2), (keys,))
         if number == 0 and self._vector_units:
-            for table, vectors, count in zip(VECTORS, heard.vectors, (queries, keys, keys), strict=False):
+            for table, vectors, count in zip(
+                VECTORS, heard.vectors, (queries, *[min(keys, MOST_KEYS)] * 2), strict=False
+            ):
                 if prod(vectors.shape[:-2]) % part.size == 0:
                     found[table] = of_examples(vectors[..., :count, :])[:, 0]
         return found

@@ -17,6 +17,7 @@ from netviz.recording.tracing.operations import ELEMENTWISE, RESHAPES, TRANSPOSE
 PRODUCTS = ("matmul", "bmm", "baddbmm")
 MIXES = (*PRODUCTS, "einsum", "mul")
 KEEPS_SCORES = ELEMENTWISE | RESHAPES | TRANSPOSES | {"where"}
+READERS = ("linear", "addmm", "matmul", "lstm", "gru", "rnn_tanh", "rnn_relu", "multi_head_attention_forward")
 SDPA_ARGUMENTS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
 
 
@@ -25,8 +26,8 @@ class TokenBatch:
     """The tokens that one call of an embedding has looked up."""
 
     ids: Tensor
-    vocabulary: int
-    """The rows of that embedding."""
+    embedding: tuple[int, int]
+    """Its weight's id, and its rows."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class AttentionFinder:
         """Of scores, the queries and the keys whose product they are."""
         self._unused: Any = WeakIdKeyDictionary()
         """Results of a softmax that have mixed nothing yet, and what has been made of them since."""
+        self.embeddings: set[tuple[int, int]] = set()
+        """Those of all the tokens that layers have read."""
         self._reported: list[HeardAttention] = []
 
     def before(self, operation: Operation) -> None:
@@ -93,7 +96,9 @@ class AttentionFinder:
         """A result belongs to the tokens of its first argument that has any, as a residual stream does."""
         tokens = next(filter(None, map(self._tokens.get, operation.tensors)), None)
         if operation.name == "embedding" and _are_tokens(operation.tensors[0]):
-            tokens = TokenBatch(operation.tensors[0], len(operation.tensors[1]))
+            tokens = TokenBatch(operation.tensors[0], (id(weight := operation.tensors[1]), len(weight)))
+        elif tokens and operation.name in READERS:
+            self.embeddings.add(tokens.embedding)
         for result in results if tokens else ():
             self._tokens[result] = tokens
 

@@ -12,7 +12,7 @@ from torch.nn.utils import parametrize
 
 from netviz.recording.inside.attention import gathered
 from netviz.recording.inside.heads import AttentionFinder, HeardAttention
-from netviz.recording.inside.layers import LayerFinder, LayerOutput
+from netviz.recording.inside.layers import HeardLayer, LayerFinder
 from netviz.recording.inside.measurement import Measurement, Pending, WatchedPart
 from netviz.recording.inside.plan import InsidePlan, SidePass, make_plan
 from netviz.recording.inside.watch import Finder, OperationWatch
@@ -45,7 +45,7 @@ class Inspection:
             return
         model, plan, uses = self._survey.model, self._plan, list[HeardAttention]()
 
-        def hear(heard: LayerOutput) -> None:
+        def hear(heard: HeardLayer) -> None:
             self._note(plan.of_layers, heard.node.name, heard, watched)
 
         with parametrize.cached():
@@ -110,12 +110,12 @@ class Inspector:
         pending = inspection.rows()
 
         def finish() -> Rows:
-            rows: Rows = {INSIDE_STEPS: np.array(step, np.int64)} if pending else {}
+            rows: Rows = {}
             for series, deliver in pending.items():
                 row = deliver()
                 # A model whose path depends on its data may give another shape than it did.
-                if self._shapes.setdefault(series, row.shape) == row.shape:
+                if row.size and self._shapes.setdefault(series, row.shape) == row.shape:
                     rows[series] = row
-            return rows
+            return {INSIDE_STEPS: np.array(step, np.int64), **rows} if rows else {}
 
         return finish

@@ -22,7 +22,7 @@ LAST_ACTIVATIONS = (None, "softmax", "log_softmax")
 
 
 @dataclass
-class LayerOutput:
+class HeardLayer:
     """One use of a layer."""
 
     node: Node
@@ -52,7 +52,7 @@ class LayerFinder:
     """A layer is any operation that brings one of the model's matrices together with data."""
 
     def __init__(
-        self, weights: Sequence[Weight], nodes: Sequence[Node], report: Callable[[LayerOutput], None]
+        self, weights: Sequence[Weight], nodes: Sequence[Node], report: Callable[[HeardLayer], None]
     ) -> None:
         self._report = report
         self._nodes: dict[tuple[str, bool], Node] = {}
@@ -63,7 +63,7 @@ class LayerFinder:
         for weight in weights:
             if len(weight.shape) > 1:
                 self._weight_names[getattr(weight.module, weight.attribute)] = weight.name
-        self._open: LayerOutput | None = None
+        self._open: HeardLayer | None = None
         self._pools: list[Operation] = []
         self._is_activating = False
 
@@ -117,6 +117,6 @@ class LayerFinder:
         if node.kind == "dense" and result.shape[-1] != node.units:  # written as W·x
             axis = -min(2, result.ndim)
         self._pools = []
-        self._open = LayerOutput(node, operation, result, axis, pools=self._pools)
+        self._open = HeardLayer(node, operation, result, axis, pools=self._pools)
         if node.kind not in ("dense", "conv"):
             self.finish()

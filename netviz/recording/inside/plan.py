@@ -20,7 +20,7 @@ from netviz.recording.inside.attention import (
     token_lines,
 )
 from netviz.recording.inside.heads import AttentionFinder, HeardAttention
-from netviz.recording.inside.layers import LayerFinder, LayerOutput
+from netviz.recording.inside.layers import HeardLayer, LayerFinder
 from netviz.recording.inside.measurement import Measurement, WatchedPart
 from netviz.recording.inside.stages import Candidate, Stages, candidate, choose_stages, find_sliding
 from netviz.recording.inside.units import MOST_UNITS, SAMPLES, Distributions, Favourites, UnitHealth
@@ -50,7 +50,7 @@ class InsidePlan:
     info: InsideInfo
     parts: list[WatchedPart]
     distributions: Distributions
-    of_layers: list[Measurement[LayerOutput]]
+    of_layers: list[Measurement[HeardLayer]]
     of_attention: list[Measurement[HeardAttention]]
     most_queries: int
 
@@ -62,7 +62,7 @@ class TrialPass:
         self._survey, self._part, self._most_queries = survey, part, most_queries
         self.layers: dict[str, list[Candidate | None]] = {}
         self.sliding: SlidingInfo | None = None
-        self._first: LayerOutput | None = None
+        self._first: HeardLayer | None = None
         self._weights = find_weights(survey.model)
         side_pass(self._run)
 
@@ -77,10 +77,11 @@ class TrialPass:
             raise watch.error
         layers.finish()
         self.attention = gathered(uses)
+        self.embeddings = attention.embeddings
         if first := self._first:
             self.sliding, self._first = find_sliding(first, survey.look.input_of(part.batch)), None
 
-    def _hear(self, heard: LayerOutput) -> None:
+    def _hear(self, heard: HeardLayer) -> None:
         self._first = self._first or heard
         self.layers.setdefault(heard.node.name, []).append(candidate(heard, self._part))
 
@@ -97,7 +98,7 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
     trial = TrialPass(survey, followed[0], most_queries, side_pass)
     layers = tuple(trial.layers)
     distributions = Distributions(layers)
-    of_layers: list[Measurement[LayerOutput]] = [UnitHealth(layers), distributions]
+    of_layers: list[Measurement[HeardLayer]] = [UnitHealth(layers), distributions]
     of_attention: list[Measurement[HeardAttention]] = []
     info, example_bytes = InsideInfo(layers), 0
 
@@ -196,14 +197,14 @@ def _with_attention(
     parts: list[WatchedPart],
     survey: Survey,
 ) -> InsideInfo:
-    # A tokenizer is for the only vocabulary, or else for that of the answers.
-    heard = trials[0].attention.values()
-    sizes = {tokens.vocabulary for use in heard for tokens in (use.asking, use.asked) if tokens}
-    vocabulary = sizes.pop() if len(sizes) == 1 else survey.vocabulary
+    # A tokenizer is for the only embedding, or else for the only one with a row for each answer.
+    embeddings = trials[0].embeddings
+    fitting = [own for own in embeddings if len(embeddings) == 1 or own[1] == survey.vocabulary]
+    spelt = fitting[0] if len(fitting) == 1 else None
     maps, time_first = [], _row_axis(survey) == 1
     for name, layout in layouts.items():
         uses = [trial.attention[name] for trial in trials]
-        asking = token_lines([use.asking for use in uses], parts, layout.info.queries, vocabulary, time_first)
-        asked = token_lines([use.asked for use in uses], parts, layout.info.keys, vocabulary, time_first)
+        asking = token_lines([use.asking for use in uses], parts, layout.info.queries, spelt, time_first)
+        asked = token_lines([use.asked for use in uses], parts, layout.info.keys, spelt, time_first)
         maps.append(replace(layout.info, asking=asking, asked=asked))
     return replace(info, attention=tuple(maps))

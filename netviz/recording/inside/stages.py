@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from netviz.arrays import Array, spread
-from netviz.recording.inside.layers import LayerOutput
+from netviz.recording.inside.layers import HeardLayer
 from netviz.recording.inside.measurement import Notes, Pending, WatchedPart
 from netviz.recording.tensors import fetch
 from netviz.runfile.header import SlidingInfo, StageInfo
@@ -36,7 +36,7 @@ class Candidate:
     is_output: bool
 
 
-def candidate(heard: LayerOutput, part: WatchedPart) -> Candidate | None:
+def candidate(heard: HeardLayer, part: WatchedPart) -> Candidate | None:
     node, shape = heard.node, heard.values.shape
     if shape[0] != part.size or len(shape) != {"dense": 2, "conv": 4}.get(node.kind):
         return None
@@ -47,7 +47,7 @@ def candidate(heard: LayerOutput, part: WatchedPart) -> Candidate | None:
     )
 
 
-def _data(heard: LayerOutput) -> Tensor:
+def _data(heard: HeardLayer) -> Tensor:
     """What the layer was given. A bias may come before it."""
     return next(tensor for tensor in heard.operation.tensors if tensor.ndim > 1)
 
@@ -76,7 +76,7 @@ class Stages:
         self._stages = {stage.info.layer: (number, stage) for number, stage in enumerate(stages)}
         self.example_bytes = 2 * sum(prod(stored_shape(stage.info)) + stage.reads for stage in stages)
 
-    def note(self, heard: LayerOutput, part: WatchedPart) -> tuple[Tensor, ...] | None:
+    def note(self, heard: HeardLayer, part: WatchedPart) -> tuple[Tensor, ...] | None:
         if not len(part.examples) or heard.node.name not in self._stages or len(heard.values) != part.size:
             return None
         _, stage = self._stages[heard.node.name]
@@ -99,7 +99,7 @@ def _halved(values: Callable[[], Array]) -> Array:
         return values().astype(np.float16)
 
 
-def find_sliding(first: LayerOutput, images: Tensor | None) -> SlidingInfo | None:
+def find_sliding(first: HeardLayer, images: Tensor | None) -> SlidingInfo | None:
     """How the first layer slides over the images, if it is seen to be a plain convolution of just those."""
     operation = first.operation
     if images is None or operation.name != "conv2d" or images.numel() != operation.tensors[0].numel():
@@ -125,7 +125,7 @@ def find_sliding(first: LayerOutput, images: Tensor | None) -> SlidingInfo | Non
     return None
 
 
-def _pooling(layer: LayerOutput) -> tuple[str | None, int]:
+def _pooling(layer: HeardLayer) -> tuple[str | None, int]:
     """The kind and the size of the pooling after a layer, if its windows lie side by side."""
     for operation in layer.pools[:1]:
         given = (

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from netviz.arrays import Array
-from netviz.recording.inside.layers import LayerOutput
+from netviz.recording.inside.layers import HeardLayer
 from netviz.recording.inside.measurement import Notes, Pending, WatchedPart
 from netviz.recording.tensors import fetch
 from netviz.runfile.inside import FAVOURITES, QUANTILE_COUNT, favourites_table
@@ -24,7 +24,7 @@ class UnitHealth:
     def __init__(self, layers: Sequence[str]) -> None:
         self._layers = layers
 
-    def note(self, heard: LayerOutput, part: WatchedPart) -> tuple[int, Tensor] | None:
+    def note(self, heard: HeardLayer, part: WatchedPart) -> tuple[int, Tensor] | None:
         if heard.highest is not None:
             return DEAD, heard.highest
         return None if heard.saturated is None else (SATURATED, heard.saturated[None])
@@ -56,7 +56,7 @@ class Distributions:
     def begin_again(self) -> None:
         self._first.clear()
 
-    def note(self, heard: LayerOutput, part: WatchedPart) -> Tensor:
+    def note(self, heard: HeardLayer, part: WatchedPart) -> Tensor:
         values = heard.values
         return part.sample(values[..., :: ceil(values.shape[-1] / MOST_UNITS)])
 
@@ -107,7 +107,7 @@ class Favourites:
         self._tables = {name: favourites_table(layers.index(name)) for name in chosen}
         self._rows = rows
 
-    def note(self, heard: LayerOutput, part: WatchedPart) -> Tensor | None:
+    def note(self, heard: HeardLayer, part: WatchedPart) -> Tensor | None:
         values = heard.values
         if heard.node.name not in self._tables or len(values) != part.size:
             return None

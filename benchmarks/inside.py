@@ -1,9 +1,9 @@
 """What looking inside a model costs, and how fast its films are made.
 
-python benchmarks/inside.py cost [STEPS]
+python benchmarks/inside.py cost resnet|gpt [STEPS]
 python benchmarks/inside.py films
 
-`cost` trains each model three ways, in turns step by step, so that a drift in speed slows all alike.
+`cost` trains the model three ways, in turns step by step, so that a drift in speed slows all alike.
 """
 
 import random
@@ -40,8 +40,8 @@ def resnet():
 def gpt():
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    x = torch.randint(64, (4096, 64))
-    sizes = {"vocab_size": 64, "n_positions": 64, "n_embd": 96, "n_layer": 6, "n_head": 4}
+    x = torch.randint(60, (4096, 64))
+    sizes = {"vocab_size": 60, "n_positions": 64, "n_embd": 96, "n_layer": 6, "n_head": 4}
     model = GPT2LMHeadModel(GPT2Config(**sizes, attn_pdrop=0, resid_pdrop=0, bos_token_id=0, eos_token_id=0))
     probe = {"input_ids": x[:128], "labels": x[:128]}
     return model, {"probe": probe}, lambda rows: model(x[rows], labels=x[rows]).loss
@@ -63,25 +63,24 @@ def training(make, batch, steps, path, looks_inside):
     yield
 
 
-def cost(steps=600):
-    for make, batch in ((resnet, 64), (gpt, 16)):
-        with TemporaryDirectory() as folder:
-            paths = {"alone": None, "probe": Path(folder, "a.npz"), "inside": Path(folder, "b.npz")}
-            ways = {
-                name: training(make, batch, steps, path, name == "inside") for name, path in paths.items()
-            }
-            seconds = dict.fromkeys(ways, 0.0)
-            for way in ways.values():
+def cost(model, steps=400):
+    make, batch = {"resnet": (resnet, 64), "gpt": (gpt, 16)}[model]
+    steps = int(steps)
+    with TemporaryDirectory() as folder:
+        paths = {"alone": None, "probe": Path(folder, "a.npz"), "inside": Path(folder, "b.npz")}
+        ways = {name: training(make, batch, steps, path, name == "inside") for name, path in paths.items()}
+        seconds = dict.fromkeys(ways, 0.0)
+        for way in ways.values():
+            next(way)
+        for _ in range(steps + 1):
+            for name, way in random.sample(list(ways.items()), len(ways)):
+                began = time.perf_counter()
                 next(way)
-            for _ in range(steps + 1):
-                for name, way in random.sample(list(ways.items()), len(ways)):
-                    began = time.perf_counter()
-                    next(way)
-                    seconds[name] += time.perf_counter() - began
-            added = (seconds["inside"] - seconds["probe"]) / seconds["alone"]
-            size = (paths["inside"].stat().st_size - paths["probe"].stat().st_size) / 1e6
-        times = ", ".join(f"{name} {total:.1f} s" for name, total in seconds.items())
-        print(f"{make.__name__}: {times}. Looking inside adds {added:.1%} and {size:.1f} MB.")
+                seconds[name] += time.perf_counter() - began
+        added = (seconds["inside"] - seconds["probe"]) / seconds["alone"]
+        size = (paths["inside"].stat().st_size - paths["probe"].stat().st_size) / 1e6
+    times = ", ".join(f"{name} {total:.1f} s" for name, total in seconds.items())
+    print(f"{model}: {times}. Looking inside adds {added:.1%} and {size:.1f} MB.")
 
 
 def films():
@@ -109,4 +108,4 @@ def films():
 
 
 if __name__ == "__main__":
-    {"cost": cost, "films": films}[sys.argv[1]](*map(int, sys.argv[2:]))
+    {"cost": cost, "films": films}[sys.argv[1]](*sys.argv[2:])

@@ -44,5 +44,5 @@ def progress_made(paths: Sequence[tuple[Array, Array]], first: int, last: int) -
     for steps, positions in paths:
         moves = np.nansum(np.abs(np.diff(positions.reshape(len(steps), -1), axis=0)), axis=1)
         if moves.any():
-            done += np.interp(times, steps, np.append(0, np.cumsum(moves) / moves.sum()))
+            done += np.interp(times, steps, np.cumulative_sum(moves, include_initial=True) / moves.sum())
     return times.astype(float), done - done[0]

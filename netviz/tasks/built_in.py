@@ -170,7 +170,7 @@ def conv() -> Task:
         goal=None,
         holdout=0.2,
         # So few rows can be evaluated at every snapshot.
-        labels={"example_names": [DIGITS[label] for label in labels], "rows": 600},
+        labels={"example_names": [DIGITS[label] for label in labels], "rows": 500},
     )
 
 

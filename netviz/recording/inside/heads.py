@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.weak import WeakIdKeyDictionary
 
+from netviz.recording.inside.measurement import WatchedPart
 from netviz.recording.inside.watch import Operation
 from netviz.recording.model.models import RunningModule
 from netviz.recording.tracing.operations import ELEMENTWISE, RESHAPES, TRANSPOSES
@@ -55,11 +56,11 @@ class AttentionFinder:
         model: nn.Module,
         most_queries: int,
         report: Callable[[HeardAttention], None],
-        *,
-        follows_tokens: bool,
+        part: WatchedPart | None,
     ) -> None:
+        """Given the `part`, it may leave the rows after its examples at 0. Without one, it follows tokens."""
         self._running, self._most_queries, self._report = RunningModule(model), most_queries, report
-        self._follows_tokens = follows_tokens
+        self._part = part
         self._tokens: Any = WeakIdKeyDictionary()
         self._factors: Any = WeakIdKeyDictionary()
         """Of scores, the queries and the keys whose product they are."""
@@ -74,7 +75,7 @@ class AttentionFinder:
 
     def after(self, operation: Operation, results: list[Tensor]) -> None:
         name, result = operation.name, results[0]
-        if self._follows_tokens:
+        if self._part is None:
             self._follow_tokens(operation, results)
         if name == "scaled_dot_product_attention":
             self._hear_sdpa(operation)
@@ -106,14 +107,20 @@ class AttentionFinder:
         """With the identity for its values, attention gives its own weights."""
         given = dict(zip(SDPA_ARGUMENTS, operation.args, strict=False)) | operation.kwargs
         query, key, value = (given[name] for name in SDPA_ARGUMENTS[:3])
-        identity = torch.eye(key.shape[-2], device=key.device).expand(*key.shape[:-1], -1)
-        given |= {"query": query[..., : self._most_queries, :].float(), "key": key.float()}
+        has_rows = self._part and query.ndim == key.ndim == 4 and len(query) == self._part.size
+        rows = slice(self._part.examples.max() + 1 if self._part and has_rows else None)
+        few_keys = key[rows].float()
+        identity = torch.eye(key.shape[-2], device=key.device).expand(*few_keys.shape[:-1], -1)
+        given |= {"query": query[..., : self._most_queries, :][rows].float(), "key": few_keys}
         given |= {"value": identity, "dropout_p": 0.0}
         if (mask := given.get("attn_mask")) is not None:
             mask = mask[..., : self._most_queries, :] if mask.ndim > 1 else mask
+            mask = mask[rows] if mask.ndim == 4 else mask
             given["attn_mask"] = mask.float() if mask.is_floating_point() else mask
         with sdpa_kernel(SDPBackend.MATH):
             weights = operation.function(**given)
+        if has_rows:
+            weights = nn.functional.pad(weights, (0,) * 7 + (len(query) - len(weights),))
         heard = HeardAttention(self._name(), weights, query.shape[-2], (query, key, value))
         self._report(replace(heard, asking=self._tokens.get(query), asked=self._tokens.get(value)))
 

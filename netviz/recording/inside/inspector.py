@@ -14,7 +14,7 @@ from netviz.recording.inside.attention import gathered
 from netviz.recording.inside.heads import AttentionFinder, HeardAttention
 from netviz.recording.inside.layers import HeardLayer, LayerFinder
 from netviz.recording.inside.measurement import Measurement, Pending, WatchedPart
-from netviz.recording.inside.plan import InsidePlan, SidePass, make_plan
+from netviz.recording.inside.plan import CHEAP, InsidePlan, SidePass, make_plan
 from netviz.recording.inside.watch import Finder, OperationWatch
 from netviz.recording.listening.calls import note_error
 from netviz.recording.model.weights import find_weights
@@ -25,6 +25,8 @@ from netviz.runfile.writing.records import Rows
 
 LOOKS_PER_DOUBLING = 24
 """After so many looks, the next ones are twice as many evaluations apart."""
+COSTLY_GAP = 32
+"""The steps between two looks inside a costly model, once its run is long enough for that."""
 
 
 class Inspection:
@@ -52,7 +54,7 @@ class Inspection:
             layers = LayerFinder(self._weights, self._survey.network.nodes, hear)
             finders: list[Finder] = [layers]
             if plan.of_attention and len(watched.examples):
-                finders.append(AttentionFinder(model, plan.most_queries, uses.append, follows_tokens=False))
+                finders.append(AttentionFinder(model, plan.most_queries, uses.append, watched))
             with (watch := OperationWatch(finders)):
                 yield
         try:
@@ -100,7 +102,12 @@ class Inspector:
             self._first_step, self._looks = step, 0
             self.plan.distributions.begin_again()
         self._passed += 1
-        if not is_last and self._passed < 2 ** (self._looks // LOOKS_PER_DOUBLING):
+        is_due = self._passed >= 2 ** (self._looks // LOOKS_PER_DOUBLING)
+        if self._looks and self._survey.look.work > CHEAP and self.latest_step is not None:
+            is_due &= step - self.latest_step >= min(
+                COSTLY_GAP, (self.latest_step - self._first_step) * 3 // 4
+            )
+        if not (is_last or is_due):
             return None
         self.latest_step, self._looks, self._passed = step, self._looks + 1, 0
         return Inspection(self._survey, self.plan)

@@ -37,6 +37,7 @@ from netviz.runfile.series import INPUTS, THUMBNAILS
 
 WATCHED_ROWS, CHEAP_ROWS, CHEAP = 64, 256, 2e7
 """The rows that statistics come from. A model of few multiplications has more."""
+POSITIONS = 1024
 FIRST_EXAMPLES, MOST_CLASSES, MOST_PARTS, EXAMPLE_BYTES = 10, 10, 4, 200_000
 MOST_FAVOURED_LAYERS = 8
 
@@ -68,7 +69,7 @@ class TrialPass:
 
     def _run(self, copier: Copier) -> None:
         survey, part, uses = self._survey, self._part.part, list[HeardAttention]()
-        attention = AttentionFinder(survey.model, self._most_queries, uses.append, follows_tokens=True)
+        attention = AttentionFinder(survey.model, self._most_queries, uses.append, None)
         with parametrize.cached():
             layers = LayerFinder(self._weights, survey.network.nodes, self._hear)
             with (watch := OperationWatch([layers, attention])):
@@ -130,6 +131,8 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
 def _watched_parts(survey: Survey) -> list[Part]:
     """Those that hold the probe's first rows, in the order in which they are evaluated."""
     wanted, rows, chosen = CHEAP_ROWS if survey.look.work < CHEAP else WATCHED_ROWS, 0, []
+    if survey.reading.kind == "labels":  # each position has an answer, and so says about as much as a row
+        wanted = min(wanted, ceil(POSITIONS / survey.width))
     for part in sorted(survey.parts, key=lambda part: part.rows[0]):
         if rows < wanted or part.rows[0] < FIRST_EXAMPLES:
             chosen.append(id(part))

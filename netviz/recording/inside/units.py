@@ -14,7 +14,7 @@ from netviz.recording.tensors import fetch
 from netviz.runfile.inside import FAVOURITES, QUANTILE_COUNT, favourites_table
 from netviz.runfile.series import DEAD, QUANTILES, SATURATED, SIMILARITY, UNITS
 
-SAMPLES, MOST_UNITS, MOST_VALUES = 256, 1024, 4096
+SAMPLES, MOST_UNITS, MOST_VALUES = 192, 1024, 4096
 """A layer's statistics come from so many positions and units, and its quantiles from so many values."""
 
 

@@ -90,6 +90,7 @@ class Options:
     main: PanelChoice | None = None
     panels: tuple[PanelChoice, ...] | None = None
     captions: bool = True
+    bare: bool = False
     max_file_size: int | None = None
     at: tuple[int | Literal["last"], ...] | None = None
     slide_share: float = 1
@@ -226,6 +227,7 @@ _READERS: dict[str, Reader] = {
     "main": (_panel, "the name of one panel or metric"),
     "panels": (_panels, "none, or names of panels and metrics"),
     "captions": (bool, "True or False"),
+    "bare": (bool, "True or False"),
     "max_file_size": (_bytes, "a size such as 2MB or 500kB"),
     "at": (_steps, "steps separated by commas, such as 0,500,last"),
 }

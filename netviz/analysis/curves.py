@@ -58,7 +58,7 @@ class Curve:
 
     @property
     def line(self) -> Array:
-        """What the main line follows."""
+        """What the main line follows, and so what is written beside it and in the verdict."""
         return self.values if self.smooth is None else self.smooth
 
 
@@ -99,6 +99,12 @@ def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None, room: int 
     else:
         chosen = [_closest(_parse(name)[0], names) or _refuse(name, runs) for name in metrics]
     return [_chart(name, runs) for name in dict.fromkeys(chosen)]
+
+
+def only_named(chart: Chart, name: str) -> Chart:
+    """Without its partners, if the name is that of one split's curve, such as val_accuracy."""
+    named = tuple(curve for curve in chart.curves if curve.name == name and _parse(name)[1])
+    return replace(chart, curves=named or chart.curves)
 
 
 def reward_name(runs: Sequence[Run]) -> str | None:
@@ -304,6 +310,6 @@ def smoothed(recorded: Array) -> Array | None:
         # A running sum would lose every digit after one huge value, so those are capped first.
         cap = 1e6 * np.median(np.abs(values)) or np.inf
         sums = np.concatenate([[0], np.cumsum(values.clip(-cap, cap))])
-        result = np.full(len(finite), np.nan)
+        result = recorded.astype(float)
         result[finite] = (sums[position + ahead + 1] - sums[position - behind]) / (ahead + behind + 1)
     return result

@@ -36,7 +36,7 @@ class Score:
 
 @dataclass(frozen=True)
 class LastValue:
-    """The last value of a charted metric, as recorded."""
+    """The value at the end of a charted curve."""
 
     chart: Chart
     held_out: bool
@@ -44,6 +44,7 @@ class LastValue:
     source: str
     step: int
     value: float
+    is_smoothed: bool
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,12 @@ def verdict(run: Run) -> Verdict:
             name, metric = curve.name, run.metrics[curve.name]
             is_counted = name in (tally.metric for tally in tallies.values())
             if not (is_counted or (scores and metric.source == "probe" and chart.shares)):
-                step, value = int(curve.steps[-1]), float(curve.values[-1])
-                readings.append(LastValue(chart, curve.held_out, name, metric.source, step, value))
+                step, value = int(curve.steps[-1]), float(curve.line[-1])
+                readings.append(
+                    LastValue(
+                        chart, curve.held_out, name, metric.source, step, value, curve.smooth is not None
+                    )
+                )
     return Verdict(readings, scores, tallies, has_nan(run, -1))
 
 

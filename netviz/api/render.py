@@ -51,6 +51,7 @@ def render(
     max_units: int | None = None,
     layers: Names | None = None,
     captions: bool = Options.captions,
+    bare: bool = Options.bare,
     max_file_size: int | str | None = None,
 ) -> Result:
     """Write a film or a still of a run, or of up to four side by side.
@@ -82,6 +83,7 @@ def render(
         max_units: Units drawn per layer, or heads. By default 12 of any layer wider than 16.
         layers: Patterns of the layers to draw, such as "encoder.*".
         captions: Mark and caption milestones.
+        bare: Leave out the title, the counter and the captions, as a figure in a paper does.
         max_file_size: Reduce each film until it fits, such as "2MB".
     """
     options = options_among(locals())
@@ -129,13 +131,14 @@ def figure(
     max_units: int | None = None,
     layers: Names | None = None,
     captions: bool = Options.captions,
+    bare: bool = Options.bare,
     max_file_size: int | str | None = None,
 ) -> Figure:
     """The matplotlib Figure of the last moment, or of the steps in `at`, to edit and save.
 
     `main`, `panels`, `metrics`, `size`, `theme`, `palette`, `text`, `lang`, `background`, `title`,
-    `color_limit`, `edges`, `nodes`, `example`, `max_units`, `layers` and `captions` are as for `render`. So
-    that one set of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are taken too, and
+    `color_limit`, `edges`, `nodes`, `example`, `max_units`, `layers`, `captions` and `bare` are as for
+    `render`. So that one set of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are taken too, and
     change nothing.
     """
     options = options_among(locals())

@@ -30,6 +30,7 @@ _FLAGS = {
     "main": ("NAME", f"The large panel: {', '.join(PANELS)}, or any logged name."),
     "panels": ("NAMES", "The small panels, in order: the same names, or none."),
     "captions": ("", "Mark and caption milestones."),
+    "bare": ("", "Leave out the title, the counter and the captions."),
     "max_file_size": ("SIZE", "Reduce each film until it fits, such as 2MB."),
     "at": ("STEPS", "For stills: the steps to show, such as 500 or 0,500,last."),
 }
@@ -43,6 +44,9 @@ def look_flags[F: Callable[..., Any]](*names: str, without: tuple[str, ...] = ()
             (metavar, text), default, flag = _FLAGS[name], getattr(Options, name), name.replace("_", "-")
             if name == "captions":
                 command = click.option(f"--{flag}/--no-{flag}", default=default, help=text)(command)
+                continue
+            if name == "bare":
+                command = click.option("--bare", is_flag=True, help=text)(command)
                 continue
             shown = "x".join(map(str, default)) if name == "size" else default
             if isinstance(shown, str | int | float):

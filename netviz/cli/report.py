@@ -20,7 +20,7 @@ from netviz.cli.shell import matching_files
     "An existing deck is moved aside.  [default: outputs/NAME.html]",
 )
 @deck_flags
-@look_flags(without=("max_file_size",))
+@look_flags(without=("max_file_size", "bare"))
 def report(
     runs: tuple[str, ...], output: tuple[str, ...], template: str | None, video: bool, **options: Any
 ) -> None:

@@ -49,12 +49,12 @@ def leading(parts: Sequence[str]) -> list[str]:
     return [comma_list(parts[:count]) for count in range(len(parts), 0, -1)]
 
 
-def draw_run_key(canvas: Canvas, rect: Rect, runs: Sequence[Run]) -> None:
-    """Each run's label in its colour, along the line of the subtitle."""
+def draw_run_key(canvas: Canvas, rect: Rect, runs: Sequence[Run], y: float) -> None:
+    """Each run's label in its colour, along one line."""
     x = rect.left
     for parts, colour in zip(label_parts(runs), canvas.theme.series, strict=False):
         text = canvas.fit(leading(parts), rect.width / len(runs) - 24, SUBTITLE, bold=True)
-        canvas.text(x, rect.top + header_lines(canvas).second, text, SUBTITLE, colour, bold=True)
+        canvas.text(x, y, text, SUBTITLE, colour, bold=True)
         x += canvas.measure(text, SUBTITLE, bold=True) + 24
 
 
@@ -92,7 +92,7 @@ class Banner:
         title = default_title(runs) if spec.options.title is None else spec.options.title
         draw_header(canvas, rect, title, [] if run_key else subtitle, taken)
         if run_key:
-            draw_run_key(canvas, second, runs)
+            draw_run_key(canvas, second, runs, rect.top + lines.second)
 
     def show(self, t: float) -> None:
         step = self._clock.step(t)

@@ -28,14 +28,18 @@ class Layout:
     """The main one first."""
 
 
-def lay_out(canvas: Canvas, panels: Sequence[Panel], *, beneath: bool = False) -> Layout:
+def lay_out(
+    canvas: Canvas, panels: Sequence[Panel], *, beneath: bool = False, top: float | None = None
+) -> Layout:
     """The first panel is the main one. The others go to its right on a wide page, and otherwise beneath.
 
-    One that is too wide for a column there gets a band across the bottom.
+    One that is too wide for a column there gets a band across the bottom. `top` is the header's height, if
+    that is not the usual one.
     """
-    page, top, gap = canvas.page, header_lines(canvas).height, 26 if canvas.compact else 44
-    if page.width < 900 and not canvas.compact:  # a narrow page gives captions a line of their own
-        top += 24
+    page, gap = canvas.page, 26 if canvas.compact else 44
+    if top is None:
+        is_narrow = page.width < 900 and not canvas.compact  # such a page gives captions a line of their own
+        top = header_lines(canvas).height + 24 * is_narrow
     header, body = page.inset(bottom=page.height - top), page.inset(top=top)
     landscape, side = page.width > 1.2 * page.height, min(SIDE, 0.38 * body.width)
     if canvas.compact:

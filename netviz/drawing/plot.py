@@ -46,6 +46,12 @@ class Axis:
         """NaN where they are off the scale, as a line along the edge would pass for data."""
         return np.where((values >= self.low) & (values <= self.high), values, np.nan)
 
+    def to_edge(self, values: Array) -> Array:
+        """A line runs to the edge where it leaves the scale, and no further. What is not finite is a gap."""
+        is_inside = np.pad(~np.isnan(self.within(values)), 1)
+        is_drawn = is_inside[:-2] | is_inside[1:-1] | is_inside[2:]
+        return np.where(is_drawn & np.isfinite(values), values, np.nan)
+
     def share(self, values: ArrayLike) -> Array:
         """How far along the axis each value lies, held at the ends. NaN stays NaN."""
         inside = np.minimum(np.maximum(values, self.low), self.high)  # a third of np.clip's cost

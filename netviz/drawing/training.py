@@ -8,7 +8,7 @@ from netviz.analysis.milestones import milestones
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
 from netviz.arrays import Array, nearest
 from netviz.drawing.canvas import Canvas
-from netviz.drawing.header import Banner
+from netviz.drawing.header import Banner, draw_run_key
 from netviz.drawing.layout import Layout, NoRoomError, lay_out
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.choice import panel_lists
@@ -21,6 +21,7 @@ from netviz.wording.curves import left_out
 from netviz.words import keyword
 
 MAX_RUNS, MAX_VIEWS = 4, 6
+RUN_KEY = 28
 
 
 class TrainingScene:
@@ -40,13 +41,15 @@ class TrainingScene:
                 f"One picture holds up to {MAX_RUNS} runs and {MAX_VIEWS} networks (runs × steps), "
                 f"not {len(runs)} and {views}."
             )
-        events = found[0] if options.captions and views == 1 else []
+        events = found[0] if options.captions and not options.bare and views == 1 else []
         self._spec = spec = SceneSpec(runs, options, clock, steps if len(steps) > 1 else (), events)
         self.panels, layout = _first_that_fits(canvas, spec)
         for panel, rect in zip(self.panels, layout.panels, strict=True):
             panel.build(canvas, rect)
-        unnamed = len(runs) > 1 and not any(panel.names_runs for panel in self.panels)
-        self._banner = Banner(canvas, layout.header, spec, run_key=unnamed)
+        unnamed = _needs_run_key(spec, self.panels)
+        self._banner = None if options.bare else Banner(canvas, layout.header, spec, run_key=unnamed)
+        if options.bare and unnamed:
+            draw_run_key(canvas, layout.header, runs, y=layout.header.top + 8)
 
     @property
     def left_out(self) -> str:
@@ -56,7 +59,8 @@ class TrainingScene:
         return left_out(self._spec.runs, shown, media) if options.metrics is options.panels is None else ""
 
     def show(self, t: float) -> None:
-        self._banner.show(t)
+        if self._banner:
+            self._banner.show(t)
         for panel in self.panels:
             panel.show(t)
 
@@ -79,10 +83,15 @@ def _moment(runs: Sequence[Run], clock: Clock, step: int | str) -> int:
     return int(steps[nearest(steps, step)])
 
 
+def _needs_run_key(spec: SceneSpec, panels: Sequence[Panel]) -> bool:
+    return len(spec.runs) > 1 and not any(panel.names_runs for panel in panels)
+
+
 def _first_that_fits(canvas: Canvas, spec: SceneSpec) -> tuple[list[Panel], Layout]:
     for panels in panel_lists(spec):
+        top = RUN_KEY * _needs_run_key(spec, panels) if spec.options.bare else None
         try:
-            return panels, lay_out(canvas, panels, beneath=bool(spec.moments))
+            return panels, lay_out(canvas, panels, beneath=bool(spec.moments), top=top)
         except NoRoomError as error:
             refusal = error
     raise refusal

@@ -84,7 +84,7 @@ def curve_plot(
 
 def _value_at(chart: Chart, curve: Curve, step: int) -> str:
     point = latest(curve.steps, step)
-    return dated(reading(chart, curve.values[point]), curve.steps[point], step) if point >= 0 else "–"
+    return dated(reading(chart, curve.line[point]), curve.steps[point], step) if point >= 0 else "–"
 
 
 def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
@@ -100,8 +100,8 @@ def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
 
 
 def line(across: Axis, up: Axis, steps: Array, values: Array, columns: int = 400) -> str:
-    """Broken wherever a value is not finite. Each piece starts with a dot, so that a lone point shows."""
-    xs, ys = thinned(across.share(steps), up.share(np.where(np.isfinite(values), values, np.nan)), columns)
+    """Broken where it is off the scale. Each piece starts with a dot, so that a lone point shows."""
+    xs, ys = thinned(across.share(steps), up.share(up.to_edge(values)), columns)
     pieces = []
     for piece in np.ma.clump_unmasked(np.ma.masked_invalid(ys)):
         points = _points(xs[piece], ys[piece])

@@ -37,6 +37,8 @@ def advice(training: Training, options: RecordOptions) -> str | None:
     task = training.task
     if _diverged(training):
         return f"Try a lower {keyword('lr')} or another {keyword('seed')}."
+    if training.is_running_away():
+        return f"The error has grown, so the steps overshoot. Try a lower {keyword('lr')}."
     if options.name == "xor" and not task.hidden:
         return f"Not solved: no straight line parts XOR's corners. It needs {keyword('hidden', 2)}."
     if options.name == "line" and not task.hidden:

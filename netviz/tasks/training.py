@@ -15,6 +15,7 @@ from netviz.tasks.recipe import optimizer
 from netviz.tasks.task import Task
 
 CHUNK = 8192
+RUNAWAY = 2
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,14 @@ class Training:
         target_type = torch.int64 if task.kind in ("classes", "labels") else torch.float32
         self.inputs = torch.tensor(task.inputs, dtype=input_type, device=device)
         self.targets = torch.tensor(task.targets, dtype=target_type, device=device)
+        self._first_error = 0.0
         self.rows = np.flatnonzero(~held_out)
         self.batch_size = min(task.batch_size or len(self.rows), len(self.rows))
 
     def steps(self) -> Iterator[None]:
         """Train, pausing after each step with its gradients still in place."""
         task, model = self.task, self.model
+        self._first_error = self.score().error
         parameters: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
         share = torch.ones((), device=self.device)
         update = optimizer(task.recipe, parameters, share)
@@ -100,6 +103,10 @@ class Training:
         squared = float(np.mean((outputs - targets) ** 2))
         [(_, spread)] = self.task.labels.get("target_scaling") or [(0.0, 1.0)]
         return Fit(len(outputs), 1 - squared / (float(targets.var()) or 1.0), spread * squared**0.5)
+
+    def is_running_away(self) -> bool:
+        """Whether real values are much further off than they were at the start."""
+        return 0 < RUNAWAY * self._first_error < self.score().error
 
     def solved(self) -> bool:
         return self._nearness() >= 1

@@ -108,6 +108,7 @@ def _headline(run: Run, end: Verdict) -> str:
     values = []
     for last in end.readings[:4]:
         value = f"{last.name} {reading(last.chart, last.value)}"
+        value = tr("{value} (smoothed)", value=value) if last.is_smoothed else value
         values.append(
             dated(value, last.step, run.steps[-1])
             + (sample if last.source == "probe" and not (probe and probe.info.last_rows) else "")
@@ -160,7 +161,9 @@ def _cells(run: Run, end: Verdict) -> dict[tuple[str, bool], VerdictCell]:
             else {"accuracy": tr("Accuracy")}.get(chart.name, chart.name)
         )
         note = tr("at step {step:,}", step=last.step)
-        if run.metrics[last.name].is_named_by_user:
+        if last.is_smoothed:
+            note = tr("{name}, smoothed, at step {step:,}", name=last.name, step=last.step)
+        elif run.metrics[last.name].is_named_by_user:
             note = tr("{name} as logged at step {step:,}", name=last.name, step=last.step)
         elif last.source == "probe" and not (probe and probe.info.last_rows == probe.info.population):
             note = _sampled(note, probe)

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
+from matplotlib.lines import Line2D
 from torch import nn
 
 import netviz
 from netviz.analysis.curves import charts
 from netviz.analysis.explanation import explanation
-from netviz.analysis.verdict import mistakes
+from netviz.analysis.verdict import mistakes, verdict
 from netviz.cli.main import main
 from netviz.cli.shell import quoted
 from netviz.drawing.explain.scene import ExplanationScene
@@ -17,8 +18,11 @@ from netviz.drawing.scale import NAN, Pen, colours
 from netviz.drawing.theme import choose_theme, rgba
 from netviz.options import Options, parse_options
 from netviz.runfile.header import ProbeInfo
+from netviz.tasks.options import RecordOptions
+from netviz.tasks.record import record_task
 from netviz.wording.explanation import example_name
 from netviz.wording.mistakes import mistake_words
+from netviz.wording.numbers import format_value
 from tests.chains import recorded
 from tests.pictures import faults, gif_frames, scene_of, words
 from tests.recording.zoo import Net, mlp, record
@@ -175,3 +179,55 @@ def test_norm_layers_and_reuses_are_not_counted(tmp_path):
         run = record(tmp_path / "r.npz", model, torch.randn(5, 4), overwrite=True)
         assert f"{count} layers, " in said(run) and f"{count} layers, " in repr(run)
         assert "layers shown" not in said(run)
+
+
+def logged_losses(path, losses):
+    model = nn.Linear(2, 1)
+    with netviz.Recorder(model, path=path, listen=False) as rec:
+        for loss in losses:
+            rec.step()
+            rec.log(loss=loss)
+    return netviz.load(path)
+
+
+def test_a_short_last_batch_is_neither_the_figure_nor_the_verdict(tmp_path):
+    losses = [*(17_800 + 900 * np.random.default_rng(0).normal(size=2000)), 4120]
+    run = logged_losses(tmp_path / "r.npz", losses)
+    [last] = verdict(run).readings
+    assert 16_500 < last.value < 18_500
+    assert format_value(last.value) in said(run) and "4120" not in said(run)
+
+
+def test_a_curve_that_leaves_the_scale_ends_at_its_edge(tmp_path):
+    figure = netviz.figure(
+        logged_losses(tmp_path / "r.npz", 3.0 ** np.arange(30)), main="loss", panels="none"
+    )
+    [heights, *_] = (line.get_ydata() for line in figure.findobj(Line2D) if len(line.get_ydata()) == 30)
+    assert (heights == np.nanmin(heights)).sum() == 1 and np.isnan(heights[10:]).all()
+
+
+def test_a_neuron_that_answers_the_same_everywhere_draws_no_line(tmp_path):
+    def borders(**options):
+        record_task(RecordOptions(**options), tmp_path / "r.npz", overwrite=True, say=lambda _: None)
+        figure = netviz.figure(tmp_path / "r.npz", main="answers", panels="none")
+        return [len(line.get_xdata()) > 0 for line in figure.findobj(Line2D) if line.get_linewidth() == 2.5]
+
+    assert borders(task="xor", hidden=()) == [False]
+    assert borders(task="and") == [True]
+
+
+def test_a_rate_that_overshoots_is_not_told_to_take_more_steps(tmp_path):
+    lines = []
+    record_task(RecordOptions(task="line", lr=0.3), tmp_path / "r.npz", say=lines.append)
+    assert "Try a lower" in lines[-1]
+
+
+def test_a_figure_for_a_paper_has_its_keys_and_nothing_else(tmp_path):
+    paths = [tmp_path / f"{seed}.npz" for seed in (0, 1)]
+    for seed, path in enumerate(paths):
+        record_task(RecordOptions(task="blobs", holdout=0.2, steps=5, seed=seed), path, say=lambda _: None)
+    both = netviz.figure(paths, main="loss", panels="none", bare=True)
+    assert {"seed 0", "seed 1", "dashed = held-out"} <= set(words(both)) and not faults(both)
+    assert not any(text.startswith(("Learning", "step 5")) for text in words(both))
+    alone = " ".join(words(netviz.figure(paths[0], main="val_accuracy", panels="none", bare=True)))
+    assert "held-out" in alone.lower() and "train" not in alone.lower()

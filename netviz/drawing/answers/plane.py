@@ -19,6 +19,7 @@ from netviz.wording.mistakes import class_names
 from netviz.words import tr
 
 SHADES = 8
+UNDECIDED = 0.01
 FEW = 8
 """So few examples are a truth table's, and are drawn large."""
 
@@ -127,6 +128,8 @@ class Boundary(_Examples):
         """(points, 2) where a lone neuron's answer turns from 0 to 1."""
         assert self.probe.plane
         area, outputs = self._area, self.probe.plane[evaluation][..., 0]
+        if not np.ptp(outputs) > UNDECIDED:  # the line would follow the rounding
+            return np.zeros((0, 2))
         xs, ys = (
             np.linspace(area.left, area.right, outputs.shape[1]),
             np.linspace(area.bottom, area.top, len(outputs)),

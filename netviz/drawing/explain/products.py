@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from netviz.arrays import Array, largest, spread
+from netviz.arrays import Array, spread
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL
 from netviz.drawing.explain.page import Page, Units, among, with_ellipses
 from netviz.drawing.explain.storyboard import Shot, Storyboard
@@ -25,7 +25,7 @@ def products(board: Storyboard, rect: Rect) -> Shot:
     beside = body.width >= WORDS + 2 * SIGN + 9 * CELL
     width, height = body.width - 2 * SIGN - (WORDS if beside else 0), body.height / 3 - (14 if beside else 32)
     most = int(np.clip(min(width / CELL / 3, height / 19), 2, 4))
-    inputs, neurons = _few(np.abs(X[0]) * np.abs(W).sum(axis=1), most), _few(np.abs(X[0] @ W), most)
+    inputs, neurons = (_first(total, most) for total in W.shape)
     rows, one = Units(np.arange(min(len(X), most - (count > most))), count), Units(np.zeros(1, int), 1)
     is_flipped = board.neurons_first
     stacked, widest = (neurons, rows) if is_flipped else (rows, neurons)
@@ -81,8 +81,9 @@ def _batch(board: Storyboard) -> tuple[Array, int]:
     return np.vstack([x, picked[1:] if len(picked) > 3 else picked]), len(others) + 1
 
 
-def _few(sizes: Array, most: int) -> Units:
-    return Units(largest(sizes, len(sizes) if len(sizes) <= most else most - 1), len(sizes))
+def _first(total: int, most: int) -> Units:
+    """These matrices have no numbered rows, so what is shown must be their corner."""
+    return Units(np.arange(total if total <= most else most - 1), total)
 
 
 def _words_above(page: Page, band: Rect, title: str, *remarks: str) -> None:

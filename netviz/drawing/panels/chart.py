@@ -62,8 +62,10 @@ class ChartPanel(Panel):
         self._plot = plot = Plot(body.inset(GUTTER, 0, 0, FOOT), across, up)
         plot.draw(canvas)
         canvas.text(rect.left, plot.rect.bottom + 15, tr("epoch") if epoch else step_name(spec.runs))
-        if any(curve.smooth is not None for curve in self._curves):
-            self._note(canvas, tr("smoothed"))
+        notes = [tr("smoothed")] * any(curve.smooth is not None for curve in self._curves)
+        notes += [tr("dashed = held-out")] * (compared and splits > 1)
+        if notes:
+            self._note(canvas, canvas.fit([" · ".join(notes), notes[0]], plot.rect.width - 6))
 
         reached: list[Artist] = []
         for curve, colour in zip(self._curves, colours, strict=True):
@@ -97,7 +99,7 @@ class ChartPanel(Panel):
         return self._plot.x(steps / self._unit)
 
     def _text(self, number: int, point: int) -> str:
-        value = reading(self.chart, self._curves[number].values[point]) if point >= 0 else "–"
+        value = reading(self.chart, self._curves[number].line[point]) if point >= 0 else "–"
         return f"{self._labels[number]} {value}".strip()
 
     def _note(self, canvas: Canvas, text: str) -> None:
@@ -115,12 +117,12 @@ class ChartPanel(Panel):
     def _trace(self, canvas: Canvas, curve: Curve, colour: str, dashed: bool) -> list[Artist]:
         """Draw the faint curve, and return what covers it as the film goes on."""
         plot, tint = self._plot, canvas.theme.tint
-        xs, ys = self._x(curve.steps), plot.y(np.where(np.isfinite(curve.values), curve.values, np.nan))
+        xs, ys = self._x(curve.steps), plot.y(plot.up.to_edge(curve.values))
         parts: list[Artist] = []
         line = raw = thinned(xs, ys)
         if curve.smooth is not None:
             parts.append(canvas.line(*raw, tint(colour, 0.35), 1))
-            line = thinned(xs, plot.y(curve.smooth))
+            line = thinned(xs, plot.y(plot.up.to_edge(curve.smooth)))
         style = {"dashes": (2.5, 1.5)} if dashed else {}
         canvas.line(*line, tint(colour, 0.22), 2, **style)  # type: ignore[arg-type]
         parts.append(canvas.line(*line, colour, 2.6, solid_joinstyle="round", **style))  # type: ignore[arg-type]

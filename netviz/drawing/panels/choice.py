@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from netviz.analysis.curves import charts, reward_name
+from netviz.analysis.curves import charts, only_named, reward_name
 from netviz.analysis.inside.attention import is_one_head
 from netviz.analysis.inside.journey import has_journey
 from netviz.analysis.model.columns import USUAL_COLUMNS, fits, is_small
@@ -87,6 +87,8 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
         pictures = pictures or {"map": make_panel("map", spec)}  # an agent's film still shows its network
     main = pictures.pop(main_choice, None) if isinstance(main_choice, str) else None
     main = main or make_panel(main_choice, spec)
+    if isinstance(main, ChartPanel) and isinstance(options.main, str):
+        main = ChartPanel(only_named(main.chart, options.main), spec)
     # A look inside is enough to look at, beside the curves and what the user has logged.
     if main_choice in LOOKS_INSIDE or (options.nodes == "activations" and has_journey(spec.runs[0])):
         pictures = {name: panel for name, panel in pictures.items() if name not in MAKERS}

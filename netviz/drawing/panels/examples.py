@@ -52,7 +52,8 @@ class ExamplesPanel(Panel):
         xs, later = self._xs[moment], moment + 1
         if 0 < later < len(found.steps):
             share = np.clip((t - found.steps[moment]) / (found.steps[later] - found.steps[moment]), 0, 1)
-            xs = xs + share * (self._xs[later] - xs)
+            # A dot that is about to change its group waits, or its colour would belie its place.
+            xs = xs + share * (self._xs[later] - xs) * (found.groups[later] == groups)
         for group, dots in enumerate(self._dots):
             dots.set_data(xs[groups == group], self._ys[groups == group])
         for label, text in zip(self._counts, _counted(found.counts[moment] * (moment >= 0)), strict=True):

@@ -47,13 +47,13 @@ class SpacePanel(Panel):
         self._wrong = self._mistakes(found)
         body = body.inset(top=-6, bottom=22)
         self._area = key_beneath(canvas, body, key) if key and body.height > 200 else body
+        self._sizes = np.zeros((len(found.rows), 2))
+        self._thumbnails = self._add_thumbnails(canvas, inks)  # first, so that they hide no dot
         dot = 4.5 if self._probe is None or self._probe.images is not None else 7
         self._dots = [canvas.marks([], [], ink, dot, changing=True) for ink in inks]
         self._rings = [
             canvas.marks([], [], ink, dot + 1, mfc="none", markeredgewidth=1.3, changing=True) for ink in inks
         ]
-        self._sizes = np.zeros((len(found.rows), 2))
-        self._thumbnails = self._add_thumbnails(canvas, inks)
         self._tokens = self._add_tokens(canvas, inks) if self._info.parameter else []
         self._places = self._placed(found)
         self._drawn = _with_room(self._places, self._sizes)

@@ -138,8 +138,8 @@ def figure(
 
     `main`, `panels`, `metrics`, `size`, `theme`, `palette`, `text`, `lang`, `background`, `title`,
     `color_limit`, `edges`, `nodes`, `example`, `max_units`, `layers`, `captions` and `bare` are as for
-    `render`. So that one set of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are taken too, and
-    change nothing.
+    `render`. So that one set of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are taken
+    too, and change nothing.
     """
     options = options_among(locals())
     with own_settings(), language(options.lang):

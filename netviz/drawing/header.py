@@ -49,9 +49,9 @@ def leading(parts: Sequence[str]) -> list[str]:
     return [comma_list(parts[:count]) for count in range(len(parts), 0, -1)]
 
 
-def draw_run_key(canvas: Canvas, rect: Rect, runs: Sequence[Run], y: float) -> None:
-    """Each run's label in its colour, along one line."""
-    x = rect.left
+def draw_run_key(canvas: Canvas, rect: Rect, runs: Sequence[Run], *, is_bare: bool = False) -> None:
+    """Each run's label in its colour, along the line of the subtitle or, without a header, at the top."""
+    x, y = rect.left, rect.top + (8 if is_bare else header_lines(canvas).second)
     for parts, colour in zip(label_parts(runs), canvas.theme.series, strict=False):
         text = canvas.fit(leading(parts), rect.width / len(runs) - 24, SUBTITLE, bold=True)
         canvas.text(x, y, text, SUBTITLE, colour, bold=True)
@@ -92,7 +92,7 @@ class Banner:
         title = default_title(runs) if spec.options.title is None else spec.options.title
         draw_header(canvas, rect, title, [] if run_key else subtitle, taken)
         if run_key:
-            draw_run_key(canvas, second, runs, rect.top + lines.second)
+            draw_run_key(canvas, second, runs)
 
     def show(self, t: float) -> None:
         step = self._clock.step(t)

@@ -49,7 +49,7 @@ class TrainingScene:
         unnamed = _needs_run_key(spec, self.panels)
         self._banner = None if options.bare else Banner(canvas, layout.header, spec, run_key=unnamed)
         if options.bare and unnamed:
-            draw_run_key(canvas, layout.header, runs, y=layout.header.top + 8)
+            draw_run_key(canvas, layout.header, runs, is_bare=True)
 
     @property
     def left_out(self) -> str:

@@ -62,7 +62,7 @@ class JourneyPanel(MomentPanel):
         body = self.head(canvas, rect, journey.row) if self._is_headed else rect
         body = body.inset(bottom=SMALL_PRINT + (2 if canvas.compact else 3) * LINE + 6)
         stages, classes = self._choose(body), journey.classes(max(2, int(body.height // 20)))
-        self._shades = Shades(canvas, signed=any((stage.values < 0).any() for stage in stages))
+        self._shades = Shades(canvas, signed=any((stage.values < 0).any() for stage in stages), power=0.8)
         self._titles = [stage.layer.title for stage in stages]
         patterns = journey.patterns(stages[0]) if stages else None
 
@@ -179,13 +179,13 @@ class JourneyPanel(MomentPanel):
             canvas.marks([middle - 8, middle, middle + 8], [y] * 3, None, 4)
             return
         segments = np.array([[(left, start), (right, end)] for start in before.ys for end in after.ys])
-        pen = Pen.make(theme, 4 if joins.are_contributions else 2.4, lines=8 * len(segments))
+        pen = Pen.make(theme, 4 if joins.are_contributions else 2.4, lines=5 * len(segments))
         if joins.are_contributions:
             canvas.ramps["weights"] = weight_ramp(theme)
         else:
             pen = replace(pen, colours=np.tile(rgba(theme.tint(theme.muted, 0.7)), (256, 1)))
         strokes = canvas.add(Strokes(segments, pen, theme.background), changing=True)
-        limit = film_limit(joins.values, 1) * (1.3 if joins.are_contributions else 1.6)
+        limit = film_limit(joins.values, 0.98) * (1.1 if joins.are_contributions else 1.6)
         found = levels(joins.values.reshape(len(joins.values), -1), limit)
         self._painters.append(lambda moment: setattr(strokes, "levels", found[moment]))
 

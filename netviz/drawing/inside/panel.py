@@ -30,6 +30,8 @@ class MomentPanel(Panel):
     def __init__(self, spec: SceneSpec, record: InsideRecord) -> None:
         self.options, self.record, self._clock = spec.options, record, spec.clock
         self._shown = -1
+        unlooked = np.setdiff1d(spec.clock.ticks, record.steps)
+        self._lags_from = unlooked.min(initial=spec.clock.last + 1)
         self._dates: list[Text] = []
 
     def head(self, canvas: Canvas, rect: Rect, row: int) -> Rect:
@@ -52,8 +54,9 @@ class MomentPanel(Panel):
         step = self._clock.step(t)
         moment = self.record.moment(step)
         looked = self.record.steps[moment]
+        is_plain = step < self._lags_from or looked == self._clock.last
         for label in self._dates:
-            label.set_text("" if looked == step == self._clock.last else tr("at step {step:,}", step=looked))
+            label.set_text("" if is_plain else tr("at step {step:,}", step=looked))
         if moment != self._shown:
             self._shown = moment
             self.paint(moment)

@@ -25,6 +25,10 @@ from netviz.words import tr
 _projection = lru_cache(maxsize=4)(projection)
 
 
+MOST_BENEATH = 6
+"""A thumbnail among more dots than this could not be read, as they are drawn over it."""
+
+
 class SpacePanel(Panel):
     """Dots, of which as many as have room are drawn as their thumbnail or their token."""
 
@@ -56,7 +60,7 @@ class SpacePanel(Panel):
         ]
         self._tokens = self._add_tokens(canvas, inks) if self._info.parameter else []
         self._places = self._placed(found)
-        self._drawn = _with_room(self._places, self._sizes)
+        self._drawn = _with_room(self._places, self._sizes, MOST_BENEATH if self._thumbnails else np.inf)
 
     def show(self, t: float) -> None:
         steps, step = self._found.steps, self._clock.step(t)
@@ -209,13 +213,16 @@ def _framed(pixels: Array, colours: Array, width: int) -> Array:
     return framed
 
 
-def _with_room(places: Array, sizes: Array) -> Array:
+def _with_room(places: Array, sizes: Array, most_beneath: float) -> Array:
     """(moments, points) bool: glyphs that do not touch. One that is drawn stays so for as long as it can."""
     drawn = np.zeros(places.shape[:2], bool)
     for moment, centres in enumerate(places if sizes.any() else ()):
         covered = np.zeros(len(centres), bool)
         for n in np.argsort(~drawn[moment - 1], kind="stable").tolist():
-            if not covered[n]:
+            if (
+                not covered[n]
+                and (np.abs(centres - centres[n]) < sizes[n] / 2).all(axis=1).sum() <= most_beneath
+            ):
                 drawn[moment, n] = True
                 covered |= (np.abs(centres - centres[n]) < (sizes + sizes[n]) / 2).all(axis=1)
     return drawn

@@ -6,17 +6,15 @@ python benchmarks/inside.py films
 `cost` trains the model three ways, in turns step by step, so that a drift in speed slows all alike.
 """
 
-import random
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import torch
-from measuring import HERE, NETVIZ, measure, report
+from measuring import HERE, NETVIZ, in_turns, measure, report
 from torch.nn.functional import cross_entropy
 
 import netviz
@@ -69,14 +67,7 @@ def cost(model, steps=400):
     with TemporaryDirectory() as folder:
         paths = {"alone": None, "probe": Path(folder, "a.npz"), "inside": Path(folder, "b.npz")}
         ways = {name: training(make, batch, steps, path, name == "inside") for name, path in paths.items()}
-        seconds = dict.fromkeys(ways, 0.0)
-        for way in ways.values():
-            next(way)
-        for _ in range(steps + 1):
-            for name, way in random.sample(list(ways.items()), len(ways)):
-                began = time.perf_counter()
-                next(way)
-                seconds[name] += time.perf_counter() - began
+        seconds = in_turns(ways, steps + 1)
         added = (seconds["inside"] - seconds["probe"]) / seconds["alone"]
         size = (paths["inside"].stat().st_size - paths["probe"].stat().st_size) / 1e6
     times = ", ".join(f"{name} {total:.1f} s" for name, total in seconds.items())

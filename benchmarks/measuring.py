@@ -2,8 +2,10 @@
 
 import compileall
 import os
+import random
 import subprocess
 import sys
+import time
 from pathlib import Path
 from statistics import median
 
@@ -39,3 +41,16 @@ def report(title, results):
         print(
             f"  {name:32}{seconds:7.2f} s {seconds / first:5.1f}× {memory:6.0f} MB peak {size:6.2f} MB file"
         )
+
+
+def in_turns(ways, turns):
+    """name → the seconds that each generator takes for so many turns after its first, in a random order."""
+    seconds = dict.fromkeys(ways, 0.0)
+    for way in ways.values():
+        next(way)
+    for _ in range(turns):
+        for name, way in random.sample(list(ways.items()), len(ways)):
+            start = time.perf_counter()
+            next(way)
+            seconds[name] += time.perf_counter() - start
+    return seconds

@@ -6,12 +6,11 @@ The trainings take turns step by step, so that a machine whose speed drifts slow
 time runs from making the recorder to the finished file.
 """
 
-import random
 import sys
-import time
 from tempfile import TemporaryDirectory
 
 import torch
+from measuring import in_turns
 from torch.nn.functional import cross_entropy
 
 import netviz
@@ -45,14 +44,7 @@ def main(steps=2000):
             "netviz": training(f"{folder}/a.npz", steps, False),
             "netviz, probe and features": training(f"{folder}/b.npz", steps, True),
         }
-        seconds = dict.fromkeys(ways, 0.0)
-        for way in ways.values():
-            next(way)
-        for _ in range(steps + 1):
-            for name, way in random.sample(list(ways.items()), len(ways)):
-                start = time.perf_counter()
-                next(way)
-                seconds[name] += time.perf_counter() - start
+        seconds = in_turns(ways, steps + 1)
     for name, total in seconds.items():
         print(f"{name:28}{total:8.1f} s {total / seconds['training alone'] - 1:7.1%}")
 

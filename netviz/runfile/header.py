@@ -10,6 +10,7 @@ import numpy as np
 
 from netviz.arrays import Array
 from netviz.errors import NetvizError
+from netviz.runfile.inside import InsideInfo
 from netviz.runfile.series import Series, metric_tables
 
 MAX_HEADER_BYTES = 64_000_000
@@ -148,63 +149,6 @@ class FeatureInfo:
     """An embedding's weight."""
     tokens: tuple[int, ...] = ()
     """Its rows that are shown, the commonest first."""
-
-
-@dataclass(frozen=True)
-class StageInfo:
-    """A layer whose outputs are stored for a few images."""
-
-    layer: str
-    units: int
-    size: tuple[int, ...]
-    """The height and width of a channel before it was shrunk. A dense layer has none."""
-
-
-@dataclass(frozen=True)
-class SlidingInfo:
-    """How the first stage's kernels slide over the image, and the pooling that follows."""
-
-    image: tuple[int, ...]
-    """Channels, height and width."""
-    stride: int
-    padding: int
-    pooling: str | None
-    """max or mean, over windows that lie side by side."""
-    window: int
-
-
-@dataclass(frozen=True)
-class TokenLines:
-    """The first tokens of each example that is followed."""
-
-    lines: tuple[tuple[int, ...], ...]
-    is_spelt: bool
-    """The header's vocabulary has their text. That of a second language it has not."""
-
-
-@dataclass(frozen=True)
-class AttentionInfo:
-    """One use of attention, with its lengths before they were cut."""
-
-    name: str
-    queries: int
-    keys: int
-    asking: TokenLines | None = None
-    asked: TokenLines | None = None
-    """The tokens of the queries and of the keys, where they are known."""
-
-
-@dataclass(frozen=True)
-class InsideInfo:
-    """How to read the tables `inside/...`."""
-
-    layers: tuple[str, ...]
-    """The names of those that have statistics."""
-    examples: tuple[int, ...] = ()
-    """The probe's rows that are followed one by one."""
-    stages: tuple[StageInfo, ...] = ()
-    sliding: SlidingInfo | None = None
-    attention: tuple[AttentionInfo, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,6 @@
-"""The tables of what goes on inside a model, whose number depends on that model."""
+"""How a run holds what goes on inside its model: the header's part, and the tables that it implies."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +15,63 @@ VECTORS = tuple(
 )
 """Of the first head of the first attention."""
 _WHOLE = 65534
+
+
+@dataclass(frozen=True)
+class StageInfo:
+    """A layer whose outputs are stored for a few images."""
+
+    layer: str
+    units: int
+    size: tuple[int, ...]
+    """The height and width of a channel before it was shrunk. A dense layer has none."""
+
+
+@dataclass(frozen=True)
+class SlidingInfo:
+    """How the first stage's kernels slide over the image, and the pooling that follows."""
+
+    image: tuple[int, ...]
+    """Channels, height and width."""
+    stride: int
+    padding: int
+    pooling: str | None
+    """max or mean, over windows that lie side by side."""
+    window: int
+
+
+@dataclass(frozen=True)
+class TokenLines:
+    """The first tokens of each example that is followed."""
+
+    lines: tuple[tuple[int, ...], ...]
+    is_spelt: bool
+    """The header's vocabulary has their text. That of a second language it has not."""
+
+
+@dataclass(frozen=True)
+class AttentionInfo:
+    """One use of attention, with its lengths before they were cut."""
+
+    name: str
+    queries: int
+    keys: int
+    asking: TokenLines | None = None
+    asked: TokenLines | None = None
+    """The tokens of the queries and of the keys, where they are known."""
+
+
+@dataclass(frozen=True)
+class InsideInfo:
+    """How to read the tables `inside/...`."""
+
+    layers: tuple[str, ...]
+    """The names of those that have statistics."""
+    examples: tuple[int, ...] = ()
+    """The probe's rows that are followed one by one."""
+    stages: tuple[StageInfo, ...] = ()
+    sliding: SlidingInfo | None = None
+    attention: tuple[AttentionInfo, ...] = ()
 
 
 def favourites_table(layer: int) -> Series:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.runfile.header import TokenLines
+from netviz.runfile.inside import TokenLines
 from netviz.words import printable, tr
 
 

@@ -148,6 +148,7 @@ def test_thumbnails_never_touch_and_wrong_ones_are_marked(tmp_path):
         pictures = scene.panels[0]._thumbnails
         apart = (np.abs(pictures.centres[:, None] - pictures.centres) >= pictures.size).any(axis=2)
         assert len(pictures.shown) > 10 and (~apart).sum() == len(pictures.shown)
+        assert scene.canvas.changing.index(pictures) < scene.canvas.changing.index(scene.panels[0]._dots[0])
         wrong = run.probe.outputs[step].argmax(axis=1) != run.probe.targets
         assert ((pictures.shown >= 200) == wrong[pictures.shown % 200]).all()
     assert np.abs(filmed(scene, 30) - drawn(scene.canvas.figure)).mean() < 1

@@ -60,11 +60,11 @@ def test_the_boundary_has_the_first_input_across_and_the_second_up(tmp_path):
     assert list(corners[:, 2] > corners[:, 0]) == [False, False, False, True]
 
 
-def test_a_noisy_curve_is_smoothed_but_its_number_is_raw(tmp_path):
+def test_a_noisy_curve_is_smoothed_and_its_number_is_that_of_its_dot(tmp_path):
     loss = 1 + np.random.default_rng(0).random(101)
     scene = scene_of(drifting(tmp_path / "r.npz", metrics={"loss": (np.arange(101), loss)}))
     scene.show(55.5)
-    assert {"smoothed", "step 55", f"{loss[55]:.4f}"} <= set(words(scene.canvas.figure))
+    assert {"smoothed", "step 55", f"{loss[51:60].mean():.4f}"} <= set(words(scene.canvas.figure))
 
 
 def test_ticks_lose_no_digit():

@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import netviz
+from netviz.recording.inside import plan
 from tests.recording.zoo import Net
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -133,6 +134,7 @@ def test_torchs_own_layers_across_two_sequences(path, batch_first):
     assert not across.asked.is_spelt  # one tokenizer cannot be for both
 
 
+@pytest.mark.cpu_only("the stand-in has no nested tensors")
 def test_a_look_leaves_the_outputs_of_a_padded_batch_as_the_users_evaluation_has_them(path):
     def forward(net, x):
         return net.head(net.body(net.embed(x), src_key_padding_mask=x == 0).mean(1))
@@ -177,6 +179,7 @@ def test_hugging_face(path, name):
     kind = transformers.AutoModelForSeq2SeqLM if name == "T5" else transformers.AutoModelForCausalLM
     model = kind.from_config(getattr(transformers, f"{name}Config")(**sizes))
     x = torch.randint(1, TOKENS, (ROWS, LENGTH))
+    model.to(x.device)
     batch = {"input_ids": x, "attention_mask": torch.ones_like(x), "labels": x}
     batch["attention_mask"][0, -2:] = 0
     run = trained(path, model, batch, lambda: model(**batch).loss, tokenizer=list("abcdefghijk"))
@@ -236,3 +239,27 @@ def test_the_first_batch_serves_a_translator_whose_loss_slices_its_outputs(path)
     [info] = run.header.inside.attention
     assert info.asked.lines[1] == tuple(source[:, 1].tolist())
     assert not info.asked.is_spelt  # nothing says which of the two embeddings the tokenizer is for
+
+
+def test_tokens_of_a_square_batch_that_has_time_first(path):
+    def forward(net, x):
+        embedded = net.embed(x)
+        return net.head(net.attend(embedded, embedded, embedded)[0])
+
+    parts = {"embed": nn.Embedding(TOKENS, WIDTH), "attend": nn.MultiheadAttention(WIDTH, 2)}
+    model, text = (
+        Net(forward, **parts, head=nn.Linear(WIDTH, TOKENS)),
+        torch.randint(TOKENS, (ROWS + 1, ROWS)),
+    )
+    run = trained(
+        path, model, "training", lambda: F.cross_entropy(model(text[:-1]).flatten(0, 1), text[1:].flatten())
+    )
+    assert run.header.inside.attention[0].asked.lines[0] == tuple(text[:-1, 0].tolist())
+
+
+def test_the_tokens_are_the_followed_examples_when_only_one_fits(path, monkeypatch):
+    monkeypatch.setattr(plan, "EXAMPLE_BYTES", 1)
+    model, x = two_heads(rows_first), torch.randint(TOKENS, (ROWS, LENGTH))
+    probe = netviz.Probe(x, x[:, 0] % 3, held_out=np.arange(ROWS) < 2)
+    run = trained(path, model, probe, lambda: F.cross_entropy(model(x), x[:, 0] % 3))
+    assert run.header.inside.attention[0].asked.lines == (tuple(x[0].tolist()),)

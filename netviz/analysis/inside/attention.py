@@ -9,8 +9,7 @@ import numpy as np
 from netviz.analysis.inside.record import InsideRecord, has_looks
 from netviz.arrays import Array, largest
 from netviz.errors import NetvizError
-from netviz.runfile.header import AttentionInfo
-from netviz.runfile.inside import attention_tables, unpacked
+from netviz.runfile.inside import AttentionInfo, attention_tables, unpacked
 from netviz.runfile.layers import matches, no_match
 from netviz.runfile.run import Run
 from netviz.runfile.table import Table

@@ -10,8 +10,8 @@ from netviz.analysis.model.wiring import Matrix, matrix
 from netviz.arrays import Array, largest
 from netviz.errors import NetvizError
 from netviz.maths.activations import sigmoid, softmax
-from netviz.runfile.header import Edge, StageInfo
-from netviz.runfile.inside import stage_tables
+from netviz.runfile.header import Edge
+from netviz.runfile.inside import StageInfo, stage_tables
 from netviz.runfile.run import Layer, Run
 from netviz.words import keyword
 

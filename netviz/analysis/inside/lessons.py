@@ -14,8 +14,7 @@ from netviz.errors import NetvizError
 from netviz.maths.activations import ACTIVATIONS, activation
 from netviz.maths.attention import Attended, attend
 from netviz.maths.convolution import convolve, pool
-from netviz.runfile.header import AttentionInfo, SlidingInfo
-from netviz.runfile.inside import VECTORS, stage_tables
+from netviz.runfile.inside import VECTORS, AttentionInfo, SlidingInfo, stage_tables
 from netviz.runfile.run import Layer, Run
 
 AGREEMENT, MOST_KEYS = 2e-3, 8

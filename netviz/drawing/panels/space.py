@@ -24,8 +24,7 @@ from netviz.words import tr
 # Reports draw one run several times.
 _projection = lru_cache(maxsize=4)(projection)
 
-
-MOST_BENEATH = 6
+MOST_BENEATH = 8
 """A thumbnail among more dots than this could not be read, as they are drawn over it."""
 
 

@@ -12,8 +12,15 @@ from netviz.arrays import Array
 from netviz.recording.inside.heads import HeardAttention, TokenBatch
 from netviz.recording.inside.measurement import Notes, Pending, WatchedPart
 from netviz.recording.tensors import fetch
-from netviz.runfile.header import AttentionInfo, TokenLines
-from netviz.runfile.inside import MOST_PATCHES, MOST_TOKENS, VECTORS, attention_tables, packed
+from netviz.runfile.inside import (
+    MOST_PATCHES,
+    MOST_TOKENS,
+    VECTORS,
+    AttentionInfo,
+    TokenLines,
+    attention_tables,
+    packed,
+)
 from netviz.runfile.series import Series
 
 MOST_KEYS, MOST_VECTOR_UNITS = 70, 128

@@ -31,8 +31,7 @@ from netviz.recording.probe.examples import TensorRows
 from netviz.recording.probe.sampling import Part
 from netviz.recording.probe.survey.survey import Survey
 from netviz.recording.tensors import map_tensors, tensors_in
-from netviz.runfile.header import InsideInfo, SlidingInfo
-from netviz.runfile.inside import MOST_PATCHES, MOST_TOKENS
+from netviz.runfile.inside import MOST_PATCHES, MOST_TOKENS, InsideInfo, SlidingInfo
 from netviz.runfile.series import INPUTS, THUMBNAILS
 
 WATCHED_ROWS, CHEAP_ROWS, CHEAP = 64, 256, 2e7
@@ -95,8 +94,8 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
     most_queries = MOST_PATCHES if is_image else MOST_TOKENS
     parts = _watched_parts(survey)
     wanted = _wanted_examples(survey, parts)
-    followed = [part for part in _with_examples(parts, wanted) if len(part.examples)]
-    trial = TrialPass(survey, followed[0], most_queries, side_pass)
+    first = next(part for part in _with_examples(parts, wanted[:1]) if len(part.examples))
+    trial = TrialPass(survey, first, most_queries, side_pass)
     layers = tuple(trial.layers)
     distributions = Distributions(layers)
     of_layers: list[Measurement[HeardLayer]] = [UnitHealth(layers), distributions]
@@ -112,7 +111,7 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
         if len(layers) <= MOST_FAVOURED_LAYERS:
             narrow = [layer.info.layer for layer in once if layer.info.units <= MOST_UNITS]
             of_layers.append(Favourites(layers, narrow, np.concatenate([part.rows for part in parts])))
-    if layouts := _map_layouts(survey, trial, followed[0], is_image, most_queries, side_pass):
+    if layouts := _map_layouts(survey, trial, first, is_image, most_queries, side_pass):
         of_attention.append(maps := AttentionMaps(layouts, trial.attention[next(iter(layouts))]))
         example_bytes += maps.example_bytes
 
@@ -123,7 +122,10 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
         info, examples=tuple(row for part in followed for row in part.part.rows[part.examples].tolist())
     )
     if layouts:
-        trials = [trial, *(TrialPass(survey, part, most_queries, side_pass) for part in followed[1:])]
+        trials = [
+            trial if own.part is first.part else TrialPass(survey, own, most_queries, side_pass)
+            for own in followed
+        ]
         info = _with_attention(info, layouts, trials, followed, survey)
     return InsidePlan(info, watched, distributions, of_layers, of_attention, most_queries)
 
@@ -204,10 +206,18 @@ def _with_attention(
     embeddings = trials[0].embeddings
     fitting = [own for own in embeddings if len(embeddings) == 1 or own[1] == survey.vocabulary]
     spelt = fitting[0] if len(fitting) == 1 else None
-    maps, time_first = [], _row_axis(survey) == 1
+    maps, time_first = [], _row_axis(survey) == 1 or _reads_down(survey, trials[0], parts[0])
     for name, layout in layouts.items():
         uses = [trial.attention[name] for trial in trials]
         asking = token_lines([use.asking for use in uses], parts, layout.info.queries, spelt, time_first)
         asked = token_lines([use.asked for use in uses], parts, layout.info.keys, spelt, time_first)
         maps.append(replace(layout.info, asking=asking, asked=asked))
     return replace(info, attention=tuple(maps))
+
+
+def _reads_down(survey: Survey, trial: TrialPass, part: WatchedPart) -> bool:
+    """Whether a language model's square batch has an example in each column, as its targets then show."""
+    tokens, targets = next(iter(trial.attention.values())).asked, survey.reading.targets
+    if tokens is None or targets is None or tokens.ids.T.shape != targets[part.part.rows].shape:
+        return False
+    return bool((tokens.ids.T[:, 1:].cpu().numpy() == targets[part.part.rows, :-1]).all())

@@ -15,8 +15,7 @@ from netviz.arrays import Array, spread
 from netviz.recording.inside.layers import HeardLayer
 from netviz.recording.inside.measurement import Notes, Pending, WatchedPart
 from netviz.recording.tensors import fetch
-from netviz.runfile.header import SlidingInfo, StageInfo
-from netviz.runfile.inside import stage_tables
+from netviz.runfile.inside import SlidingInfo, StageInfo, stage_tables
 from netviz.runfile.series import Series
 
 MOST_STAGES, LARGEST_SIDE = 5, 32

@@ -23,7 +23,8 @@ from netviz.recording.probe.sampling import Part
 from netviz.recording.probe.survey.survey import PREFIXES, survey_of
 from netviz.recording.probe.text import chances
 from netviz.recording.tensors import fetch, map_tensors, tensors_in
-from netviz.runfile.header import MOST_POINTS, FeatureInfo, InsideInfo
+from netviz.runfile.header import MOST_POINTS, FeatureInfo
+from netviz.runfile.inside import InsideInfo
 from netviz.runfile.series import (
     CHANCES,
     FEATURES,

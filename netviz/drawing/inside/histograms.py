@@ -25,7 +25,7 @@ from netviz.wording.numbers import format_tick, number, round_up, tidy
 from netviz.wording.runs import label_parts
 from netviz.words import tr
 
-BINS, LOWEST_ROW, HIGHEST_ROW, MOST_ROWS, NARROWEST = 32, 54, 150, 8, 92
+BINS, LOWEST_ROW, MOST_ROWS, NARROWEST = 32, 54, 8, 92
 DECADES = 8
 
 
@@ -53,7 +53,6 @@ class HistogramsPanel(Panel):
         most = int(np.clip(body.height // LOWEST_ROW, 1, MOST_ROWS))
         self._health = [health(*pair, most) for pair in zip(self._records, self._layers, strict=True)]
         count = max(map(len, self._health))
-        body = body.inset(bottom=max(0, body.height - HIGHEST_ROW * 2 * count))
         self._inks = canvas.theme.series if len(spec.runs) > 1 else (canvas.theme.accuracy,)
 
         names = [_broken(canvas, self._name(row), rect.width / 5) for row in range(count)]
@@ -163,8 +162,9 @@ class HistogramsPanel(Panel):
                     self._figures.append((label, own[row], quantity.is_share))
         sprite = canvas.add(Sprite(reached, column.inset(-2, -2, -2, -2)), changing=True)
         self._curves.append((sprite, Plot(column, across, up)))
+        last_step = [step_counter(clock.last), format_tick(clock.last)]
         canvas.text(column.left, column.bottom + 14, format_tick(clock.first))
-        canvas.text(column.right, column.bottom + 14, format_tick(clock.last), align="right")
+        canvas.text(column.right, column.bottom + 14, canvas.fit(last_step, column.width - 16), align="right")
 
     def _head(self, column: Rect, title: str, beneath: str, colour: str | None = None) -> None:
         canvas, width = self._canvas, column.width + 16

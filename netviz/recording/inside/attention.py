@@ -24,8 +24,8 @@ from netviz.runfile.inside import (
 from netviz.runfile.series import Series
 
 MOST_KEYS, MOST_VECTOR_UNITS = 70, 128
-MAP_VALUES = MOST_KEYS**2
-"""An image's map keeps all its keys, and as many queries as fit."""
+FIRST_QUERIES = 4
+"""An image's map keeps all its keys, but of many queries only the first."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def layout_of(name: str, heard: HeardAttention, rows: int, heads_first: bool, is
     heads, keys = prod(heard.weights.shape[:-2]) // rows, heard.weights.shape[-1]
     stored = min(heard.queries, MOST_TOKENS), min(keys, MOST_TOKENS)
     if is_image and heard.asked is None and keys <= MOST_PATCHES:
-        stored = min(heard.queries, max(1, MAP_VALUES // keys)), keys
+        stored = min(heard.queries, MOST_KEYS if keys <= MOST_KEYS else FIRST_QUERIES), keys
     return MapLayout(AttentionInfo(name, heard.queries, keys), heads_first, (heads, *stored))
 
 

@@ -12,7 +12,7 @@ from netviz.analysis.inside.record import has_looks
 from netviz.analysis.milestones import Fault, Milestone
 from netviz.analysis.timeline import Clock
 from netviz.drawing.canvas import Canvas, own_settings
-from netviz.drawing.inside.histograms import HistogramsPanel
+from netviz.drawing.inside.histograms import MOST_ROWS, HistogramsPanel
 from netviz.drawing.map.panel import MapPanel
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.chart import ChartPanel
@@ -63,9 +63,9 @@ def _panel(fault: Fault, spec: SceneSpec) -> Panel:
     if picture == "network":
         return NetworkPanel(replace(spec, options=replace(spec.options, edges="weights", layers=layers[:1])))
     if picture in ("dead", "saturated") and has_looks(fault.run):
-        return HistogramsPanel(
-            replace(spec, options=replace(spec.options, layers=tuple(map(escape, layers))))
-        )
+        # Where there is room, the healthy layers stand beside those at fault.
+        chosen = tuple(map(escape, layers)) if fault.run.layer_count > MOST_ROWS else None
+        return HistogramsPanel(replace(spec, options=replace(spec.options, layers=chosen)))
     chart: Chart | None = None
     if picture in ("dead", "saturated"):
         chart = _shares(fault, dead=picture == "dead")

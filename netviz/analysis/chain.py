@@ -42,8 +42,7 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
             "it holds no examples with the model's outputs to check against",
             "Record it again with probe=(x, y), where x is one small tensor.",
         )
-    if at is not None and not 0 <= at <= run.steps[-1]:
-        raise NetvizError(f"{run.path} has steps {run.steps[0]:,} to {run.steps[-1]:,}, not {at:,}.")
+    check_step(run, at)
     snapshot = len(run.steps) - 1 if at is None else nearest(run.steps, at)
     step = int(run.steps[snapshot])
     inputs = probe.inputs.read().reshape(len(probe.inputs), -1).astype(float)
@@ -60,6 +59,11 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
         then = layers_at(run, recorded, nearest(run.steps, evaluated))
         _verify(run, then, inputs, probe.outputs[evaluation], evaluated)
     return Chain(step, [layer.title for layer in recorded], layers, probe, inputs)
+
+
+def check_step(run: Run, at: int | None) -> None:
+    if at is not None and not 0 <= at <= run.steps[-1]:
+        raise NetvizError(f"{run.path} has steps {run.steps[0]:,} to {run.steps[-1]:,}, not {at:,}.")
 
 
 def loss_of(run: Run, name: str | None) -> Loss | None:

@@ -1,4 +1,6 @@
-"""The colours of activations: blue above zero, amber below it, and dark at zero."""
+"""The colours of activations: blue above zero, amber below it, and dark at zero. And those of kernels."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -6,6 +8,7 @@ from netviz.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
+from netviz.drawing.scale import heat, levels, weight_ramp
 from netviz.drawing.theme import Theme, mix, rgba
 
 STEPS = 24
@@ -40,3 +43,9 @@ class Shades:
         """The colours from 0 to the limit."""
         bar = self._canvas.add(Cells(rect, (1, STEPS + 1), self._canvas.theme.background))
         bar.colours = self(np.linspace(0, 1, STEPS + 1))[None]
+
+
+def weight_tint(canvas: Canvas, limit: float) -> Callable[[Array], Array]:
+    """From small matrices of weights, of sizes up to `limit`, to the colours of their cells."""
+    canvas.ramps["weights"], colours = weight_ramp(canvas.theme), heat(canvas.theme)
+    return lambda values: colours.take(levels(values, 1.4 * limit or 1), axis=0)

@@ -89,14 +89,8 @@ class Journey:
                 among, weights = np.arange(len(strengths)), matrix(layer)
                 stored = np.intersect1d(among, weights.units) if weights else among
                 among = stored if len(stored) >= FEWEST_UNITS else among
-                most = (
-                    most_maps
-                    if info.size
-                    else most_dots
-                    if len(among) <= most_dots
-                    else min(most_dots, SOME_DOTS)
-                )
-                units = among[largest(strengths[among], most)]
+                dots = most_dots if len(among) <= most_dots else min(most_dots, SOME_DOTS)
+                units = among[largest(strengths[among], most_maps if info.size else dots)]
                 found.append(Stage(layer, info, units, values[:, units], self._reads(number)))
         return found
 

@@ -5,7 +5,7 @@ from math import sqrt
 
 import numpy as np
 
-from netviz.analysis.chain import ArithmeticUnknownError
+from netviz.analysis.chain import ArithmeticUnknownError, check_step
 from netviz.analysis.inside.attention import stored_heads
 from netviz.analysis.inside.record import InsideRecord, has_looks
 from netviz.analysis.model.wiring import matrix
@@ -88,8 +88,7 @@ def lesson(run: Run, example: str | int | None, at: int | None) -> ConvolutionLe
 def example_at_look(run: Run, example: str | int | None, at: int | None) -> Lesson:
     """At the look nearest to step `at`, or the last."""
     record = InsideRecord(run)
-    if at is not None and not 0 <= at <= run.steps[-1]:
-        raise NetvizError(f"{run.path} has steps {run.steps[0]:,} to {run.steps[-1]:,}, not {at:,}.")
+    check_step(run, at)
     moment = len(record.steps) - 1 if at is None else nearest(record.steps, at)
     return Lesson(record, moment, record.example(example))
 

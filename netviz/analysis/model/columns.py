@@ -112,9 +112,8 @@ def _without_norms(header: Header, edges: list[Edge], keep: list[int]) -> tuple[
 
 def widths(run: Run, *, past_norms: bool = False) -> list[int] | None:
     """The units from input to output, if the network is a plain chain of dense layers."""
-    layers = [layer for layer in run.nodes if layer.node.used and not (past_norms and layer.kind == "norm")][
-        1:
-    ]
+    used = [layer for layer in run.nodes if layer.node.used][1:]
+    layers = [layer for layer in used if not (past_norms and layer.kind == "norm")]
     if not (layers and run.header.is_chain) or any(layer.kind != "dense" for layer in layers):
         return None
     shapes = [

@@ -23,9 +23,9 @@ from netviz.drawing.inside.panel import (
     film_limit,
 )
 from netviz.drawing.network.places import DOT
-from netviz.drawing.scale import Pen, heat, levels, weight_ramp
+from netviz.drawing.scale import Pen, levels, weight_ramp
 from netviz.drawing.scene import SceneSpec
-from netviz.drawing.shades import Shades
+from netviz.drawing.shades import Shades, weight_tint
 from netviz.drawing.theme import rgba
 from netviz.runfile.layers import telling_front
 from netviz.wording.numbers import format_tick
@@ -154,8 +154,8 @@ class JourneyPanel(MomentPanel):
             return lambda moment: image_bytes(
                 np.moveaxis(patterns[moment], 1, -1), (-limit, limit), canvas.theme
             )
-        canvas.ramps["weights"], colours = weight_ramp(canvas.theme), heat(canvas.theme)
-        return lambda moment: colours.take(levels(patterns[moment].mean(axis=1), 1.4 * limit), axis=0)
+        tint = weight_tint(canvas, limit)
+        return lambda moment: tint(patterns[moment].mean(axis=1))
 
     def _add_tiles(
         self, left: float, width: float, height: float, ys: Array, colours: Callable[[int], Array]

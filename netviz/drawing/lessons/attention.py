@@ -10,7 +10,7 @@ from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.explain.page import Page
 from netviz.drawing.geometry import Rect
-from netviz.drawing.scale import heat, levels, weight_ramp
+from netviz.drawing.shades import weight_tint
 from netviz.drawing.theme import mix
 from netviz.wording.numbers import cells, factor, number
 from netviz.wording.tokens import attended_texts
@@ -61,8 +61,7 @@ class KeyTable:
         page.text(self.x + 10, self.top + 0.3 * self.pitch, title, self.size)
         shown = np.vstack([values[self.rows], extra[1]])[:, :count]
         texts, theme = np.reshape(cells(shown), shown.shape).tolist(), page.theme
-        tints = mix(theme.background, heat(theme)[levels(shown, 1.4 * np.abs(shown).max() or 1)], 0.45)
-        page.canvas.ramps["weights"] = weight_ramp(theme)
+        tints = mix(theme.background, weight_tint(page.canvas, np.abs(shown).max())(shown), 0.45)
         for y, colours in zip([*self.ys, extra[0]], tints, strict=True):
             area = Rect(self.x + 4, y - 0.46 * self.pitch, self.x + count * CELL, y + 0.46 * self.pitch)
             page.canvas.add(Cells(area, (1, count), theme.background, gap=2)).colours = colours[None]

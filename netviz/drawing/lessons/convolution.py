@@ -14,9 +14,8 @@ from netviz.drawing.explain.page import Page
 from netviz.drawing.geometry import Rect
 from netviz.drawing.images import image_bytes
 from netviz.drawing.inside.journey import JourneyPanel
-from netviz.drawing.scale import heat, levels, weight_ramp
 from netviz.drawing.scene import SceneSpec
-from netviz.drawing.shades import Shades
+from netviz.drawing.shades import Shades, weight_tint
 from netviz.drawing.theme import mix, rgba
 from netviz.images import value_range
 from netviz.maths.convolution import windows
@@ -111,11 +110,6 @@ def _rows(page: Page, lower: float) -> tuple[Rect, Rect, Rect]:
     return maps, numbers, body.inset(top=body.height - 26)
 
 
-def _as_weights(canvas: Canvas, limit: float) -> Callable[[Array], Array]:
-    canvas.ramps["weights"], colours = weight_ramp(canvas.theme), heat(canvas.theme)
-    return lambda values: colours.take(levels(values, 1.4 * limit or 1), axis=0)
-
-
 def kernel(story: ConvolutionLesson, page: Page) -> Motion:
     canvas, sliding, size = page.canvas, story.sliding, story.kernel.shape[1:]
     page.begin(tr("{layer}: a kernel slides over the image", layer=story.layer.title))
@@ -143,8 +137,8 @@ def kernel(story: ConvolutionLesson, page: Page) -> Motion:
     is_colour = len(story.image) > 1
     tints = (
         lambda values: image_bytes(values[..., None], limits, canvas.theme),
-        _as_weights(canvas, np.abs(story.kernel).max()),
-        _as_weights(canvas, np.abs(products).max()),
+        weight_tint(canvas, np.abs(story.kernel).max()),
+        weight_tint(canvas, np.abs(products).max()),
     )
     captions = (tr("pixels of the first colour") if is_colour else tr("pixels"), tr("kernel"), tr("products"))
     grids = [

@@ -63,12 +63,12 @@ class LessonScene:
             first = len(canvas.figure.artists)
             moving = all_writers[number](page)
             self.written.append(page)
-            own = canvas.figure.artists[first:]
+            own, changing = canvas.figure.artists[first:], set(canvas.changing)
             # What is fixed on a page must still go when the page does.
-            fixed = [artist for artist in own if artist not in set(canvas.changing)]
+            fixed = [artist for artist in own if artist not in changing]
             canvas.changing.insert(0, sprite := Sprite(fixed, canvas.rect))
             canvas.add(sprite)
-            self._moving.append((moving, [sprite, *(artist for artist in own if artist not in fixed)]))
+            self._moving.append((moving, [sprite, *(artist for artist in own if artist in changing)]))
         self.pages: Sequence[float] = range(1, len(pages) + 1)
         self.end = 1.0
 

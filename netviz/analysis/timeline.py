@@ -24,6 +24,10 @@ class Clock:
         self.ticks = np.sort(np.concatenate(ticks))
         self.first, self.last = int(self.ticks[0]), int(self.ticks[-1])
 
+    def outruns(self, steps: Array) -> bool:
+        """Whether it shows steps besides these."""
+        return not np.isin(self.ticks, steps).all()
+
     def step(self, t: float) -> int:
         return int(self.ticks[max(0, latest(self.ticks, t))])
 

@@ -90,6 +90,8 @@ class Canvas:
         """The colour scales in use, for the same."""
         self.free_areas: list[Rect] = []
         """Where any colour may turn up, as in a photograph."""
+        self.notes: list[tuple[str, ...]] = []
+        """What the panels have for the small print."""
         self._families: set[str] = set()
         self._ruler = RendererAgg(1, 1, dpi)
 
@@ -99,6 +101,11 @@ class Canvas:
         if self.framed:
             return self.rect.inset(14, 4, 20, 4)
         return self.rect.inset(24, 10, 24, 8) if self.compact else self.rect.inset(44, 20, 44, 14)
+
+    def note(self, *wordings: str) -> None:
+        """Add to the small print, in ever briefer wordings. If the last is empty, it may be left out."""
+        if wordings[0]:
+            self.notes.append(wordings)
 
     def sized(self, size: float) -> float:
         """The units that text of this size takes. On a compact page, large text is not much above small."""
@@ -243,9 +250,7 @@ def wrapped(canvas: Canvas, text: str, width: float, size: float) -> list[str]:
 
 
 def short_name(canvas: Canvas, name: str, width: float) -> str:
-    """A layer's name, losing its front first, as the end says the most."""
-    parts = name.split(".")
-    tails = [".".join(parts[n:]) for n in range(1, len(parts))]
-    if parts[-1].isdigit() and not any(canvas.measure(f"…{tail}") <= width for tail in tails[:-1]):
-        tails = [name[-n:] for n in range(min(len(name) - 1, 40), 0, -1)]  # a bare number would say nothing
-    return canvas.fit([name, *(f"…{tail}" for tail in tails)], width)
+    """A layer's name, losing whole words from its front, as the end says the most."""
+    tails = [name[found.end() :] for found in re.finditer(r"[._ ]+(?=[^._ ])", name)]
+    numbers = re.findall(r"(?<=[^\W\d_])\d\w*$", name)  # the 3a of inception3a
+    return canvas.fit([name, *tails, *numbers], width)

@@ -1,6 +1,7 @@
 """How a picture's area is shared between its networks and its panels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil
 
@@ -29,14 +30,14 @@ class Layout:
 
 
 def lay_out(
-    canvas: Canvas, panels: Sequence[Panel], *, beneath: bool = False, top: float | None = None
+    canvas: Canvas, page: Rect, panels: Sequence[Panel], *, beneath: bool = False, top: float | None = None
 ) -> Layout:
     """The first panel is the main one. The others go to its right on a wide page, and otherwise beneath.
 
     One that is too wide for a column there gets a band across the bottom. `top` is the header's height, if
     that is not the usual one.
     """
-    page, gap = canvas.page, 26 if canvas.compact else 44
+    gap = 26 if canvas.compact else 44
     if top is None:
         is_narrow = page.width < 900 and not canvas.compact  # such a page gives captions a line of their own
         top = header_lines(canvas).height + 24 * is_narrow
@@ -50,7 +51,8 @@ def lay_out(
     main, rects = body, {}
     is_poster = not panels[0].tall and (panels[0].height or any(panel.tall for panel in small))
     if landscape and is_poster and small and not (wide or beneath):
-        return _checked(Layout(header, _poster(body, panels)), panels)
+        with suppress(NoRoomError):
+            return _checked(Layout(header, _poster(body, panels)), panels)
     if page.height > 1.2 * page.width and panels[0].height and small and not (wide or beneath):
         return _checked(Layout(header, _upright_poster(body, panels)), panels)
 
@@ -113,7 +115,6 @@ def _upright_poster(body: Rect, panels: Sequence[Panel]) -> list[Rect]:
 
 def _beside(body: Rect, shares: Sequence[float], width: float, gap: float) -> tuple[Rect, list[Rect]]:
     side = body.inset(left=body.width - width, top=4)
-    side = side.inset(bottom=max(0, side.height - 440 * sum(shares)))
     return body.inset(right=width + gap), side.rows(shares, 14)
 
 

@@ -69,6 +69,8 @@ class Panel(ABC):
     """It is a picture, which gains from the whole height of the page."""
     names_runs = False
     """It says which of several runs is which."""
+    lags = False
+    """Its picture is at times from an earlier step than the counter's."""
 
     @abstractmethod
     def build(self, canvas: Canvas, rect: Rect) -> None:
@@ -77,6 +79,10 @@ class Panel(ABC):
     @abstractmethod
     def show(self, t: float) -> None:
         """As `Animated.show`."""
+
+    def steps_shown(self, step: int) -> list[int]:
+        """For a panel that lags, the steps that it pictures while the counter shows this one."""
+        return []
 
     def paths(self) -> list[tuple[Array, Array]]:
         """Steps and positions of what moves in it, where the film should slow down for that."""

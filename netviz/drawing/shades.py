@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from netviz.arrays import Array
-from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
-from netviz.drawing.geometry import Rect
 from netviz.drawing.scale import heat, levels, weight_ramp
 from netviz.drawing.theme import Theme, mix, rgba
 
@@ -27,7 +25,7 @@ class Shades:
 
     def __init__(self, canvas: Canvas, *, signed: bool, power: float = 1) -> None:
         """A `power` below 1 brightens small values."""
-        theme, self._canvas, self._power = canvas.theme, canvas, power
+        theme, self._power = canvas.theme, power
         below, above = (glow(theme, colour, STEPS + 1) for colour in (theme.loss, theme.accuracy))
         self._table = np.concatenate([below[:0:-1], above, [rgba(canvas.ink(theme.broken))]])
         canvas.ramps["above zero"] = above
@@ -39,10 +37,10 @@ class Shades:
         colours: Array = self._table.take(np.nan_to_num(steps, nan=-1).astype(np.intp), axis=0)
         return colours
 
-    def draw_bar(self, rect: Rect) -> None:
+    @property
+    def ramp(self) -> Array:
         """The colours from 0 to the limit."""
-        bar = self._canvas.add(Cells(rect, (1, STEPS + 1), self._canvas.theme.background))
-        bar.colours = self(np.linspace(0, 1, STEPS + 1))[None]
+        return self(np.linspace(0, 1, STEPS + 1))
 
 
 def weight_tint(canvas: Canvas, limit: float) -> Callable[[Array], Array]:

@@ -8,12 +8,14 @@ from netviz.analysis.milestones import milestones
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
 from netviz.arrays import Array, nearest
 from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
 from netviz.drawing.header import Banner, draw_run_key
 from netviz.drawing.layout import Layout, NoRoomError, lay_out
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.choice import panel_lists
 from netviz.drawing.panels.media import MediaPanel
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.small_print import SmallPrint, above_small_print
 from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.runfile.run import Run
@@ -29,7 +31,6 @@ class TrainingScene:
 
     def __init__(self, runs: Sequence[Run], options: Options, paced_as: TrainingScene | None = None) -> None:
         self._paced_as = paced_as
-        self.canvas = canvas = Canvas(options)
         found = [milestones(run) for run in runs]
         self.stops: Sequence[int] = sorted({milestone.step for own in found for milestone in own})
         self.clock = clock = Clock(runs, self.stops)
@@ -43,9 +44,17 @@ class TrainingScene:
             )
         events = found[0] if options.captions and not options.bare and views == 1 else []
         self._spec = spec = SceneSpec(runs, options, clock, steps if len(steps) > 1 else (), events)
-        self.panels, layout = _first_that_fits(canvas, spec)
-        for panel, rect in zip(self.panels, layout.panels, strict=True):
-            panel.build(canvas, rect)
+        lines = 1
+        while True:  # nearly always once, as only the built panels know what they have to say
+            self.canvas = canvas = Canvas(options)
+            self.panels, layout = _first_that_fits(canvas, above_small_print(canvas, lines), spec)
+            for panel, rect in zip(self.panels, layout.panels, strict=True):
+                panel.build(canvas, rect)
+            self._small_print = SmallPrint(canvas, self.panels, clock.last)
+            if len(self._small_print.lines) <= lines:
+                break
+            lines = len(self._small_print.lines)
+        self._small_print.draw()
         unnamed = _needs_run_key(spec, self.panels)
         self._banner = None if options.bare else Banner(canvas, layout.header, spec, run_key=unnamed)
         if options.bare and unnamed:
@@ -63,6 +72,7 @@ class TrainingScene:
             self._banner.show(t)
         for panel in self.panels:
             panel.show(t)
+        self._small_print.show(self.clock.step(t))
 
     def timeline(self) -> tuple[Array, Array]:
         if self._paced_as:
@@ -87,11 +97,11 @@ def _needs_run_key(spec: SceneSpec, panels: Sequence[Panel]) -> bool:
     return len(spec.runs) > 1 and not any(panel.names_runs for panel in panels)
 
 
-def _first_that_fits(canvas: Canvas, spec: SceneSpec) -> tuple[list[Panel], Layout]:
+def _first_that_fits(canvas: Canvas, page: Rect, spec: SceneSpec) -> tuple[list[Panel], Layout]:
     for panels in panel_lists(spec):
         top = RUN_KEY * _needs_run_key(spec, panels) if spec.options.bare else None
         try:
-            return panels, lay_out(canvas, panels, beneath=bool(spec.moments), top=top)
+            return panels, lay_out(canvas, page, panels, beneath=bool(spec.moments), top=top)
         except NoRoomError as error:
             refusal = error
     raise refusal

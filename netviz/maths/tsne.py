@@ -58,6 +58,22 @@ def turned_toward(y: Array, earlier: Array) -> Array:
     return np.asarray(y @ u @ vt)
 
 
+def pushed_apart(y: Array, gap: float, steps: int = 24) -> Array:
+    """`y`, with points that lie within `gap` of each other on both axes moved just enough to part them."""
+    first, second = np.nonzero(np.triu(_squared_distances(y) < (4 * gap) ** 2, 1))
+    # Points in the same place need a direction to part in.
+    y = y + np.random.default_rng(0).normal(0, gap / 1000, y.shape)
+    for _ in range(steps):
+        offsets = y[first] - y[second]
+        distances = np.maximum(np.abs(offsets[:, 0]), np.abs(offsets[:, 1]))
+        close = np.flatnonzero(distances < gap)
+        pushes = offsets[close] * (0.5 * (1.1 * gap / distances[close] - 1))[:, None]
+        ends, both = np.concatenate([first[close], second[close]]), np.concatenate([pushes, -pushes])
+        moves = np.column_stack([np.bincount(ends, along, len(y)) for along in both.T])
+        y += moves.clip(-gap / 4, gap / 4)  # or a dense clump would burst
+    return y
+
+
 def _squared_distances(points: Array) -> Array:
     lengths = (points**2).sum(axis=1)
     return np.asarray(lengths[:, None] + lengths - 2 * points @ points.T)

@@ -2,21 +2,23 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from netviz.analysis.model.graph import CellGraph, Join, MapCell
 
-MOST_ROLES, MOST_STACKED = 24, 4
+MOST_ROLES, MOST_STACKED, MOST_TOWERS = 24, 4, 3
 type Path = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Branch:
-    """Cells that the data goes through in turn, with or without a shortcut around them."""
+    """Cells that the data goes through, with or without a shortcut around them."""
 
     cells: list[MapCell]
+    feeders: dict[MapCell, set[MapCell]]
+    """For each cell, those of this branch whose results it takes."""
     shortcut: bool = False
     on_shortcut: MapCell | None = None
 
@@ -87,6 +89,19 @@ class ModelStructure:
                 self.columns += self._stacked([cell for cell in cells if (cell.reach <= own) == fresh])
             self.columns += [item for item in run if isinstance(item, Block)]
 
+    @property
+    def towers(self) -> list[list[MapColumn]]:
+        """The columns, cut where the data begins anew from the model's input, as in a decoder."""
+        sources = {link.source for link in self.links}
+        targets = {link.target for link in self.links if link.source}
+        found: list[list[MapColumn]] = []
+        for column in self.columns:
+            items = column if isinstance(column, list) else [column]
+            if not found or (len(found[-1]) > 1 and all(item in sources - targets for item in items)):
+                found.append([])
+            found[-1].append(column)
+        return found if len(found) <= MOST_TOWERS else [self.columns]
+
     def _stacked(self, cells: list[MapCell]) -> list[list[MapCell]]:
         """Cells at one depth share a column. So do unused ones; one with unknown connections stands alone."""
         linked = {item for link in self.links for item in (link.source, link.target)}
@@ -136,9 +151,18 @@ def _with_twins(modules: dict[Path, dict[MapCell, Path]]) -> Iterator[Path]:
     for path, roles in modules.items():
         families[re.sub(r"\d+[a-z]?\b", "#", ".".join(path))][frozenset(roles.values())].append(path)
     for family in families.values():
+        if _share_their_input([modules[path].keys() for paths in family.values() for path in paths]):
+            continue
         for form, paths in family.items():
             if len(paths) > 1 or any(are_alike(form, other) for other in family if other != form):
                 yield from paths
+
+
+def _share_their_input(modules: list[Set[MapCell]]) -> bool:
+    """Such modules are parallel branches, and not blocks that follow each other."""
+    parents = [set[MapCell]().union(*(cell.parents for cell in cells)) for cells in modules]
+    inputs = {frozenset(own - cells) for own, cells in zip(parents, modules, strict=True)}
+    return all(parents) and len(inputs) == 1 < len(modules)
 
 
 def are_alike(roles: Iterable[Path], others: Iterable[Path]) -> bool:
@@ -160,8 +184,15 @@ def _branches(block: Block, joins: list[Join]) -> list[Branch]:
     for members in groups.values():
         found = owner.get(members[0])
         alone = [cell for cell in members if found and found.on_shortcut == {cell} and len(members) > 1]
-        branches.append(Branch([cell for cell in members if cell not in alone], found is not None, *alone))
+        own = [cell for cell in members if cell not in alone]
+        feeders = {cell: _feeders(cell, joins) & set(own) for cell in own}
+        branches.append(Branch(own, feeders, found is not None, *alone))
     return branches
+
+
+def _feeders(cell: MapCell, joins: list[Join]) -> set[MapCell]:
+    """Its parents, and whatever is added to their results."""
+    return cell.parents.union(*(join.sources for join in joins if join.target in cell.parents))
 
 
 def short_roles(roles: Iterable[Path], letters: int = 1) -> dict[Path, str]:

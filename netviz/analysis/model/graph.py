@@ -1,11 +1,15 @@
 """A model as the map sees it: a cell for each layer, with norm layers folded in, and what joins them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from netviz.runfile.layers import is_chosen, no_match
 from netviz.runfile.run import Layer, Parameter, Run
+
+_INNER_NUMBER = re.compile(r"^(.*?\.\d+\..*?\.)\d+(?=\.)")
 
 
 @dataclass(eq=False)
@@ -24,6 +28,8 @@ class MapCell:
     reach: set[MapCell] = field(default_factory=set)
     """Itself and all that its result depends on."""
     depth: int = 0
+    twins: list[Layer] = field(default_factory=list)
+    """Further layers that it stands for, which work beside the first, as a block's heads or experts do."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class CellGraph:
     def __init__(self, run: Run, patterns: Sequence[str] | None = None) -> None:
         self.cells: list[MapCell] = []
         self.joins: list[Join] = []
+        self._first_twins: dict[object, MapCell] = {}
         layers = [
             layer for layer in run.layers if patterns is None or is_chosen(layer.name, layer.title, patterns)
         ]
@@ -54,7 +61,7 @@ class CellGraph:
         arriving = defaultdict(list)
         for edge in run.header.edges:
             arriving[edge.target].append(edge)
-        made: dict[tuple[str, ...], MapCell] = {}
+        made: dict[tuple[str, ...], set[MapCell]] = {}
         ends: list[set[MapCell]] = []  # for each node, the cells whose results it passes on
         for position, layer in enumerate(run.nodes):
             fed = [ends[edge.source] for edge in arriving[position] if edge.kind == "feeds"]
@@ -64,7 +71,7 @@ class CellGraph:
                 fed, added = fed[-1:], fed[:-1]
             end, key = set[MapCell]().union(*fed), (layer.name, *layer.node.parameters.values())
             if id(layer) in shown:
-                end = {made.get(key) or made.setdefault(key, self._add(layer, end))}
+                end = made.get(key) or made.setdefault(key, self._add(layer, end))
             elif layer.kind == "norm" and (neighbour := _last(end) or _last(set(self.cells[-1:]))):
                 neighbour.others += [
                     p for p in layer.parameters.values() if not any(p is q for q in neighbour.others)
@@ -74,27 +81,61 @@ class CellGraph:
                     self._join(target, sources)
             ends.append(end)
 
-    def _add(self, layer: Layer, parents: set[MapCell]) -> MapCell:
-        """Returns its last cell."""
+    def _add(self, layer: Layer, parents: set[MapCell]) -> set[MapCell]:
+        """Returns its last cells."""
         matrices = {role: p for role, p in layer.parameters.items() if len(p.info.shape) > 1}
         rest = [p for role, p in layer.parameters.items() if role not in matrices]
-        groups = {"": list(matrices.values()) or rest[:1]}
-        if len(matrices) > 1:
-            groups = {role.replace("weight", "").strip("_.") or role: [p] for role, p in matrices.items()}
-        for role, weights in groups.items():
-            name, title = (".".join(filter(None, [text, role])) for text in (layer.name, layer.title))
-            cell = MapCell(len(self.cells), name, title, layer, weights, rest[:], parents)
-            cell.reach = {cell}.union(*(parent.reach for parent in parents))
-            cell.depth = 1 + max((parent.depth for parent in parents), default=-1)
-            self.cells.append(cell)
-            parents = {cell}
+        if len(matrices) <= 1:
+            return {self._add_whole(layer, list(matrices.values()) or rest[:1], rest, parents)}
+        for _, roles in groupby(sorted(matrices, key=_stage), _stage):
+            parents = {
+                self._add_cell(
+                    layer, role.replace("weight", "").strip("_.") or role, [matrices[role]], rest, parents
+                )
+                for role in roles
+            }
+        return parents
+
+    def _add_whole(
+        self, layer: Layer, weights: list[Parameter], others: list[Parameter], parents: set[MapCell]
+    ) -> MapCell:
+        """Twins have one form and the same inputs, and their names differ only in a number within a block."""
+        pattern = _INNER_NUMBER.sub(r"\1#", layer.name)
+        form = pattern, frozenset(parents), tuple(p.info.shape for p in weights)
+        if parents and pattern != layer.name and (cell := self._first_twins.get(form)):
+            cell.twins.append(layer)
+            cell.weights += weights
+            cell.others += others
+            return cell
+        self._first_twins[form] = self._add_cell(layer, "", weights, others, parents)
         return self.cells[-1]
+
+    def _add_cell(
+        self,
+        layer: Layer,
+        role: str,
+        weights: list[Parameter],
+        others: list[Parameter],
+        parents: set[MapCell],
+    ) -> MapCell:
+        name, title = (".".join(filter(None, [text, role])) for text in (layer.name, layer.title))
+        cell = MapCell(len(self.cells), name, title, layer, weights, others[:], parents)
+        cell.reach = {cell}.union(*(parent.reach for parent in parents))
+        cell.depth = 1 + max((parent.depth for parent in parents), default=-1)
+        self.cells.append(cell)
+        return cell
 
     def _join(self, target: MapCell, sources: set[MapCell]) -> None:
         behind = set[MapCell]().union(*(source.reach for source in sources))
         if target not in behind:  # as it is when a layer in a loop meets its own earlier result
             self.joins.append(Join(target, sources, target.reach - behind, behind - target.reach))
             target.reach = target.reach | behind
+
+
+def _stage(role: str) -> tuple[int, bool]:
+    """A layer's matrices work side by side, except an RNN's stacked layers and what projects a result."""
+    stacked = re.search(r"_l(\d+)", role)
+    return int(stacked[1]) if stacked else 0, role.startswith(("out_proj", "weight_hr"))
 
 
 def _last(cells: set[MapCell]) -> MapCell | None:

@@ -102,7 +102,12 @@ def output_change(run: Run, cells: list[MapCell], moved: Movement) -> Movement |
         return None
     steps = run.tables[INSIDE_STEPS.name].whole
     by_name = dict(zip(info.layers, table.whole.T.astype(float), strict=True))
-    similarity = np.transpose([by_name.get(cell.layer.name, np.ones(len(steps))) for cell in cells])
+
+    def mean_similarity(cell: MapCell) -> Array:
+        own = [by_name.get(layer.name, np.ones(len(steps))) for layer in (cell.layer, *cell.twins)]
+        return np.asarray(np.mean(own, axis=0))
+
+    similarity = np.transpose([mean_similarity(cell) for cell in cells])
     if np.isnan(similarity[0]).any():  # the run was resumed
         return None
     frozen = moved.frozen[(moved.steps.searchsorted(steps, side="right") - 1).clip(0)]

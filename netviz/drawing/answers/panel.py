@@ -26,6 +26,7 @@ class AnswersPanel(Panel):
         assert self.run.probe
         self.probe, self.info = self.run.probe, self.run.probe.info
         self.split = self.probe.held_out.any() and not self.probe.held_out.all()
+        self.lags = self.clock.outruns(self.probe.steps)
         self._shown = -1
 
     @property
@@ -44,14 +45,10 @@ class AnswersPanel(Panel):
             self._counts(np.ones(len(self.targets), bool)) if self.info.kind in ("bits", "classes") else []
         )
         self._readouts, body = heading(canvas, rect, self.title(), list(zip(widest, self.inks, strict=False)))
-        self._note = None
-        if (
-            self.probe.sample
-            or not self.info.is_scored
-            or not np.isin(self.clock.ticks, self.probe.steps).all()
-        ):
-            self._note = canvas.text(rect.right, rect.bottom - 8, "", align="right", changing=True)
-            self._note_width, body = rect.width, body.inset(bottom=20)
+        if not self.info.is_scored:
+            canvas.note(tr("training examples"))
+        elif self.probe.sample:
+            canvas.note(str(self.probe.sample), tr("sampled"))
         self.draw(body)
 
     @abstractmethod
@@ -72,12 +69,9 @@ class AnswersPanel(Panel):
         if self._readouts:
             for readout, text in zip(self._readouts, self._counts(self.right(outputs)), strict=True):
                 readout.set_text(text)
-        if self._note:
-            when = tr("at step {step:,}", step=self.probe.steps[evaluation])
-            samples = [self.probe.sample, tr("sampled")] if self.probe.sample else []
-            samples = samples if self.info.is_scored else [tr("training examples")]
-            wordings = [f"{sample} · {when}" for sample in samples] or [when]
-            self._note.set_text(self.canvas.fit(wordings, self._note_width))
+
+    def steps_shown(self, step: int) -> list[int]:
+        return [int(self.probe.steps[max(0, latest(self.probe.steps, step))])]
 
     def shown_rows(self) -> Array:
         """The held-out rows, where there are some."""

@@ -8,11 +8,10 @@ import numpy as np
 from netviz.analysis.outputs import is_horizon
 from netviz.arrays import Array, spread
 from netviz.drawing.answers.panel import AnswersPanel
-from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import tiles
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.geometry import Rect
-from netviz.drawing.panels.heading import key_beneath
+from netviz.drawing.panels.heading import draw_scale, key_beneath
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scaling import unscaled
@@ -38,13 +37,10 @@ class Tokens(AnswersPanel):
         self._ramp = canvas.ramps["chances"] = mix(
             theme.background, theme.accuracy, np.linspace(0.04, STRONGEST, SHADES)
         )
-        bar = Rect(rect.left + 16, rect.bottom + 6, rect.left + 96, rect.bottom + 18)
-        if self._note is None:
-            bar, rect = bar.inset(top=-20, bottom=20), rect.inset(bottom=20)
-        canvas.add(Cells(bar, (1, SHADES), theme.background)).colours = self._ramp[None]
-        canvas.text(rect.left, bar.y, "0")
-        canvas.text(bar.right + 6, bar.y, "100%")
-        self._note_width = rect.width - 160
+        draw_scale(
+            canvas, Rect(rect.left, rect.bottom - 20, rect.left + 150, rect.bottom), self._ramp, "0", "100%"
+        )
+        rect = rect.inset(bottom=22)
         size = 22 if rect.width * rect.height > 200_000 else 17 if rect.height > 150 else 15
         placed = list(self._flow(rect, size))
         self._places = tuple(np.array([place for place, _, _ in placed], int).reshape(-1, 2).T)

@@ -13,14 +13,15 @@ from netviz.drawing.images import draw_picture
 from netviz.drawing.inside.heads import HeadOnImage, HeadOnTokens, whole_side
 from netviz.drawing.inside.panel import (
     LINE,
-    SMALL_PRINT,
     MomentPanel,
     example_picture,
     film_limit,
 )
+from netviz.drawing.panels.heading import draw_scale, heading_with_scale
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades
 from netviz.runfile.layers import telling_front, without_shared_front
+from netviz.wording.explanation import labelled_example
 from netviz.wording.numbers import format_tick
 from netviz.words import tr
 
@@ -41,7 +42,8 @@ class AttentionPanel(MomentPanel):
     def build(self, canvas: Canvas, rect: Rect) -> None:
         record, options = self.record, self.options
         row = record.info.examples[self._example]
-        body = self.head(canvas, rect, row).inset(top=-6, bottom=SMALL_PRINT + 4)
+        scale, body = heading_with_scale(canvas, rect, labelled_example(record.probe, row))
+        body = body.inset(top=-6)
         [first], _ = most_changed(record, self._example, options.layers, 1)
         on_image = self._grid(first) is not None
         side = IMAGE_SIDE if on_image else HEAD_SIDE
@@ -73,7 +75,14 @@ class AttentionPanel(MomentPanel):
                 name = _name(canvas, head, [info.name for info in record.info.attention], cell.width)
                 canvas.text(cell.x, area.top - 11, name, colour=canvas.theme.text, align="center")
         self._limit = min(1, max(film_limit(drawn.weights, 0.98) for drawn in self._drawn))
-        self._small_print(canvas, rect.inset(top=rect.height - 18), shades, total)
+        draw_scale(
+            canvas, scale, shades.ramp, "0", "≥" * (self._limit < 1) + f"{format_tick(100 * self._limit)}%"
+        )
+        canvas.note(self._drawn[0].key, "")
+        if len(self._heads) < total:
+            facts = {"shown": len(self._heads), "total": total}
+            canvas.note(tr("{shown} of {total:,} heads, the most changed", **facts))
+        canvas.note(next((drawn.cut for drawn in self._drawn if drawn.cut), ""))
 
     def paint(self, moment: int) -> None:
         for drawn in self._drawn:
@@ -89,22 +98,6 @@ class AttentionPanel(MomentPanel):
 
     def _grid(self, head: Head) -> tuple[int, ...] | None:
         return patch_grid(self.record, head.info, head.weights.shape[2])
-
-    def _small_print(self, canvas: Canvas, rect: Rect, shades: Shades, total: int) -> None:
-        end = "≥" * (self._limit < 1) + f"{format_tick(100 * self._limit)}%"
-        right = rect.right - canvas.measure(end) - 6
-        bar = Rect(right - min(70, rect.width / 6), rect.y - 6, right, rect.y + 6)
-        shades.draw_bar(bar)
-        canvas.text(rect.right, rect.y, end, align="right")
-        canvas.text(bar.left - 6, rect.y, "0", align="right")
-        parts = [self._drawn[0].key]
-        if len(self._heads) < total:
-            parts.append(
-                tr("{shown} of {total:,} heads, the most changed", shown=len(self._heads), total=total)
-            )
-        parts += [drawn.cut for drawn in self._drawn if drawn.cut][:1]
-        wordings = [" · ".join(parts[first:]) for first in range(len(parts) + 1)]
-        canvas.text(rect.left, rect.y, canvas.fit(wordings, bar.left - rect.left - 26))
 
 
 def _cells(rect: Rect, count: int) -> list[Rect]:

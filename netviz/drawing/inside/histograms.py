@@ -16,7 +16,7 @@ from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import leading
-from netviz.drawing.inside.panel import LINE, SMALL_PRINT, usual_peak
+from netviz.drawing.inside.panel import LINE, usual_peak
 from netviz.drawing.plot import Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.runfile.layers import without_shared_front
@@ -49,7 +49,7 @@ class HistogramsPanel(Panel):
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         spec, self._canvas, views = self._spec, canvas, len(self._spec.views)
-        body = rect.inset(top=2 * LINE + 8, bottom=SMALL_PRINT + LINE + 4)
+        body = rect.inset(top=2 * LINE + 8, bottom=LINE + 4)
         most = int(np.clip(body.height // LOWEST_ROW, 1, MOST_ROWS))
         self._health = [health(*pair, most) for pair in zip(self._records, self._layers, strict=True)]
         count = max(map(len, self._health))
@@ -71,10 +71,14 @@ class HistogramsPanel(Panel):
         for quantity, column in zip(quantities, columns[views:], strict=True):
             self._add_curves(quantity, column, count)
         total = max(map(len, self._layers))
-        parts = [tr("height = √share"), tr("outline = at the start"), tr("update = one step's change ÷ size")]
-        parts = [tr("{drawn} of {total} layers shown", drawn=count, total=total)] * (count < total) + parts
-        wordings = [" · ".join(parts[:end]) for end in range(len(parts), 0, -1)]
-        canvas.text(rect.left, rect.bottom - 9, canvas.fit(wordings, rect.width))
+        if count < total:
+            canvas.note(tr("{drawn} of {total} layers shown", drawn=count, total=total))
+        for key in (
+            tr("height = √share"),
+            tr("outline = at the start"),
+            tr("update = one step's change ÷ size"),
+        ):
+            canvas.note(key, "")
 
     def show(self, t: float) -> None:
         now = self._spec.clock.step(t)

@@ -17,17 +17,18 @@ from netviz.drawing.images import draw_picture, image_bytes
 from netviz.drawing.inside.bars import ChanceBars
 from netviz.drawing.inside.panel import (
     LINE,
-    SMALL_PRINT,
     MomentPanel,
     example_picture,
     film_limit,
 )
 from netviz.drawing.network.places import DOT
+from netviz.drawing.panels.heading import heading
 from netviz.drawing.scale import Pen, levels, weight_ramp
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades, weight_tint
 from netviz.drawing.theme import rgba
 from netviz.runfile.layers import telling_front
+from netviz.wording.explanation import labelled_example
 from netviz.wording.numbers import format_tick
 from netviz.words import tr
 
@@ -49,7 +50,7 @@ class StageColumn:
 class JourneyPanel(MomentPanel):
     """The image, a column for each stage, and the probabilities of the classes."""
 
-    least = (330, 210)
+    least = (300, 210)
 
     def __init__(self, spec: SceneSpec, *, is_headed: bool = True) -> None:
         self._is_headed = is_headed
@@ -59,8 +60,9 @@ class JourneyPanel(MomentPanel):
     def build(self, canvas: Canvas, rect: Rect) -> None:
         journey, self._canvas = self._journey, canvas
         self._painters: list[Painter] = []
-        body = self.head(canvas, rect, journey.row) if self._is_headed else rect
-        body = body.inset(bottom=SMALL_PRINT + (2 if canvas.compact else 3) * LINE + 6)
+        title = labelled_example(self.record.probe, journey.row)
+        body = heading(canvas, rect, title, [])[1] if self._is_headed else rect
+        body = body.inset(bottom=(2 if canvas.compact else 3) * LINE + 6)
         stages, classes = self._choose(body), journey.classes(max(2, int(body.height // 20)))
         self._shades = Shades(canvas, signed=any((stage.values < 0).any() for stage in stages), power=0.8)
         self._titles = [stage.layer.title for stage in stages]
@@ -92,7 +94,10 @@ class JourneyPanel(MomentPanel):
         joins = [journey.joins(*pair) for pair in pairwise([*stages, *([classes] if classes else [])])]
         for own, (before, after) in zip(joins, pairwise(columns[1:]), strict=True):
             self._add_lines(own, before, after)
-        canvas.text(rect.left, rect.bottom - 9, canvas.fit(_keys(stages, joins), rect.width))
+        has_maps = any(stage.info.size for stage in stages)
+        canvas.note(tr("blue square = a channel's output") if has_maps else tr("dot = a neuron's output"), "")
+        if any(own and own.are_contributions for own in joins):
+            canvas.note(tr("line = what it adds or takes away"), "")
 
     def paint(self, moment: int) -> None:
         for painter in self._painters:
@@ -210,12 +215,3 @@ class JourneyPanel(MomentPanel):
 def _count(stage: Stage) -> str:
     shown, total = len(stage.units), stage.info.units
     return tr("{shown} of {total:,}", shown=shown, total=total) if shown < total else ""
-
-
-def _keys(stages: list[Stage], joins: list[Joins | None]) -> list[str]:
-    """The small print, and shorter forms of it."""
-    has_maps = any(stage.info.size for stage in stages)
-    parts = [tr("blue square = a channel's output") if has_maps else tr("dot = a neuron's output")]
-    if any(own and own.are_contributions for own in joins):
-        parts.append(tr("line = what it adds or takes away"))
-    return [" · ".join(parts), parts[0], ""]

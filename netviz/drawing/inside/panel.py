@@ -3,22 +3,16 @@
 from abc import abstractmethod
 
 import numpy as np
-from matplotlib.text import Text
 
 from netviz.analysis.inside.record import InsideRecord
 from netviz.arrays import Array
-from netviz.drawing.canvas import HEADING, NORMAL, Canvas
-from netviz.drawing.geometry import Rect
+from netviz.drawing.canvas import Canvas
 from netviz.drawing.images import image_bytes
-from netviz.drawing.panels.heading import SPACE, heading
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.images import value_range
-from netviz.wording.explanation import labelled_example
 from netviz.wording.numbers import round_up
-from netviz.words import tr
 
 LINE = 19
-SMALL_PRINT = 24
 SPIKE = 1.5
 
 
@@ -30,36 +24,19 @@ class MomentPanel(Panel):
     def __init__(self, spec: SceneSpec, record: InsideRecord) -> None:
         self.options, self.record, self._clock = spec.options, record, spec.clock
         self._shown = -1
-        unlooked = np.setdiff1d(spec.clock.ticks, record.steps)
-        self._lags_from = unlooked.min(initial=spec.clock.last + 1)
-        self._dates: list[Text] = []
-
-    def head(self, canvas: Canvas, rect: Rect, row: int) -> Rect:
-        """Name the example, with room for the step of the look where that lags. Returns the room beneath."""
-        title, widest = (
-            labelled_example(self.record.probe, row),
-            tr("at step {step:,}", step=self._clock.last),
-        )
-        fits = (
-            canvas.measure(title, HEADING, bold=True) + canvas.measure(widest, NORMAL) + 2 * SPACE
-            < rect.width
-        )
-        self._dates, body = heading(canvas, rect, title, [(widest, canvas.theme.muted)] * fits)
-        return body
+        self.lags = spec.clock.outruns(record.steps)
 
     @abstractmethod
     def paint(self, moment: int) -> None: ...
 
     def show(self, t: float) -> None:
-        step = self._clock.step(t)
-        moment = self.record.moment(step)
-        looked = self.record.steps[moment]
-        is_plain = step < self._lags_from or looked == self._clock.last
-        for label in self._dates:
-            label.set_text("" if is_plain else tr("at step {step:,}", step=looked))
+        moment = self.record.moment(self._clock.step(t))
         if moment != self._shown:
             self._shown = moment
             self.paint(moment)
+
+    def steps_shown(self, step: int) -> list[int]:
+        return [int(self.record.steps[self.record.moment(step)])]
 
 
 def usual_peak(peaks: Array) -> float:

@@ -34,10 +34,11 @@ def _name_singles(canvas: Canvas, places: MapPlaces, band: Band) -> None:
         for cell in sorted(cells, key=lambda cell: places.cells[cell].y):
             rect, narrow = places.cells[cell], right - left < NARROW
             room, ceiling = min(MOST_LINES, int((rect.top - ceiling) // LEADING)), rect.bottom
+            name, width = places.names[cell], right - left + band.air - 2
+            lines = [name] if narrow or not room else _broken(places, name, width, room)
+            narrow = narrow or max(map(places.measure, lines)) > width
             if not room or (narrow and band.sections):
                 continue
-            name = places.names[cell]
-            lines = [name] if narrow else _broken(canvas, places, name, right - left - 2, room)
             half, lane = max(map(places.measure, lines)) / 2, round(rect.y / 8)
             inside = band.rect.left - 20 < rect.x - half and rect.x + half < band.rect.right + 20
             if inside and rect.x - half >= taken.get(lane, 0):
@@ -46,15 +47,17 @@ def _name_singles(canvas: Canvas, places: MapPlaces, band: Band) -> None:
                     canvas.text(rect.x, rect.top - 9 - n * LEADING, line, align="center")
 
 
-def _broken(canvas: Canvas, places: MapPlaces, name: str, width: float, most: int) -> list[str]:
+def _broken(places: MapPlaces, name: str, width: float, most: int) -> list[str]:
     lines = [""]
     for piece in pieces(name):
         if lines[-1] and places.measure(lines[-1] + piece) > width:
             lines.append("")
         lines[-1] += piece
-    if len(lines) > most:
-        lines = [*lines[: most - 1], lines[most - 1].rstrip("._") + "…"]
-    return [canvas.fit([line], width) for line in lines]
+    kept = "".join(lines[:most])
+    is_telling = sum(other.startswith(kept) for other in places.names.values()) == 1
+    lines = lines[:most] if is_telling else lines[-most:]
+    lines[-1] = lines[-1].rstrip("._")
+    return lines
 
 
 def _name_blocks(canvas: Canvas, places: MapPlaces, band: Band, lists: dict[tuple[str, ...], str]) -> None:
@@ -75,12 +78,9 @@ def _name_blocks(canvas: Canvas, places: MapPlaces, band: Band, lists: dict[tupl
             groups.append((wordings, (own[0][1][0], own[-1][1][1])))
     y = band.y - band.pitch * (max(len(section.above) for section in band.sections.values()) + 0.5) - LINE / 2
     for wordings, (left, right) in groups:
-        if right - left >= 30:
-            name = next((w for w in wordings if places.measure(w) <= right - left - 4), wordings[-1])
-            canvas.text(
-                (left + right) / 2,
-                y,
-                short_name(canvas, name, right - left - 4),
-                colour=canvas.theme.text,
-                align="center",
-            )
+        room = right - left - 4
+        name = short_name(
+            canvas, next((w for w in wordings if places.measure(w) <= room), wordings[-1]), room
+        )
+        if not name.endswith("…"):
+            canvas.text((left + right) / 2, y, name, colour=canvas.theme.text, align="center")

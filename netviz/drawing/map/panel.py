@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from math import ceil
 
 import numpy as np
 from matplotlib.text import Text
@@ -13,14 +14,14 @@ from netviz.analysis.model.movement import Movement, movement, output_change
 from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import tiles
-from netviz.drawing.canvas import NORMAL, SMALL, Canvas, short_name
+from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas, short_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.map.names import draw_names
 from netviz.drawing.map.places import ARCS, LINE, MapPlaces, row_count
 from netviz.drawing.map.rows import layer_names, parts
 from netviz.drawing.map.scale import FROZEN, MovementScale, shade_colours
 from netviz.drawing.map.wires import Wires
-from netviz.drawing.panels.heading import heading
+from netviz.drawing.panels.heading import heading_with_scale
 from netviz.drawing.panels.views import CELL_HEADING, name_views
 from netviz.drawing.plot import FOOT, Axis
 from netviz.drawing.scene import Panel, SceneSpec
@@ -30,8 +31,6 @@ from netviz.runfile.run import Run
 from netviz.wording.curves import step_name
 from netviz.words import keyword, tr
 
-KEY = 26
-"""The height of the line of small print, with the colour bar."""
 SNOWFLAKE = "❄"
 
 
@@ -63,13 +62,10 @@ class _MovementPanel(Panel):
 
     def frame(self, canvas: Canvas, rect: Rect, title: str) -> list[Rect]:
         """Draw the title and the key. Returns the room for each view."""
-        _, body = heading(canvas, rect, title, [])
-        key = body.inset(top=body.height - KEY + 8)
-        room = self.scale.draw_bar(canvas, key) - key.left - 16
-        notes = self._notes()
-        wordings = [" · ".join(notes[first:]) for first in range(len(notes))]
-        canvas.text(key.left, key.y, next((text for text in wordings if canvas.measure(text) <= room), ""))
-        body, count = body.inset(top=-6, bottom=KEY), len(self.spec.views)
+        scale, body = heading_with_scale(canvas, rect, title)
+        self.scale.draw(canvas, scale)
+        self._add_notes(canvas)
+        body, count = body.inset(top=-6), len(self.spec.views)
         if count == 1:
             return [body]
         across = 2 if count > 3 or body.width > 2.4 * body.height else 1
@@ -80,38 +76,46 @@ class _MovementPanel(Panel):
         name_views(canvas, cells, self.spec)
         return cells
 
-    def _notes(self) -> list[str]:
-        """The last are kept longest where room is short."""
-        notes = [tr("root mean square") if self.gradients else tr("against its size at the start")]
+    def _add_notes(self, canvas: Canvas) -> None:
         if self.outputs:
-            notes = [tr("1 − linear CKA with step {step:,}", step=max(m.steps[0] for m in self.movements))]
-        notes += [tr("in part estimated")] if any(m.estimated for m in self.movements) else []
-        notes += (
-            [tr("* began at 0")]
-            if any(m.from_zero.any() for m in self.movements) and isinstance(self, MapPanel)
-            else []
-        )
-        if any(m.frozen.any() for m in self.movements):
-            notes.append(tr("grey = none") if self.spec.options.edges == "gradients" else tr("grey = frozen"))
-        return [*notes, tr("log scale")] if self.scale.axis.log else notes
+            first = max(moved.steps[0] for moved in self.movements)
+            canvas.note(tr("change = 1 − linear CKA with step {step:,}", step=first), "1 − CKA")
+        elif self.gradients:
+            canvas.note(tr("gradient = root mean square"), "")
+        else:
+            canvas.note(tr("moved = against its size at the start"), "")
+        if any(moved.estimated for moved in self.movements):
+            canvas.note(tr("in part estimated"))
+        if any(moved.from_zero.any() for moved in self.movements) and isinstance(self, MapPanel):
+            canvas.note(tr("* began at 0"))
+        if any(moved.frozen.any() for moved in self.movements):
+            canvas.note(tr("grey = none") if self.gradients else tr("grey = frozen"))
+        if self.scale.axis.log:
+            canvas.note(tr("log scale"))
 
 
 class MapPanel(_MovementPanel):
     """Every layer as a cell: repeated blocks are columns, their roles are rows, and the data runs across."""
 
-    share, least = 1.7, (360, 170)
+    share, least = 1.7, (300, 170)
 
     def __init__(self, spec: SceneSpec) -> None:
         super().__init__(spec)
         if len(spec.views) == 1:
             columns = self.structures[0].columns
-            bands = -(-sum(map(parts, columns)) // 14)
+            bands = max(ceil(sum(map(parts, columns)) / 14), len(self.structures[0].towers))
             self.width = 120 + sum(78 if isinstance(c, list) else 56 * parts(c) for c in columns)
-            self.height = 34 + KEY + bands * (LINE + ARCS + 52 * row_count(columns))
+            self.height = 40 + bands * (LINE + ARCS + 52 * row_count(columns))
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         title = tr("Each layer's gradient") if self.gradients else tr("How far each layer has moved")
-        title = tr("How much each layer's output has changed") if self.outputs else title
+        if self.outputs:
+            wordings = tr("How much each layer's output has changed"), tr("Change of each layer's output")
+            title = canvas.fit(wordings, rect.width, HEADING, bold=True)
+        if most := max(len(cell.twins) for structure in self.structures for cell in structure.cells):
+            canvas.note(
+                tr("{n} layers that work side by side share a cell", n=most + 1), tr("twins share a cell")
+            )
         self.maps = [
             ModelMap(canvas, cell, self.structures[number], self.movements[number], self.scale)
             for (number, _), cell in zip(self.spec.views, self.frame(canvas, rect, title), strict=True)

@@ -1,6 +1,7 @@
 """Where the cells of a map go. A long model is wrapped into several bands."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -33,6 +34,8 @@ class Band:
     """From one row to the next."""
     unit: float = 0
     """The width of a block with one part."""
+    air: float = 0
+    """Between two columns."""
     spans: list[tuple[float, float]] = field(default_factory=list)
     gutters: dict[Section, tuple[float, float]] = field(default_factory=dict)
     """Where each section's row names end, and their width."""
@@ -58,10 +61,11 @@ class MapPlaces:
             if link.added or (link.source and place[link.target] != place[link.source] + 1)
         ]
         self.bands, best = list[Band](), 0.0
-        for count in range(1, min(MOST_BANDS, len(columns)) + 1):
+        towers = structure.towers
+        splits = (_split(columns, count) for count in range(1, min(MOST_BANDS, len(columns)) + 1))
+        for stretches in chain([towers] if len(towers) > 1 else [], splits):
             bands = [
-                self._band(*pair)
-                for pair in zip(_split(columns, count), rect.rows([1] * count, 6), strict=False)
+                self._band(*pair) for pair in zip(stretches, rect.rows([1] * len(stretches), 6), strict=True)
             ]
             fit = min(min(band.unit / NUMBERED[0], band.pitch / NUMBERED[1], 1) for band in bands)
             if fit > 1.2 * best or not self.bands:
@@ -122,7 +126,8 @@ class MapPlaces:
         widths = [
             next(own) if isinstance(column, list) else band.unit * parts(column) for column in band.columns
         ]
-        x, air = band.rect.left + EDGE, (width - sum(widths)) / len(widths)
+        x = band.rect.left + EDGE
+        band.air = air = (width - sum(widths)) / len(widths)
         for column, span in zip(band.columns, widths, strict=True):
             if (
                 isinstance(column, Block)
@@ -134,7 +139,7 @@ class MapPlaces:
             x += span + air
 
     def _place_cells(self, band: Band) -> None:
-        width = band.unit - min(16, 0.24 * band.unit)
+        width = band.unit - min(26, 0.24 * band.unit)
         height = band.pitch - min(7, 0.16 * band.pitch)
 
         def put(cell: MapCell, x: float, y: float) -> None:

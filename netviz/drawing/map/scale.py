@@ -7,9 +7,9 @@ import numpy as np
 
 from netviz.analysis.model.movement import Movement
 from netviz.arrays import Array
-from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
+from netviz.drawing.panels.heading import draw_scale
 from netviz.drawing.plot import Axis
 from netviz.drawing.shades import glow
 from netviz.drawing.theme import Theme, rgba
@@ -55,18 +55,9 @@ class MovementScale:
             return f"{value:.0%}" if value >= 0.0995 else f"{value:.1%}"
         return f"{value:.2%}"[1:] if value >= 0.00005 else "≈0"
 
-    def draw_bar(self, canvas: Canvas, rect: Rect) -> float:
-        """At the right of a line of small print. Returns where it begins."""
-        ends = [self._end(value) for value in (self.axis.low, self.axis.high)]
-        length = min(150, rect.width / 4)
-        right = rect.right - canvas.measure(ends[1]) - 7
-        bar = Cells(Rect(right - length, rect.y - 6, right, rect.y + 6), (1, SHADES), canvas.theme.background)
-        canvas.ramps["movement"] = bar.colours = shade_colours(canvas.theme)[:SHADES]
-        bar.colours = bar.colours[None]
-        canvas.add(bar)
-        canvas.text(rect.right, rect.y, ends[1], align="right")
-        canvas.text(right - length - 7, rect.y, ends[0], align="right")
-        return right - length - 7 - canvas.measure(ends[0])
+    def draw(self, canvas: Canvas, rect: Rect) -> None:
+        canvas.ramps["movement"] = colours = shade_colours(canvas.theme)[:SHADES]
+        draw_scale(canvas, rect, colours, self._end(self.axis.low), self._end(self.axis.high))
 
     def _end(self, value: float) -> str:
         if self._gradients or not value:

@@ -1,12 +1,15 @@
 """The data's path across a map, with its branches and shortcuts. Only traced connections are drawn."""
 
+from collections import Counter
+
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from netviz.analysis.model.blocks import Block, Item, MapLink
+from netviz.analysis.model.blocks import Block, Branch, Item, MapLink
 from netviz.analysis.model.graph import MapCell
 from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
 from netviz.drawing.map.places import ARCS, Band, MapPlaces
 from netviz.drawing.map.rows import Slot, slots
 
@@ -14,6 +17,8 @@ type Point = tuple[float, float]
 NARROWEST = 14
 """In narrower blocks the branches would be a smear, and only the path is drawn."""
 MANY_ARCS = 24
+INNER, OUTER = 0.38, 0.72
+"""How far rails lie from their cells, as shares of the room beside those."""
 
 
 class Wires:
@@ -24,7 +29,7 @@ class Wires:
         self._lines: list[Array | list[Point]] = []
         self._arcs: list[Array] = []
         self._sums: list[Point] = []
-        self._arrows: dict[str, list[Point]] = {">": [], "^": []}
+        self._arrows: dict[str, list[Point]] = {">": [], "^": [], "s": []}
         self._spans: dict[Item, tuple[Band, float, float]] = {}
         for band in places.bands:
             for column, (left, right) in zip(band.columns, band.spans, strict=True):
@@ -34,10 +39,14 @@ class Wires:
                     self._block(column, band, left)
         arcs = set(places.arcs)
         for link in links:
-            if link in arcs:
-                self._arc(link)
-            elif link.source:
+            if link.source and link not in arcs:
                 self._step(link.source, link.target)
+        # One arc joins two layers, however many matrices they have.
+        for link in {(_whole(a.source), _whole(a.target), a.added): a for a in places.arcs}.values():
+            if link.source and link.entry and self._lies_lower(link.target, link.source):
+                self._descent(link.source, link.target, link.entry)
+            else:
+                self._arc(link)
         self._ends(links)
         self._draw(canvas, min(band.unit for band in places.bands), min(band.pitch for band in places.bands))
 
@@ -54,29 +63,63 @@ class Wires:
                 self._branch(slot, band, middle if slot.part == 0 and own[0].above else start, end)
 
     def _branch(self, slot: Slot, band: Band, start: float, end: float) -> None:
-        """It takes the stretch of the path from `start` to `end`, and flows down through its cells."""
+        """It takes the stretch of the path from `start` to `end`, and flows down through its cells.
+
+        A rail on the left feeds the cells that come first, and one on the right gathers those that come last.
+        """
         branch, y = slot.branch, band.y
-        rects = sorted((self._cells[cell] for cell in branch.cells), key=lambda rect: rect.y)
-        first, last = rects[0], rects[-1]
-        lane = (band.unit - first.width) / 2
-        if slot.above:
-            leaves, joins = first.left - lane / 3, first.x
-            way = [(leaves, y), (leaves, first.y), (first.x, first.y), (joins, y)]
+        rects = {cell: self._cells[cell] for cell in branch.cells}
+        fed = set[MapCell]().union(*branch.feeders.values())
+        firsts = [rect for cell, rect in rects.items() if not branch.feeders[cell]]
+        lasts = [rect for cell, rect in rects.items() if cell not in fed]
+        top, bottom = min(rects.values(), key=lambda r: r.y), max(rects.values(), key=lambda r: r.y)
+        lane = (band.unit - top.width) / 2
+        leaves, joins = top.left - OUTER * lane, top.right + OUTER * lane
+        if start > top.left:  # the branch above has the left half of the path
+            leaves = top.x + 0.3 * top.width
+            self._lines.append([(leaves, y), (leaves, top.top)])
+            self._rail(
+                top.left - INNER * lane, (leaves, (y + top.top) / 2 + 2), firsts if firsts != [top] else []
+            )
         else:
-            shared = start > first.left
-            leaves, joins = first.x + 0.3 * first.width if shared else first.left - lane / 3, end - lane / 3
-            way = [
-                (leaves, y),
-                (leaves, first.y),
-                (first.x, first.y),
-                (last.x, last.y),
-                (joins, last.y),
-                (joins, y),
-            ]
-        self._lines += [way, [(start, y), (leaves, y)], [(joins, y), (end, y)]]
+            self._rail(leaves, (leaves, y), firsts)
+        if slot.above and lasts == [bottom]:
+            joins = top.x
+            self._lines.append([(joins, bottom.y), (joins, y)])
+        elif slot.above:
+            self._rail(top.right + INNER * lane, (top.x, (y + bottom.bottom) / 2 - 2), lasts)
+            joins = top.x
+            self._lines.append([(joins, (y + bottom.bottom) / 2 - 2), (joins, y)])
+        else:
+            self._rail(joins, (joins, y), lasts)
+        self._inside(branch, lane)
+        self._lines += [[(start, y), (leaves, y)], [(joins, y), (end, y)]]
         if branch.shortcut:
             self._lines.append([(leaves, y), (joins, y)])
             self._sums.append((joins, y))
+
+    def _inside(self, branch: Branch, lane: float) -> None:
+        """A cell that alone feeds the next is joined to it straight down. Others are joined by a rail."""
+        takers = Counter(feeder for feeders in branch.feeders.values() for feeder in feeders)
+        for cell, feeders in branch.feeders.items():
+            rect, sources = self._cells[cell], [self._cells[feeder] for feeder in feeders]
+            if len(sources) > 1:
+                self._rail(rect.right + INNER * lane, (rect.x, rect.y), sources)
+            elif (
+                sources
+                and all(takers[feeder] == 1 for feeder in feeders)
+                and self._are_neighbours(sources[0], rect)
+            ):
+                self._lines.append([(rect.x, sources[0].y), (rect.x, rect.y)])
+            elif sources:
+                self._rail(rect.left - INNER * lane, (rect.x, sources[0].y), [rect])
+
+    def _are_neighbours(self, upper: Rect, lower: Rect) -> bool:
+        return not any(rect.x == upper.x and upper.y < rect.y < lower.y for rect in self._cells.values())
+
+    def _rail(self, x: float, start: Point, rects: list[Rect]) -> None:
+        """From `start` to an upright line at `x`, and from that into each cell."""
+        self._lines += [[start, (x, start[1]), (x, rect.y), (rect.x, rect.y)] for rect in rects]
 
     def _port(self, item: Item, *, out: bool) -> Point:
         band, left, right = self._spans[item]
@@ -99,16 +142,27 @@ class Wires:
             [(bend, end[1]), end],
         ]
 
+    def _lies_lower(self, item: Item, other: Item) -> bool:
+        return self._spans[item][0].y > self._spans[other][0].y
+
+    def _descent(self, source: Item, target: Item, entry: MapCell) -> None:
+        """Into a lower band, along the gap above that and then down beside the cell that takes it."""
+        start, band = self._port(source, out=True), self._spans[target][0]
+        rect = self._cells[entry]
+        down, gap, beside = start[0] + 6, band.rect.top - band.headroom - 3, rect.left - 7
+        way = [start, (down, start[1]), (down, gap), (beside, gap), (beside, rect.y), (rect.left, rect.y)]
+        self._arcs.append(np.array(way))
+
     def _arc(self, link: MapLink) -> None:
         """Under the cells, from the foot of its source up into its target."""
         band, _, right = self._spans[link.target]
-        end = self._foot(link.target, link.entry)
-        start = self._foot(link.source) if link.source else (band.rect.left + 4, band.y)
+        start = self._foot(link.source, out=True) if link.source else (band.rect.left + 4, band.y)
         if link.added:
             x, y = self._port(link.target, out=True)
             end = ((x + right) / 2 + 2, y)
             self._sums.append(end)
         else:
+            end = self._foot(link.target, link.entry, out=False)
             self._arrows["^"].append((end[0], end[1] + 4))
         first, last = sorted((start[0], end[0]))
         between = [
@@ -123,24 +177,38 @@ class Wires:
             np.concatenate([down, _curve((end[0] - turn, dip), (end[0], dip), (end[0], dip), end)])
         )
 
-    def _foot(self, item: Item, under: MapCell | None = None) -> Point:
+    def _foot(self, item: Item, under: MapCell | None = None, *, out: bool) -> Point:
+        """Where an arc meets it: beneath it, or at its side if it stands over another cell."""
+        if isinstance(item, MapCell) and self._stands_over_another(item):
+            x, y = self._port(item, out=out)
+            side = (x + 10 if out else x - 10, y)
+            self._lines.append([(x, y), side])
+            return side
         rects = [self._cells[cell] for cell in (item.roles if isinstance(item, Block) else [item])]
         lowest = max((r for r in rects if under is None or r.x == self._cells[under].x), key=lambda r: r.y)
         return lowest.x, lowest.bottom
+
+    def _stands_over_another(self, cell: MapCell) -> bool:
+        rect, band = self._cells[cell], self._spans[cell][0]
+        return any(
+            other.x == rect.x and rect.y < other.y < band.rect.bottom for other in self._cells.values()
+        )
 
     def _ends(self, links: list[MapLink]) -> None:
         sources, targets = {link.source for link in links}, {link.target for link in links}
         for item in self._spans:
             if item in sources - targets:
-                self._enter(item)
+                self._arrows["s"].append(self._enter(item))  # the model's input, as beside a network
             elif item in targets - sources:
                 self._leave(item)
 
-    def _enter(self, item: Item) -> None:
+    def _enter(self, item: Item) -> Point:
         x, y = self._port(item, out=False)
         left = self._spans[item][0].rect.left
         opens_band = isinstance(item, Block) and x < left + 190
-        self._lines.append([(left if opens_band else x - 14, y), (x, y)])
+        start = (left if opens_band else x - 11, y)
+        self._lines.append([start, (x, y)])
+        return start
 
     def _leave(self, item: Item) -> None:
         x, y = self._port(item, out=True)
@@ -151,15 +219,19 @@ class Wires:
         theme = canvas.theme
         colour, width = theme.tint(theme.muted, 0.8), 1.4 if unit > 24 else 0.8
         faint = theme.tint(theme.muted, 0.35) if len(self._arcs) > MANY_ARCS else colour
-        canvas.add(LineCollection(self._arcs, colors=faint, linewidths=width))
-        canvas.add(LineCollection(self._lines, colors=colour, linewidths=width))
+        canvas.add(LineCollection(self._arcs, colors=faint, linewidths=width * canvas.points))
+        canvas.add(LineCollection(self._lines, colors=colour, linewidths=width * canvas.points))
         for marker, points in self._arrows.items():
             xs, ys = np.reshape(points, (-1, 2)).T
-            canvas.marks(xs, ys, None, min(8, pitch / 2), marker)
+            canvas.marks(xs, ys, None, min(6 if marker == "s" else 8, pitch / 2), marker)
         size, (xs, ys) = min(13, unit / 3.6, pitch / 1.6), np.reshape(self._sums, (-1, 2)).T
         canvas.marks(xs, ys, None, size, changing=True)
         if size > 7:
             canvas.marks(xs, ys, theme.background, 0.66 * size, "+", markeredgewidth=1.6, changing=True)
+
+
+def _whole(item: Item | None) -> int:
+    return id(item.layer if isinstance(item, MapCell) else item)
 
 
 def _curve(*points: Point) -> Array:

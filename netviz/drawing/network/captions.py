@@ -31,12 +31,19 @@ def draw_captions(
     captions: dict[DrawnLayer, list[str]],
 ) -> None:
     size = SMALL if any(captions.values()) or len(plan.columns) > 4 else NORMAL
-    for column in plan.columns:
+    for number, column in enumerate(plan.columns):
+        neighbours = [*plan.columns[number - 1 : number], *plan.columns[number + 1 : number + 2]]
+        spare = min(
+            (_spare(canvas, other, places[other], size) for others in neighbours for other in others),
+            default=0,
+        )
         for block in column:
             assert block.layer
             cell = places[block].cell
             name = short_name(canvas, block.layer.title, cell.width * SMALL / size)
-            lines = [canvas.fit([text], cell.width + 2, size) for text in (name, *captions[block])]
+            if name.endswith("…"):  # it may borrow the room that the other names leave
+                name = short_name(canvas, block.layer.title, (cell.width + spare) * SMALL / size)
+            lines = [name, *(canvas.fit([text], cell.width + 2, size) for text in captions[block])]
             among_lines = block is not column[-1]  # so it is drawn after them, on a plate that hides them
             if among_lines:
                 half, top = max(canvas.measure(text, size) for text in lines) / 2 + 3, cell.bottom + 6
@@ -46,6 +53,13 @@ def draw_captions(
                 y = cell.bottom + 14 + row * LINE
                 canvas.text(cell.x, y, text, size, align="center", changing=among_lines)
             _draw_names(canvas, rect, plan.names(block), places[block], block.layer.kind == "input")
+
+
+def _spare(canvas: Canvas, block: DrawnLayer, place: Place, size: float) -> float:
+    """What a layer's name leaves of its cell's width."""
+    assert block.layer
+    name = short_name(canvas, block.layer.title, place.cell.width * SMALL / size)
+    return 0 if name.endswith("…") else place.cell.width - canvas.measure(name, size) - 8
 
 
 def _draw_names(canvas: Canvas, rect: Rect, names: list[str], place: Place, on_the_left: bool) -> None:

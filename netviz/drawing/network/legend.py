@@ -15,52 +15,54 @@ from netviz.options import Options
 from netviz.wording.numbers import format_tick
 from netviz.words import tr, tr_count, translated
 
-BAR, ROW = 46, 20
-"""The heights of the colour bar with its numbers, and of a row of notes."""
+BAR = 46
+"""The height of the colour bar with its numbers."""
+NARROWEST_BAR = 135
+"""With its numbers. Where the keys would leave it less, they go into the small print."""
 
 
-def note_rows(
-    canvas: Canvas, width: float, plans: Sequence[NetworkPlan], limits: ColourLimits, options: Options
-) -> list[str]:
-    """The notes that these networks need, wrapped to `width`."""
-    notes = dict.fromkeys(note for plan in plans for note in _notes(plan, options))
+def add_notes(canvas: Canvas, plans: Sequence[NetworkPlan], limits: ColourLimits, options: Options) -> None:
+    """What is left out must be said. A key to a shape may go where room is short."""
+    for plan in plans:
+        for note in _omissions(plan):
+            canvas.note(note)
     if limits.decades and limits.shared:
-        notes[
-            tr("logarithmic scale, from {least}", least=format_tick(limits.shared / 10**limits.decades))
-        ] = None
-    rows: list[str] = []
-    for note in notes:
-        if rows and canvas.measure(joined := f"{rows[-1]}  ·  {note}") <= width:
-            rows[-1] = joined
-        else:
-            rows.append(note)
-    return rows
+        least = format_tick(limits.shared / 10**limits.decades)
+        canvas.note(tr("logarithmic scale, from {least}", least=least), tr("log scale"))
+    for plan in plans:
+        for key in _keys(plan, options):
+            canvas.note(key, "")
 
 
-def _notes(plan: NetworkPlan, options: Options) -> list[str]:
-    wiring, layers, header, first = plan.wiring, plan.layers, plan.run.header, plan.run.steps[0]
-    blocks = list(wiring.blocks.values())
-    in_part, pooled = any(block.in_part for block in blocks), any(lines.pooled for lines in wiring.lines)
+def _omissions(plan: NetworkPlan) -> list[str]:
+    layers, header = plan.layers, plan.run.header
+    unused = tr_count("{count:,} unused layer left out", "{count:,} unused layers left out", layers.unused)
     notes = {
         tr("{drawn} of {total} layers shown", **vars(layers)): layers.drawn < layers.total,
         tr("norm layers left out"): layers.without_norms,
-        tr_count(
-            "{count:,} unused layer left out", "{count:,} unused layers left out", layers.unused
-        ): layers.unused,
+        unused: layers.unused,
         tr(
             "connections unknown: {why}", why=header.untraced and translated(header.untraced)
         ): header.untraced,
         tr("large layers were recorded in part"): any(info.kept for info in header.parameters),
-        tr("units shown = most changed"): in_part and not pooled,
-        tr("units and weights shown = most changed"): in_part and pooled,
-        tr("change = since step {step:,}", step=first): options.edges == "change",
-        tr("of several weights, a line shows the most changed"): pooled and not in_part,
-        tr("ring = no bias"): options.nodes == "biases"
-        and any(b.matrix and b.biases is None for b in blocks),
-        _tile_note(plan): plan.tiled,
-        tr("⊕ = added"): any(edge.kind == "skip" for edge in wiring.arrows),
+        tr("change = since step {step:,}", step=plan.run.steps[0]): plan.options.edges == "change",
     }
     return [note for note, applies in notes.items() if applies]
+
+
+def _keys(plan: NetworkPlan, options: Options) -> list[str]:
+    wiring, blocks = plan.wiring, list(plan.wiring.blocks.values())
+    in_part, pooled = any(block.in_part for block in blocks), any(lines.pooled for lines in wiring.lines)
+    has_rings = options.nodes == "biases" and any(block.matrix and block.biases is None for block in blocks)
+    keys = {
+        _tile_note(plan): plan.tiled,
+        tr("units shown = most changed"): in_part and not pooled,
+        tr("units and weights shown = most changed"): in_part and pooled,
+        tr("of several weights, a line shows the most changed"): pooled and not in_part,
+        tr("ring = no bias"): has_rings,
+        tr("⊕ = added"): any(edge.kind == "skip" for edge in wiring.arrows),
+    }
+    return [key for key, applies in keys.items() if applies]
 
 
 def _tile_note(plan: NetworkPlan) -> str:
@@ -72,12 +74,7 @@ def _tile_note(plan: NetworkPlan) -> str:
     return tr("tile = activation (amber low, blue high)")
 
 
-def draw_legend(
-    canvas: Canvas, rect: Rect, notes: list[str], limits: ColourLimits, has_nan: bool, options: Options
-) -> None:
-    for row, note in enumerate(notes):
-        canvas.text(rect.left, rect.top + (row + 0.25) * ROW, note, width=rect.width)
-    rect = rect.inset(top=rect.height - BAR)
+def draw_legend(canvas: Canvas, rect: Rect, limits: ColourLimits, has_nan: bool, options: Options) -> None:
     keys = {
         "weights": [tr("line = weight (thicker = larger)"), tr("dot = bias, square = input")],
         "change": [
@@ -92,15 +89,16 @@ def draw_legend(
     if options.nodes == "activations":
         keys[1] = tr("frame = bias")
     size = NORMAL if canvas.measure(keys[0], NORMAL) < 0.45 * rect.width else SMALL
-    for row, key in enumerate(keys):
-        canvas.text(rect.left, rect.top + 10 + 23 * row, key, size)
+    width = max(canvas.measure(key, size) for key in keys) + 20
+    if rect.width - width < NARROWEST_BAR:
+        width = 0
+        for key in keys:
+            canvas.note(key, "")
+    else:
+        for row, key in enumerate(keys):
+            canvas.text(rect.left, rect.top + 10 + 23 * row, key, size)
 
-    bar = Rect(
-        rect.left + max(canvas.measure(key, size) for key in keys) + 50,
-        rect.top + 4,
-        rect.right - 30,
-        rect.top + 17,
-    )
+    bar = Rect(rect.left + width + 30, rect.top + 4, rect.right - 30, rect.top + 17)
     bar = bar.inset(left=max(0, bar.width - 420))
     if has_nan:
         bar = bar.inset(right=50)

@@ -4,7 +4,7 @@ from netviz.analysis.model.weights import WeightSurvey
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.drawing import NetworkDrawing
-from netviz.drawing.network.legend import BAR, ROW, draw_legend, note_rows
+from netviz.drawing.network.legend import BAR, add_notes, draw_legend
 from netviz.drawing.network.limits import choose_limits
 from netviz.drawing.network.plan import NetworkPlan
 from netviz.drawing.panels.views import name_views, view_cells
@@ -16,7 +16,7 @@ from netviz.words import keyword
 class NetworkPanel(Panel):
     """The network of each view. Colours blend between snapshots."""
 
-    share, least, names_runs = 2.4, (380, 230), True
+    share, least, names_runs = 2.4, (300, 230), True
 
     def __init__(self, spec: SceneSpec) -> None:
         self._spec = spec
@@ -25,14 +25,13 @@ class NetworkPanel(Panel):
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         spec, options = self._spec, self._spec.options
-        # The notes follow from the plans, so those are made for an estimate of the room.
-        room = view_cells(rect.inset(bottom=BAR + 16 + ROW), spec)[0]
-        plans = [NetworkPlan((room.width, room.height), run, WeightSurvey(run), options) for run in spec.runs]
+        cells = view_cells(rect.inset(bottom=BAR + 16), spec)
+        room = cells[0].width, cells[0].height
+        plans = [NetworkPlan(room, run, WeightSurvey(run), options) for run in spec.runs]
         limits = choose_limits([(plan.wiring, plan.survey) for plan in plans], options)
-        notes = note_rows(canvas, rect.width, plans, limits, options)
-        legend = rect.inset(top=rect.height - BAR - ROW * len(notes))
-        draw_legend(canvas, legend, notes, limits, any(plan.survey.has_nan for plan in plans), options)
-        cells = view_cells(rect.inset(bottom=legend.height + 16), spec)
+        add_notes(canvas, plans, limits, options)
+        has_nan = any(plan.survey.has_nan for plan in plans)
+        draw_legend(canvas, rect.inset(top=rect.height - BAR), limits, has_nan, options)
         name_views(canvas, cells, spec)
         pairs = zip(spec.views, cells, strict=True)
         self.networks = [NetworkDrawing(canvas, cell, plans[number], limits) for (number, _), cell in pairs]

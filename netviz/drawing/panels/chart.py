@@ -1,7 +1,5 @@
 """Curves over the steps, faint where the film has not reached them yet."""
 
-from itertools import product
-
 import numpy as np
 from matplotlib.artist import Artist
 
@@ -11,10 +9,10 @@ from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
-from netviz.drawing.panels.heading import SmallPrint, heading
+from netviz.drawing.panels.heading import heading
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.wording.curves import chart_title, curve_label, reading, step_name
+from netviz.wording.curves import chart_title, curve_label, reading, sample_note, step_name
 from netviz.words import tr
 
 SPARSE = 16
@@ -26,12 +24,10 @@ class ChartPanel(Panel):
 
     def __init__(self, chart: Chart, spec: SceneSpec) -> None:
         self.chart, self._spec = chart, spec
-        # More than two figures take extra rows, and a sample takes a line of small print.
+        # More than two figures take extra rows.
         self.share = 1.35 if len(chart.curves) > 2 else 1
-        if spec.options.compact and len(chart.curves) > 2:
-            self.least = (200, 160)
-        if any(curve.sample for curve in chart.curves):
-            self.share += 0.15
+        if spec.options.compact:
+            self.least = (200, 160) if len(chart.curves) > 2 else (170, 116)
 
     def build(self, canvas: Canvas, rect: Rect, *, epochs: bool = True) -> None:
         chart, spec, theme = self.chart, self._spec, canvas.theme
@@ -51,21 +47,18 @@ class ChartPanel(Panel):
         self._readouts, body = heading(
             canvas, rect, chart_title(chart), list(zip(widest, colours, strict=True))
         )
-        self._small_print, span = SmallPrint(self._curves, spec.clock.ticks), spec.clock
-        if self._small_print.height:
-            self._small_print.build(canvas, rect)
-            body = body.inset(bottom=self._small_print.height)
-        up = value_axis(chart, self._curves)
+        span, up = spec.clock, value_axis(chart, self._curves)
         across = Axis(
             span.first / self._unit, max(span.last, span.first + 1) / self._unit, whole=self._unit == 1
         )
         self._plot = plot = Plot(body.inset(GUTTER, 0, 0, FOOT), across, up)
         plot.draw(canvas)
         canvas.text(rect.left, plot.rect.bottom + 15, tr("epoch") if epoch else step_name(spec.runs))
-        notes = [tr("smoothed")] * any(curve.smooth is not None for curve in self._curves)
-        notes += [tr("dashed = held-out")] * (compared and splits > 1)
-        if notes:
-            self._note(canvas, canvas.fit([" · ".join(notes), notes[0]], plot.rect.width - 6))
+        if compared and splits > 1:
+            canvas.note(tr("dashed = held-out"))
+        if any(curve.smooth is not None for curve in self._curves):
+            canvas.note(tr("bold curve = smoothed"), tr("smoothed"))
+        canvas.note(sample_note(self._curves), tr("sampled"))
 
         reached: list[Artist] = []
         for curve, colour in zip(self._curves, colours, strict=True):
@@ -82,8 +75,6 @@ class ChartPanel(Panel):
         t = self._spec.clock.step(t)
         # The marks are wider than the curves, so at the end the edge moves on to uncover them.
         self._reached.edge = float(self._x(t)) + (1 if t < self._spec.clock.last else 8)
-        if self._small_print.height:
-            self._small_print.show(t)
         for n, (curve, head) in enumerate(zip(self._curves, self._heads, strict=True)):
             point = latest(curve.steps, t)
             self._readouts[n].set_text(self._text(n, point))
@@ -101,18 +92,6 @@ class ChartPanel(Panel):
     def _text(self, number: int, point: int) -> str:
         value = reading(self.chart, self._curves[number].line[point]) if point >= 0 else "–"
         return f"{self._labels[number]} {value}".strip()
-
-    def _note(self, canvas: Canvas, text: str) -> None:
-        """Write in the corner that the curves cross least."""
-        rect, half = self._plot.rect, canvas.measure(text) / 2 + 3
-
-        def crossings(corner: tuple[float, float]) -> int:
-            xs = np.linspace(corner[0] - half, corner[0] + half, 30)
-            heights = [np.interp(xs, self._x(steps), ys) for steps, ys in self.paths()]
-            return int((np.abs(np.array(heights) - corner[1]) < 16).sum())
-
-        corners = product((rect.right - half, rect.left + half), (rect.top + 10, rect.bottom - 11))
-        canvas.text(*min(corners, key=crossings), text, align="center")
 
     def _trace(self, canvas: Canvas, curve: Curve, colour: str, dashed: bool) -> list[Artist]:
         """Draw the faint curve, and return what covers it as the film goes on."""

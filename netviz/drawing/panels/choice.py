@@ -101,14 +101,16 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
         return
     tall = [panel for panel in pictures.values() if panel.tall][: 1 if main.tall else MOST_PICTURES]
     extras = tall or list(pictures.values())[: len(named) < SIDE_PANELS]
+    fewest = 1 if options.compact else 0  # however little room there is, the loss outlasts the answers
     for count in range(len(extras), -1, -1):
         beside = any(panel.tall for panel in extras[:count]) and not main.tall
-        for room in range(SIDE_PANELS - (1 if beside else count), -1, -1):
+        for room in range(SIDE_PANELS - (1 if beside else count), fewest - 1, -1):
             own = charts(spec.runs, room=room) if len(spec.views) <= MOST_VIEWS_WITH_CHARTS else []
             if options.compact and small and count:  # there the answers say more than a second chart
                 own = own[:room]
             curves: list[Panel] = list(named) or [ChartPanel(chart, spec) for chart in own]
-            if len(curves) < min(room, 2) and not small and len(spec.views) == 1 and main_choice != "depth":
+            is_mapped = any(isinstance(panel, MapPanel | DepthPanel) for panel in (main, *extras))
+            if len(curves) < min(room, 2) and not small and len(spec.views) == 1 and not is_mapped:
                 curves.append(DepthPanel(spec))
             yield _once([main, *curves, *extras[:count]])
     if options.compact and not named:

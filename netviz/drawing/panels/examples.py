@@ -85,9 +85,9 @@ class ExamplesPanel(Panel):
             canvas.text(plot.right, y, number(high, 2), align="right")
         dots, total = len(self._found.labels), len(self._found.examples.rows)
         axis = tr("mean margin: the label's score less the best other")
-        sample = [tr("{dots:,} of {total:,} drawn", dots=dots, total=total)] if dots < total else []
-        wordings = (" · ".join([words, *sample]) for words in (axis, tr("mean margin")))
-        canvas.text(plot.x, y + 19, canvas.fit([*wordings, tr("mean margin")], plot.width), align="center")
+        canvas.text(plot.x, y + 19, canvas.fit([axis, tr("mean margin")], plot.width), align="center")
+        if dots < total:
+            canvas.note(tr("{dots:,} of {total:,} drawn", dots=dots, total=total))
 
     def _add_suspects(self, canvas: Canvas, rect: Rect) -> Rect:
         """Returns the room above them."""

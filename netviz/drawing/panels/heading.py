@@ -1,19 +1,16 @@
-"""The words around a panel: its title and changing figures above, and its small print beneath."""
+"""The words around a panel: its title and changing figures above, and its key beneath."""
 
 from collections.abc import Sequence
 
-import numpy as np
 from matplotlib.text import Text
 
-from netviz.analysis.curves import Curve
-from netviz.arrays import Array, latest
+from netviz.arrays import Array
+from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import HEADING, NORMAL, Canvas
 from netviz.drawing.geometry import Rect
-from netviz.wording.curves import sample_note
-from netviz.words import tr
 
 ROW, SPACE = 22, 13
-SMALL_PRINT = 18
+NARROWEST_SCALE, WIDEST_SCALE = 135, 190
 
 
 def heading(
@@ -41,49 +38,21 @@ def heading(
     return labels, rect.inset(top=rows * ROW + 12)
 
 
-class SmallPrint:
-    """A chart's small print. It takes room only if some figure needs it at some time of the film."""
+def heading_with_scale(canvas: Canvas, rect: Rect, title: str) -> tuple[Rect, Rect]:
+    """Returns the room for a colour scale, beside the title or else at the foot, and the rest."""
+    _, body = heading(canvas, rect, title, [])
+    spare = rect.width - canvas.measure(title, HEADING, bold=True) - 2 * SPACE
+    if spare >= NARROWEST_SCALE:
+        return Rect(rect.right - min(spare, WIDEST_SCALE), rect.top, rect.right, rect.top + 20), body
+    return Rect(rect.right - WIDEST_SCALE, rect.bottom - 20, rect.right, rect.bottom), body.inset(bottom=ROW)
 
-    def __init__(self, curves: Sequence[Curve], ticks: Array) -> None:
-        """`ticks` are all the steps that the film's counter may show."""
-        self._curves, self._sample = curves, sample_note(curves)
-        self._dated = [c for c in curves if not np.isin(ticks[ticks >= c.steps[0]], c.steps).all()]
-        self.height = SMALL_PRINT if self._sample or self._dated else 0
 
-    def build(self, canvas: Canvas, rect: Rect) -> None:
-        self._canvas, self._width = canvas, rect.width
-        self._label = canvas.text(rect.right, rect.bottom - 8, "", align="right", changing=True)
-        self._texts: dict[tuple[str, ...], str] = {}
-
-    def show(self, t: float) -> None:
-        when, brief = self._when(t)
-        parts = ((self._sample, when), (self._sample, brief), (self._sample and tr("sampled"), brief))
-        wordings = tuple(" · ".join(filter(None, pair)) for pair in parts)
-        if wordings not in self._texts:
-            self._texts[wordings] = self._canvas.fit(wordings, self._width)
-        self._label.set_text(self._texts[wordings])
-
-    def _are_held_out(self, chosen: list[bool]) -> bool:
-        """Whether these are the held-out curves, beside others."""
-        return not all(chosen) and chosen == [curve.held_out for curve in self._curves]
-
-    def _when(self, t: float) -> tuple[str, str]:
-        """In full, and in brief."""
-
-        def step(curve: Curve) -> str:
-            point = latest(curve.steps, t)
-            return f"{curve.steps[point]:,}" if point >= 0 else "–"
-
-        steps = set(map(step, self._dated))
-        if steps <= {"–"}:
-            return "", ""
-        brief = tr("at step {step}", step=min(steps))
-        if len(steps) == 1 and self._are_held_out([id(c) in map(id, self._dated) for c in self._curves]):
-            named = self._are_held_out([bool(curve.sample) for curve in self._curves])
-            return brief if named else tr("held-out: at step {step}", step=min(steps)), brief
-        if len(set(map(step, self._curves))) > 1:
-            brief = tr("at steps {steps}", steps=" | ".join(map(step, self._curves)))
-        return brief, brief
+def draw_scale(canvas: Canvas, rect: Rect, colours: Array, low: str, high: str) -> None:
+    """A bar of (shades, 4) colours between the values at its ends."""
+    bar = rect.inset(canvas.measure(low) + 7, 4, canvas.measure(high) + 7, 4)
+    canvas.add(Cells(bar, (1, len(colours)), canvas.theme.background)).colours = colours[None]
+    canvas.text(rect.left, rect.y, low)
+    canvas.text(rect.right, rect.y, high, align="right")
 
 
 type Key = list[tuple[str, str | None]]

@@ -14,7 +14,7 @@ from netviz.analysis.landscape import Descent, Landscape
 from netviz.arrays import Array, latest
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.panels.heading import SMALL_PRINT, heading
+from netviz.drawing.panels.heading import heading
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import rgba
@@ -40,7 +40,7 @@ class LandscapePanel(Panel):
         _, body = heading(
             canvas, rect, tr("Held-out loss surface") if land.held_out else tr("Loss surface"), []
         )
-        area = body.inset(GUTTER - 6, -6, 6, FOOT + SMALL_PRINT + 4)
+        area = body.inset(GUTTER - 6, -6, 6, FOOT + 4)
         centre, half = window = land.window(area.width / area.height)
         plot = Plot(area, *(Axis(c - h, c + h) for c, h in zip(centre, half, strict=True)))
         xs, ys, heights = land.surface(window)
@@ -52,7 +52,7 @@ class LandscapePanel(Panel):
 
         shades = [theme.blend(theme.accuracy, theme.series[3], share) for share in np.linspace(0, 1, BANDS)]
         _draw_key(canvas, rect, edges, [fills] if land.exact else [fills, shades])
-        canvas.text(rect.right, rect.bottom - 8, canvas.fit(_small_print(land), rect.width), align="right")
+        _add_notes(canvas, land)
         inks = theme.series if land.exact or len(land.descents) > 1 else [theme.text]
         self._trails = [
             _Trail(canvas, plot, descent, ink, edges, [ink] * BANDS if land.exact else shades)
@@ -169,17 +169,14 @@ def _draw_key(canvas: Canvas, rect: Rect, edges: Array, ramps: list[list[str]]) 
             canvas.box(cell, colour)
 
 
-def _small_print(land: Landscape) -> list[str]:
-    sample = [str(land.sample)] if land.sample else []
+def _add_notes(canvas: Canvas, land: Landscape) -> None:
     if land.exact:
-        full, brief = tr("exact: these two are all the trainable parameters"), tr("exact")
-        return [" · ".join([words, *sample]) for words in (full, brief)]
-    share = format_percent(land.variance)
-    full, brief = (
-        tr("a slice with {share} of the path's variance", share=share),
-        tr("a slice, {share} of the variance", share=share),
-    )
-    dots = tr("dot = recorded loss")
-    return [
-        " · ".join(parts) for parts in ([full, dots, *sample], [brief, dots, *sample], [brief, dots], [brief])
-    ]
+        canvas.note(tr("exact: these two are all the trainable parameters"), tr("exact"))
+    else:
+        share = format_percent(land.variance)
+        canvas.note(
+            tr("a slice with {share} of the path's variance", share=share),
+            tr("a slice, {share} of the variance", share=share),
+        )
+        canvas.note(tr("dot = recorded loss"), "")
+    canvas.note(str(land.sample or ""), tr("sampled"))

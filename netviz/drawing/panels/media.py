@@ -47,7 +47,9 @@ class MediaPanel(Panel):
     def paint(self, row: int) -> None: ...
 
     def show(self, t: float) -> None:
-        self.show_row(latest(self.media.steps, self._clock.step(t)))
+        row = latest(self.media.steps, self._clock.step(t))
+        self.show_row(row)
+        self._when.set_visible(row < 0 or self.media.steps[row] != self._clock.last)  # the counter says that
 
     def show_row(self, row: int) -> None:
         if row != self._shown:

@@ -1,6 +1,7 @@
 """What the network has made of its data: examples or tokens, placed as a layer sees them."""
 
 from functools import lru_cache
+from math import sqrt
 
 import numpy as np
 from matplotlib.text import Text
@@ -16,6 +17,7 @@ from netviz.drawing.panels.heading import Key, heading, key_beneath
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import mix, rgba
 from netviz.images import resized, shrunk, value_range
+from netviz.maths.tsne import pushed_apart
 from netviz.wording.mistakes import class_names
 from netviz.wording.numbers import format_percent
 from netviz.wording.tokens import token_kinds, token_text
@@ -24,7 +26,9 @@ from netviz.words import tr
 # Reports draw one run several times.
 _projection = lru_cache(maxsize=4)(projection)
 
-MOST_BENEATH = 8
+FILLED, DOT_GAP = 0.27, 11
+"""The share of the panel that points may cover once they are parted, and the room for a plain dot."""
+MOST_BENEATH = 3
 """A thumbnail among more dots than this could not be read, as they are drawn over it."""
 
 
@@ -38,17 +42,16 @@ class SpacePanel(Panel):
         require_features(self._run)
         assert self._run.header.features
         self._info = self._run.header.features
-        self._notes: dict[int, str] = {}
         self._probe = None if self._info.parameter else self._run.probe
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         self._found = found = _projection(self._run)
-        self._canvas, self._width = canvas, rect.width
+        self._canvas, self.lags = canvas, self._clock.outruns(found.steps)
         _, body = heading(canvas, rect, self._title(), [])
-        self._note = canvas.text(rect.left, rect.bottom - 8, "", changing=True)
         self._classes, inks, key = self._colouring(canvas, found.rows)
         self._wrong = self._mistakes(found)
-        body = body.inset(top=-6, bottom=22)
+        self._add_notes(canvas)
+        body = body.inset(top=-6)
         self._area = key_beneath(canvas, body, key) if key and body.height > 200 else body
         self._sizes = np.zeros((len(found.rows), 2))
         self._thumbnails = self._add_thumbnails(canvas, inks)  # first, so that they hide no dot
@@ -83,7 +86,9 @@ class SpacePanel(Panel):
             label.set_position(
                 (x, y + 0.36 * label.get_fontproperties().get_size_in_points() / self._canvas.points)
             )
-        self._note.set_text(self._small_print(moment))
+
+    def steps_shown(self, step: int) -> list[int]:
+        return [int(self._found.steps[max(0, latest(self._found.steps, step))])]
 
     def _title(self) -> str:
         if self._info.parameter:
@@ -92,27 +97,24 @@ class SpacePanel(Panel):
             return tr("What the last hidden layer sees")
         return tr("What {module} makes of the examples", module=self._info.module)
 
-    def _small_print(self, moment: int) -> str:
-        if moment not in self._notes:
-            found, units = self._found, self._info.units
-            how = {
-                "units": tr("as they are"),
-                "linear": tr("linear, {share} of the variance", share=format_percent(found.variance)),
-                "tsne": tr("t-SNE of {n:,} units", n=units),
-            }[found.method]
-            count = tr("{n:,} examples", n=len(found.rows))
-            if self._info.parameter:
-                count = tr("{n:,} tokens", n=len(found.rows))
-            elif self._probe and not self._probe.info.is_scored:
-                count = tr("{n:,} training examples", n=len(found.rows))
-            marks = [tr("outline = wrong")] if self._wrong.any() else []
-            when = tr("step {step:,}", step=found.steps[moment])
-            if not np.isfinite(found.points[moment]).all():
-                marks, how = [], tr("the features are NaN")
-            kept = count if self._probe and not self._probe.info.is_scored else how
-            wordings = ([count, how, *marks, when], [kept, *marks, when], [*marks, when])
-            self._notes[moment] = self._canvas.fit(map(" · ".join, wordings), self._width)
-        return self._notes[moment]
+    def _add_notes(self, canvas: Canvas) -> None:
+        found = self._found
+        what = tr("{n:,} examples", n=len(found.rows))
+        if self._info.parameter:
+            what = tr("{n:,} tokens", n=len(found.rows))
+        elif self._probe and not self._probe.info.is_scored:
+            what = tr("{n:,} training examples", n=len(found.rows))
+        if found.method == "tsne":
+            canvas.note(tr("t-SNE of {what}", what=what), "t-SNE")
+        elif found.method == "linear":
+            share = format_percent(found.variance)
+            canvas.note(tr("PCA of {what}, {share} of the variance", what=what, share=share), "PCA")
+        else:
+            canvas.note(tr("{what}, as they are", what=what), "")
+        if not np.isfinite(found.points).all():
+            canvas.note(tr("no dots = the features are NaN"))
+        if self._wrong.any():
+            canvas.note(tr("outline = wrong"))
 
     def _colouring(self, canvas: Canvas, rows: Array) -> tuple[Array, list[str], Key]:
         """Each point's class, each class's colour, and the key to them."""
@@ -161,9 +163,7 @@ class SpacePanel(Panel):
             return None
         theme, images = canvas.theme, self._probe.images
         limits, images = value_range(images), shrunk(images[self._found.rows], 40)
-        side = float(
-            np.clip(min(self._area.width, self._area.height) / (21 if images.shape[3] == 1 else 14), 18, 40)
-        )
+        side = float(np.clip(self._elbow_room - 2, 14 if images.shape[3] == 1 else 22, 40))
         size = np.array(images.shape[2:0:-1]) * side / max(images.shape[1:3])
         colours = np.array([rgba(ink) for ink in inks])[self._classes][:, None, None]
         pixels = image_bytes(resized(images, *(2 * size[::-1]).astype(int).clip(8)), limits, theme)
@@ -198,12 +198,27 @@ class SpacePanel(Panel):
         sound = points[np.isfinite(points).all(axis=(1, 2))]
         if not len(sound):
             return points
-        low = np.minimum(np.quantile(sound, 0.003, axis=(0, 1)), sound[-1].min(axis=0))
-        high = np.maximum(np.quantile(sound, 0.997, axis=(0, 1)), sound[-1].max(axis=0))
-        if found.method == "tsne":  # its scale means nothing, so each moment may fill the room
-            low, high = (extreme(points, axis=1, keepdims=True) for extreme in (np.min, np.max))
-        shares = ((points - (low + high) / 2) / np.where(high > low, high - low, 1)).clip(-0.5, 0.5)
-        return np.asarray((area.x, area.y) + shares * (area.width, -area.height))
+        if found.method != "tsne":
+            low = np.minimum(np.quantile(sound, 0.003, axis=(0, 1)), sound[-1].min(axis=0))
+            high = np.maximum(np.quantile(sound, 0.997, axis=(0, 1)), sound[-1].max(axis=0))
+            return _stretched(points, low, high, area)
+        # Distances in a t-SNE mean nothing, so its clumps may open up, and each moment may fill the room.
+        gap = min(self._elbow_room, max(2 * height + 1, DOT_GAP))
+        low, high = (extreme(points, axis=1, keepdims=True) for extreme in (np.min, np.max))
+        margin = min(2 * gap, min(area.width, area.height) / 10)
+        places = _stretched(points, low, high, area.inset(margin, margin, margin, margin))
+        parted = np.array([pushed_apart(moment, gap) for moment in places])
+        return np.asarray(parted.clip((area.left, area.top), (area.right, area.bottom)))
+
+    @property
+    def _elbow_room(self) -> float:
+        """The side of the square that each point may have to itself."""
+        return sqrt(FILLED * self._area.width * self._area.height / len(self._found.rows))
+
+
+def _stretched(points: Array, low: Array, high: Array, area: Rect) -> Array:
+    shares = ((points - (low + high) / 2) / np.where(high > low, high - low, 1)).clip(-0.5, 0.5)
+    return np.asarray((area.x, area.y) + shares * (area.width, -area.height))
 
 
 def _framed(pixels: Array, colours: Array, width: int) -> Array:

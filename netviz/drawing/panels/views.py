@@ -24,6 +24,7 @@ class SideBySide(Panel):
         self._spec = spec
         self._panels = [make(replace(spec, runs=[spec.runs[number]], moments=())) for number, _ in spec.views]
         width, height = (max(sides) for sides in zip(*(panel.least for panel in self._panels), strict=True))
+        self.lags = any(panel.lags for panel in self._panels)
         self._height, across = height + CELL_HEADING, min(len(self._panels), 4)
         self.height = 400 if len(self._panels) == 3 else 0  # three leave a hole unless they stand in a row
         self.least = across * (width + GAP) - GAP, self._height * -(-len(self._panels) // across)
@@ -39,6 +40,15 @@ class SideBySide(Panel):
     def show(self, t: float) -> None:
         for (_, step), panel in zip(self._spec.views, self._panels, strict=True):
             panel.show(t if step is None else step)
+
+    def steps_shown(self, step: int) -> list[int]:
+        """A moment that is pictured at the very step that names it needs no date."""
+        return [
+            shown
+            for (_, held), panel in zip(self._spec.views, self._panels, strict=True)
+            for shown in panel.steps_shown(step if held is None else held)
+            if shown != held
+        ]
 
 
 def for_each_view(spec: SceneSpec, make: Callable[[SceneSpec], Panel]) -> Panel:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -55,7 +56,7 @@ class Tracer(TorchFunctionMode):
         for position, (name, tensor) in enumerate(_named_inputs(call.module, args, kwargs)):
             if position in origins:
                 self._flows[tensor] = origins[position]
-            elif tensor.numel():
+            elif name and tensor.numel():
                 shape = tuple(tensor.shape)
                 node = self.graph.add(Node(name, "input", shape=shape[1:] or None), [], shape)
                 self._flows[tensor] = elements_of(node, tensor.shape)
@@ -244,10 +245,17 @@ class Tracer(TorchFunctionMode):
 def _named_inputs(
     module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[tuple[str, Tensor]]:
+    """A packed sequence is one input, so the tensors that only hold its lengths and order get no name."""
     code = getattr(inspect.unwrap(module.forward), "__code__", None)
     names = list(code.co_varnames[1 : code.co_argcount]) if code else []
     names += [f"input {n + 1}" for n in range(len(names), len(args))]
-    return list(named_tensors(dict(zip(names, args, strict=False)) | kwargs))
+    found = []
+    for name, value in (dict(zip(names, args, strict=False)) | kwargs).items():
+        if isinstance(value, PackedSequence):
+            found += [(name if tensor is value.data else "", tensor) for tensor in tensors_in(value)]
+        else:
+            found += named_tensors(value, name)
+    return found
 
 
 def _applies_weights(name: str, arguments: list[Tensor], uses: dict[int, list[WeightUse]]) -> bool:

@@ -1,0 +1,75 @@
+"""The one line of small print at the foot of a picture, which gathers the notes of all its panels."""
+
+from collections.abc import Sequence
+
+from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Rect
+from netviz.drawing.scene import Panel
+from netviz.words import tr
+
+LINE = 18
+JOINT = " · "
+
+
+def above_small_print(canvas: Canvas, lines: int = 1) -> Rect:
+    """The page, less the room for that many lines."""
+    return canvas.page.inset(bottom=LINE * lines + 3 - (canvas.rect.bottom - canvas.page.bottom) / 3)
+
+
+class SmallPrint:
+    """The notes that the panels have left on the canvas, and the steps of pictures that lag the counter."""
+
+    def __init__(self, canvas: Canvas, panels: Sequence[Panel], last: int) -> None:
+        """`last` is the film's last step."""
+        self._canvas, self._last = canvas, last
+        self._lagging = [panel for panel in panels if panel.lags]
+        self._widest_date = _date([last - 1, last][-2 if len(self._lagging) > 1 else -1 :])
+        date_width = canvas.measure(self._widest_date) + 24 if self._lagging else 0
+        self.lines = _fitted(canvas, list(dict.fromkeys(canvas.notes)), canvas.page.width, date_width)
+
+    def draw(self) -> None:
+        canvas = self._canvas
+        area = above_small_print(canvas, len(self.lines))
+        for number, line in enumerate(self.lines):
+            y = area.bottom + (number + 0.75) * LINE
+            canvas.text(area.left, y, line, width=area.width)
+        self._date = canvas.text(area.right, y, self._widest_date, align="right", changing=True)
+
+    def show(self, step: int) -> None:
+        """After the panels have shown it. The date stays up through a film, as it would flicker."""
+        steps = {shown for panel in self._lagging for shown in panel.steps_shown(step)}
+        self._date.set_text("" if steps <= {self._last} else _date(sorted(steps)))
+
+
+def draw_alone(canvas: Canvas, panel: Panel, step: int) -> None:
+    """Make a still of one panel, with its small print."""
+    panel.build(canvas, above_small_print(canvas).inset(top=8))
+    panel.show(step)
+    small_print = SmallPrint(canvas, [panel], step)
+    small_print.lines[1:] = []
+    small_print.draw()
+    small_print.show(step)
+
+
+def _date(steps: Sequence[int]) -> str:
+    if len(steps) == 1:
+        return tr("pictured at step {step:,}", step=steps[0])
+    return tr("pictured at steps {first:,}–{last:,}", first=steps[0], last=steps[-1])
+
+
+def _fitted(canvas: Canvas, notes: list[tuple[str, ...]], width: float, date_width: float) -> list[str]:
+    """One line, with the later notes shortened first. What must be said takes more lines if it has to."""
+    texts = [wordings[0] for wordings in notes]
+    for level in range(1, max(map(len, notes), default=0)):
+        for number in reversed(range(len(notes))):
+            if canvas.measure(JOINT.join(filter(None, texts))) <= width - date_width:
+                break
+            texts[number] = notes[number][: level + 1][-1]
+    lines = [""]
+    for text in filter(None, texts):
+        joined = JOINT.join(filter(None, [lines[-1], text]))
+        if lines[-1] and canvas.measure(joined) > width:
+            lines.append(text)
+        else:
+            lines[-1] = joined
+    return lines if canvas.measure(lines[-1]) <= width - date_width else [*lines, ""]

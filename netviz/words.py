@@ -4,15 +4,18 @@ Every sentence of a picture, page or deck is written whole inside `tr` or `tr_co
 one gettext catalogue. Errors and other text for the terminal are plain English.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import reduce
 from gettext import NullTranslations, translation
 from pathlib import Path
 
 catalogue = ContextVar("catalogue", default=NullTranslations())  # noqa: B039 (it holds no state)
 
 LOCALES = Path(__file__).with_name("locale")
+_HAN, _FULL_WIDTH = re.compile("[\u4e00-\u9fff]"), re.compile("[\u3001\u3002\uff01-\uff1f]")
 
 
 @contextmanager
@@ -27,7 +30,24 @@ def language(code: str) -> Iterator[None]:
 
 def tr(message: str, /, **values: object) -> str:
     """A message from the catalogue, with its `{placeholders}` filled in."""
-    return translated(message).format(**values)
+    return filled(message, **values)
+
+
+def filled(stored: str, /, **values: object) -> str:
+    """As `tr`, for a message that was marked `translatable`."""
+    message = translated(stored)
+    if message == stored:
+        return message.format(**values)
+    return reduce(_joined, (piece.format(**values) for piece in re.split(r"(\{\w[^{}]*\})", message)))
+
+
+def _joined(left: str, right: str) -> str:
+    """Chinese has a space beside a Latin word or a number, and none beside its own punctuation."""
+    if _FULL_WIDTH.match(left[-1:]) or _FULL_WIDTH.match(right.lstrip(" ")):
+        return left.rstrip(" ") + right.lstrip(" ")
+    seam = left[-1:] + right[:1]
+    is_mixed = len(seam) == 2 and seam.isalnum() and len(_HAN.findall(seam)) == 1
+    return f"{left} {right}" if is_mixed else left + right
 
 
 def tr_count(one: str, many: str, count: int, /, **values: object) -> str:
@@ -69,6 +89,19 @@ def listed(items: Iterable[str]) -> str:
 def comma_list(items: Iterable[str]) -> str:
     """Such as "8 → 8 → 5, sigmoid", with the language's own comma."""
     return tr(", ").join(items)
+
+
+def name_list(names: Sequence[str], most: int) -> str:
+    """As `first_few`, for a sentence in the reader's language."""
+    text = names[0] if names else ""
+    for name in names[1:most]:
+        text = tr("{names}, {name}", names=text, name=name)
+    return tr("{names}, ...", names=text) if len(names) > most else text
+
+
+def sentences(items: Iterable[str]) -> str:
+    """One after another. A Chinese full stop brings its own space."""
+    return " ".join(items).replace("。 ", "。")
 
 
 def counted(count: int, noun: str) -> str:

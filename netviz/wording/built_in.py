@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from netviz.runfile.run import Run
-from netviz.words import translatable, translated
+from netviz.words import filled, translatable, translated
 
 SETTINGS = (
     translatable("task"),
@@ -13,12 +13,10 @@ SETTINGS = (
     translatable("ignore"),
     translatable("keep"),
     translatable("encoding"),
-    translatable("bits"),
     translatable("samples"),
     translatable("noise"),
     translatable("holdout"),
     translatable("hidden"),
-    translatable("activation"),
     translatable("dropout"),
     translatable("optimizer"),
     translatable("lr"),
@@ -32,6 +30,8 @@ SETTINGS = (
     translatable("schedule"),
     translatable("momentum"),
 )
+# These words mean something else in pictures, so a translation starts from the full name.
+FULL_NAMES = {"activation": translatable("activation function"), "bits": translatable("number of bits")}
 VALUES = (translatable("annealed"), translatable("constant"), translatable("momentum"))
 # Recorded in English, with the values filled in.
 PATTERNS = (
@@ -58,6 +58,8 @@ def in_own_language(run: Run) -> Run:
 
 def setting_name(key: str) -> str:
     name = key.replace("_", " ")
+    if (full := FULL_NAMES.get(name)) and translated(full) != full:
+        return translated(full)
     return translated(name) if name in SETTINGS else name
 
 
@@ -68,5 +70,5 @@ def setting_value(text: str) -> str:
 def _filled(recorded: str) -> str:
     for pattern, matcher in _MATCHERS.items():
         if match := matcher.fullmatch(recorded):
-            return translated(pattern).format(**match.groupdict())
+            return filled(pattern, **match.groupdict())
     return recorded

@@ -8,7 +8,7 @@ from netviz.analysis.findings.checks import KINDS
 from netviz.analysis.findings.kind import Words
 from netviz.analysis.findings.symptom import Symptom
 from netviz.runfile.run import Run
-from netviz.words import first_few, printable, tr, translatable, translated
+from netviz.words import filled, name_list, printable, sentences, tr, translatable, translated
 
 REASONS = {
     "short": translatable("The run is too short."),
@@ -42,7 +42,7 @@ def finding(run: Run, symptom: Symptom) -> Finding:
     kind = KINDS[symptom.kind]
     evidence, advice = (_filled(words, run, symptom) for words in (kind.evidence, kind.advice))
     if symptom.place:
-        evidence += " " + tr("See {place}.", place=symptom.place)
+        evidence = sentences([evidence, tr("See {place}.", place=symptom.place)])
     if symptom.follows:
         advice = tr("Mend the first finding first, as this may follow from it.")
     return Finding(symptom.kind, symptom.step, list(symptom.layers), evidence, advice)
@@ -54,7 +54,7 @@ def finding_caption(run: Run, symptom: Symptom) -> str:
 
 def _filled(words: Words, run: Run, symptom: Symptom) -> str:
     message = words if isinstance(words, str) else words.get(symptom.case) or words[""]
-    return translated(message).format(**_facts(run, symptom))
+    return filled(message, **_facts(run, symptom))
 
 
 def reason(key: str) -> str:
@@ -64,7 +64,7 @@ def reason(key: str) -> str:
 def _facts(run: Run, symptom: Symptom) -> dict[str, Any]:
     known = {layer.name: layer.title for layer in run.layers}
     titles = [known.get(name, name) for name in symptom.layers]
-    return symptom.facts | {"layer": "".join(titles[:1]), "layers": first_few(titles, 3)}
+    return symptom.facts | {"layer": "".join(titles[:1]), "layers": name_list(titles, 3)}
 
 
 def finding_lines(run: Run, symptom: Symptom) -> list[str]:

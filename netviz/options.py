@@ -25,6 +25,8 @@ SHAPES = {
     "1080p": (1920, 1080),
     "4k": (3840, 2160),
 }
+PAPER_SHAPES = {"column": "3.3x2.4in", "page": "6.9x3.6in"}
+PAPER_DPI, UNITS_IN_AN_INCH, WIDEST_COLUMN = 300, {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}, 4.2
 ThemeName = Literal["dark", "light"]
 PaletteName = Literal["magenta-green", "colorblind"]
 Pace = Literal["adaptive", "even"]
@@ -32,7 +34,9 @@ Edges = Literal["weights", "change", "gradients", "outputs"]
 Nodes = Literal["biases", "activations"]
 TextSize = Literal["normal", "large"]
 Language = Literal["en", "zh"]
+Seeds = Literal["mean", "each"]
 _KINDS = {
+    "seeds": Seeds,
     "text": TextSize,
     "lang": Language,
     "theme": ThemeName,
@@ -89,12 +93,15 @@ class Options:
     metrics: tuple[str, ...] | None = None
     main: PanelChoice | None = None
     panels: tuple[PanelChoice, ...] | None = None
+    seeds: Seeds = "mean"
     captions: bool = True
     bare: bool = False
     max_file_size: int | None = None
     at: tuple[int | Literal["last"], ...] | None = None
     slide_share: float = 1
     """The share of a slide's area that the picture will fill. Only `for_part` sets it."""
+    on_paper: bool = False
+    """The size was given as lengths, and has PAPER_DPI pixels to the inch."""
 
     @property
     def framed(self) -> bool:
@@ -104,13 +111,13 @@ class Options:
     @property
     def compact(self) -> bool:
         """The picture has less room than usual for its text."""
-        return self.text == "large" or self.framed
+        return self.text == "large" or self.framed or self.on_paper
 
     def for_part(self, width: float, height: float, detail: float | None = None) -> Options:
         """For a picture that gets this much of a 1280×720 slide. `detail` is its pixels for each of those."""
         detail = detail or sqrt(self.size[0] * self.size[1] / SLIDE_AREA)
         size = 2 * round(width * detail / 2), 2 * round(height * detail / 2)
-        return replace(self, size=size, slide_share=width * height / SLIDE_AREA)
+        return replace(self, size=size, on_paper=False, slide_share=width * height / SLIDE_AREA)
 
     @property
     def frames(self) -> int:
@@ -127,6 +134,8 @@ def parse_options(**given: Any) -> Options:
                 values[name] = read(value)
             except ValueError, TypeError, OverflowError:
                 raise NetvizError(f"{keyword(name)} must be {expected}, not {value!r}.") from None
+    if _lengths(given.get("size")):
+        values = _paper_defaults(values) | values | {"bare": values.get("bare") or "title" not in values}
     options = Options(**values)
     if options.frames > MAX_FRAMES:
         raise NetvizError(
@@ -134,6 +143,21 @@ def parse_options(**given: Any) -> Options:
             f"{MAX_FRAMES:,}."
         )
     return options
+
+
+def _paper_defaults(values: dict[str, Any]) -> dict[str, Any]:
+    """A figure is on white, and a column holds one panel."""
+    found: dict[str, Any] = {"on_paper": True}
+    if "theme" not in values:
+        found["background"] = "#ffffff"
+    if values["size"][0] < WIDEST_COLUMN * PAPER_DPI and "metrics" not in values:
+        found["panels"] = ()
+    return found
+
+
+def _lengths(size: object) -> re.Match[str] | None:
+    text = PAPER_SHAPES.get(str(size).lower(), str(size).lower())
+    return re.fullmatch(rf"([\d.]+)[x×]([\d.]+) ?({'|'.join(UNITS_IN_AN_INCH)})", text)
 
 
 def _require(condition: object) -> None:
@@ -152,7 +176,9 @@ def _whole(value: Any, low: float, high: float) -> int:
 
 
 def _size(value: Any) -> tuple[int, int]:
-    if isinstance(value, str):
+    if lengths := _lengths(value):
+        value = [round(float(lengths[side]) / UNITS_IN_AN_INCH[lengths[3]] * PAPER_DPI) for side in (1, 2)]
+    elif isinstance(value, str):
         value = SHAPES.get(value.lower()) or re.split("[x×]", value.lower())
     width, height = (_whole(side, MIN_SIDE, MAX_SIDE) for side in value)
     _number(width / height, 1 / MAX_ASPECT, MAX_ASPECT)
@@ -207,7 +233,7 @@ _READERS: dict[str, Reader] = {
     "size": (
         _size,
         f"{', '.join(SHAPES)} or WIDTHxHEIGHT with sides of {MIN_SIDE} to {MAX_SIDE} pixels, "
-        f"one at most {MAX_ASPECT} times the other",
+        f"one at most {MAX_ASPECT} times the other, or for a paper column, page or lengths such as 85x60mm",
     ),
     "fps": (lambda value: _number(value, 1, 120), "a number from 1 to 120"),
     "duration": (lambda value: _number(value, 0.01, MAX_FRAMES), "a positive number of seconds"),

@@ -51,6 +51,8 @@ class Curve:
     sample: SampleSize | None = None
     """Which examples it was measured on, if they are a sample of the probe's."""
     run: int = 0
+    band: tuple[Array, Array] | None = None
+    """For the mean of several seeds, the lowest and the highest of them at each step."""
 
     @property
     def held_out(self) -> bool:
@@ -236,11 +238,28 @@ def _without_repeats(members: dict[str, Metric]) -> dict[str, Metric]:
 
 def _chart(name: str, runs: Sequence[Run]) -> Chart:
     by_label = name == "accuracy" and all(map(_is_never_wholly_right, runs))
-    curves = tuple(replace(c, run=n) for n, run in enumerate(runs) for c in _curves(name, run, by_label))
+    curves = tuple(replace(c, run=n) for n, run in enumerate(runs) for c in _own_or_mean(name, run, by_label))
     outside = any(((curve.values < 0) | (curve.values > 1)).any() for curve in curves)
     is_heard = all(runs[curve.run].metrics[curve.name].source == "heard" for curve in curves)
     part = found[1] if is_heard and (found := re.fullmatch(r"loss_(\D.*)", name)) else None
     return Chart(name, curves, _subject(name) == "accuracy" and not outside, by_label, part)
+
+
+def _own_or_mean(name: str, run: Run, by_label: bool) -> list[Curve]:
+    by_seed = [curve for seed in run.seeds for curve in _curves(name, seed, by_label)]
+    return [
+        _mean(curve, alike) if (alike := [other for other in by_seed if other.name == curve.name]) else curve
+        for curve in _curves(name, run, by_label)
+    ]
+
+
+def _mean(longest: Curve, curves: list[Curve]) -> Curve:
+    """A seed that has stopped keeps its last value. One that is NaN leaves a range and no mean."""
+    steps = longest.steps[longest.steps >= min(max(curve.steps[0] for curve in curves), longest.steps[-1])]
+    lines = np.array([np.interp(steps, curve.steps, curve.line) for curve in curves])
+    with np.errstate(all="ignore"):
+        mean, band = lines.mean(axis=0), (np.fmin.reduce(lines), np.fmax.reduce(lines))
+    return replace(longest, steps=steps, values=mean, smooth=None, band=band)
 
 
 def _curves(name: str, run: Run, by_label: bool) -> list[Curve]:

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
+from netviz.analysis.settings import with_seeds_joined
 from netviz.errors import NetvizError
 from netviz.film.outputs import PathLike
-from netviz.options import FOLDER, Options, parse_options
+from netviz.options import FOLDER, Options, Seeds, parse_options
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
 from netviz.wording.built_in import in_own_language
@@ -23,16 +25,22 @@ def options_among(arguments: Mapping[str, Any]) -> Options:
     return parse_options(**{f.name: arguments[f.name] for f in fields(Options) if f.name in arguments})
 
 
-def load_runs(runs: Runs, lang: str) -> list[Run]:
+def load_runs(runs: Runs, lang: str, seeds: Seeds = "each") -> list[Run]:
     given = [runs] if isinstance(runs, str | os.PathLike | Run) else list(runs)
     if not given:
         raise NetvizError("There is no run to draw: the list is empty.")
     loaded = [run if isinstance(run, Run) else load(run) for run in given]
     with language(lang):
-        return loaded if lang == "en" else [in_own_language(run) for run in loaded]
+        loaded = loaded if lang == "en" else [in_own_language(run) for run in loaded]
+    return with_seeds_joined(loaded) if seeds == "mean" else loaded
+
+
+def files_of(runs: list[Run]) -> list[Path]:
+    return [seed.path for run in runs for seed in run.seeds or [run]]
 
 
 def output_paths(output: Outputs, runs: list[Run], suffixes: Iterable[str]) -> list[PathLike]:
     """What the user named, or else files in outputs/ that are named after the runs."""
     given = [output] if isinstance(output, str | os.PathLike) else list(output or ())
-    return given or [FOLDER / ("-vs-".join(run.path.stem for run in runs) + suffix) for suffix in suffixes]
+    stem = "-vs-".join(run.path.stem + "-seeds" * bool(run.seeds) for run in runs)
+    return given or [FOLDER / (stem + suffix) for suffix in suffixes]

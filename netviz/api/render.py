@@ -5,7 +5,7 @@ from typing import Literal
 
 from matplotlib.figure import Figure
 
-from netviz.api.arguments import Names, Outputs, Runs, load_runs, options_among, output_paths
+from netviz.api.arguments import Names, Outputs, Runs, files_of, load_runs, options_among, output_paths
 from netviz.console import tell
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.training import TrainingScene
@@ -20,6 +20,7 @@ from netviz.options import (
     Pace,
     PaletteName,
     PanelChoice,
+    Seeds,
     TextSize,
     ThemeName,
 )
@@ -37,7 +38,7 @@ def render(
     size: str | tuple[int, int] = Options.size,
     fps: float = Options.fps,
     duration: float = Options.duration,
-    theme: ThemeName = Options.theme,
+    theme: ThemeName | None = None,
     palette: PaletteName = Options.palette,
     text: TextSize = Options.text,
     lang: Language = Options.lang,
@@ -50,6 +51,7 @@ def render(
     example: str | int | None = None,
     max_units: int | None = None,
     layers: Names | None = None,
+    seeds: Seeds = Options.seeds,
     captions: bool = Options.captions,
     bare: bool = Options.bare,
     max_file_size: int | str | None = None,
@@ -66,10 +68,11 @@ def render(
         panels: The small panels in order, chosen in the same way, or "none". By default those that suit.
         metrics: Logged names to chart in place of loss and accuracy.
         at: For stills, the steps to show side by side, such as `[0, 500, "last"]`.
-        size: Pixels, or "16:9", "4:3", "square", "portrait", "720p", "1080p" or "4k".
+        size: Pixels, or "16:9", "4:3", "square", "portrait", "720p", "1080p" or "4k". For a paper,
+            "column", "page" or lengths such as "85x60mm", which are drawn bare and on white.
         fps: Frames per second.
         duration: The film's length in seconds.
-        theme: Dark or light.
+        theme: "dark", which is the default except on paper, or "light".
         palette: The colours of negative and positive values. "colorblind" is orange and blue.
         text: "large" has nothing under 22 px at 1280×720, and shows fewer things.
         lang: "zh" is Simplified Chinese.
@@ -82,14 +85,15 @@ def render(
         example: The probe's example that "inside" and "attention" follow, by name or by its index.
         max_units: Units drawn per layer, or heads. By default 12 of any layer wider than 16.
         layers: Patterns of the layers to draw, such as "encoder.*".
+        seeds: Runs that differ only in their seed are drawn as their "mean" and range, or "each" alone.
         captions: Mark and caption milestones.
         bare: Leave out the title, the counter and the captions, as a figure in a paper does.
         max_file_size: Reduce each film until it fits, such as "2MB".
     """
     options = options_among(locals())
-    loaded = load_runs(runs, options.lang)
+    loaded = load_runs(runs, options.lang, options.seeds)
     paths = output_paths(output, loaded, (".png",) if options.at else FILMS)
-    wanted = targets(paths, [run.path for run in loaded])
+    wanted = targets(paths, files_of(loaded))
     if options.at and not all(target.is_still for target in wanted):
         raise NetvizError(
             f"{keyword('at')} picks the moments of a still. Write a .png, .svg or .pdf, or leave it out."
@@ -117,7 +121,7 @@ def figure(
     size: str | tuple[int, int] = Options.size,
     fps: float = Options.fps,
     duration: float = Options.duration,
-    theme: ThemeName = Options.theme,
+    theme: ThemeName | None = None,
     palette: PaletteName = Options.palette,
     text: TextSize = Options.text,
     lang: Language = Options.lang,
@@ -130,6 +134,7 @@ def figure(
     example: str | int | None = None,
     max_units: int | None = None,
     layers: Names | None = None,
+    seeds: Seeds = Options.seeds,
     captions: bool = Options.captions,
     bare: bool = Options.bare,
     max_file_size: int | str | None = None,
@@ -137,13 +142,13 @@ def figure(
     """The matplotlib Figure of the last moment, or of the steps in `at`, to edit and save.
 
     `main`, `panels`, `metrics`, `size`, `theme`, `palette`, `text`, `lang`, `background`, `title`,
-    `color_limit`, `edges`, `nodes`, `example`, `max_units`, `layers`, `captions` and `bare` are as for
-    `render`. So that one set of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are taken
-    too, and change nothing.
+    `color_limit`, `edges`, `nodes`, `example`, `max_units`, `layers`, `seeds`, `captions` and `bare` are as
+    for `render`. So that one set of keywords serves both, `fps`, `duration`, `pace` and `max_file_size` are
+    taken too, and change nothing.
     """
     options = options_among(locals())
     with own_settings(), language(options.lang):
-        scene = TrainingScene(load_runs(runs, options.lang), options)
+        scene = TrainingScene(load_runs(runs, options.lang, options.seeds), options)
         scene.show(scene.end)
     tell(scene.left_out)
     return scene.canvas.figure

@@ -10,7 +10,7 @@ from netviz.options import CHOICES, PANELS, SHAPES, Options, parse_options
 
 # name: (what follows the flag, help). Values are checked by parse_options, for Python callers too.
 _FLAGS = {
-    "size": ("WxH", f"Pixels, or one of {', '.join(SHAPES)}."),
+    "size": ("WxH", f"Pixels, or one of {', '.join(SHAPES)}. For a paper: column, page or 85x60mm."),
     "fps": ("NUMBER", "Frames per second."),
     "duration": ("SECONDS", "Length of the film."),
     "theme": ("", "Dark or light."),
@@ -29,6 +29,7 @@ _FLAGS = {
     "metrics": ("NAMES", "Metrics to chart instead of loss and accuracy."),
     "main": ("NAME", f"The large panel: {', '.join(PANELS)}, or any logged name."),
     "panels": ("NAMES", "The small panels, in order: the same names, or none."),
+    "seeds": ("", "Runs that differ only in their seed: their mean and range, or each alone."),
     "captions": ("", "Mark and caption milestones."),
     "bare": ("", "Leave out the title, the counter and the captions."),
     "max_file_size": ("SIZE", "Reduce each film until it fits, such as 2MB."),

@@ -75,7 +75,7 @@ class Window:
 @click.option(
     "-o", "--output", type=Path, metavar="FILE", help="A .png to keep replacing, in place of a window."
 )
-@look_flags(without=("fps", "duration", "pace", "max_file_size", "at", "bare"))
+@look_flags(without=("fps", "duration", "pace", "max_file_size", "at", "bare", "seeds"))
 def watch(path: Path, output: Path | None, **flags: Any) -> None:
     """Show a run while it trains, and end with it.
 

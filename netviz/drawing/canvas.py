@@ -26,7 +26,7 @@ from netviz.drawing.artists.marks import Marks
 from netviz.drawing.fonts import OWN_FAMILIES, advance, font, require_chinese
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import choose_theme
-from netviz.options import SLIDE_AREA, Options
+from netviz.options import PAPER_DPI, SLIDE_AREA, Options
 
 Align = Literal["left", "center", "right"]
 
@@ -34,6 +34,8 @@ SMALL, NORMAL, HEADING, TITLE = 14, 16, 18, 30
 """Text sizes. Nothing is smaller than SMALL, so that the back row can read it."""
 LARGE = 22
 """What SMALL becomes in large text. Everything else grows with it, so the page holds less."""
+ON_PAPER = 7
+"""What it becomes in a figure for a paper, in points. Journals ask for no less."""
 
 
 def own_settings() -> AbstractContextManager[None]:
@@ -63,6 +65,9 @@ class Canvas:
         self.points = (LARGE / SMALL if options.text == "large" else 1) / sqrt(options.slide_share)
         """matplotlib's points in one unit."""
         dpi = 72 * sqrt(size[0] * size[1] / SLIDE_AREA)
+        if options.on_paper:
+            self.points, dpi = self.points * ON_PAPER / SMALL, PAPER_DPI
+        self.on_paper = options.on_paper
         self.zoom = self.points * dpi / 72
         """Pixels in one unit."""
         self.rect = Rect(0, 0, size[0] / self.zoom, size[1] / self.zoom)
@@ -98,6 +103,8 @@ class Canvas:
     @property
     def page(self) -> Rect:
         """What lies within the margins."""
+        if self.on_paper:
+            return self.rect.inset(4, 6, 20, 4)
         if self.framed:
             return self.rect.inset(14, 4, 20, 4)
         return self.rect.inset(24, 10, 24, 8) if self.compact else self.rect.inset(44, 20, 44, 14)

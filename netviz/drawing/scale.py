@@ -71,8 +71,11 @@ class Pen:
     widths: Array
 
     @classmethod
-    def make(cls, theme: Theme, widest: float, *, reach: float = 1, lines: int = 1) -> Pen:
-        """Width peaks at `reach` limits. The more `lines` share a space, the more the weak ones fade."""
+    def make(cls, theme: Theme, widest: float, *, reach: float = 1, lines: int = 1, points: float = 1) -> Pen:
+        """Width peaks at `reach` limits. The more `lines` share a space, the more the weak ones fade.
+
+        `points` is the canvas's, for one unit of width.
+        """
         crowd = float(np.clip(np.log10(lines) - 1, 0, 2))
         faintest, thinnest = 0.55 / (1 + 1.3 * crowd**1.7), min(widest / 2, 1.4 - 0.3 * crowd)
         opacities = faintest + (1 - faintest) * np.minimum(
@@ -80,4 +83,4 @@ class Pen:
         ) ** (1 + crowd / 3)
         widths = thinnest + (widest - thinnest) * np.minimum(_SIZES / reach, 1)
         opacities[NAN:], widths[NAN:] = 1, min(widest, 2)
-        return cls(colours(theme), opacities, widths)
+        return cls(colours(theme), opacities, widths * points)

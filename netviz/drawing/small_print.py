@@ -13,6 +13,8 @@ JOINT = " · "
 
 def above_small_print(canvas: Canvas, lines: int = 1) -> Rect:
     """The page, less the room for that many lines."""
+    if not lines:
+        return canvas.page
     return canvas.page.inset(bottom=LINE * lines + 3 - (canvas.rect.bottom - canvas.page.bottom) / 3)
 
 
@@ -25,11 +27,13 @@ class SmallPrint:
         self._lagging = [panel for panel in panels if panel.lags]
         self._widest_date = _date([last - 1, last][-2 if len(self._lagging) > 1 else -1 :])
         date_width = canvas.measure(self._widest_date) + 24 if self._lagging else 0
-        self.lines = _fitted(canvas, list(dict.fromkeys(canvas.notes)), canvas.page.width, date_width)
+        notes = _each_once(canvas.notes)
+        self.lines = _fitted(canvas, notes, canvas.page.width, date_width) if notes or self._lagging else []
 
     def draw(self) -> None:
         canvas = self._canvas
         area = above_small_print(canvas, len(self.lines))
+        y = area.bottom
         for number, line in enumerate(self.lines):
             y = area.bottom + (number + 0.75) * LINE
             canvas.text(area.left, y, line, width=area.width)
@@ -51,6 +55,12 @@ def draw_alone(canvas: Canvas, panel: Panel, step: int) -> None:
     small_print.show(step)
 
 
+def _each_once(notes: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Without those that only repeat a part of another."""
+    texts = {wordings[0]: wordings for wordings in notes}
+    return [own for text, own in texts.items() if not any(text != other and text in other for other in texts)]
+
+
 def _date(steps: Sequence[int]) -> str:
     if len(steps) == 1:
         return tr("pictured at step {step:,}", step=steps[0])
@@ -66,7 +76,7 @@ def _fitted(canvas: Canvas, notes: list[tuple[str, ...]], width: float, date_wid
                 break
             texts[number] = notes[number][: level + 1][-1]
     lines = [""]
-    for text in filter(None, texts):
+    for text in dict.fromkeys(filter(None, texts)):
         joined = JOINT.join(filter(None, [lines[-1], text]))
         if lines[-1] and canvas.measure(joined) > width:
             lines.append(text)

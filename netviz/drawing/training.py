@@ -19,7 +19,7 @@ from netviz.drawing.small_print import SmallPrint, above_small_print
 from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.runfile.run import Run
-from netviz.wording.curves import left_out
+from netviz.wording.curves import left_out, pictured_seeds
 from netviz.words import keyword
 
 MAX_RUNS, MAX_VIEWS = 4, 6
@@ -31,7 +31,7 @@ class TrainingScene:
 
     def __init__(self, runs: Sequence[Run], options: Options, paced_as: TrainingScene | None = None) -> None:
         self._paced_as = paced_as
-        found = [milestones(run) for run in runs]
+        found = [[] if run.seeds else milestones(run) for run in runs]
         self.stops: Sequence[int] = sorted({milestone.step for own in found for milestone in own})
         self.clock = clock = Clock(runs, self.stops)
         steps = list(dict.fromkeys(_moment(runs, clock, step) for step in options.at or ["last"]))
@@ -40,16 +40,18 @@ class TrainingScene:
         if len(runs) > MAX_RUNS or views > MAX_VIEWS:
             raise NetvizError(
                 f"One picture holds up to {MAX_RUNS} runs and {MAX_VIEWS} networks (runs × steps), "
-                f"not {len(runs)} and {views}."
+                f"not {len(runs)} and {views}. Runs that differ only in a seed that was set count as one."
             )
         events = found[0] if options.captions and not options.bare and views == 1 else []
         self._spec = spec = SceneSpec(runs, options, clock, steps if len(steps) > 1 else (), events)
-        lines = 1
+        lines = 0 if options.on_paper else 1  # a slide keeps its layout whether it has small print or not
         while True:  # nearly always once, as only the built panels know what they have to say
             self.canvas = canvas = Canvas(options)
             self.panels, layout = _first_that_fits(canvas, above_small_print(canvas, lines), spec)
             for panel, rect in zip(self.panels, layout.panels, strict=True):
                 panel.build(canvas, rect)
+            if not all(isinstance(panel, ChartPanel) for panel in self.panels):
+                canvas.note(pictured_seeds(runs))
             self._small_print = SmallPrint(canvas, self.panels, clock.last)
             if len(self._small_print.lines) <= lines:
                 break

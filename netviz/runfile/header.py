@@ -249,6 +249,8 @@ class Header:
     title: str | None = None
     model_class: str | None = None
     """Unless it is a mere container."""
+    traits: dict[str, str | int] = field(default_factory=dict)
+    """What tells it from other runs: its `norm` layers, its `dropout`, and a `seed` that was set in torch."""
     loss: str | None = None
     """The loss function, by its name in `maths`, or by its own name if it is not one of those."""
     derived_at: int | None = None

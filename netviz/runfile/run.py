@@ -1,6 +1,6 @@
 """A recorded run, as users and the renderer see it. Arrays are read when first asked for."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -240,9 +240,16 @@ class Run:
     """Snapshots, layers, metrics and probe of one training run."""
 
     def __init__(
-        self, path: Path, header: Header, tables: Mapping[str, Table], reload: Callable[[], Run]
+        self,
+        path: Path,
+        header: Header,
+        tables: Mapping[str, Table],
+        reload: Callable[[], Run],
+        seeds: Sequence[Run] = (),
     ) -> None:
         self.path, self.header, self.tables, self._reload = path, header, tables, reload
+        self.seeds = seeds
+        """In a picture, the runs that it stands for, which differ only in their seed."""
 
     def reload(self) -> Run:
         """The run as it is now. Of one that is still being recorded, only what is new is read."""

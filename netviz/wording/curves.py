@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from netviz.analysis.curves import PROBE, TRAIN, Chart, Curve, uncharted
+from netviz.analysis.settings import seed_of
 from netviz.runfile.run import Run
 from netviz.wording.numbers import format_percent, format_value
-from netviz.words import capitalised, first_few, keyword, printable, tr, translated
+from netviz.words import capitalised, comma_list, first_few, keyword, printable, tr, translated
 
 MOST_NAMED = 24
 
@@ -17,16 +18,18 @@ def measure_name(chart: Chart) -> str:
     return own.get(chart.name, chart.name)
 
 
-def chart_title(chart: Chart) -> str:
-    """With one split the title names it. With several, each curve does."""
+def split_measure(chart: Chart) -> str:
+    """With one split this names it, as in "held-out loss". With several, each curve does."""
     split, *others = {curve.split for curve in chart.curves}
-    title = measure = measure_name(chart)
-    if split and not others:
-        own = {
-            TRAIN: tr("training {measure}", measure=measure),
-            PROBE: tr("held-out {measure}", measure=measure),
-        }
-        title = own.get(split, f"{split} {measure}")
+    measure = measure_name(chart)
+    if not split or others:
+        return measure
+    own = {TRAIN: tr("training {measure}", measure=measure), PROBE: tr("held-out {measure}", measure=measure)}
+    return own.get(split, f"{split} {measure}")
+
+
+def chart_title(chart: Chart) -> str:
+    title = split_measure(chart)
     return capitalised(title) if chart.name == chart.subject or chart.part else title
 
 
@@ -81,7 +84,7 @@ def sample_note(curves: Sequence[Curve]) -> str:
     sampled = [curve for curve in curves if curve.sample]
     sizes = dict.fromkeys(curve.run for curve in curves) | {curve.run: curve.sample for curve in sampled}
     if len(set(sizes.values())) > 1:
-        return ", ".join(tr("run {n}: {sample}", n=n + 1, sample=size) for n, size in sizes.items() if size)
+        return comma_list(tr("run {n}: {sample}", n=n + 1, sample=size) for n, size in sizes.items() if size)
     if not sampled:
         return ""
     if len(sampled) == len(curves):
@@ -89,6 +92,25 @@ def sample_note(curves: Sequence[Curve]) -> str:
     if all(curve.held_out for curve in sampled):
         return tr("held-out: {sample}", sample=sampled[0].sample)
     return tr("probe: {sample}", sample=sampled[0].sample)
+
+
+def seeds_note(runs: Sequence[Run]) -> tuple[str, ...]:
+    """What the lines and bands of joined seeds are, in full and in brief."""
+    counts = sorted({len(run.seeds) or 1 for run in runs})
+    if counts == [1]:
+        return ("",)
+    seeds = f"{counts[0]}–{counts[-1]}" if len(counts) > 1 else str(counts[0])
+    brief = tr("mean and range of {n} seeds", n=seeds)
+    if any(seed.steps[-1] < run.steps[-1] for run in runs for seed in run.seeds):
+        return tr("mean and range of {n} seeds, each held at its last value", n=seeds), brief
+    return (brief,)
+
+
+def pictured_seeds(runs: Sequence[Run]) -> str:
+    """Which of the joined seeds stand for the others, where there is no mean to draw."""
+    seeds = [str(seed_of(run)) for run in runs]
+    is_joined = any(run.seeds for run in runs)
+    return tr("all but the curves: seed {seed}", seed=" | ".join(dict.fromkeys(seeds))) if is_joined else ""
 
 
 def left_out(runs: Sequence[Run], shown: Sequence[Chart], media: Sequence[str] | None = None) -> str:

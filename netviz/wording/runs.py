@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from netviz.analysis.model.columns import widths
+from netviz.analysis.settings import settings_of
 from netviz.runfile.run import Run
 from netviz.wording.built_in import setting_name, setting_value
 from netviz.words import comma_list, listed, tr, tr_count
 
-# Where a run came from says nothing about how it was trained.
-_PROVENANCE = ("command", "title")
 _SPELLINGS = {"relu": "ReLU", "leaky_relu": "leaky ReLU", "gelu": "GELU", "silu": "SiLU", "elu": "ELU"}
 
 
@@ -52,10 +51,16 @@ def label_parts(runs: Sequence[Run]) -> list[tuple[str, ...]]:
     """A short name for each run, from the fewest settings that tell them apart, else from its file."""
     if len(runs) == 1:
         return [()]
-    settings = [_settings(run) for run in runs]
+    settings = [settings_of(run) | ({"seed": None} if run.seeds else {}) for run in runs]
     names: list[tuple[str, ...]] = [()] * len(runs)
-    for key in dict.fromkeys(key for setting in settings for key in setting):
-        parts = [_phrase(key, setting.get(key)) for setting in settings]
+    for key in dict.fromkeys([*_MAIN, *(key for setting in settings for key in setting)]):
+        values = [setting.get(key) for setting in settings]
+        if all(value == values[0] for value in values):
+            continue
+        is_switch = any(value is True for value in values)
+        parts = [
+            _phrase(key, value, run, is_switch=is_switch) for value, run in zip(values, runs, strict=True)
+        ]
         longer = [(*name, part) for name, part in zip(names, parts, strict=True)]
         # Main settings are named whenever they differ, or the wrong one would get the credit.
         if len(set(longer)) > len(set(names)) or (key in _MAIN and len(set(parts)) > 1):
@@ -74,6 +79,7 @@ def label_parts(runs: Sequence[Run]) -> list[tuple[str, ...]]:
 
 _MAIN = (
     "task",
+    "model",
     "shape",
     "norm",
     "dropout",
@@ -87,28 +93,16 @@ _MAIN = (
 )
 
 
-def _settings(run: Run) -> dict[str, Any]:
-    header, chain = run.header, widths(run, past_norms=run.header.is_built_in)
-    optimizer = dict(header.optimizers[0]) if header.optimizers else {}
-    found = {
-        "shape": "-".join(map(str, chain)) if chain else parameter_count(header.parameter_count),
-        "activation": next((node.activation for node in header.nodes if node.activation), None),
-        "optimizer": optimizer.pop("name", None),
-        "seed": header.seed,
-        **optimizer,
-        **header.config,
-    }
-    if header.is_built_in:
-        found |= {
-            "norm": "BatchNorm" if found.get("norm") else tr("no norm"),
-            "dropout": found.get("dropout", 0),
-        }
-    return {key: found.get(key) for key in (*_MAIN, *found) if key not in _PROVENANCE}
-
-
-def _phrase(key: str, value: Any) -> str:
+def _phrase(key: str, value: Any, run: Run, *, is_switch: bool) -> str:
+    name = setting_name(key)
+    if key == "shape" and not isinstance(value, str):
+        return "-".join(map(str, value)) if isinstance(value, tuple) else description(run)[-1]
+    if value is True:
+        return name
+    if value is False or value == "" or (value is None and is_switch):
+        return tr("no norm") if key == "norm" else tr("no {setting}", setting=name)
     if value is None:
-        return ""
+        return "" if key in _MAIN else tr("default {setting}", setting=name)
     text = f"{value:g}" if isinstance(value, float) else str(value)
-    is_plain = key in ("task", "shape", "norm", "activation", "optimizer")
-    return setting_value(text) if is_plain else f"{setting_name(key)} {text}"
+    is_plain = key in ("task", "model", "script", "shape", "norm", "activation", "optimizer")
+    return setting_value(text) if is_plain else f"{name} {text}"

@@ -1,13 +1,17 @@
 """A run's verdict in words and figures, the same on the page and in the deck."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from netviz.analysis.curves import charts
 from netviz.analysis.milestones import Fault, Milestone, milestones, ranked_faults
+from netviz.analysis.settings import seed_of
 from netviz.analysis.verdict import Score, Verdict, verdict
 from netviz.runfile.header import Tally
 from netviz.runfile.run import ProbeRecord, Run
-from netviz.wording.curves import dated, reading
+from netviz.wording.curves import dated, measure_name, reading, split_measure
+from netviz.wording.findings import finding_caption
 from netviz.wording.milestones import examples_name
 from netviz.wording.numbers import format_percent, format_value
 from netviz.wording.runs import labels
@@ -41,7 +45,7 @@ class Summary:
         return ranked_faults(self.milestones)
 
     def named(self, text: str) -> str:
-        return f"{self.label}: {text}" if self.label else text
+        return tr("{label}: {text}", label=self.label, text=text) if self.label else text
 
 
 @dataclass(frozen=True)
@@ -53,22 +57,49 @@ class VerdictTable:
 
 
 def summaries(runs: Sequence[Run]) -> list[Summary]:
-    found = []
-    for run, label in zip(runs, labels(runs), strict=True):
-        end = verdict(run)
-        found.append(
-            Summary(
-                run, label, end, _headline(run, end), _caveats(run, end), _cells(run, end), milestones(run)
-            )
+    pairs = zip(runs, labels(runs), strict=True)
+    return [_of_seeds(run, label) if run.seeds else _of_run(run, label) for run, label in pairs]
+
+
+def _of_run(run: Run, label: str) -> Summary:
+    end = verdict(run)
+    return Summary(
+        run, label, end, _headline(run, end), _caveats(run, end), _cells(run, end), milestones(run)
+    )
+
+
+def _of_seeds(run: Run, label: str) -> Summary:
+    """The figures are those of the mean curves. A fault is shown once, in the first seed that has it."""
+    alone = [_of_run(seed, label) for seed in run.seeds]
+    cells, values = {}, []
+    for chart in charts([run]):
+        for curve in chart.curves:
+            if curve.band and not curve.minor:
+                mean, low, high = (reading(chart, line[-1]) for line in (curve.line, *curve.band))
+                note = tr("{low} to {high}", low=low, high=high)
+                cells[capitalised(measure_name(chart)), curve.held_out] = VerdictCell(mean, note)
+                values.append(f"{split_measure(replace(chart, curves=(curve,)))} {mean}")
+    headline = tr("Mean of {n} seeds: {values}.", n=len(alone), values=comma_list(values))
+    faults: dict[str, list[Fault]] = defaultdict(list)
+    for fault in (fault for summary in alone for fault in summary.faults):
+        faults[fault.symptom.kind].append(fault)
+    notes = [tr("All but the curves and these figures show seed {seed}.", seed=seed_of(run))]
+    for own in faults.values():
+        seeds = comma_list(str(seed_of(fault.run)) for fault in own)
+        notes.append(
+            tr("With seed {seeds}: {fault}.", seeds=seeds, fault=finding_caption(own[0].run, own[0].symptom))
         )
-    return found
+    notes += dict.fromkeys(note for summary in alone for note in summary.caveats)
+    pictured = next(summary for summary in alone if summary.run.tables is run.tables)
+    shown = sorted((Milestone(own[0].step, [own[0]], "") for own in faults.values()), key=lambda m: m.step)
+    return Summary(run, label, pictured.verdict, headline, notes, cells, shown)
 
 
 def verdict_table(found: Sequence[Summary]) -> VerdictTable:
     """One run has a column for each split; several runs have a column each."""
     keys = list(dict.fromkeys(key for summary in found for key in summary.cells))
     if len(found) > 1:
-        rows = {f"{key[0]}, {split_name(key[1])}": [s.cells.get(key) for s in found] for key in keys}
+        rows = {comma_list([key[0], split_name(key[1])]): [s.cells.get(key) for s in found] for key in keys}
         return VerdictTable([summary.label for summary in found], rows)
     splits = sorted({held_out for _, held_out in keys})
     rows = {measure: [found[0].cells.get((measure, split)) for split in splits] for measure, _ in keys}
@@ -84,7 +115,9 @@ def caveats(found: Sequence[Summary]) -> list[str]:
     notes = []
     for text in dict.fromkeys(text for summary in found for text in summary.caveats):
         whose = [summary.label for summary in found if text in summary.caveats]
-        notes.append(text if len(whose) == len(found) else f"{'; '.join(whose)}: {text}")
+        notes.append(
+            text if len(whose) == len(found) else tr("{label}: {text}", label=tr("; ").join(whose), text=text)
+        )
     return notes
 
 

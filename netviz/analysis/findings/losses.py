@@ -9,7 +9,7 @@ from netviz.analysis.curves import Curve
 from netviz.analysis.findings.evidence import RARE, Evidence
 from netviz.analysis.findings.kind import finds
 from netviz.analysis.findings.symptom import Facts, Symptom, UnsupportedError, symptom_of
-from netviz.arrays import Array
+from netviz.arrays import Array, latest
 from netviz.runfile.series import GRADIENTS, VALUES
 from netviz.words import translatable
 
@@ -112,7 +112,7 @@ def diverging(evidence: Evidence) -> Symptom | None:
     best, spiked = float(min(start, values.min())), curve.values > SPIKE * start
     if best <= 0 or (evidence.skill is None and not _is_classifier(evidence) and late < 100 * start):
         return None  # an agent's error in its values may well rise
-    facts: Facts = {"start": start, "best": best, "peak": finite.max(), "late": late}
+    facts: Facts = {"start": start, "best": best, "peak": finite.max(), "late": last_value(curve)}
     if late > 2 * best and late - best > 0.5 * (start - best):
         rise = steps[np.flatnonzero(values <= (best + late) / 2).max(initial=0) :][:2][-1]
         return Symptom(
@@ -145,7 +145,7 @@ def stalled(evidence: Evidence) -> Symptom | None:
     if evidence.last - evidence.first < SHORT or len(values) < 3:
         raise UnsupportedError("short")
     start, late = first_loss(curve), float(np.median(values[-3:]))
-    facts: Facts = {"start": start, "late": late}
+    facts: Facts = {"start": start, "late": last_value(curve)}
     if (
         not np.isfinite(curve.values[-1])
         or late > 2 * start
@@ -202,17 +202,26 @@ def overfitting(evidence: Evidence) -> Symptom | None:
         or not _was_good(evidence, best, training)
     ):
         return None
-    facts = {"best": best, "late": late, "training_then": then, "training_late": np.median(own[-3:])}
+    # The medians decide, and the words quote what the charts show.
+    lowest = int(np.nanargmin(held_out.line))
+    step = int(held_out.steps[lowest])
+    facts: Facts = {
+        "best": held_out.line[lowest],
+        "late": last_value(held_out),
+        "training_then": training.line[max(0, latest(training.steps, step))],
+        "training_late": last_value(training),
+    }
     if accuracy := evidence.curve("accuracy", held_out=True):
         # A confident model's loss may double while its answers stay as good.
         shares = stretches(accuracy)[1]
         top, end = np.sort(shares)[-3:].mean(), np.median(shares[-3:])
         if top - end > max(0.04, 2 * np.diff(shares[-8:]).std() if len(shares) > 3 else 1):
-            return Symptom(int(steps[at]), (), "accuracy", facts | {"top": top, "end": end})
+            facts |= {"top": np.nanmax(accuracy.line), "end": last_value(accuracy)}
+            return Symptom(step, (), "accuracy", facts)
         worse = late > max(start, 2 * best) and end < 0.9
     else:
         worse = late > 1.3 * best and late - best > 0.1 * (start - best)
-    return Symptom(int(steps[at]), (), "loss", facts) if worse else None
+    return Symptom(step, (), "loss", facts) if worse else None
 
 
 def _ascends(evidence: Evidence) -> bool:
@@ -255,6 +264,11 @@ def first_loss(curve: Curve) -> float:
     """A noisy loss needs a few batches, and a smooth one may have fallen by then."""
     finite = curve.values[np.isfinite(curve.values)]
     return float(finite[0] if curve.smooth is None else min(np.median(finite[:OPENING]), 1.5 * finite[0]))
+
+
+def last_value(curve: Curve) -> float:
+    """The figure beside its last dot, which the film and the verdict give too."""
+    return float(curve.line[np.isfinite(curve.line)][-1])
 
 
 def stretches(curve: Curve) -> tuple[Array, Array]:

@@ -7,7 +7,15 @@ import numpy as np
 from netviz.analysis.findings import units
 from netviz.analysis.findings.evidence import Evidence
 from netviz.analysis.findings.kind import FindingKind, finds
-from netviz.analysis.findings.losses import GOOD, SHORT, falling_loss, first_loss, has_stalled, stretches
+from netviz.analysis.findings.losses import (
+    GOOD,
+    SHORT,
+    falling_loss,
+    first_loss,
+    has_stalled,
+    last_value,
+    stretches,
+)
 from netviz.analysis.findings.symptom import Symptom, UnsupportedError
 from netviz.arrays import latest, nearest
 from netviz.words import translatable
@@ -156,6 +164,11 @@ def _slow(evidence: Evidence) -> Symptom | None:
     values, middle = evidence.run.values, nearest(evidence.run.steps, (evidence.first + evidence.last) // 2)
     one, other = values[middle].astype(float) - values[0], values[-1].astype(float) - values[middle]
     if one @ other > 0.6 * max(one @ one, np.linalg.norm(one) * np.linalg.norm(other)):
-        facts = {"steps": evidence.last - evidence.first, "moved": moved, "start": start, "late": late}
+        facts = {
+            "steps": evidence.last - evidence.first,
+            "moved": moved,
+            "start": start,
+            "late": last_value(curve),
+        }
         return Symptom(evidence.last, (), "slow", facts, standing="last resort")
     return None

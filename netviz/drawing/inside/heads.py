@@ -122,7 +122,7 @@ class HeadOnTokens:
 
     def _add_lines(self, segments: Array) -> None:
         canvas, theme = self._canvas, self._canvas.theme
-        pen = Pen.make(theme, 4.5, lines=4 * len(segments))
+        pen = Pen.make(theme, 4.5, lines=4 * len(segments), points=canvas.points)
         pen = replace(pen, colours=np.tile(rgba(theme.accuracy), (256, 1)))
         pen.opacities[:2] = 0  # no weight, no line
         self._strokes = canvas.add(Strokes(segments, pen, theme.background), changing=True)

@@ -184,7 +184,9 @@ class JourneyPanel(MomentPanel):
             canvas.marks([middle - 8, middle, middle + 8], [y] * 3, None, 4)
             return
         segments = np.array([[(left, start), (right, end)] for start in before.ys for end in after.ys])
-        pen = Pen.make(theme, 4 if joins.are_contributions else 2.4, lines=5 * len(segments))
+        pen = Pen.make(
+            theme, 4 if joins.are_contributions else 2.4, lines=5 * len(segments), points=canvas.points
+        )
         if joins.are_contributions:
             canvas.ramps["weights"] = weight_ramp(theme)
         else:

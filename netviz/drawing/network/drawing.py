@@ -111,6 +111,7 @@ class NetworkDrawing:
             float(np.clip(radius * (0.36 if join is segments else 0.22), 1.5, 10)),
             reach=reach,
             lines=max(1, int(crowd)),
+            points=self._canvas.points,
         )
         strokes = Strokes(np.concatenate([np.zeros((0, 2, 2)), *ends]), pen, theme.background)
         self.strokes = self._canvas.add(strokes, changing=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.artist import Artist
+from matplotlib.patches import Polygon
 
 from netviz.analysis.curves import Chart, Curve
 from netviz.arrays import Array, latest, spread
@@ -12,9 +13,10 @@ from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
 from netviz.drawing.panels.heading import heading
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.wording.curves import chart_title, curve_label, reading, sample_note, step_name
+from netviz.wording.curves import chart_title, curve_label, reading, sample_note, seeds_note, step_name
 from netviz.words import tr
 
+BAND_OPACITY = 0.22
 SPARSE = 16
 """So few points are each marked, or the line between them would pass for a measurement."""
 
@@ -54,6 +56,7 @@ class ChartPanel(Panel):
         self._plot = plot = Plot(body.inset(GUTTER, 0, 0, FOOT), across, up)
         plot.draw(canvas)
         canvas.text(rect.left, plot.rect.bottom + 15, tr("epoch") if epoch else step_name(spec.runs))
+        canvas.note(*seeds_note(spec.runs))
         if compared and splits > 1:
             canvas.note(tr("dashed = held-out"))
         if any(curve.smooth is not None for curve in self._curves):
@@ -93,12 +96,21 @@ class ChartPanel(Panel):
         value = reading(self.chart, self._curves[number].line[point]) if point >= 0 else "–"
         return f"{self._labels[number]} {value}".strip()
 
+    def _add_band(self, canvas: Canvas, xs: Array, band: tuple[Array, Array], colour: str) -> None:
+        finite = np.isfinite(band[0]) & np.isfinite(band[1])
+        low, high = (np.column_stack(thinned(xs[finite], self._plot.y(side[finite]))) for side in band)
+        canvas.ink(canvas.theme.tint(colour, BAND_OPACITY))
+        outline = np.concatenate([low, high[::-1]])
+        canvas.add(Polygon(outline, facecolor=colour, alpha=BAND_OPACITY, linewidth=0))
+
     def _trace(self, canvas: Canvas, curve: Curve, colour: str, dashed: bool) -> list[Artist]:
         """Draw the faint curve, and return what covers it as the film goes on."""
         plot, tint = self._plot, canvas.theme.tint
         xs, ys = self._x(curve.steps), plot.y(plot.up.to_edge(curve.values))
         parts: list[Artist] = []
         line = raw = thinned(xs, ys)
+        if curve.band:
+            self._add_band(canvas, xs, curve.band, colour)
         if curve.smooth is not None:
             parts.append(canvas.line(*raw, tint(colour, 0.35), 1))
             line = thinned(xs, plot.y(plot.up.to_edge(curve.smooth)))

@@ -27,7 +27,7 @@ def coloured_curves(theme: Theme, chart: Chart, runs: int) -> tuple[list[Curve],
 def value_axis(chart: Chart, curves: Sequence[Curve]) -> Axis:
     if chart.shares:
         return Axis(0, 1, percent=True)
-    finite = [curve.values[np.isfinite(curve.values)] for curve in curves]
+    finite = [line[np.isfinite(line)] for curve in curves for line in curve.band or [curve.values]]
     values = np.concatenate(finite)
     early = max((float(np.abs(part[:2]).max()) for part in finite if len(part)), default=0)
     if chart.subject == "loss" and early:

@@ -95,7 +95,10 @@ class SpacePanel(Panel):
             return tr("The token embedding")
         if self._info.module is None:
             return tr("What the last hidden layer sees")
-        return tr("What {module} makes of the examples", module=self._info.module)
+        titles = {layer.name: layer.title for layer in self._run.layers}
+        return tr(
+            "What {module} makes of the examples", module=titles.get(self._info.module, self._info.module)
+        )
 
     def _add_notes(self, canvas: Canvas) -> None:
         found = self._found

@@ -17,6 +17,8 @@ from netviz.wording.tokens import attended_texts
 from netviz.words import tr
 
 LABELS, CELL, FIGURE, MOST_UNITS = 130, 68, 110, 12
+GAP = 0.7
+"""Between a table and the formula under it, in rows."""
 SECOND, THIRD = 0.15, 0.35
 """When the later parts of a page appear."""
 
@@ -32,7 +34,8 @@ class KeyTable:
         most = int(np.clip(room // 20 - 3, 2, MOST_KEYS))
         self.rows = largest(story.result.weights, most if len(story.seen) <= most else most - 1)
         self._is_partial = len(self.rows) < len(story.seen)
-        self.pitch = min(42, room / (len(self.rows) + self._is_partial + 2.4))
+        others = 2.4 if page.roomy else 2.4 + GAP  # a roomy page has set the gap aside already
+        self.pitch = min(42, room / (len(self.rows) + self._is_partial + others))
         self.size = NORMAL if self.pitch > 24 else SMALL
         self._units = int(np.clip((page.rect.width - LABELS - FIGURE * figures) // CELL - 1, 1, MOST_UNITS))
         self.top, self.x = page.y, page.rect.left + LABELS
@@ -46,7 +49,7 @@ class KeyTable:
             )
         if self._is_partial:
             self.label(self.ys[-1] + self.pitch, tr("{n} others", n=len(story.seen) - len(self.rows)))
-        page.y = self.bottom + 0.7 * self.pitch
+        page.y = self.bottom + GAP * self.pitch
 
     def label(self, y: float, text: str, colour: str | None = None, *, bold: bool = False) -> None:
         page = self._page

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from netviz.options import Options
 from netviz.wording.numbers import factor, number, tidy
 from netviz.words import tr
 
-CAPTION, SLOW_STEPS = 24, 5
+CAPTION, SLOW_STEPS, NARROWEST_NUMBER = 24, 5, 36
 TIMES = (0, 0.2, 0.65, 0.8)
 """The window hurries to near its best place, steps up to that, hurries to the end, and goes back there."""
 
@@ -82,7 +83,7 @@ class NumberGrid:
         places = [cell for row in area.rows([1] * shape[0]) for cell in row.columns([1] * shape[1])]
         self._labels = [
             canvas.text(cell.x, cell.y, "", size, canvas.theme.text, "center", changing=True)
-            for cell in (places if width >= 36 and height >= 16 else ())
+            for cell in (places if width >= NARROWEST_NUMBER and height >= 16 else ())
         ]
         canvas.free_areas.append(area)
 
@@ -108,6 +109,13 @@ def _rows(page: Page, lower: float) -> tuple[Rect, Rect, Rect]:
     body = page.rect.inset(top=page.y - page.rect.top + 4)
     maps, numbers = body.inset(bottom=30).rows([1 - lower, lower], 8)
     return maps, numbers, body.inset(top=body.height - 26)
+
+
+def _grid_rooms(canvas: Canvas, rect: Rect, columns: int) -> list[Rect]:
+    """For pixels, kernel and products. A compact page gives up the products before it gives up numbers."""
+    three, two = (rect.columns([1] * count, 20 if canvas.compact else 30) for count in (3, 2))
+    needed = columns * NARROWEST_NUMBER
+    return two if canvas.compact and three[0].width < needed <= two[0].width else three
 
 
 def kernel(story: ConvolutionLesson, page: Page) -> Motion:
@@ -143,11 +151,10 @@ def kernel(story: ConvolutionLesson, page: Page) -> Motion:
     captions = (tr("pixels of the first colour") if is_colour else tr("pixels"), tr("kernel"), tr("products"))
     grids = [
         NumberGrid(canvas, cell, size, caption, tint)
-        for cell, caption, tint in zip(numbers.columns([1] * 3, 30), captions, tints, strict=True)
+        for cell, caption, tint in zip(_grid_rooms(canvas, numbers, size[1]), captions, tints, strict=False)
     ]
-    _between(canvas, grids[0].area, grids[1].area, "×")
-    _between(canvas, grids[1].area, grids[2].area, "=")
-    grids[1].show(story.kernel[0])
+    for (before, after), sign in zip(pairwise(grids), "×=", strict=False):
+        _between(canvas, before.area, after.area, sign)
     total = canvas.text(last_line.x, last_line.y, "", HEADING, canvas.theme.text, "center", changing=True)
 
     def show(progress: float) -> None:
@@ -155,8 +162,10 @@ def kernel(story: ConvolutionLesson, page: Page) -> Motion:
         row, column = divmod(place, story.z.shape[1])
         image.show(row * sliding.stride, column * sliding.stride, size)
         result.show(row, column, filled=filled)
-        grids[0].show(patches[row, column, 0])
-        grids[2].show(products[row, column, 0])
+        for grid, values in zip(
+            grids, (patches[row, column], story.kernel, products[row, column]), strict=False
+        ):
+            grid.show(values[0])
         sums = products[row, column].sum(axis=(1, 2))
         terms = [tr("products {sum}", sum=factor(sums[0]))]
         terms += [tr("other colours {sum}", sum=factor(sums[1:].sum()))] if is_colour else []
@@ -179,18 +188,18 @@ def pooling(story: ConvolutionLesson, page: Page) -> Motion:
     page.reveal()
     maps, numbers, _ = _rows(page, 0.3)
     shades, limit = Shades(canvas, signed=True), np.abs(a).max() or 1
+    rooms = maps.columns([1] * 3, 36)
+    sized = tr("after the activation, {rows} × {columns}", rows=a.shape[0], columns=a.shape[1])
     pictures = {
         "z": shades(story.z / (np.abs(story.z).max() or 1)),
-        tr("after the activation, {rows} × {columns}", rows=a.shape[0], columns=a.shape[1]): shades(
-            a / limit
-        ),
+        canvas.fit([sized, tr("after the activation")], rooms[1].width + 20): shades(a / limit),
         tr("pooled, {rows} × {columns}", rows=pooled.shape[0], columns=pooled.shape[1]): shades(
             pooled / limit
         ),
     }
     before, source, result = (
         MapView(canvas, cell, colours, caption)
-        for cell, (caption, colours) in zip(maps.columns([1] * 3, 36), pictures.items(), strict=True)
+        for cell, (caption, colours) in zip(rooms, pictures.items(), strict=True)
     )
     _between(canvas, before.area, source.area, "→")
     _between(canvas, source.area, result.area, "→")

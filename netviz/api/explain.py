@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from netviz.analysis.chain import ArithmeticUnknownError
 from netviz.analysis.example import Typed
-from netviz.analysis.explanation import explanation
+from netviz.analysis.explanation import Explanation, explanation
 from netviz.analysis.inside.journey import has_journey
-from netviz.analysis.inside.lessons import example_at_look, has_lesson, lesson
+from netviz.analysis.inside.lessons import Lesson, example_at_look, has_lesson, lesson
 from netviz.api.arguments import Outputs, load_runs, options_among, output_paths
 from netviz.api.documents import DECK, put_document, template_for
 from netviz.console import tell
@@ -19,6 +19,7 @@ from netviz.film.outputs import FILMS, STILLS, PathLike, Result, targets
 from netviz.film.writing import write
 from netviz.options import Language, Options, PaletteName, TextSize, ThemeName
 from netviz.runfile.run import Run
+from netviz.wording.runs import default_title
 from netviz.words import keyword, language
 
 
@@ -81,17 +82,29 @@ def explain(
     base = template_for(wanted, template, video)
     with language(options.lang), ExitStack() as stack:
         moment = None if step == "last" else int(step)
-        story = _story(loaded, options, example, moment, input=input, expected=expected, loss=loss)
-        pages = _pages(story, act, page)
-        if duration is None:
-            options = replace(options, duration=story.page_seconds * len(pages))
+        told, remark = _told(loaded, example, moment, input=input, expected=expected, loss=loss)
+
+        def laid_out(room: Options) -> tuple[Story, list[int], float]:
+            """The story in this much room, the pages that were asked for, and the seconds for each."""
+            story = story_of(told, room)
+            story = replace(story, remark=remark or story.remark)
+            pages = _pages(story, act, page)
+            return story, pages, story.page_seconds if duration is None else options.duration / len(pages)
+
         drafts = {t: stack.enter_context(atomic_write(t.path)) for t in wanted if t.suffix == DECK}
         if drafts:
-            from netviz.reports.decks.explanation import explanation_deck  # python-pptx is slow to import
+            # python-pptx is slow to import.
+            from netviz.reports.decks.explanation import explanation_deck
+            from netviz.reports.decks.slides import Slides
 
-            deck = explanation_deck(story, options, pages, base, video)
+            blank = Slides(options.title or default_title(runs), options, base)
+            story, pages, seconds = laid_out(blank.options)
+            deck = explanation_deck(blank, story, pages, seconds, video)
         written = {}
         if pictures := [target for target in wanted if target not in drafts]:
+            story, pages, seconds = laid_out(options)
+            if duration is None:
+                options = replace(options, duration=seconds * len(pages))
             if all(target.is_still and target.suffix != ".pdf" for target in pictures):
                 pages = pages[story.in_a_still]
             result = write(lambda options: story.scene(options, pages), pictures, options)
@@ -101,8 +114,10 @@ def explain(
     return Result(tuple(written[target] for target in wanted))
 
 
-def _story(run: Run, options: Options, example: str | int | None, at: int | None, **dense: Any) -> Story:
-    """`dense` are the options that only a chain of dense layers takes."""
+def _told(
+    run: Run, example: str | int | None, at: int | None, **dense: Any
+) -> tuple[Explanation | Lesson, str]:
+    """With a remark if it falls short. `dense` are the options that only a chain of dense layers takes."""
     given = [name for name, value in dense.items() if value is not None]
     if has_lesson(run) and given:
         raise NetvizError(f"{keyword(given[0])} is for a chain of dense layers. Leave it out.")
@@ -114,14 +129,12 @@ def _story(run: Run, options: Options, example: str | int | None, at: int | None
         if given or not has_journey(run):
             raise
         reason = str(error).splitlines()[0]
-        story = story_of(example_at_look(run, example, at), options)
-        return replace(story, remark=f"{reason} So only the answer is shown.")
-    return story_of(told, options)
+        return example_at_look(run, example, at), f"{reason} So only the answer is shown."
+    return told, ""
 
 
-def _pages(story: Story, act: str | None, page: int | None) -> range:
-    counts, why = story.acts, story.remark
-    total = sum(counts.values())
+def _pages(story: Story, act: str | None, page: int | None) -> list[int]:
+    total, why = len(story.acts), story.remark
     if act is not None and page is not None:
         raise NetvizError(f"Give {keyword('act')} or {keyword('page')}, not both.")
     if page is not None:
@@ -129,14 +142,8 @@ def _pages(story: Story, act: str | None, page: int | None) -> range:
             raise NetvizError(
                 f"There is no page {page}. This explanation has pages 1 to {total}. {why}".strip()
             )
-        return range(page - 1, page)
-    first = 0
-    for name, count in counts.items():
-        if name == act:
-            return range(first, first + count)
-        first += count
-    if act is not None:
-        raise NetvizError(
-            f"There is no act {act!r}. This explanation has only {', '.join(counts)}. {why}".strip()
-        )
-    return range(total)
+        return [page - 1]
+    if act is not None and act not in story.acts:
+        acts = ", ".join(dict.fromkeys(story.acts))
+        raise NetvizError(f"There is no act {act!r}. This explanation has only {acts}. {why}".strip())
+    return [number for number, own in enumerate(story.acts) if act in (None, own)]

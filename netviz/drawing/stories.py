@@ -1,36 +1,38 @@
 """What `explain` can tell, whichever kind of network it is about."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
 from netviz.analysis.explanation import Explanation
 from netviz.analysis.inside.lessons import Lesson
-from netviz.drawing.explain.scene import ExplanationScene, page_count
+from netviz.drawing.explain.layout import needs_split
+from netviz.drawing.explain.scene import ExplanationScene
+from netviz.drawing.explain.script import script
 from netviz.drawing.lessons.scene import LessonScene, writers
 from netviz.options import Options
-from netviz.runfile.run import Run
-from netviz.wording.explanation import example_name, lesson_subject, why_only_forward
-from netviz.words import tr
+from netviz.wording.explanation import subject, why_only_forward
 
 
 class SceneMaker(Protocol):
     """It draws some of a story's pages, counted from 0."""
 
     def __call__(
-        self, options: Options, pages: range, *, on_slides: bool = False
+        self, options: Options, pages: Sequence[int], *, on_slides: bool = False
     ) -> ExplanationScene | LessonScene: ...
 
 
 @dataclass(frozen=True)
 class Story:
-    """An explanation that is ready to be drawn."""
+    """An explanation that is ready to be drawn. Its pages depend on the room that it was laid out for."""
 
-    run: Run
     subject: str
     """The example and the step."""
-    acts: dict[str, int]
-    """The number of pages in each."""
+    acts: list[str]
+    """The act of each page."""
+    topics: list[str]
+    """Each page's own name, or nothing."""
     scene: SceneMaker
     page_seconds: float
     in_a_still: slice
@@ -40,10 +42,9 @@ class Story:
 
 def story_of(told: Explanation | Lesson, options: Options) -> Story:
     if isinstance(told, Explanation):
-        subject = tr("{example}, at step {step:,}", example=example_name(told), step=told.chain.step)
-        scene = partial(ExplanationScene, told)
-        return Story(told.run, subject, page_count(told), scene, 4, slice(-2, None), why_only_forward(told))
-    subject = lesson_subject(told)
-    return Story(
-        told.run, subject, dict.fromkeys(writers(told, options), 1), partial(LessonScene, told), 7, slice(1)
-    )
+        is_split = needs_split(told, options)
+        shots, scene = script(told, is_split=is_split), partial(ExplanationScene, told, is_split=is_split)
+        acts, topics = [shot.act for shot in shots], [shot.topic for shot in shots]
+        return Story(subject(told), acts, topics, scene, 4, slice(-2, None), why_only_forward(told))
+    acts = list(writers(told, options))
+    return Story(subject(told), acts, acts, partial(LessonScene, told), 7, slice(1))

@@ -2,7 +2,7 @@
 
 from netviz.analysis.explanation import Explanation, Missing, OtherOptimizer
 from netviz.analysis.inside.lessons import AttentionLesson, Lesson
-from netviz.runfile.run import ProbeRecord
+from netviz.runfile.run import ProbeRecord, Run
 from netviz.words import comma_list, keyword, listed, tr
 
 
@@ -71,10 +71,19 @@ def illustration_note(used: OtherOptimizer) -> str:
     return tr("An illustration: the run used SGD with {settings}.", settings=settings)
 
 
-def lesson_subject(story: Lesson) -> str:
-    subject = tr(
-        "{example}, at step {step:,}", example=row_name(story.record.probe, story.row), step=story.step
-    )
+def story_title(run: Run, given: str | None) -> str:
+    return (run.header.title or tr("One example, step by step")) if given is None else given
+
+
+def at_step(example: str, step: int) -> str:
+    return tr("{example}, at step {step:,}", example=example, step=step)
+
+
+def subject(story: Explanation | Lesson) -> str:
+    """The example and the step, and which attention it is if the model has several."""
+    if isinstance(story, Explanation):
+        return at_step(example_name(story), story.chain.step)
+    example = at_step(row_name(story.record.probe, story.row), story.step)
     if isinstance(story, AttentionLesson) and story.info.name != "attention":
-        return comma_list([subject, story.info.name]) + tr(", head {n}", n=1)
-    return subject
+        return comma_list([example, story.info.name]) + tr(", head {n}", n=1)
+    return example

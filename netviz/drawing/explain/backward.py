@@ -5,21 +5,27 @@ from functools import partial
 
 import numpy as np
 
-from netviz.analysis.explanation import Backpropagation
-from netviz.drawing.explain.chain_rule import chain_rule
+from netviz.analysis.explanation import Backpropagation, Explanation
+from netviz.drawing.explain.chain_rule import chain_rule_shot
 from netviz.drawing.explain.formula import Piece
 from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page
-from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard
+from netviz.drawing.explain.storyboard import Shot, Storyboard
 from netviz.wording.numbers import number
 from netviz.words import tr, translated
 
 
-def backward_act(board: Storyboard, learning: Backpropagation) -> Iterator[ShotMaker]:
-    yield partial(_loss, board, learning)
-    for layer in range(board.depth - 1, 0, -1):
-        yield partial(_hidden, board, learning, layer)
-    yield partial(chain_rule, board, learning)
+def backward_act(story: Explanation, learning: Backpropagation) -> Iterator[Shot]:
+    yield Shot("backward", partial(_loss, learning), partial(_loss_view, learning), topic="loss")
+    for layer in range(len(story.chain.layers) - 1, 0, -1):
+        caption = (
+            tr("{layer}: the error goes back", layer=story.chain.names[layer - 1]),
+            tr("Each δ travels back along the same lines. The larger it is, the stronger its dot's colour."),
+        )
+        yield Shot(
+            "backward", partial(_hidden, learning, layer), partial(_hidden_view, learning, layer), caption
+        )
+    yield chain_rule_shot(learning)
 
 
 def _slope_name(board: Storyboard, layer: int) -> str:
@@ -47,7 +53,7 @@ def _through_activation(page: Page, board: Storyboard, learning: Backpropagation
     page.row(f"δ^{{{layer}}} =", learning.gradients[layer - 1].delta, units, page.theme.loss)
 
 
-def _loss(board: Storyboard, learning: Backpropagation) -> Shot:
+def _loss(learning: Backpropagation, board: Storyboard) -> Page:
     layer, story, theme, loss = board.depth, board.story, board.canvas.theme, learning.loss
     units = board.units(layer)
     assert story.example.target is not None
@@ -71,14 +77,15 @@ def _loss(board: Storyboard, learning: Backpropagation) -> Shot:
     page.row("∂E/∂o =", learning.gradients[-1].a, units)
     _through_activation(page, board, learning, layer)
     page.reveal(ARRIVAL - 0.03, SETTLED)
-    return Shot(
-        page,
-        NetworkState(layer, board.activations(), board.deltas(learning, layer), board.weights),
-        deltas=True,
-    )
+    return page
 
 
-def _hidden(board: Storyboard, learning: Backpropagation, layer: int) -> Shot:
+def _loss_view(learning: Backpropagation, board: Storyboard) -> NetworkState:
+    after = board.deltas(learning, board.depth)
+    return NetworkState(board.depth, board.activations(), after, board.weights, deltas=True)
+
+
+def _hidden(learning: Backpropagation, layer: int, board: Storyboard) -> Page:
     after, amber, total = layer + 1, board.canvas.theme.loss, tr("sum")
     here, there = learning.gradients[layer - 1 : after]
     dense, units, downstream = board.story.chain.layers[layer], board.units(layer), board.units(after)
@@ -111,8 +118,11 @@ def _hidden(board: Storyboard, learning: Backpropagation, layer: int) -> Shot:
     ]
     page.worked_sum(f"{total}_{{{i + 1}}}", terms, downstream.total, here.a[0, i])
     page.reveal(SETTLED + 0.05)
+    return page
+
+
+def _hidden_view(learning: Backpropagation, layer: int, board: Storyboard) -> NetworkState:
+    after = layer + 1
     fills = board.deltas(learning, after), board.deltas(learning, layer)
-    view = NetworkState(
-        after, *fills, board.weights, [after], pulses=(dense.W * there.delta, amber), backward=True
-    )
-    return Shot(page, view, deltas=True)
+    pulses = board.story.chain.layers[layer].W * learning.gradients[layer].delta, board.canvas.theme.loss
+    return NetworkState(after, *fills, board.weights, [after], pulses=pulses, backward=True, deltas=True)

@@ -1,5 +1,6 @@
 """The page that writes one weight's gradient as a product of derivatives."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,15 @@ def chosen_weight(board: Storyboard, learning: Backpropagation) -> tuple[int, in
     return min(found)[2:]
 
 
-def chain_rule(board: Storyboard, learning: Backpropagation) -> Shot:
+def chain_rule_shot(learning: Backpropagation) -> Shot:
+    caption = (
+        tr("From one weight to the loss"),
+        tr("The marked weight changes the loss only through the marked lines that follow it."),
+    )
+    return Shot("backward", partial(_page, learning), partial(_view, learning), caption, "chain-rule")
+
+
+def _page(learning: Backpropagation, board: Storyboard) -> Page:
     layer, i, j = chosen_weight(board, learning)
     theme, gradients = board.canvas.theme, learning.gradients[layer - 1]
     w, x = board.weight_name(layer, i, j), source_unit(layer, i)
@@ -59,13 +68,17 @@ def chain_rule(board: Storyboard, learning: Backpropagation) -> Shot:
     numbers = (factor(carried), theme.accuracy), " × ", (factor(gradients.delta[0, j]), theme.loss)
     page.formula(*symbols, " = ", *numbers, result, aside=True)
     page.reveal(SETTLED + 0.05)
+    return page
 
+
+def _view(learning: Backpropagation, board: Storyboard) -> NetworkState:
+    layer, i, j = chosen_weight(board, learning)
     fills, traced = board.deltas(learning, layer), [(layer, i, j)]
     for later in range(layer + 1, board.depth + 1):
-        traced += [(later, traced[-1][2], int(k)) for k in board.units(later).shown]
+        traced += [(later, traced[-1][2], int(k)) for k in board.drawn[later].units.shown]
         if board.units(later).total > 1:
             break
-    return Shot(page, NetworkState(layer, fills, fills, board.weights, traced=traced), deltas=True)
+    return NetworkState(layer, fills, fills, board.weights, traced=traced, deltas=True)
 
 
 def _from_the_loss(board: Storyboard, learning: Backpropagation, layer: int, j: int) -> list[Derivative]:

@@ -11,7 +11,7 @@ from netviz.arrays import Array
 from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page
-from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard, source_unit
+from netviz.drawing.explain.storyboard import Shot, Storyboard, source_unit
 from netviz.maths.activations import softmax
 from netviz.maths.binary import number_of
 from netviz.maths.losses import target_rows
@@ -23,13 +23,17 @@ from netviz.wording.numbers import cells, number
 from netviz.words import tr, tr_count
 
 
-def forward_act(board: Storyboard) -> Iterator[ShotMaker]:
-    for layer in range(1, board.depth + 1):
-        yield partial(_layer, board, layer)
-    yield partial(answer, board)
+def forward_act(story: Explanation) -> Iterator[Shot]:
+    for layer, name in enumerate(story.chain.names, 1):
+        caption = (
+            tr("{layer}: the values go forward", layer=name),
+            tr("Each value travels along its lines, and is multiplied by their weights."),
+        )
+        yield Shot("forward", partial(_layer, layer), partial(_layer_view, layer), caption)
+    yield Shot("forward", _answer_page, _answer_view, topic="answer")
 
 
-def _layer(board: Storyboard, layer: int) -> Shot:
+def _layer(layer: int, board: Storyboard) -> Page:
     dense, values = board.story.chain.layers[layer - 1], board.story.values[layer - 1]
     inputs, neurons, blue = board.units(layer - 1), board.units(layer), board.canvas.theme.accuracy
     X, (W, b, z, a) = board.source(layer), (f"{letter}^{{{layer}}}" for letter in "Wbza")
@@ -76,16 +80,20 @@ def _layer(board: Storyboard, layer: int) -> Shot:
     added = None if dense.b is None else (f"b{index}", dense.b[j])
     page.worked_sum(f"z{index}", terms, inputs.total, values.z[0, j], added)
     page.reveal(SETTLED + 0.05)
+    return page
 
-    fills = board.activations()
+
+def _layer_view(layer: int, board: Storyboard) -> NetworkState:
+    fills, story = board.activations(), board.story
     before, after = ([*fills[:known], *[None] * (len(fills) - known)] for known in (layer, layer + 1))
-    return Shot(
-        page, NetworkState(layer, before, after, board.weights, [layer], pulses=(values.X.T * dense.W, blue))
+    carried = story.values[layer - 1].X.T * story.chain.layers[layer - 1].W
+    return NetworkState(
+        layer, before, after, board.weights, [layer], pulses=(carried, board.canvas.theme.accuracy)
     )
 
 
-def answer(board: Storyboard) -> Shot:
-    story, units, theme = board.story, board.units(board.depth), board.canvas.theme
+def _answer_page(board: Storyboard) -> Page:
+    story, units, theme = board.story, board.drawn[-1].units, board.canvas.theme
     info, outputs, target = story.chain.probe.info, story.values[-1].a, story.example.target
     names = info.output_names or [str(unit + (info.kind != "classes")) for unit in range(units.total)]
     page = board.page(tr("The answer"))
@@ -114,8 +122,12 @@ def answer(board: Storyboard) -> Shot:
         page.gap(8)
         page.aside(why_only_forward(story))
     page.reveal(SETTLED - 0.1)
+    return page
+
+
+def _answer_view(board: Storyboard) -> NetworkState:
     fills = board.activations()
-    return Shot(page, NetworkState(board.depth, fills, fills, board.weights))
+    return NetworkState(board.depth, fills, fills, board.weights)
 
 
 def _table(page: Page, names: list[str], table: dict[str, list[str]], partial: bool) -> None:

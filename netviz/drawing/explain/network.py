@@ -55,6 +55,10 @@ class NetworkState:
     backward: bool = False
     traced: Sequence[tuple[int, int, int]] = ()
     """(layer, input, neuron) of lines to pick out."""
+    deltas: bool = False
+    """Some dots hold δ instead of an activation."""
+    change_limit: float | None = None
+    """Of the lines' colours, if they show changes instead of weights."""
 
 
 class ExampleNetwork:

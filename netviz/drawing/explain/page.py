@@ -18,6 +18,9 @@ from netviz.wording.numbers import cells, factor, number
 GUTTER, NARROWEST_CELL, ROOMY = 88, 60, 350
 WORDS = 220
 """The height of all that is not a matrix, on the fullest page."""
+OTHER_ROWS, LINE = 5.3, 32
+"""The rows that vectors and gaps add to a matrix, and the height of a formula on a compact page."""
+TIGHTEST_CELL, TIGHTEST_ROW, EASY_ROW = 56, 16, 18.5
 
 type Term = tuple[str, float, float]
 """A product in symbols, and its two numbers."""
@@ -51,6 +54,17 @@ def with_ellipses(texts: list[list[str]], rows: Units, columns: Units) -> list[l
     return [[*line, "⋯"] for line in texts] if columns.partial else texts
 
 
+def most_slots(canvas: Canvas, rect: Rect) -> int:
+    """The side of the largest matrix that a compact page holds, if it has nothing that it can do without."""
+    rows = (rect.height - _least_words(canvas)) / TIGHTEST_ROW - OTHER_ROWS
+    return int(min(rows, (rect.width - GUTTER) / TIGHTEST_CELL))
+
+
+def _least_words(canvas: Canvas) -> float:
+    """The height of a formula and a matrix's labels, and of the heading unless a slide has that."""
+    return 52 if canvas.framed else 88
+
+
 class _Patch(Sprite):
     """A part of a page that is uncovered at once."""
 
@@ -70,15 +84,16 @@ class Page:
         self.canvas, self.rect, self.theme = canvas, rect, canvas.theme
         self.y = rect.top
         self.cell = min(88, (rect.width - GUTTER) / slots)
-        self.roomy = rect.height >= ROOMY
-        """Otherwise asides and worked sums are left to the speaker."""
+        rows = max(slots, 3) + OTHER_ROWS
+        spare = rect.height - EASY_ROW * rows
+        self.roomy = rect.height >= ROOMY and (spare >= 190 or not canvas.compact)
+        """Otherwise asides are left to the speaker, and a worked sum gets one line at most."""
         self.ease = float(np.clip((rect.height - 260) / 400, 0.1, 1)) if canvas.compact else 1
         """The share of the usual gaps that there is room for."""
         if canvas.compact:
-            self.pitch = min(
-                34,
-                (rect.height - (190 if self.roomy else 62 if canvas.framed else 88)) / (max(slots, 3) + 5.3),
-            )
+            least = _least_words(canvas)
+            words = 190 if self.roomy else least + LINE if spare >= least + LINE else least
+            self.pitch = min(34, (rect.height - words) / rows)
         else:
             self.pitch = min(38, (rect.height - WORDS) / (max(slots, 4) + 6))
         self.air = (0.26 if canvas.compact else 0.42) * self.pitch
@@ -184,6 +199,11 @@ class Page:
             indent=Formula(self.canvas, [name], 18).width,
             aside=True,
         )
+        if not self.roomy:
+            line = Formula(self.canvas, [f"{name} = {numbers} = {number(total)}"], 18)
+            if self.y + LINE <= self.rect.bottom + self.air and line.width <= self.rect.width:
+                line.write(self.rect.left, self.y + LINE / 2)
+                self.y += LINE
 
     def row(self, name: str, values: Array, units: Units, colour: str | None = None) -> None:
         """A matrix of one row, from all the units' values."""

@@ -1,13 +1,11 @@
 """The page that shows a neuron, a layer and a batch as one and the same product."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from netviz.arrays import Array, spread
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL
 from netviz.drawing.explain.page import Page, Units, among, with_ellipses
-from netviz.drawing.explain.storyboard import Shot, Storyboard
+from netviz.drawing.explain.storyboard import Storyboard
 from netviz.drawing.geometry import Rect
 from netviz.wording.numbers import cells
 from netviz.words import tr
@@ -16,9 +14,10 @@ SIGN, WORDS, CELL = 34, 300, 56
 """The widths of a sign between matrices, of the words beside them, and of the narrowest cell."""
 
 
-def products(board: Storyboard, rect: Rect) -> Shot:
+def products(board: Storyboard) -> Page:
     """With the first layer's own numbers. What all three have in common is framed."""
-    page = replace(board, rect=rect).page(tr("A neuron, a layer, a batch: the same product"))
+    rect = board.rect
+    page = board.page(tr("A neuron, a layer, a batch: the same product"))
     W, (X, count) = board.story.chain.layers[0].W, _batch(board)
     n = len(W)
     body = rect.inset(top=page.y - rect.top + 10 * page.ease)
@@ -68,7 +67,7 @@ def products(board: Storyboard, rect: Rect) -> Shot:
     page.script.append(
         tr("Each neuron then adds its bias. A GPU computes all the cells of such a product at once.")
     )
-    return Shot(page, None)
+    return page
 
 
 def _batch(board: Storyboard) -> tuple[Array, int]:

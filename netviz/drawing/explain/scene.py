@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from math import ceil
 
 import numpy as np
@@ -10,38 +9,25 @@ import numpy as np
 from netviz.analysis.explanation import Explanation, Missing
 from netviz.arrays import Array
 from netviz.drawing.canvas import HEADING, NORMAL, Canvas
-from netviz.drawing.explain.backward import backward_act
 from netviz.drawing.explain.formula import Formula
-from netviz.drawing.explain.forward import forward_act
-from netviz.drawing.explain.network import DOT, ExampleNetwork, UnitColumn, column_pitch
-from netviz.drawing.explain.page import GUTTER, NARROWEST_CELL, ROOMY, Page, among
-from netviz.drawing.explain.products import products
-from netviz.drawing.explain.storyboard import Shot, ShotMaker, Storyboard, choose_columns
-from netviz.drawing.explain.update import update
+from netviz.drawing.explain.layout import Rooms, margins, share_out
+from netviz.drawing.explain.network import DOT, ExampleNetwork, NetworkState, column_pitch
+from netviz.drawing.explain.page import Page, among
+from netviz.drawing.explain.script import CODA, script
+from netviz.drawing.explain.storyboard import Storyboard, choose_columns, passed_back, passed_on
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import draw_header, header_lines
 from netviz.drawing.images import draw_picture, image_bytes
 from netviz.drawing.network.legend import BAR, colour_bar
 from netviz.drawing.network.limits import automatic_limit
-from netviz.errors import NetvizError
 from netviz.images import value_range
 from netviz.options import Options
-from netviz.wording.explanation import example_name
-from netviz.words import keyword, tr, translatable
+from netviz.wording.explanation import at_step, example_name, story_title
+from netviz.words import tr
 
-MOST_UNITS, NARROWEST_PAGE, GAP, TABS = 10, 580, 44, 480
-DIGIT = 96
-CODA = "matrices"
-"""The last act. A single still shows the page before it, on which the example's story ends."""
+TABS, ONE_TAB, DIGIT = 480, 140, 96
 WRITING = 0.35
 """About this share of a page's time is movement. Then it stands still, to be read."""
-
-
-def page_count(story: Explanation) -> dict[str, int]:
-    """The number of pages in each act that can be played."""
-    pages = len(story.chain.layers) + 1
-    learning = {} if isinstance(story.learning, Missing) else {"backward": pages, "update": 1}
-    return {"forward": pages, **learning, CODA: 1}
 
 
 class ExplanationScene:
@@ -50,119 +36,91 @@ class ExplanationScene:
     stops: Sequence[int] = ()
 
     def __init__(
-        self, story: Explanation, options: Options, pages: range, *, on_slides: bool = False
+        self,
+        story: Explanation,
+        options: Options,
+        pages: Sequence[int],
+        *,
+        on_slides: bool = False,
+        is_split: bool = False,
     ) -> None:
-        """`pages` are the ones to play, counted from 0 through all the acts."""
+        """`pages` count from 0 through all the acts. If it `is_split`, diagrams have pages of their own."""
         self.canvas = canvas = Canvas(options)
-        whole = canvas.page if canvas.compact else canvas.rect.inset(45, 22, 45, 20)
-        body = whole.inset(top=header_lines(canvas).height + (2 if canvas.compact else 14))
-        board, network = _lay_out(canvas, body, story, options)
-        board = replace(board, headed=not on_slides)
+        (whole, body), rooms = margins(canvas), share_out(canvas, story, is_split=is_split)
+        onward, back = _boards(canvas, rooms, story, options, headed=not on_slides)
         tabs = _header(canvas, whole, story, options, all_acts=whole.width > 1000 and not on_slides)
+        legend = rooms.network.inset(top=rooms.network.height - rooms.legend)
+        beside = min(DIGIT, rooms.network.width / 6) if _has_image(story) else 0
+        digit = rooms.network.inset(right=rooms.network.width - beside, bottom=rooms.legend)
+        diagram = rooms.network.inset(left=beside, bottom=rooms.legend + (2 if canvas.compact else 16))
+        # A deep network is shown a few layers at a time.
+        across = int(np.clip((diagram.width - DOT - 60) // column_pitch(canvas), 1, onward.depth))
 
-        scripts: list[ShotMaker] = list(forward_act(board))
-        if not isinstance(story.learning, Missing):
-            scripts += [*backward_act(board, story.learning), partial(update, board, story.learning)]
-        scripts.append(partial(products, board, body))
-        acts = [act for act, count in page_count(story).items() for _ in range(count)]
-        self.shots = [scripts[number]() for number in pages]
-        self.written = [shot.page for shot in self.shots]
+        shots = script(story, is_split=is_split)
+        acts = [shot.act for shot in shots]
+        self.written: list[Page] = []
+        self._margins: list[list[Page]] = []
+        self._views: list[tuple[ExampleNetwork, NetworkState] | None] = []
+        self._diagrams: dict[tuple[bool, int], ExampleNetwork] = {}
+        for number in pages:
+            shot = shots[number]
+            board = back if shot.act in ("backward", "update") else onward
+            self.written.append(shot.write(board if shot.view else replace(board, rect=body)))
+            self._margins.append([_tabs(canvas, tabs, acts, number)])
+            if shot.view is None:
+                self._views.append(None)
+                continue
+            view = shot.view(board)
+            self._margins[-1].append(_legend(canvas, legend, view, board.limit))
+            if beside:
+                self._margins[-1].append(_digit(canvas, digit, story))
+            first = min((view.layer - 1) // across * across, board.depth - across)
+            if (key := (board is onward, first)) not in self._diagrams:
+                self._diagrams[key] = ExampleNetwork(canvas, diagram, board.drawn, first, first + across)
+            self._views.append((self._diagrams[key], view))
         self.pages: Sequence[float] = range(1, len(pages) + 1)
         self.end = float(len(pages) - (len(pages) > 1 and acts[pages[-1]] == CODA))
-        legend = network.inset(top=network.height - BAR)
-        beside = min(DIGIT, network.width / 6) if _image(story) is not None else 0
-        digit, network = network.inset(right=network.width - beside, bottom=BAR), network.inset(left=beside)
-        self._margins = [
-            [
-                _tabs(canvas, tabs, acts, number),
-                *([_legend(canvas, legend, shot, board)] if shot.view else []),
-                *([_digit(canvas, digit, story)] if shot.view and beside else []),
-            ]
-            for shot, number in zip(self.shots, pages, strict=True)
-        ]
-
-        # A deep network is shown a few layers at a time.
-        across = int(np.clip((network.width - DOT - 60) // column_pitch(canvas), 1, board.depth))
-        self._firsts = [
-            min((shot.view.layer - 1) // across * across, board.depth - across) if shot.view else None
-            for shot in self.shots
-        ]
-        diagram = network.inset(bottom=BAR + (2 if canvas.compact else 16))
-        self._diagrams = {
-            first: ExampleNetwork(canvas, diagram, board.columns, first, first + across)
-            for first in dict.fromkeys(self._firsts)
-            if first is not None
-        }
 
     def timeline(self) -> tuple[Array, Array]:
-        numbers = np.arange(len(self.shots))[:, None]
+        numbers = np.arange(len(self.written))[:, None]
         return np.append(0, numbers + np.ones(2)), np.append(0, numbers + np.array([WRITING, 1]))
 
     def show(self, t: float) -> None:
-        now = int(np.clip(ceil(t) - 1, 0, len(self.shots) - 1))
-        for number, (shot, margins) in enumerate(zip(self.shots, self._margins, strict=True)):
-            for page in (shot.page, *margins):
+        now = int(np.clip(ceil(t) - 1, 0, len(self.written) - 1))
+        for number, (written, around) in enumerate(zip(self.written, self._margins, strict=True)):
+            for page in (written, *around):
                 page.show(t - now if number == now else None)
-        for first, diagram in self._diagrams.items():
-            diagram.show(self.shots[now].view if first == self._firsts[now] else None, t - now)
+        shown, view = self._views[now] or (None, None)
+        for diagram in self._diagrams.values():
+            diagram.show(view if diagram is shown else None, t - now)
 
 
-def _lay_out(canvas: Canvas, rect: Rect, story: Explanation, options: Options) -> tuple[Storyboard, Rect]:
-    """The page goes beside the network, or under it where the picture is not wide."""
-    if not canvas.framed and not 0.55 <= options.size[0] / options.size[1] <= 2:
-        raise NetvizError(
-            f"An explanation needs a {keyword('size')} between portrait (9:16) and twice as wide as high."
-        )
-    columns, network, page = (_compact if canvas.compact else _spacious)(rect, story)
+def _boards(
+    canvas: Canvas, rooms: Rooms, story: Explanation, options: Options, headed: bool
+) -> tuple[Storyboard, Storyboard]:
+    """For the way forward, and for the way back. Where room is short, each shows its own units."""
+    written, drawn = (choose_columns(story, passed_on(story), most) for most in (rooms.written, rooms.drawn))
     in_sight = [
         among(layer.W, before.units, after.units).ravel()
-        for layer, before, after in zip(story.chain.layers, columns, columns[1:], strict=False)
+        for layer, before, after in zip(story.chain.layers, drawn, drawn[1:], strict=False)
     ]
     largest = float(np.quantile(np.abs(np.concatenate(in_sight)), 0.95))
     limit = automatic_limit(largest) if options.color_limit == "auto" else options.color_limit
-    return Storyboard(canvas, page, story, columns, limit), network
-
-
-def _spacious(rect: Rect, story: Explanation) -> tuple[list[UnitColumn], Rect, Rect]:
-    beside = rect.width > 980
-    widest = 0.58 * rect.width if beside else rect.width
-    rows = (rect.height - 340) / 24 if beside else (rect.height - 480) / 48
-    columns = choose_columns(story, int(min(MOST_UNITS, (widest - GUTTER) / NARROWEST_CELL, rows)))
-    slots = max(column.units.slots for column in columns)
-    if beside:
-        width = max(NARROWEST_PAGE, GUTTER + slots * NARROWEST_CELL)
-        network, page = rect.columns([rect.width - GAP - width, width], GAP)
-    else:
-        height = max(490, 340 + 24 * slots)
-        network, page = rect.rows([rect.height - 20 - height, height], 20)
-    return columns, network, page
-
-
-def _compact(rect: Rect, story: Explanation) -> tuple[list[UnitColumn], Rect, Rect]:
-    """Fewer units. The diagram of a nearly square picture gets so little that it shows only three."""
-    if rect.width > 1.2 * rect.height:
-        width = max(400, 0.55 * rect.width)
-        network, page = rect.columns([rect.width - 20 - width, width], 20)
-    else:
-        height = min(400, 0.58 * rect.height)
-        network, page = rect.rows([rect.height - 10 - height, height], 10)
-    rows = (page.height - (290 if page.height >= ROOMY else 205)) / 20
-    most = min((page.width - GUTTER) / NARROWEST_CELL, rows, (network.height - 90) / 34, 8)
-    return choose_columns(story, max(3, int(most))), network, page
+    onward = Storyboard(canvas, rooms.page, story, written, drawn, limit, headed)
+    if isinstance(story.learning, Missing) or not canvas.compact:
+        return onward, onward
+    deltas = passed_back(story, story.learning)
+    written, drawn = (choose_columns(story, deltas, most) for most in (rooms.written, rooms.drawn))
+    return onward, replace(onward, columns=written, drawn=drawn)
 
 
 def _header(canvas: Canvas, rect: Rect, story: Explanation, options: Options, all_acts: bool) -> Rect:
     """Returns the room for the names of the acts."""
-    title = (
-        (story.run.header.title or tr("One example, step by step"))
-        if options.title is None
-        else options.title
-    )
-    subtitle = partial(tr, translatable("{example}, at step {step:,}"), step=story.chain.step)
-    room = rect.width - (260 if canvas.framed else 130) - canvas.measure(subtitle(example=""), HEADING)
+    step = story.chain.step
+    room = rect.width - (260 if canvas.framed else 130) - canvas.measure(at_step("", step), HEADING)
     example = canvas.fit([example_name(story)], room, HEADING)
-    tabs = TABS if all_acts else 110
-    draw_header(canvas, rect, title, [subtitle(example=example)], (tabs, 0))
+    tabs = TABS if all_acts else ONE_TAB
+    draw_header(canvas, rect, story_title(story.run, options.title), [at_step(example, step)], (tabs, 0))
     return Rect(rect.right - tabs, rect.top, rect.right, rect.top + header_lines(canvas).height)
 
 
@@ -204,40 +162,39 @@ def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
     return page
 
 
-def _image(story: Explanation) -> Array | None:
-    images, row = story.chain.probe.images, story.example.origin
-    return images[row] if images is not None and isinstance(row, int) else None
+def _has_image(story: Explanation) -> bool:
+    return story.chain.probe.images is not None and isinstance(story.example.origin, int)
 
 
 def _digit(canvas: Canvas, rect: Rect, story: Explanation) -> Page:
     """The example itself, of which the diagram shows only a few pixels."""
-    page, image, images = Page(canvas, rect), _image(story), story.chain.probe.images
-    assert image is not None and images is not None
-    draw_picture(canvas, image_bytes(image, value_range(images), canvas.theme), rect.inset(right=6))
+    page, images, row = Page(canvas, rect), story.chain.probe.images, story.example.origin
+    assert images is not None and isinstance(row, int)
+    draw_picture(canvas, image_bytes(images[row], value_range(images), canvas.theme), rect.inset(right=6))
     page.y = rect.bottom
     page.reveal()
     return page
 
 
-def _legend(canvas: Canvas, rect: Rect, shot: Shot, board: Storyboard) -> Page:
-    page = Page(canvas, rect)
-    theme = canvas.theme
-    page.text(
-        rect.left,
-        rect.top + 10,
-        tr("line = change of weight") if shot.change_limit else tr("line = weight"),
-        NORMAL,
-    )
+def _legend(canvas: Canvas, rect: Rect, view: NetworkState, limit: float) -> Page:
+    """Two lines and a colour bar, or one line where `rect` is too low for those."""
+    page, theme = Page(canvas, rect), canvas.theme
+    lines = tr("line = change of weight") if view.change_limit else tr("line = weight")
+    page.text(rect.left, rect.top + 10, lines, NORMAL)
     dots = [
         (tr("dot = "), theme.muted),
         (tr("activation"), theme.accuracy),
         (tr(" or "), theme.muted),
         ("δ", theme.loss),
     ]
-    Formula(canvas, dots if shot.deltas else dots[:2], NORMAL).write(rect.left, rect.top + 33)
-    bar = Rect(max(rect.left + 250, rect.right - 330), rect.top + 4, rect.right - 30, rect.top + 17)
-    if bar.width > 130:
-        colour_bar(canvas, bar, shot.change_limit or board.limit)
+    key = Formula(canvas, dots if view.deltas else dots[:2], NORMAL)
+    if round(rect.height) < BAR:
+        key.write(rect.right - key.width, rect.top + 10)
+    else:
+        key.write(rect.left, rect.top + 33)
+        bar = Rect(max(rect.left + 250, rect.right - 330), rect.top + 4, rect.right - 30, rect.top + 17)
+        if bar.width > 130:
+            colour_bar(canvas, bar, view.change_limit or limit)
     page.y = rect.bottom
     page.reveal()
     return page

@@ -25,6 +25,9 @@ class Storyboard:
     """Where pages are written."""
     story: Explanation
     columns: list[UnitColumn]
+    """The units on the pages."""
+    drawn: list[UnitColumn]
+    """Those in the diagram: the same, and more if it has a page of its own with room for them."""
     limit: float
     headed: bool = True
     """Otherwise the pages go on slides, whose titles are their headings."""
@@ -82,37 +85,50 @@ class Storyboard:
 
 @dataclass(frozen=True)
 class Shot:
-    """A page, and what the diagram does meanwhile."""
+    """A page, and what the diagram does meanwhile. Neither is made unless it will be shown."""
 
-    page: Page
-    view: NetworkState | None
+    act: str
+    write: Callable[[Storyboard], Page]
+    view: Callable[[Storyboard], NetworkState] | None = None
     """None for a page that takes the whole width."""
-    deltas: bool = False
-    """Some dots hold δ instead of an activation."""
-    change_limit: float | None = None
-    """Of the lines' colours, if they show changes instead of weights."""
+    caption: tuple[str, str] | None = None
+    """A heading and a speaker's note for the diagram, if it is worth a page of its own."""
+    topic: str = ""
+    """A name by which it can be chosen without the rest of its act."""
 
 
-type ShotMaker = Callable[[], Shot]
-"""Pages are written only if they will be shown."""
-
-
-def choose_columns(story: Explanation, most: int) -> list[UnitColumn]:
-    """A layer too wide to show keeps the units that pass on most for this example."""
-    layers, values, info = story.chain.layers, story.values, story.chain.probe.info
+def passed_on(story: Explanation) -> list[Array]:
+    """For each column, how much each unit matters on the way forward."""
+    layers, values = story.chain.layers, story.values
     signals = [
         np.abs(value.X[0]) * np.linalg.norm(layer.W, axis=1)
         for layer, value in zip(layers, values, strict=True)
     ]
     outputs, target = values[-1].a[0], story.example.target
     if target is not None:  # the answer given and the answer wanted
-        outputs = (
-            np.where(target[0] == 1, np.inf, outputs) if info.kind == "classes" else abs(outputs - target[0])
-        )
+        is_class = story.chain.probe.info.kind == "classes"
+        outputs = np.where(target[0] == 1, np.inf, outputs) if is_class else abs(outputs - target[0])
+    return [*signals, outputs]
+
+
+def passed_back(story: Explanation, learning: Backpropagation) -> list[Array]:
+    """The same on the way back: the size of its δ. Inputs have none, and stay as they were."""
+    return [passed_on(story)[0], *(np.abs(gradients.delta[0]) for gradients in learning.gradients)]
+
+
+def slots_for(total: int, most: int) -> int:
+    """The places that a layer takes. If it is too wide to show, the last of them holds an ellipsis."""
+    return total if total <= most else min(most, 8)
+
+
+def choose_columns(story: Explanation, signals: list[Array], most: int) -> list[UnitColumn]:
+    """A layer too wide to show keeps the units with the largest signals."""
+    layers, info = story.chain.layers, story.chain.probe.info
     columns = []
-    for c, signal in enumerate([*signals, outputs]):
+    for c, signal in enumerate(signals):
         total = len(signal)
-        units = Units(largest(signal, total if total <= most else min(most, 8) - 1), total)
+        slots = slots_for(total, most)
+        units = Units(largest(signal, total if slots == total else slots - 1), total)
         symbol = layers[c - 1].activation.symbol if c else ""
         kind = {"σ": tr("sigmoid"), "": tr("linear") if c else ""}.get(symbol, symbol)
         names = {0: info.input_names, len(layers): info.output_names}.get(c)

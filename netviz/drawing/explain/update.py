@@ -1,5 +1,7 @@
 """The third act: every weight takes one step against its gradient."""
 
+from functools import partial
+
 import numpy as np
 
 from netviz.analysis.explanation import Backpropagation
@@ -15,7 +17,15 @@ from netviz.wording.numbers import digits_apart, factor, number
 from netviz.words import tr
 
 
-def update(board: Storyboard, learning: Backpropagation) -> Shot:
+def update_act(learning: Backpropagation) -> Shot:
+    caption = (
+        tr("How far each weight moves"),
+        tr("The lines show the changes of the weights, and the dots show the values after the step."),
+    )
+    return Shot("update", partial(_page, learning), partial(_view, learning), caption)
+
+
+def _page(learning: Backpropagation, board: Storyboard) -> Page:
     layers, theme = board.story.chain.layers, board.canvas.theme
     page = board.page(tr("All weights move together"))
     page.gap(10)
@@ -54,15 +64,18 @@ def update(board: Storyboard, learning: Backpropagation) -> Shot:
             else tr("The step was too long, and overshot.")
         )
         page.reveal(SETTLED)
+    return page
 
-    changes = [moved.W - dense.W for dense, moved in zip(layers, learning.layers, strict=True)]
-    in_sight = [among(change, board.units(c), board.units(c + 1)) for c, change in enumerate(changes)]
+
+def _view(learning: Backpropagation, board: Storyboard) -> NetworkState:
+    layer, _, _ = chosen_weight(board, learning)
+    changes = [new.W - old.W for old, new in zip(board.story.chain.layers, learning.layers, strict=True)]
+    units = [column.units for column in board.drawn]
+    in_sight = [among(change, units[c], units[c + 1]) for c, change in enumerate(changes)]
     limit = limit_for(0.7 * max(np.abs(change).max() for change in in_sight))
     fills = board.activations(), board.activations(learning.values)
-    view = NetworkState(
-        layer, *fills, [change / limit for change in changes], range(1, board.depth + 1), growing=True
-    )
-    return Shot(page, view, change_limit=limit)
+    lines = [change / limit for change in changes]
+    return NetworkState(layer, *fills, lines, range(1, board.depth + 1), growing=True, change_limit=limit)
 
 
 def _bar(page: Page, learning: Backpropagation, name: str, value: float, colour: str) -> None:

@@ -16,8 +16,7 @@ from netviz.drawing.header import draw_header, header_lines
 from netviz.drawing.lessons import attention, convolution
 from netviz.drawing.scene import Animated
 from netviz.options import Options
-from netviz.wording.explanation import lesson_subject
-from netviz.words import tr
+from netviz.wording.explanation import story_title, subject
 
 type Writer = Callable[[Page], Animated | None]
 """It writes a page, and returns what moves on it as its time goes from 0 to 1."""
@@ -44,18 +43,13 @@ class LessonScene:
         self,
         story: Lesson,
         options: Options,
-        pages: range,
+        pages: Sequence[int],
         *,
         on_slides: bool = False,
     ) -> None:
         self.canvas = canvas = Canvas(options)
         whole, all_writers = canvas.page, list(writers(story, options).values())
-        title = (
-            (story.run.header.title or tr("One example, step by step"))
-            if options.title is None
-            else options.title
-        )
-        draw_header(canvas, whole, title, [lesson_subject(story)])
+        draw_header(canvas, whole, story_title(story.run, options.title), [subject(story)])
         self.written: list[Page] = []
         self._moving: list[tuple[Animated | None, list[Artist]]] = []
         for number in pages:

@@ -1,5 +1,6 @@
 """An explanation as a PowerPoint deck, with a slide for each page."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,18 +14,16 @@ from netviz.film.writing import write
 from netviz.options import Options
 from netviz.reports.decks.slides import Slides
 from netviz.reports.pictures import still
-from netviz.wording.runs import default_title
 
 
 def explanation_deck(
-    story: Story, options: Options, pages: range, template: Path | None, video: bool
+    slides: Slides, story: Story, pages: Sequence[int], seconds: float, video: bool
 ) -> bytes:
-    """A slide shows its page complete. With `video`, a click plays how the page is written."""
-    slides = Slides(options.title or default_title([story.run]), options, template)
-    own = replace(slides.options, duration=options.duration / len(pages))
+    """A slide shows its page complete. With `video`, a click plays for `seconds` how the page is written."""
+    own = replace(slides.options, duration=seconds)
     for number in progress(pages, "Rendering", "slide"):
         with own_settings():
-            scene = story.scene(own, range(number, number + 1), on_slides=True)
+            scene = story.scene(own, [number], on_slides=True)
         [page] = scene.written
         slides.add(page.title, [story.subject, *page.script])
         alt, picture = " ".join([page.title, *page.script]), still(scene, scene.end)

@@ -10,7 +10,7 @@ from torch import nn
 import netviz
 from netviz.analysis.explanation import explanation
 from netviz.drawing.canvas import own_settings
-from netviz.drawing.explain.scene import ExplanationScene, page_count
+from netviz.drawing.stories import story_of
 from netviz.film.frames import frames
 from netviz.options import parse_options
 from netviz.wording.numbers import cells
@@ -47,13 +47,15 @@ def settings():
 
 
 def scene_of(run, size=None, options=None, **choice):
-    story = explanation(run, **choice)
-    return ExplanationScene(
-        story,
-        options or parse_options(size=size),
-        range(sum(page_count(story).values())),
-        on_slides=bool(options and options.slide_share < 1),
-    )
+    options = options or parse_options(size=size)
+    story = story_of(explanation(run, **choice), options)
+    return story.scene(options, range(len(story.acts)), on_slides=options.framed)
+
+
+def large(size):
+    """A shape by its name, or the pixels that are left under a template's title."""
+    options = parse_options(text="large", size=size if isinstance(size, str) else None)
+    return options if isinstance(size, str) else replace(options, title="").for_part(*size)
 
 
 def texts(scene, t):
@@ -103,11 +105,37 @@ def test_no_text_is_small_clipped_or_overlapping(runs, name, size):
 
 
 @pytest.mark.parametrize("name", ["adder", "chain", "wide"])
-@pytest.mark.parametrize("size", ["16:9", "4:3", "square", "portrait", (1152, 484), (997, 560)], ids=str)
+@pytest.mark.parametrize("size", ["16:9", "4:3", "square", "portrait", (1152, 484), (931, 504)], ids=str)
 def test_large_text_is_22_pixels_in_every_shape_and_under_a_templates_title(runs, name, size):
-    options = parse_options(text="large", size=size if isinstance(size, str) else None)
-    options = options if isinstance(size, str) else replace(options, title="").for_part(*size)
-    assert_legible(scene_of(runs[name], options=options), 22, margin=0)
+    assert_legible(scene_of(runs[name], options=large(size)), 22, margin=0)
+
+
+@pytest.mark.parametrize("size", ["16:9", "4:3", (1152, 484), (997, 560)], ids=str)
+def test_large_text_takes_more_pages_and_keeps_every_unit_of_the_adder(runs, size):
+    scene, story = (
+        scene_of(runs["adder"], options=large(size), example="7+1"),
+        explanation(runs["adder"], example="7+1"),
+    )
+    pages, info = [words(scene, page) for page in scene.pages], story.chain.probe.info
+    assert len(pages) == 13 and not any("⋮" in page for page in pages[:-1])
+    assert all(name in pages[0] for name in (*info.input_names, *info.output_names))
+    assert "1 1 1 0 1 0 0 0" in pages[1] and "7 + 1 = " in pages[4]
+    deltas = " ".join(cells(story.learning.gradients[0].delta[0]))
+    assert deltas in pages[6] and deltas in pages[7]
+
+
+def test_a_network_that_fits_beside_its_arithmetic_keeps_its_pages(runs):
+    assert len(scene_of(runs["chain"], options=large("16:9")).pages) == 8
+
+
+@pytest.mark.parametrize("text", ["large", "normal"])
+def test_of_a_wide_layer_the_way_back_shows_the_largest_deltas(runs, text):
+    options = replace(large((997, 560)), text=text)
+    story = story_of(told := explanation(runs["wide"]), options)
+    scene = story.scene(options, [story.topics.index("chain-rule") - 1], on_slides=True)
+    delta = told.learning.gradients[0].delta[0]
+    shown = words(scene, 1).split("δ 1 =")[-1]
+    assert all(text in shown for text in cells(delta[np.argsort(-np.abs(delta))[:4]]))
 
 
 def test_a_neuron_a_layer_and_a_batch_share_their_numbers(runs):

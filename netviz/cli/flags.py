@@ -73,4 +73,5 @@ def deck_flags[F: Callable[..., Any]](command: F) -> F:
     template = click.option(
         "--template", metavar="FILE", help="Add the slides to a copy of this .pptx or .potx."
     )
-    return template(video(command))
+    slides = click.option("--slides", metavar="NAMES", help="Only these slides of the deck, in this order.")
+    return slides(template(video(command)))

@@ -54,7 +54,12 @@ def record_command(options: RecordOptions) -> str:
 
 
 def report_commands(
-    runs: Sequence[Run], options: Options, suffix: str, template: Path | None = None, video: bool = False
+    runs: Sequence[Run],
+    options: Options,
+    suffix: str,
+    template: Path | None = None,
+    video: bool = False,
+    slides: tuple[str, ...] = (),
 ) -> list[str]:
     """Those that trained the runs, then the one that writes this report."""
     names = [f"./{run.path.name}" if run.path.name.startswith("-") else run.path.name for run in runs]
@@ -74,6 +79,7 @@ def report_commands(
         ]
     again = command_line(["netviz", "report", *names, "-o", f"report{suffix}"])
     deck = ([as_flag("template", template.name)] if template else []) + (["--video"] if video else [])
+    deck += [as_flag("slides", slides)] if slides else []
     return [*dict.fromkeys(lines), " ".join([again, *deck, *_flags(options, {})])]
 
 

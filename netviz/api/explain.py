@@ -9,8 +9,8 @@ from netviz.analysis.example import Typed
 from netviz.analysis.explanation import Explanation, explanation
 from netviz.analysis.inside.journey import has_journey
 from netviz.analysis.inside.lessons import Lesson, example_at_look, has_lesson, lesson
-from netviz.api.arguments import Outputs, load_runs, options_among, output_paths
-from netviz.api.documents import DECK, put_document, template_for
+from netviz.api.arguments import Names, Outputs, load_runs, options_among, output_paths
+from netviz.api.documents import DECK, put_document, slide_names, template_for
 from netviz.console import tell
 from netviz.drawing.stories import Story, story_of
 from netviz.errors import NetvizError
@@ -34,6 +34,7 @@ def explain(
     loss: str | None = None,
     act: str | None = None,
     page: int | None = None,
+    slides: Names | None = None,
     template: PathLike | None = None,
     video: bool = False,
     size: str | tuple[int, int] = Options.size,
@@ -62,7 +63,8 @@ def explain(
         at: Use the snapshot nearest to this step. By default the last.
         loss: Such as "mse" or "cross_entropy". By default the recorded one.
         act: Only this act, such as "backward", "kernel" or "softmax". A still shows its last page.
-        page: Only this page, counted from 1.
+        page: Only this page, counted from 1. Large text may take more pages.
+        slides: Only these slides of the deck, in this order: any acts, or "answer", "loss" and "chain-rule".
         template: A .pptx or .potx. The deck is a copy of it, with the slides added in its size and colours.
         video: Each slide holds its page as an MP4, in place of a still.
         duration: The film's length in seconds. By default a few for each page.
@@ -79,16 +81,17 @@ def explain(
     [loaded] = runs = load_runs([run], options.lang)
     paths = output_paths(output, runs, [f"-explain{suffix}" for suffix in FILMS])
     wanted = targets(paths, [loaded.path], (*FILMS, *STILLS, DECK))
-    base = template_for(wanted, template, video)
+    base = template_for(wanted, template, video, slides)
+    _only_one(act=act, page=page, slides=slides)
     with language(options.lang), ExitStack() as stack:
         moment = None if step == "last" else int(step)
         told, remark = _told(loaded, example, moment, input=input, expected=expected, loss=loss)
 
-        def laid_out(room: Options) -> tuple[Story, list[int], float]:
+        def laid_out(room: Options, names: Names | None = None) -> tuple[Story, list[int], float]:
             """The story in this much room, the pages that were asked for, and the seconds for each."""
             story = story_of(told, room)
             story = replace(story, remark=remark or story.remark)
-            pages = _pages(story, act, page)
+            pages = _pages(story, act, page) if names is None else _named_pages(story, names)
             return story, pages, story.page_seconds if duration is None else options.duration / len(pages)
 
         drafts = {t: stack.enter_context(atomic_write(t.path)) for t in wanted if t.suffix == DECK}
@@ -98,7 +101,7 @@ def explain(
             from netviz.reports.decks.slides import Slides
 
             blank = Slides(options.title or default_title(runs), options, base)
-            story, pages, seconds = laid_out(blank.options)
+            story, pages, seconds = laid_out(blank.options, slides)
             deck = explanation_deck(blank, story, pages, seconds, video)
         written = {}
         if pictures := [target for target in wanted if target not in drafts]:
@@ -133,10 +136,22 @@ def _told(
     return told, ""
 
 
+def _only_one(**choices: object) -> None:
+    given = [keyword(name) for name, value in choices.items() if value is not None]
+    if len(given) > 1:
+        raise NetvizError(f"Give {given[0]} or {given[1]}, not both.")
+
+
+def _named_pages(story: Story, names: Names) -> list[int]:
+    """A page goes by the name of its act and by its own, and comes where it is first named."""
+    pages = list(zip(story.acts, story.topics, strict=True))
+    known = [name for name in dict.fromkeys([*story.acts, *story.topics]) if name]
+    chosen = slide_names(names, known, story.remark)
+    return list(dict.fromkeys(n for name in chosen for n, own in enumerate(pages) if name in own))
+
+
 def _pages(story: Story, act: str | None, page: int | None) -> list[int]:
     total, why = len(story.acts), story.remark
-    if act is not None and page is not None:
-        raise NetvizError(f"Give {keyword('act')} or {keyword('page')}, not both.")
     if page is not None:
         if page not in range(1, total + 1):
             raise NetvizError(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from netviz.api.arguments import Names, Outputs, Runs, load_runs, options_among, output_paths
-from netviz.api.documents import DECK, PAGE, put_document, template_for
+from netviz.api.documents import DECK, PAGE, put_document, slide_names, template_for
 from netviz.cli.shell import report_commands
 from netviz.errors import NetvizError
 from netviz.files import atomic_write
@@ -22,6 +22,7 @@ from netviz.options import (
     TextSize,
     ThemeName,
 )
+from netviz.reports.decks import SLIDES
 from netviz.words import language
 
 
@@ -29,6 +30,7 @@ def report(
     runs: Runs,
     output: Outputs = None,
     *,
+    slides: Names | None = None,
     template: PathLike | None = None,
     video: bool = False,
     main: PanelChoice | None = None,
@@ -59,6 +61,8 @@ def report(
         runs: A path, a `Run`, or a list of them.
         output: One or more files: .html or .pptx, by default outputs/NAME.html. An existing deck is moved
             aside. Beside an .html, a .mp4 or .gif keeps its film, from the same pass.
+        slides: Only these slides of the deck, in this order: "film", "early-late", "curves", "findings"
+            or "verdict".
         template: A .pptx or .potx. The deck is a copy of it, with the slides added in its size and colours.
         video: The deck holds the film as an MP4, which can be paused, in place of a GIF.
         at: The steps of "early against late". A single one is set against the last.
@@ -75,7 +79,8 @@ def report(
     suffixes = {target.suffix for target in wanted}
     if films and PAGE not in suffixes:
         raise NetvizError(f"{films[0].path} comes only with an .html report. For a film alone, use render.")
-    base = template_for(wanted, template, video)
+    base = template_for(wanted, template, video, slides)
+    names = () if slides is None else slide_names(slides, SLIDES)
     with ExitStack() as stack, language(chosen.lang):
         drafts = {
             target: stack.enter_context(atomic_write(target.path)) for target in wanted if target not in films
@@ -91,9 +96,8 @@ def report(
         if DECK in suffixes:
             from netviz.reports.decks.report import deck
 
-            contents[DECK] = deck(
-                loaded, chosen, report_commands(loaded, chosen, DECK, base, video), base, video
-            )
+            commands = report_commands(loaded, chosen, DECK, base, video, names)
+            contents[DECK] = deck(loaded, chosen, commands, base, video, names)
         for target, draft in drafts.items():
             written[target.path] = put_document(target, draft, contents[target.suffix])
     return Result(tuple(written[target.path] for target in wanted))

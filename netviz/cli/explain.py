@@ -40,6 +40,7 @@ def explain(run: str, output: tuple[str, ...], **options: Any) -> None:
     """Follow one example forward, back and through an update.
 
     Of a convolutional network it shows a kernel sliding, and of attention one query.
+    A deck's slides go by the names of the acts, and by answer, loss and chain-rule.
 
     \b
     Examples, for the adder:
@@ -47,5 +48,6 @@ def explain(run: str, output: tuple[str, ...], **options: Any) -> None:
       netviz explain run.npz --example 7+1 --at 200 --act backward -o chain-rule.pdf
       netviz explain run.npz --input 1,1,0,0,1,0,1,0 --expected 8
       netviz explain run.npz -o talk.pptx --text large
+      netviz explain run.npz -o step.pptx --slides chain-rule,update
     """
     click.echo(netviz.explain(run, output, **options))

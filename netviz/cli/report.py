@@ -22,16 +22,26 @@ from netviz.cli.shell import matching_files
 @deck_flags
 @look_flags(without=("max_file_size", "bare"))
 def report(
-    runs: tuple[str, ...], output: tuple[str, ...], template: str | None, video: bool, **options: Any
+    runs: tuple[str, ...],
+    output: tuple[str, ...],
+    slides: str | None,
+    template: str | None,
+    video: bool,
+    **options: Any,
 ) -> None:
     """Write an offline HTML report or a PowerPoint deck.
+
+    A deck's slides are film, early-late, curves, findings and verdict.
 
     \b
     Examples:
       netviz report run.npz
       netviz report run.npz -o talk.pptx --theme light
       netviz report run.npz -o talk.pptx --template faculty.pptx --video
+      netviz report run.npz -o talk.pptx --slides film,curves
       netviz report slow.npz fast.npz
     """
     options = checked(options)
-    click.echo(netviz.report(matching_files(runs), output, template=template, video=video, **options))
+    click.echo(
+        netviz.report(matching_files(runs), output, slides=slides, template=template, video=video, **options)
+    )

@@ -23,6 +23,8 @@ from netviz.reports.pictures import is_dark
 
 PIXEL = 9525
 TITLE_ONLY = 5
+OWN_TITLE, OFFICE_TITLE = 26, 44
+"""The points of a title in a blank deck, and in a template that does not say."""
 COUNTER = 200
 """The width that a film's step counter needs beside the title."""
 MOST_TEMPLATE_BYTES = 500_000_000
@@ -37,6 +39,8 @@ class Base:
     deck: Any
     layout: Any
     title: Rect
+    title_size: float
+    """In points, on such a slide."""
     body: Rect
     picture: Rect
     """What a picture fills: the body, or the whole slide behind the title."""
@@ -74,11 +78,15 @@ def blank(title: str, options: Options) -> Base:
     place(layout.placeholders[0], heading, PIXEL)
     layout.placeholders[0].text_frame.margin_left = 0
     master.element.xpath("p:txStyles/p:titleStyle/a:lvl1pPr")[0].set("algn", "l")
-    master.element.xpath("p:txStyles/p:titleStyle//a:defRPr")[0].attrib.update({"sz": "2600", "b": "1"})
+    master.element.xpath("p:txStyles/p:titleStyle//a:defRPr")[0].attrib.update(
+        {"sz": f"{OWN_TITLE}00", "b": "1"}
+    )
     properties = deck.core_properties
     properties.title, properties.comments, properties.last_modified_by = one_line(title)[:255], "", ""
     properties.created = properties.modified = datetime.now(UTC)
-    return Base(deck, layout, heading, page.inset(44, 84, 44, 30), page, replace(options, title=""))
+    return Base(
+        deck, layout, heading, OWN_TITLE, page.inset(44, 84, 44, 30), page, replace(options, title="")
+    )
 
 
 def from_template(path: Path, options: Options) -> Base:
@@ -109,6 +117,7 @@ def from_template(path: Path, options: Options) -> Base:
         deck,
         layout,
         title,
+        _title_size(layout) * PIXEL / unit,
         body,
         body,
         replace(options, title="", background=background).for_part(body.width, body.height),
@@ -143,6 +152,15 @@ def _body(layout: Any, title: Rect, page: Rect, unit: float) -> Rect:
     return Rect(
         max(0, body.left), max(0, body.top), min(page.right, body.right), min(page.bottom, body.bottom)
     )
+
+
+def _title_size(layout: Any) -> float:
+    """The points that a title inherits from its layout, or else from the master."""
+    master = layout.slide_master.element
+    own = ".//p:sp[.//p:ph[@type='title' or @type='ctrTitle']]//a:lvl1pPr/a:defRPr/@sz"
+    sizes = layout.element.xpath(own) + master.xpath(own)
+    sizes += master.xpath("p:txStyles/p:titleStyle/a:lvl1pPr/a:defRPr/@sz")
+    return int(sizes[0]) / 100 if sizes and sizes[0].isdecimal() else OFFICE_TITLE
 
 
 def _placeholders(layout: Any, unit: float, kinds: tuple[PP_PLACEHOLDER, ...]) -> list[Rect]:

@@ -1,6 +1,7 @@
 """The report as a PowerPoint deck: the film, early against late, the curves and the verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import ceil
 from pathlib import Path
 
@@ -12,8 +13,10 @@ from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.choice import SIDE_PANELS
 from netviz.drawing.panels.landscape import LandscapePanel
 from netviz.drawing.scene import Panel
+from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.reports import pictures
+from netviz.reports.decks import SLIDES
 from netviz.reports.decks.slides import Line, Slides
 from netviz.reports.findings import shown_findings
 from netviz.runfile.run import Run
@@ -22,22 +25,41 @@ from netviz.wording.findings import finding_caption
 from netviz.wording.milestones import caption, detail, marked_caption
 from netviz.wording.runs import default_title, description
 from netviz.wording.verdict import caveats, summaries, verdict_table
-from netviz.words import comma_list, first_few, listed, tr
+from netviz.words import comma_list, first_few, keyword, listed, tr
 
 
 def deck(
-    runs: Sequence[Run], options: Options, commands: Sequence[str], template: Path | None, video: bool
+    runs: Sequence[Run],
+    options: Options,
+    commands: Sequence[str],
+    template: Path | None,
+    video: bool,
+    names: Sequence[str] = (),
 ) -> bytes:
-    made = Deck(runs, options, template)
-    stills = pictures.early_and_late(
-        runs, made.slides.options
-    )  # before the film, so that a bad `at` fails at once
-    made.add_film(video)
-    for still in stills:
-        made.add_still(still)
-    made.add_curves()
-    made.add_findings()
-    made.add_verdict(commands)
+    """The slides with these `names`, or else all that the runs give."""
+    made, wanted = Deck(runs, options, template), names or SLIDES
+    # Before the film, so that a bad `at` fails at once.
+    stills = pictures.early_and_late(runs, made.slides.options) if "early-late" in wanted else []
+    adders: dict[str, Callable[[], None]] = {
+        "film": partial(made.add_film, video),
+        "early-late": partial(made.add_stills, stills),
+        "curves": made.add_curves,
+        "findings": made.add_findings,
+        "verdict": partial(made.add_verdict, commands),
+    }
+    empty = []
+    for name in wanted:
+        before = made.slides.added
+        adders[name]()
+        if made.slides.added == before:
+            empty.append(name)
+    if names and empty:
+        remark = f"There is nothing to show for {', '.join(empty)}"
+        if not made.slides.added:
+            raise NetvizError(
+                f"{remark}, so there would be no new slide. Choose others with {keyword('slides')}."
+            )
+        tell(f"{remark}, so the deck has no such slide.")
     return made.slides.save()
 
 
@@ -101,13 +123,12 @@ class Deck:
         else:
             self.slides.picture(film.data, alt)
 
-    def add_still(self, still: pictures.Still) -> None:
+    def add_stills(self, stills: Sequence[pictures.Still]) -> None:
         advice = tr("Positions never move, so compare place by place.")
-        self.slides.add(
-            tr("Early against late"),
-            [tr("{sentence}.", sentence=still.caption), *self._key(still.main), advice],
-        )
-        self.slides.picture(still.png, " ".join([tr("{sentence}.", sentence=still.caption), *self._networks]))
+        for still in stills:
+            sentence = tr("{sentence}.", sentence=still.caption)
+            self.slides.add(tr("Early against late"), [sentence, *self._key(still.main), advice])
+            self.slides.picture(still.png, " ".join([sentence, *self._networks]))
 
     def add_curves(self) -> None:
         runs, options = self._runs, self._options

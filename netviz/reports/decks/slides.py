@@ -39,20 +39,23 @@ class Slides:
         self._base = base = from_template(template, options) if template else blank(title, options)
         self.body, self.options, self.theme = base.body, base.options, choose_theme(base.options)
         self._least = LARGE if options.text == "large" else 11
+        self.added = 0
+        """The number of slides, without those that the template had."""
         _list_notes_master(base.deck)
 
     def add(self, title: str, notes: Sequence[str]) -> None:
         """Start a slide; what follows goes on it."""
         base = self._base
         self._slide = slide = base.deck.slides.add_slide(base.layout)
+        self.added += 1
         heading = slide.shapes.title
         for other in [shape for shape in slide.placeholders if shape != heading]:
             other.element.getparent().remove(other.element)
         run = _run(heading.text_frame.paragraphs[0], title)
-        # As large as fits on one line, or else on two. A template's own size may be anything.
+        # As large as fits on one line, or else on two.
         room, length = base.title.width - 20, 1.15 * POINT * _ems(title) or 1
         fitting = max(room / length, min(2 * room / length / 1.1, base.title.height / POINT / 2.4))
-        if fitting < (44 if self.options.framed else 26):
+        if fitting < base.title_size:
             run.font.size = self._size(min(fitting, 32))
         if slide.notes_slide.notes_text_frame is not None:
             slide.notes_slide.notes_text_frame.text = "\n".join(map(one_line, notes))

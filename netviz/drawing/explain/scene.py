@@ -17,10 +17,10 @@ from netviz.drawing.explain.script import CODA, script
 from netviz.drawing.explain.storyboard import Storyboard, choose_columns, passed_back, passed_on
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import draw_header, header_lines
-from netviz.drawing.images import draw_picture, image_bytes
+from netviz.drawing.images import draw_picture
+from netviz.drawing.inside.panel import example_picture
 from netviz.drawing.network.legend import BAR, colour_bar
 from netviz.drawing.network.limits import automatic_limit
-from netviz.images import value_range
 from netviz.options import Options
 from netviz.wording.explanation import at_step, example_name, story_title
 from netviz.words import tr
@@ -168,9 +168,9 @@ def _has_image(story: Explanation) -> bool:
 
 def _digit(canvas: Canvas, rect: Rect, story: Explanation) -> Page:
     """The example itself, of which the diagram shows only a few pixels."""
-    page, images, row = Page(canvas, rect), story.chain.probe.images, story.example.origin
-    assert images is not None and isinstance(row, int)
-    draw_picture(canvas, image_bytes(images[row], value_range(images), canvas.theme), rect.inset(right=6))
+    page, row = Page(canvas, rect), story.example.origin
+    assert isinstance(row, int)
+    draw_picture(canvas, example_picture(canvas, story.chain.probe, row), rect.inset(right=6))
     page.y = rect.bottom
     page.reveal()
     return page

@@ -56,7 +56,7 @@ class AttentionPanel(MomentPanel):
         shades = Shades(canvas, signed=False, power=0.65)
         has_plain = on_image and room > 1
         cells = _cells(body, len(self._heads) + has_plain)
-        picture = example_picture(canvas, record, row) if record.probe.images is not None else None
+        picture = example_picture(canvas, record.probe, row) if record.probe.images is not None else None
         if has_plain and picture is not None:
             draw_picture(canvas, picture, cells.pop(0).inset(top=LINE + 2))
         self._drawn: list[HeadOnImage | HeadOnTokens] = []

@@ -73,7 +73,7 @@ class JourneyPanel(MomentPanel):
         ]
         shares[1] += 0.6 * (patterns is not None)
         cells = body.columns(shares, min(80, 0.36 * body.width / len(shares)))
-        _, image = draw_picture(canvas, example_picture(canvas, self.record, journey.row), cells[0])
+        _, image = draw_picture(canvas, example_picture(canvas, self.record.probe, journey.row), cells[0])
         self._caption(cells[0], [tr("input")])
         columns = [StageColumn(image.left, image.right, np.array([image.y]))]
         for stage, cell in zip(stages, cells[1:], strict=False):

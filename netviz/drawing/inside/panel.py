@@ -13,6 +13,7 @@ from netviz.drawing.images import image_bytes
 from netviz.drawing.panels.heading import SPACE, heading
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.images import value_range
+from netviz.runfile.run import ProbeRecord
 from netviz.wording.explanation import labelled_example
 from netviz.wording.numbers import round_up
 from netviz.words import tr
@@ -75,8 +76,8 @@ def film_limit(values: Array, share: float = 0.99) -> float:
     return round_up(usual_peak(peaks) or 1)
 
 
-def example_picture(canvas: Canvas, record: InsideRecord, row: int) -> Array:
+def example_picture(canvas: Canvas, probe: ProbeRecord, row: int) -> Array:
     """(height, width, 4) bytes of one of the probe's images."""
-    images = record.probe.images
+    images = probe.images
     assert images is not None
     return image_bytes(images[row], value_range(images), canvas.theme)

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from netviz.analysis.chain import ArithmeticUnknownError
 from netviz.analysis.example import Typed
-from netviz.analysis.explanation import explanation
+from netviz.analysis.explanation import Explanation, explanation
 from netviz.analysis.inside.journey import has_journey
-from netviz.analysis.inside.lessons import example_at_look, has_lesson, lesson
-from netviz.api.arguments import Outputs, load_runs, options_among, output_paths
-from netviz.api.documents import DECK, put_document, template_for
+from netviz.analysis.inside.lessons import Lesson, example_at_look, has_lesson, lesson
+from netviz.api.arguments import Names, Outputs, load_runs, options_among, output_paths
+from netviz.api.documents import DECK, put_document, slide_names, template_for
 from netviz.console import tell
 from netviz.drawing.stories import Story, story_of
 from netviz.errors import NetvizError
@@ -19,6 +19,7 @@ from netviz.film.outputs import FILMS, STILLS, PathLike, Result, targets
 from netviz.film.writing import write
 from netviz.options import Language, Options, PaletteName, TextSize, ThemeName
 from netviz.runfile.run import Run
+from netviz.wording.runs import default_title
 from netviz.words import keyword, language
 
 
@@ -33,6 +34,7 @@ def explain(
     loss: str | None = None,
     act: str | None = None,
     page: int | None = None,
+    slides: Names | None = None,
     template: PathLike | None = None,
     video: bool = False,
     size: str | tuple[int, int] = Options.size,
@@ -61,7 +63,8 @@ def explain(
         at: Use the snapshot nearest to this step. By default the last.
         loss: Such as "mse" or "cross_entropy". By default the recorded one.
         act: Only this act, such as "backward", "kernel" or "softmax". A still shows its last page.
-        page: Only this page, counted from 1.
+        page: Only this page, counted from 1. Large text may take more pages.
+        slides: Only these slides of the deck, in this order: any acts, or "answer", "loss" and "chain-rule".
         template: A .pptx or .potx. The deck is a copy of it, with the slides added in its size and colours.
         video: Each slide holds its page as an MP4, in place of a still.
         duration: The film's length in seconds. By default a few for each page.
@@ -78,20 +81,33 @@ def explain(
     [loaded] = runs = load_runs([run], options.lang)
     paths = output_paths(output, runs, [f"-explain{suffix}" for suffix in FILMS])
     wanted = targets(paths, [loaded.path], (*FILMS, *STILLS, DECK))
-    base = template_for(wanted, template, video)
+    base = template_for(wanted, template, video, slides)
+    _only_one(act=act, page=page, slides=slides)
     with language(options.lang), ExitStack() as stack:
         moment = None if step == "last" else int(step)
-        story = _story(loaded, options, example, moment, input=input, expected=expected, loss=loss)
-        pages = _pages(story, act, page)
-        if duration is None:
-            options = replace(options, duration=story.page_seconds * len(pages))
+        told, remark = _told(loaded, example, moment, input=input, expected=expected, loss=loss)
+
+        def laid_out(room: Options, names: Names | None = None) -> tuple[Story, list[int], float]:
+            """The story in this much room, the pages that were asked for, and the seconds for each."""
+            story = story_of(told, room)
+            story = replace(story, remark=remark or story.remark)
+            pages = _pages(story, act, page) if names is None else _named_pages(story, names)
+            return story, pages, story.page_seconds if duration is None else options.duration / len(pages)
+
         drafts = {t: stack.enter_context(atomic_write(t.path)) for t in wanted if t.suffix == DECK}
         if drafts:
-            from netviz.reports.decks.explanation import explanation_deck  # python-pptx is slow to import
+            # python-pptx is slow to import.
+            from netviz.reports.decks.explanation import explanation_deck
+            from netviz.reports.decks.slides import Slides
 
-            deck = explanation_deck(story, options, pages, base, video)
+            blank = Slides(options.title or default_title(runs), options, base)
+            story, pages, seconds = laid_out(blank.options, slides)
+            deck = explanation_deck(blank, story, pages, seconds, video)
         written = {}
         if pictures := [target for target in wanted if target not in drafts]:
+            story, pages, seconds = laid_out(options)
+            if duration is None:
+                options = replace(options, duration=seconds * len(pages))
             if all(target.is_still and target.suffix != ".pdf" for target in pictures):
                 pages = pages[story.in_a_still]
             result = write(lambda options: story.scene(options, pages), pictures, options)
@@ -101,8 +117,10 @@ def explain(
     return Result(tuple(written[target] for target in wanted))
 
 
-def _story(run: Run, options: Options, example: str | int | None, at: int | None, **dense: Any) -> Story:
-    """`dense` are the options that only a chain of dense layers takes."""
+def _told(
+    run: Run, example: str | int | None, at: int | None, **dense: Any
+) -> tuple[Explanation | Lesson, str]:
+    """With a remark if it falls short. `dense` are the options that only a chain of dense layers takes."""
     given = [name for name, value in dense.items() if value is not None]
     if has_lesson(run) and given:
         raise NetvizError(f"{keyword(given[0])} is for a chain of dense layers. Leave it out.")
@@ -114,29 +132,33 @@ def _story(run: Run, options: Options, example: str | int | None, at: int | None
         if given or not has_journey(run):
             raise
         reason = str(error).splitlines()[0]
-        story = story_of(example_at_look(run, example, at), options)
-        return replace(story, remark=f"{reason} So only the answer is shown.")
-    return story_of(told, options)
+        return example_at_look(run, example, at), f"{reason} So only the answer is shown."
+    return told, ""
 
 
-def _pages(story: Story, act: str | None, page: int | None) -> range:
-    counts, why = story.acts, story.remark
-    total = sum(counts.values())
-    if act is not None and page is not None:
-        raise NetvizError(f"Give {keyword('act')} or {keyword('page')}, not both.")
+def _only_one(**choices: object) -> None:
+    given = [keyword(name) for name, value in choices.items() if value is not None]
+    if len(given) > 1:
+        raise NetvizError(f"Give {given[0]} or {given[1]}, not both.")
+
+
+def _named_pages(story: Story, names: Names) -> list[int]:
+    """A page goes by the name of its act and by its own, and comes where it is first named."""
+    pages = list(zip(story.acts, story.topics, strict=True))
+    known = [name for name in dict.fromkeys([*story.acts, *story.topics]) if name]
+    chosen = slide_names(names, known, story.remark)
+    return list(dict.fromkeys(n for name in chosen for n, own in enumerate(pages) if name in own))
+
+
+def _pages(story: Story, act: str | None, page: int | None) -> list[int]:
+    total, why = len(story.acts), story.remark
     if page is not None:
         if page not in range(1, total + 1):
             raise NetvizError(
                 f"There is no page {page}. This explanation has pages 1 to {total}. {why}".strip()
             )
-        return range(page - 1, page)
-    first = 0
-    for name, count in counts.items():
-        if name == act:
-            return range(first, first + count)
-        first += count
-    if act is not None:
-        raise NetvizError(
-            f"There is no act {act!r}. This explanation has only {', '.join(counts)}. {why}".strip()
-        )
-    return range(total)
+        return [page - 1]
+    if act is not None and act not in story.acts:
+        acts = ", ".join(dict.fromkeys(story.acts))
+        raise NetvizError(f"There is no act {act!r}. This explanation has only {acts}. {why}".strip())
+    return [number for number, own in enumerate(story.acts) if act in (None, own)]

@@ -13,7 +13,7 @@ from netviz.options import FOLDER, Options, Seeds, parse_options
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
 from netviz.wording.built_in import in_own_language
-from netviz.words import language
+from netviz.words import keyword, language
 
 type Runs = PathLike | Run | Iterable[PathLike | Run]
 type Outputs = PathLike | Iterable[PathLike] | None
@@ -23,6 +23,12 @@ type Names = str | Iterable[str]
 def options_among(arguments: Mapping[str, Any]) -> Options:
     """The checked options among a function's `locals()`."""
     return parse_options(**{f.name: arguments[f.name] for f in fields(Options) if f.name in arguments})
+
+
+def for_a_screen(options: Options) -> Options:
+    if options.on_paper:
+        raise NetvizError(f"Only render draws figures for a paper. Give {keyword('size')} in pixels here.")
+    return options
 
 
 def load_runs(runs: Runs, lang: str, seeds: Seeds = "each") -> list[Run]:

@@ -9,7 +9,7 @@ from netviz.analysis.example import Typed
 from netviz.analysis.explanation import Explanation, explanation
 from netviz.analysis.inside.journey import has_journey
 from netviz.analysis.inside.lessons import Lesson, example_at_look, has_lesson, lesson
-from netviz.api.arguments import Names, Outputs, load_runs, options_among, output_paths
+from netviz.api.arguments import Names, Outputs, for_a_screen, load_runs, options_among, output_paths
 from netviz.api.documents import DECK, put_document, slide_names, template_for
 from netviz.console import tell
 from netviz.drawing.stories import Story, story_of
@@ -72,7 +72,7 @@ def explain(
     `size`, `fps`, `theme`, `palette`, `text`, `lang`, `background`, `title`, `color_limit` and
     `max_file_size` are as for `render`.
     """
-    options = options_among(locals())
+    options = for_a_screen(options_among(locals()))
     [step, *others] = options.at or ["last"]
     if others:
         raise NetvizError(

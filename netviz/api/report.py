@@ -5,7 +5,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
 
-from netviz.api.arguments import Names, Outputs, Runs, load_runs, options_among, output_paths
+from netviz.api.arguments import (
+    Names,
+    Outputs,
+    Runs,
+    files_of,
+    for_a_screen,
+    load_runs,
+    options_among,
+    output_paths,
+)
 from netviz.api.documents import DECK, PAGE, put_document, slide_names, template_for
 from netviz.cli.shell import report_commands
 from netviz.errors import NetvizError
@@ -19,6 +28,7 @@ from netviz.options import (
     Pace,
     PaletteName,
     PanelChoice,
+    Seeds,
     TextSize,
     ThemeName,
 )
@@ -53,6 +63,7 @@ def report(
     example: str | int | None = None,
     max_units: int | None = None,
     layers: Names | None = None,
+    seeds: Seeds = Options.seeds,
     captions: bool = Options.captions,
 ) -> Result:
     """Write an HTML report or a PowerPoint deck of a run, or of up to four compared.
@@ -68,13 +79,12 @@ def report(
         at: The steps of "early against late". A single one is set against the last.
 
     The film is made with `main`, `panels`, `metrics`, `size`, `fps`, `duration`, `theme`, `palette`, `text`,
-    `lang`, `background`, `title`, `color_limit`, `pace`, `edges`, `nodes`,
-    `example`, `max_units`, `layers` and
-    `captions`, as for `render`.
+    `lang`, `background`, `title`, `color_limit`, `pace`, `edges`, `nodes`, `example`, `max_units`, `layers`,
+    `seeds` and `captions`, as for `render`.
     """
-    chosen = options_among(locals())
-    loaded = load_runs(runs, chosen.lang)
-    wanted = targets(output_paths(output, loaded, [PAGE]), [run.path for run in loaded], (PAGE, DECK, *FILMS))
+    chosen = for_a_screen(options_among(locals()))
+    loaded = load_runs(runs, chosen.lang, chosen.seeds)
+    wanted = targets(output_paths(output, loaded, [PAGE]), files_of(loaded), (PAGE, DECK, *FILMS))
     films = [target for target in wanted if target.suffix in FILMS]
     suffixes = {target.suffix for target in wanted}
     if films and PAGE not in suffixes:

@@ -191,7 +191,7 @@ def test_gradients_of_each_layer(tmp_path):
 def test_small_networks_keep_their_dots_and_deep_ones_get_the_map(tmp_path):
     small, deep = drifting(tmp_path / "a.npz"), drifting(tmp_path / "b.npz", [3] * 12)
     assert [type(scene_of(run).panels[0]) for run in (small, deep)] == [NetworkPanel, MapPanel]
-    assert isinstance(scene_of(deep).panels[-1], DepthPanel)
+    assert not any(isinstance(panel, DepthPanel) for panel in scene_of(deep).panels)
     assert isinstance(scene_of(deep, layers="fc1,fc2").panels[0], NetworkPanel)
 
 

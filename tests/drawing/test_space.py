@@ -79,7 +79,7 @@ def test_two_units_are_drawn_as_they_are_and_a_flat_cloud_is_only_turned(tmp_pat
         np.linalg.norm(np.diff(points, axis=1), axis=2) for points in (netviz.project(run).points, flat)
     )
     np.testing.assert_allclose(*lengths, atol=1e-4)
-    assert "linear, 100.0% of the variance" in " ".join(words(netviz.figure(run, main="space")))
+    assert " examples, 100.0% of the variance" in " ".join(words(netviz.figure(run, main="space")))
 
 
 @pytest.mark.parametrize("last", [np.nan, 0])

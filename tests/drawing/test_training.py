@@ -64,7 +64,9 @@ def test_a_noisy_curve_is_smoothed_and_its_number_is_that_of_its_dot(tmp_path):
     loss = 1 + np.random.default_rng(0).random(101)
     scene = scene_of(drifting(tmp_path / "r.npz", metrics={"loss": (np.arange(101), loss)}))
     scene.show(55.5)
-    assert {"smoothed", "step 55", f"{loss[51:60].mean():.4f}"} <= set(words(scene.canvas.figure))
+    assert {"bold curve = smoothed", "step 55", f"{loss[51:60].mean():.4f}"} <= set(
+        words(scene.canvas.figure)
+    )
 
 
 def test_ticks_lose_no_digit():

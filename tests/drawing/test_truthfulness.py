@@ -50,8 +50,9 @@ def sampled(path):
 
 def test_a_figure_says_its_sample_and_its_step(tmp_path):
     run = sampled(tmp_path / "r.npz")
-    text = said(run, at=90, panels="loss,accuracy")
-    assert "held-out: 2 of 64 examples · at step 40" in text and "| 2 of 64 examples · at step 40" in text
+    text = said(run, at=90, panels="loss,accuracy,answers")
+    assert text.count("2 of 64 examples") == 1 and "held-out: 2 of 64 examples" in text
+    assert "pictured at step 40" in text and "pictured" not in said(run, panels="loss,answers")
     assert "85.5%" in text and not faults(scene_of(run).canvas.figure)
     assert "2 of 64 examples" in repr(run)
     assert "on 2 of 64 examples" in CliRunner().invoke(main, ["info", str(run.path)]).output
@@ -226,7 +227,7 @@ def test_a_figure_for_a_paper_has_its_keys_and_nothing_else(tmp_path):
     paths = [tmp_path / f"{seed}.npz" for seed in (0, 1)]
     for seed, path in enumerate(paths):
         record_task(RecordOptions(task="blobs", holdout=0.2, steps=5, seed=seed), path, say=lambda _: None)
-    both = netviz.figure(paths, main="loss", panels="none", bare=True)
+    both = netviz.figure(paths, main="loss", panels="none", bare=True, seeds="each")
     assert {"seed 0", "seed 1", "dashed = held-out"} <= set(words(both)) and not faults(both)
     assert not any(text.startswith(("Learning", "step 5")) for text in words(both))
     alone = " ".join(words(netviz.figure(paths[0], main="val_accuracy", panels="none", bare=True)))

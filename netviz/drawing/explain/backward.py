@@ -12,7 +12,7 @@ from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page
 from netviz.drawing.explain.storyboard import Shot, Storyboard
 from netviz.wording.numbers import number
-from netviz.words import tr, translated
+from netviz.words import sentences, tr, translated
 
 
 def backward_act(story: Explanation, learning: Backpropagation) -> Iterator[Shot]:
@@ -60,7 +60,7 @@ def _loss(learning: Backpropagation, board: Storyboard) -> Page:
     page = board.page(tr("The loss: {name}", name=translated(loss.title)), units)
     page.formula(loss.formula, " = ", (number(learning.before), theme.loss))
     count = tr("The number of outputs is n = {n:,}.", n=units.total) if loss.averages_outputs else ""
-    page.aside(tr("o is an output and t its target.") + " " + count)
+    page.aside(sentences([tr("o is an output and t its target."), count]))
     page.gap(12)
     page.row("o =", story.values[-1].a, units, theme.accuracy)
     page.row("t =", story.example.target, units)

@@ -20,7 +20,7 @@ from netviz.maths.scoring import answers
 from netviz.runfile.header import ProbeInfo
 from netviz.wording.explanation import why_only_forward
 from netviz.wording.numbers import cells, number
-from netviz.words import tr, tr_count
+from netviz.words import sentences, tr, tr_count
 
 
 def forward_act(story: Explanation) -> Iterator[Shot]:
@@ -51,9 +51,9 @@ def _layer(layer: int, board: Storyboard) -> Page:
     )
     key = tr("{w} joins input i to neuron j.", w=board.weight_name(layer, "i", "j"))
     if board.neurons_first:
-        key += " " + tr("Columns are written across.")
+        key = sentences([key, tr("Columns are written across.")])
     if scaled:
-        key += " " + tr("The inputs are scaled.")
+        key = sentences([key, tr("The inputs are scaled.")])
     page.formula((key, page.theme.muted), size=16, aside=True)
     page.script.insert(
         0,
@@ -169,7 +169,7 @@ def _question(story: Explanation) -> str:
 def _rule(info: ProbeInfo) -> str:
     if info.kind == "bits":
         rule = tr("An output above {threshold:g} reads as 1.", threshold=info.threshold)
-        return rule + " " + tr("The lowest bit comes first.") if info.operands else rule
+        return sentences([rule, tr("The lowest bit comes first.")]) if info.operands else rule
     if info.kind == "classes":
         return tr("The class with the largest output wins.")
     if info.target_scaling:

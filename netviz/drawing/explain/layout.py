@@ -9,13 +9,13 @@ from netviz.drawing.explain.page import GUTTER, NARROWEST_CELL, ROOMY, most_slot
 from netviz.drawing.explain.storyboard import slots_for
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import header_lines
-from netviz.drawing.network.legend import BAR, ROW
+from netviz.drawing.network.legend import BAR
 from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.words import keyword
 
 MOST_UNITS, NARROWEST_PAGE, NARROWEST_DIAGRAM, GAP = 10, 580, 200, 44
-HEADING_HEIGHT, FLATTEST_DOT = 30, 24
+HEADING_HEIGHT, FLATTEST_DOT, KEY_LINE = 30, 24, 20
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ def margins(canvas: Canvas) -> tuple[Rect, Rect]:
 
 
 def needs_split(story: Explanation, options: Options) -> bool:
-    """Whether large text leaves too little room for the whole network beside its arithmetic."""
-    if options.text != "large":
+    """Whether large text or a template leaves too little room for the network beside its arithmetic."""
+    is_small = max(_widths(story)) <= MOST_UNITS  # no page of its own would show a wider one whole
+    if not (options.text == "large" or (options.framed and is_small)):
         return False
     shared = share_out(Canvas(options), story, is_split=False)
     return shared.drawn < max(_widths(story)) or shared.network.width < NARROWEST_DIAGRAM
@@ -92,6 +93,6 @@ def _compact(rect: Rect) -> Rooms:
 def _split(canvas: Canvas, rect: Rect) -> Rooms:
     """The diagram and the arithmetic each have the whole picture."""
     network = rect if canvas.framed else rect.inset(top=HEADING_HEIGHT)
-    legend = BAR if rect.height >= ROOMY else ROW
+    legend = BAR if rect.height >= ROOMY else KEY_LINE
     drawn = max(3, min(MOST_UNITS, int((network.height - legend - CAPTIONS) / FLATTEST_DOT)))
     return Rooms(rect, network, max(3, min(drawn, most_slots(canvas, rect))), drawn, legend)

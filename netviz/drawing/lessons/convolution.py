@@ -17,6 +17,7 @@ from netviz.drawing.images import image_bytes
 from netviz.drawing.inside.journey import JourneyPanel
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades, weight_tint
+from netviz.drawing.small_print import SmallPrint
 from netviz.drawing.theme import mix, rgba
 from netviz.images import value_range
 from netviz.maths.convolution import windows
@@ -236,5 +237,6 @@ def answer(story: Lesson, options: Options, page: Page) -> None:
     page.reveal()
     index = story.row if probe.rows is None else int(probe.rows[story.row])
     panel = JourneyPanel(SceneSpec([run], replace(options, example=index), Clock([run])), is_headed=False)
-    panel.build(page.canvas, page.rect.inset(top=page.y - page.rect.top))
+    panel.build(page.canvas, page.rect.inset(top=page.y - page.rect.top, bottom=20))
+    SmallPrint(page.canvas, [], 0).draw()
     panel.paint(story.moment)

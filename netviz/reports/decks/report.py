@@ -20,12 +20,13 @@ from netviz.reports.decks import SLIDES
 from netviz.reports.decks.slides import Line, Slides
 from netviz.reports.findings import shown_findings
 from netviz.runfile.run import Run
+from netviz.wording.comparison import comparison
 from netviz.wording.curves import left_out, measure_name, step_and_epoch
 from netviz.wording.findings import finding_caption
 from netviz.wording.milestones import caption, detail, marked_caption
 from netviz.wording.runs import default_title, description
 from netviz.wording.verdict import caveats, summaries, verdict_table
-from netviz.words import comma_list, first_few, keyword, listed, tr
+from netviz.words import comma_list, first_few, keyword, listed, sentences, tr
 
 
 def deck(
@@ -117,7 +118,7 @@ class Deck:
             first=film.steps[0],
             last=film.steps[-1],
         )
-        alt = " ".join([alt, *self._headlines])
+        alt = sentences([alt, *self._headlines])
         if video:
             self.slides.video(film.data, pictures.still(film.scene, film.scene.end), alt)
         else:
@@ -128,7 +129,7 @@ class Deck:
         for still in stills:
             sentence = tr("{sentence}.", sentence=still.caption)
             self.slides.add(tr("Early against late"), [sentence, *self._key(still.main), advice])
-            self.slides.picture(still.png, " ".join([sentence, *self._networks]))
+            self.slides.picture(still.png, sentences([sentence, *self._networks]))
 
     def add_curves(self) -> None:
         runs, options = self._runs, self._options
@@ -152,7 +153,7 @@ class Deck:
             rows -= 1  # the notes have them all
         above, foot = body.inset(bottom=height(rows)), body.inset(top=body.height - height(rows) + 8)
         picture = pictures.curves(runs, shown, marks[: 2 * rows], self._options_for(above))
-        alt = " ".join([tr("Curves of {names} by step.", names=names), *self._headlines])
+        alt = sentences([tr("Curves of {names} by step.", names=names), *self._headlines])
         self.slides.picture(picture, alt, above)
         left, right = foot.columns([1, 1], 16)
         self.slides.text(left, lines[:rows])
@@ -178,12 +179,14 @@ class Deck:
     def add_verdict(self, commands: Sequence[str]) -> None:
         slides, theme, body = self.slides, self._theme, self.slides.body
         notes, table = caveats(self._found), verdict_table(self._found)
-        slides.add(tr("Verdict"), [*self._headlines, *notes, tr("To make this again:"), *commands])
+        compared = list(filter(None, [comparison(self._runs)]))
+        slides.add(tr("Verdict"), [*compared, *self._headlines, *notes, tr("To make this again:"), *commands])
         size, colours = (24, (theme.text,)) if len(self._runs) == 1 else (16, theme.series)
         lines = [(text, size, colours[number]) for number, text in enumerate(self._headlines)]
+        lines = [*((text, size + 4, theme.text) for text in compared), *lines]
         causes = [s.named(finding_caption(s.run, f.symptom)) for s in self._found for f in s.faults[:1]]
         if causes:
-            lines.insert(0, (tr("Likely cause: {causes}", causes="; ".join(causes)), size, theme.text))
+            lines.insert(0, (tr("Likely cause: {causes}", causes=tr("; ").join(causes)), size, theme.text))
         remarks: list[Line] = [(note, 15, theme.muted) for note in notes]
         top, rows = slides.height(lines, body.width) + 14, len(table.rows) + 1
         while remarks and top + slides.height(remarks, body.width) + 38 * rows > body.height:

@@ -1,7 +1,7 @@
 """Exact events in a run. Each is a fact about what was recorded."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -76,6 +76,11 @@ class Milestone:
     def faults(self) -> list[Fault]:
         return [event for event in self.events if isinstance(event, Fault)]
 
+    @property
+    def apart(self) -> list[Milestone]:
+        """One for each event."""
+        return [replace(self, events=[event]) for event in self.events]
+
 
 def milestones(run: Run) -> list[Milestone]:
     """In the order of their steps, and at most one a step."""
@@ -104,12 +109,19 @@ def ranked_faults(found: Sequence[Milestone]) -> list[Fault]:
 
 def captioned(found: Sequence[Milestone], last: int) -> list[tuple[int, Milestone]]:
     """From which step each is a film's caption. Lesser news replaces no finding, and the cause ends it."""
-    faults = ranked_faults(found)
+    faults, found = ranked_faults(found), list(map(_without_bits, found))
     if not faults:
         return [(milestone.step, milestone) for milestone in found]
     since = min(fault.step for fault in faults)
     shown = [(m.step, m) for m in found if m.step < since or isinstance(m.events[0], Mark | Fault)]
     return [*shown, (last, Milestone(faults[0].step, [faults[0]], ""))]
+
+
+def _without_bits(milestone: Milestone) -> Milestone:
+    """In one line with the whole answer's "first time", a bit's "from here on" reads as the same claim."""
+    if not any(isinstance(event, AllRight) and event.wrong_again is not None for event in milestone.events):
+        return milestone
+    return replace(milestone, events=[e for e in milestone.events if not (isinstance(e, AllRight) and e.bits)])
 
 
 def _best_held_out(loss: Chart) -> Iterator[Event]:

@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from netviz.analysis.milestones import milestones
+from netviz.analysis.milestones import captioned, milestones
 from netviz.runfile.header import ProbeInfo
 from netviz.wording.milestones import caption, detail
 from tests.runs import dense, drifting, probe_tables
@@ -54,6 +54,15 @@ def test_a_solution_that_is_lost_is_not_said_to_last(tmp_path):
     (event,) = milestones(bits(tmp_path, [(0,), (3,), (4,)]))
     assert (event.step, caption(event)) == (10, "all 4 training sums right for the first time")
     assert "wrong again at step 30" in detail(event)
+
+
+def test_a_film_does_not_run_the_first_time_into_a_bit_that_lasts(tmp_path):
+    found = milestones(bits(tmp_path, [(0,), (2, 0, slice(1, 3))]))
+    assert [caption(one) for one in found[0].apart] == [
+        "all 4 training sums right for the first time",
+        "a right in all training sums from here on",
+    ]
+    assert caption(captioned(found, 40)[0][1]) == "all 4 training sums right for the first time"
 
 
 def test_the_last_evaluation_alone_promises_nothing_further(tmp_path):

@@ -33,6 +33,8 @@ class ShownFinding:
     run: int
     title: str
     finding: Finding
+    layers: list[str]
+    """As the pictures call them."""
     png: bytes
 
 
@@ -42,11 +44,17 @@ def shown_findings(found: Sequence[Summary], options: Options) -> list[ShownFind
             number,
             capitalised(finding_caption(fault.run, fault.symptom)),
             finding(fault.run, fault.symptom),
+            _titles(fault),
             _picture(fault, options),
         )
         for number, summary in enumerate(found)
         for fault in summary.faults
     ]
+
+
+def _titles(fault: Fault) -> list[str]:
+    titles = {layer.name: layer.title for layer in fault.run.layers}
+    return [titles.get(name, name) for name in fault.symptom.layers]
 
 
 def _picture(fault: Fault, options: Options) -> bytes:

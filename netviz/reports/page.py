@@ -20,10 +20,10 @@ from netviz.reports import pictures
 from netviz.reports.findings import shown_findings
 from netviz.reports.layers import layer_plots
 from netviz.reports.mistakes import mistake_cards
-from netviz.reports.plots import SIDE, curve_plot
+from netviz.reports.plots import SIDE, curve_plot, time_ticks
 from netviz.reports.settings import settings
 from netviz.runfile.run import Run
-from netviz.wording.curves import left_out, step_and_epoch, step_name
+from netviz.wording.curves import left_out, step_and_epoch
 from netviz.wording.milestones import caption, detail
 from netviz.wording.runs import default_title
 from netviz.wording.verdict import caveats, summaries, verdict_table
@@ -60,6 +60,7 @@ def page(
         for event in summary.milestones
     ]
     counter = partial(step_and_epoch, runs)
+    unit, ticks = time_ticks(runs, across)
     environment = Environment(
         loader=PackageLoader("netviz.reports"),
         autoescape=True,
@@ -67,7 +68,7 @@ def page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(tr=tr, caption=caption, detail=detail, counter=counter, unit=step_name(runs))
+    environment.globals.update(tr=tr, caption=caption, detail=detail, counter=counter, unit=unit, ticks=ticks)
     environment.filters["base64"] = lambda data: b64encode(data).decode()
     text = environment.get_template("report.html").render(
         title=options.title or default_title(runs),

@@ -10,7 +10,8 @@ from netviz.arrays import Array, latest
 from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
-from netviz.wording.curves import chart_title, curve_label, dated, reading, sample_note
+from netviz.runfile.run import Run
+from netviz.wording.curves import chart_title, curve_label, dated, reading, sample_note, step_name
 from netviz.words import comma_list, tr
 
 SIDE = 1000
@@ -80,6 +81,15 @@ def curve_plot(
         notes([sample_note(curves), smoothed], up, [c.values for c in curves]),
         chart.name,
     )
+
+
+def time_ticks(runs: Sequence[Run], across: Axis) -> tuple[str, dict[float, str]]:
+    """What the film's charts count, epochs or else steps, and the step of each round number of those."""
+    length, *others = {run.header.steps_per_epoch for run in runs}
+    if not length or others:
+        return step_name(runs), across.ticks(5)
+    epochs = Axis(across.low / length, across.high / length, whole=length == 1)
+    return tr("epoch"), {epoch * length: text for epoch, text in epochs.ticks(5).items()}
 
 
 def _value_at(chart: Chart, curve: Curve, step: int) -> str:

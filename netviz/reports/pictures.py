@@ -38,6 +38,10 @@ class Film:
     """The files that were made in the same pass."""
     scene: TrainingScene
 
+    @property
+    def images(self) -> list[list[int]]:
+        return _image_areas(self.scene.canvas)
+
 
 @dataclass(frozen=True)
 class Still:
@@ -46,6 +50,7 @@ class Still:
     png: bytes
     caption: str
     main: Panel
+    images: list[list[int]]
 
 
 def film(
@@ -99,7 +104,7 @@ def early_and_late(runs: Sequence[Run], options: Options) -> list[Still]:
                 if len(runs) == 1
                 else tr("The networks at step {step:,}", step=scene.end)
             )
-            found.append(Still(scene.canvas.png(), caption, scene.panels[0]))
+            found.append(Still(scene.canvas.png(), caption, scene.panels[0], _image_areas(scene.canvas)))
     return found
 
 
@@ -138,6 +143,12 @@ def curves(
             panel.build(canvas, cell.inset(8, 0, 8), epochs=False)
             panel.show(clock.last)
         return canvas.png()
+
+
+def _image_areas(canvas: Canvas) -> list[list[int]]:
+    """The left, top, width and height in pixels of each part whose colours are the data's own."""
+    areas = (area.scaled(canvas.zoom) for area in canvas.free_areas)
+    return [[round(n) for n in (area.left, area.top, area.width, area.height)] for area in areas]
 
 
 def is_dark(theme: Theme) -> bool:

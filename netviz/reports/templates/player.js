@@ -1,13 +1,14 @@
 // Keeps the film, the scrubber and the charts on one frame.
 const { fps, steps, words, places, readouts } = JSON.parse(document.getElementById("data").textContent);
-const [film, controls, play, scrub, counter] = ["film", "controls", "play", "scrub", "step"].map((id) =>
-  document.getElementById(id),
-);
+const byId = (id) => document.getElementById(id);
+const [film, controls, play, scrub, counter] = ["film", "controls", "play", "scrub", "step"].map(byId);
 const video = film.querySelector("video");
 const values = film.querySelectorAll("data");
 const last = steps.length - 1;
 let frame = last;
 let pressed = null;
+let sought = null; // the frame that the video was last sent to
+let remembering = null;
 
 function show(next) {
   frame = Math.max(0, Math.min(last, next));
@@ -16,23 +17,39 @@ function show(next) {
   scrub.setAttribute("aria-valuetext", counter.textContent);
   film.style.setProperty("--place", places[frame]);
   values.forEach((value, n) => (value.textContent = readouts[n][frame]));
+  film.dispatchEvent(new Event("frame"));
 }
 
 function seek(next) {
   video.pause();
   show(next);
+  catchUp();
+  clearTimeout(remembering);
+  remembering = setTimeout(remember, 400); // browsers refuse a drag's worth of changes to the history
+}
+
+// A new seek cancels the one under way, so a drag would show nothing until it stopped.
+function catchUp() {
+  if (video.seeking || !video.paused || sought === frame) return;
+  jump();
+}
+
+function jump() {
+  sought = frame;
   video.currentTime = (frame + 0.5) / fps; // mid-frame, so that rounding cannot pick a neighbour
 }
 
 function follow() {
   if (video.paused) return;
+  sought = null;
   show(Math.floor(video.currentTime * fps));
   requestAnimationFrame(follow);
 }
 
 function toggle() {
   if (!video.paused) return seek(Math.floor(video.currentTime * fps));
-  if (steps[frame] === steps[last]) seek(0);
+  if (steps[frame] === steps[last]) show(0);
+  jump();
   video.play().catch(() => {}); // refused when a seek pauses it first
 }
 
@@ -46,8 +63,12 @@ function scrubAlong(plot, event) {
   seek(gaps.reduce((best, gap, n) => (gap < gaps[best] ? n : best), 0));
 }
 
-function openLink(hash) {
-  const wanted = hash.match(/^#step-(\d+)$/);
+const remember = () => history.replaceState({ frame }, "");
+
+// A place that the reader comes back to has its frame, and the browser scrolls to it.
+function openPlace() {
+  if (history.state) return seek(history.state.frame);
+  const wanted = location.hash.match(/^#step-(\d+)$/);
   const found = wanted ? steps.findIndex((step) => step >= Number(wanted[1])) : -1;
   seek(found < 0 ? last : found);
   if (wanted) film.scrollIntoView();
@@ -59,9 +80,14 @@ video.onplay = video.onpause = () => {
   follow();
 };
 video.onended = () => show(last);
+video.onseeked = () => requestAnimationFrame(catchUp);
 video.onclick = play.onclick = toggle;
-document.getElementById("back").onclick = back;
-document.getElementById("forward").onclick = forward;
+byId("back").onclick = back;
+byId("forward").onclick = forward;
+byId("watch")?.addEventListener("click", () => {
+  film.scrollIntoView();
+  if (video.paused) toggle();
+});
 scrub.oninput = () => seek(scrub.valueAsNumber);
 
 for (const plot of film.querySelectorAll(".plot")) {
@@ -79,24 +105,49 @@ for (const plot of film.querySelectorAll(".plot")) {
   plot.onclick = (event) => scrubAlong(plot, event);
 }
 
-window.onhashchange = () => openLink(location.hash);
+window.onpopstate = openPlace;
 for (const link of document.querySelectorAll("a[href^='#step-']")) {
-  link.onclick = () => openLink(link.hash); // the address may be this one already
+  link.onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    // The history notes how far the page is scrolled, so it comes first.
+    remember();
+    history.pushState(null, "", link.hash);
+    openPlace();
+  };
 }
+
+// A video chooses among its sources only as it loads. Paper keeps the film that is there.
+const phone = matchMedia(video.querySelector("source").media);
+let isUpright = phone.matches;
+phone.onchange = () => {
+  if (matchMedia("print").matches || phone.matches === isUpright) return;
+  const wasPlaying = !video.paused;
+  isUpright = phone.matches;
+  video.load();
+  jump();
+  if (wasPlaying) video.play().catch(() => {});
+};
+
+function isInSight(element) {
+  const { top, bottom, height } = element.getBoundingClientRect();
+  return Math.min(bottom, innerHeight) - Math.max(top, 0) > Math.min(height, innerHeight) / 4;
+}
+
+// The scrubber takes keys of its own accord, wherever it is.
+window.onscroll = () => isInSight(video) || isInSight(scrub) || scrub.blur();
 
 const keys = { " ": toggle, ArrowLeft: back, ArrowRight: forward, Home: () => seek(0), End: () => seek(last) };
 document.onkeydown = (event) => {
-  const pressesButton = event.key === " " && event.target.matches("summary");
-  const outOfSight = controls.getBoundingClientRect().bottom < 0; // the keys then scroll, as usual
-  if (!keys[event.key] || pressesButton || outOfSight || event.ctrlKey || event.metaKey || event.altKey) return;
+  const pressesButton = event.key === " " && event.target.matches("summary, select, #close");
+  if (!keys[event.key] || pressesButton || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!isInSight(video)) return; // the keys then scroll, as usual
   event.preventDefault();
   keys[event.key]();
 };
 
 controls.onkeyup = (event) => event.key === " " && event.preventDefault(); // or it presses the button too
 
-window.onbeforeprint = () => document.querySelectorAll("details").forEach((details) => (details.open = true));
-
 video.controls = controls.hidden = false;
 counter.style.minWidth = `${words.counters[last].length}ch`;
-openLink(location.hash);
+openPlace();

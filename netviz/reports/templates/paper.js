@@ -1,0 +1,17 @@
+// Gets the page ready to print.
+
+// On paper the style sheet turns dark pictures light. The images in them are laid over that as they are.
+function keepImages(cover) {
+  const picture = cover.previousElementSibling;
+  cover.width = picture.videoWidth ?? picture.naturalWidth;
+  cover.height = picture.videoHeight ?? picture.naturalHeight;
+  const { wide, upright } = JSON.parse(cover.dataset.areas);
+  for (const area of cover.width > cover.height ? wide : (upright ?? wide)) {
+    cover.getContext("2d").drawImage(picture, ...area, ...area);
+  }
+}
+
+window.onbeforeprint = () => {
+  document.querySelectorAll("details").forEach((details) => (details.open = true));
+  document.querySelectorAll("canvas[data-areas]").forEach(keepImages);
+};

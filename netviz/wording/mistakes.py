@@ -1,4 +1,4 @@
-"""The examples that a model still gets wrong at the end, in words."""
+"""The examples of a probe and their answers, in words."""
 
 from math import prod
 
@@ -8,7 +8,7 @@ from netviz.analysis.verdict import Mistake
 from netviz.arrays import Array
 from netviz.maths.binary import number_of
 from netviz.maths.scaling import unscaled
-from netviz.maths.scoring import IGNORED, NO_ANSWER
+from netviz.maths.scoring import IGNORED, NO_ANSWER, answers, rows_right
 from netviz.runfile.header import ProbeInfo
 from netviz.runfile.run import ProbeRecord
 from netviz.words import tr
@@ -19,7 +19,7 @@ MOST_PARTS = 8
 
 def mistake_words(probe: ProbeRecord, mistake: Mistake) -> tuple[str, str, str]:
     """The example's name, the answer that was expected, and the one that was given."""
-    info, name, part = probe.info, _name(probe, mistake.row), mistake.part
+    info, name, part = probe.info, probe_row_name(probe, mistake.row), mistake.part
     expected, given = mistake.expected, mistake.given
     if expected.size > MOST_PARTS and not info.operands:
         names = None if info.kind == "labels" else info.output_names  # which would name the classes
@@ -28,7 +28,33 @@ def mistake_words(probe: ProbeRecord, mistake: Mistake) -> tuple[str, str, str]:
     return name, _spelt(info, expected), _spelt(info, given)
 
 
-def _name(probe: ProbeRecord, row: int) -> str:
+def answer_words(info: ProbeInfo, outputs: Array, target: Array) -> list[str]:
+    """One example's answer at each of its (evaluations, outputs), with the target where that differs."""
+    given = answers(info.kind, outputs, info.threshold)
+    is_long = target.size > MOST_PARTS and not info.operands
+    if info.kind == "values":
+        if is_long:
+            return []
+        given, target = unscaled(given, info.target_scaling), unscaled(target, info.target_scaling)
+        right = np.zeros(len(given), bool)
+    else:
+        right = rows_right(info.kind, outputs, target, info.threshold)
+    if is_long:
+        return [tr("right") if is_right else tr("wrong") for is_right in right]
+    expected = _spelt(info, target)
+
+    def words(n: int) -> str:
+        if right[n]:
+            return tr("{answer}, which is right", answer=expected)
+        return tr("{given} instead of {expected}", given=_spelt(info, given[n]), expected=expected)
+
+    # An answer seldom changes, so each is worded once.
+    changes = np.append(True, (given[1:] != given[:-1]).reshape(len(given) - 1, target.size).any(axis=1))
+    texts = list(map(words, np.flatnonzero(changes).tolist()))
+    return [texts[n - 1] for n in changes.cumsum().tolist()]
+
+
+def probe_row_name(probe: ProbeRecord, row: int) -> str:
     """Its own name, or else its index in the user's data, with its inputs if they are few."""
     info = probe.info
     if info.example_names:

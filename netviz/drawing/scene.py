@@ -10,6 +10,7 @@ from netviz.analysis.timeline import Clock
 from netviz.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
+from netviz.drawing.spots.spot import Spot
 from netviz.options import Options
 from netviz.runfile.run import Run
 
@@ -80,4 +81,8 @@ class Panel(ABC):
 
     def paths(self) -> list[tuple[Array, Array]]:
         """Steps and positions of what moves in it, where the film should slow down for that."""
+        return []
+
+    def spots(self) -> list[Spot]:
+        """What a click on it may ask about, once it is built."""
         return []

@@ -7,6 +7,8 @@ from netviz.drawing.answers.panel import AnswersPanel
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL, TITLE
 from netviz.drawing.geometry import Rect
+from netviz.drawing.spots.examples import example_spots, grid_spots
+from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scoring import parts_right
 from netviz.words import tr, translated
@@ -92,6 +94,9 @@ class AnswerGrid(BitBars):
         super().paint(evaluation, outputs)
         self._grid.colours[self._cells] = np.where(self.right(outputs)[:, None], self._right, self._wrong)
 
+    def spots(self) -> list[Spot]:
+        return grid_spots(self.run, self._grid, self._cells)
+
 
 class TruthTable(AnswersPanel):
     """Each of a few examples with its target and its output."""
@@ -114,7 +119,7 @@ class TruthTable(AnswersPanel):
         ):
             canvas.text(column.x, rows[0].y - 3, name, align="center", width=column.width)
         canvas.line([rect.left, rect.right], [rows[0].bottom - 2] * 2)
-        self._rows = []
+        self._rows, self._rects = [], rows[1:]
         for row, bits, target in zip(rows[1:], inputs, self.targets, strict=True):
             given = [*(f"{bit:.0f}" for bit in bits), " ".join(f"{bit:.0f}" for bit in target)]
             for column, text in zip([*columns, wanted], given, strict=True):
@@ -130,3 +135,6 @@ class TruthTable(AnswersPanel):
             text = "  ".join(f"{value:.3f}" if abs(value) < 10 else f"{value:.3g}" for value in values)
             number.set(text=text.replace("nan", "NaN").replace("-", "−"), color=colour)
             verdict.set(text="✓" if right else "✗", color=colour)
+
+    def spots(self) -> list[Spot]:
+        return example_spots(self.run, np.arange(len(self._rects)), self._rects)

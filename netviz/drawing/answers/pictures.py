@@ -10,6 +10,8 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.images import GAP, image_bytes, image_grid
 from netviz.drawing.panels.heading import Key, key_beneath
 from netviz.drawing.scene import SceneSpec
+from netviz.drawing.spots.examples import column_spots
+from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
 from netviz.images import value_range
 from netviz.maths.activations import sigmoid
@@ -90,7 +92,7 @@ class ImageRows(_PicturePanel):
         gutter = max(map(canvas.measure, names)) + 10
         height, width = as_output_images(self.probe.outputs[0], self.shape).shape[1:3]
         size, centres = _columns(rect.inset(left=gutter), min(64, len(rows)), len(names), width / height)
-        self._rows = rows[: len(centres)]
+        self._rows, self._above = rows[: len(centres)], (len(names) - 1) * (size[1] + GAP)
         for line, name in enumerate(names):
             places = centres + np.array([0, line * (size[1] + GAP)])
             self._pictures = canvas.add(Pictures(size), changing=name not in fixed)
@@ -107,6 +109,9 @@ class ImageRows(_PicturePanel):
         elif self.run.header.loss in ON_LOGITS:
             values = sigmoid(values)
         self._pictures.set_images(self._bytes(values))
+
+    def spots(self) -> list[Spot]:
+        return column_spots(self.run, self._rows, self._pictures.centres, self._pictures.size, self._above)
 
     def _bytes(self, rows: Array) -> Array:
         theme, images = self.canvas.theme, as_output_images(rows, self.shape)

@@ -12,6 +12,8 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import Key, key_beneath
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.scene import SceneSpec
+from netviz.drawing.spots.examples import point_spots
+from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
@@ -27,6 +29,8 @@ FEW = 8
 class _Examples(AnswersPanel):
     """A panel that draws training examples as dots and held-out ones as rings."""
 
+    _drawn: tuple[tuple[Array, Array, Array, float], ...] = ()
+
     def span(self) -> tuple[Array, Array]:
         """The examples' inputs, and (low, high) of the plane, in the user's units."""
         assert self.probe.inputs and self.info.plane
@@ -39,10 +43,14 @@ class _Examples(AnswersPanel):
         rows = rows & np.isin(np.arange(len(rows)), spread(len(rows), POINTS))
         rings = rows & self.probe.held_out & self.split
         dots, size = rows & ~rings, dot_size(area, 6 if len(rows) > FEW else 16)
+        self._drawn += ((rows, xs, ys, size),)
         return [
             canvas.marks(xs[dots], ys[dots], colour, size, mec=background, markeredgewidth=0.7),
             canvas.marks(xs[rings], ys[rings], colour, size, mfc=background, markeredgewidth=1.5),
         ]
+
+    def spots(self) -> list[Spot]:
+        return [spot for points in self._drawn for spot in point_spots(self.run, *points)]
 
     def key(self) -> Key:
         some = (

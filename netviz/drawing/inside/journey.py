@@ -26,6 +26,8 @@ from netviz.drawing.network.places import DOT
 from netviz.drawing.scale import Pen, levels, weight_ramp
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades, weight_tint
+from netviz.drawing.spots.journey import journey_spots
+from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import rgba
 from netviz.runfile.layers import telling_front
 from netviz.wording.numbers import format_tick
@@ -90,6 +92,7 @@ class JourneyPanel(MomentPanel):
             for y in columns[1].ys:
                 canvas.line([image.right + 3, columns[1].left - 3], [image.y, y], canvas.theme.faint, 1.4)
         joins = [journey.joins(*pair) for pair in pairwise([*stages, *([classes] if classes else [])])]
+        self._drawn = stages, classes, columns[1:], joins
         for own, (before, after) in zip(joins, pairwise(columns[1:]), strict=True):
             self._add_lines(own, before, after)
         canvas.text(rect.left, rect.bottom - 9, canvas.fit(_keys(stages, joins), rect.width))
@@ -97,6 +100,9 @@ class JourneyPanel(MomentPanel):
     def paint(self, moment: int) -> None:
         for painter in self._painters:
             painter(moment)
+
+    def spots(self) -> list[Spot]:
+        return journey_spots(self._journey, *self._drawn)
 
     def _choose(self, body: Rect) -> list[Stage]:
         """Where there is no room for all, the first stages and the last."""

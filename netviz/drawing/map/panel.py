@@ -24,6 +24,8 @@ from netviz.drawing.panels.heading import heading
 from netviz.drawing.panels.views import CELL_HEADING, name_views
 from netviz.drawing.plot import FOOT, Axis
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.spots.map import map_spots
+from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import contrast, mix, rgba
 from netviz.errors import NetvizError
 from netviz.runfile.run import Run
@@ -120,6 +122,15 @@ class MapPanel(_MovementPanel):
     def show(self, t: float) -> None:
         for (_, step), drawn in zip(self.spec.views, self.maps, strict=True):
             drawn.show(self.spec.clock.step(t) if step is None else step)
+
+    def spots(self) -> list[Spot]:
+        name = tr("RMS gradient") if self.gradients else tr("relative movement")
+        name, runs, text = tr("change of output") if self.outputs else name, self.spec.runs, self.scale.text
+        return [
+            spot
+            for (n, _), drawn in zip(self.spec.views, self.maps, strict=True)
+            for spot in map_spots(runs[n], drawn.places.cells, self.movements[n], name, text)
+        ]
 
 
 class ModelMap:

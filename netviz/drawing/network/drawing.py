@@ -19,6 +19,8 @@ from netviz.drawing.network.plan import NetworkPlan
 from netviz.drawing.network.tiles import STRIP, TileStrip
 from netviz.drawing.scale import Pen, levels, logarithmic
 from netviz.drawing.scene import Animated
+from netviz.drawing.spots.network import network_spots
+from netviz.drawing.spots.spot import Spot
 
 WANTED = 88
 """The width of the column of targets."""
@@ -54,6 +56,7 @@ class NetworkDrawing:
         rect = rect.inset(right=min(WANTED, rect.width / 7) * has_wanted)
         places, middles = place(canvas, rect, plan, 1 + max(map(len, captions.values()), default=0))
 
+        self._places = places
         colouring = self._add_lines(places, limits.reach)
         draw_arrows(canvas, plan, places)
         draw_captions(canvas, rect, plan, places, captions)
@@ -87,6 +90,9 @@ class NetworkDrawing:
         self._units.colours[self._biased] = self.strokes.pen.colours[found[lines:]]
         for part in self._parts:
             part.show(t)
+
+    def spots(self) -> list[Spot]:
+        return network_spots(self._plan, self._places, self.strokes.segments)
 
     def _foresee(self, times: list[float]) -> None:
         found = self._levels(times)

@@ -9,6 +9,7 @@ from netviz.drawing.network.limits import choose_limits
 from netviz.drawing.network.plan import NetworkPlan
 from netviz.drawing.panels.views import name_views, view_cells
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.spots.spot import Spot
 from netviz.errors import NetvizError
 from netviz.words import keyword
 
@@ -40,3 +41,6 @@ class NetworkPanel(Panel):
     def show(self, t: float) -> None:
         for (_, step), network in zip(self._spec.views, self.networks, strict=True):
             network.show(t if step is None else step)
+
+    def spots(self) -> list[Spot]:
+        return [spot for network in self.networks for spot in network.spots()]

@@ -14,6 +14,8 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.images import image_bytes
 from netviz.drawing.panels.heading import Key, heading, key_beneath
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.spots.examples import moving_spots
+from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
 from netviz.images import resized, shrunk, value_range
 from netviz.wording.mistakes import class_names
@@ -84,6 +86,9 @@ class SpacePanel(Panel):
                 (x, y + 0.36 * label.get_fontproperties().get_size_in_points() / self._canvas.points)
             )
         self._note.set_text(self._small_print(moment))
+
+    def spots(self) -> list[Spot]:
+        return moving_spots(self._run, self._found, self._places, self._sizes) if self._probe else []
 
     def _title(self) -> str:
         if self._info.parameter:

@@ -8,6 +8,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.header import leading
 from netviz.drawing.layout import grid
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.spots.spot import Spot
 from netviz.wording.curves import step_counter
 from netviz.wording.runs import label_parts
 from netviz.words import tr
@@ -39,6 +40,9 @@ class SideBySide(Panel):
     def show(self, t: float) -> None:
         for (_, step), panel in zip(self._spec.views, self._panels, strict=True):
             panel.show(t if step is None else step)
+
+    def spots(self) -> list[Spot]:
+        return [spot for panel in self._panels for spot in panel.spots()]
 
 
 def for_each_view(spec: SceneSpec, make: Callable[[SceneSpec], Panel]) -> Panel:

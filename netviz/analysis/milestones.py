@@ -121,7 +121,9 @@ def _without_bits(milestone: Milestone) -> Milestone:
     """In one line with the whole answer's "first time", a bit's "from here on" reads as the same claim."""
     if not any(isinstance(event, AllRight) and event.wrong_again is not None for event in milestone.events):
         return milestone
-    return replace(milestone, events=[e for e in milestone.events if not (isinstance(e, AllRight) and e.bits)])
+    return replace(
+        milestone, events=[e for e in milestone.events if not (isinstance(e, AllRight) and e.bits)]
+    )
 
 
 def _best_held_out(loss: Chart) -> Iterator[Event]:

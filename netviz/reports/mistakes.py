@@ -1,9 +1,10 @@
 """The page's examples that are still wrong: the probe's, or those of the loop's own evaluation."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from netviz.analysis.examples import ExampleSet, example_sets
-from netviz.analysis.verdict import mistakes
+from netviz.analysis.verdict import mistakes, wrong_parts
 from netviz.arrays import Array
 from netviz.drawing.images import image_bytes
 from netviz.drawing.theme import LIGHT
@@ -17,28 +18,55 @@ from netviz.words import tr
 
 MOST_MISTAKES, FEW_MISTAKES, THUMBNAIL = 24, 8, 96
 
+type Card = tuple[str, str, str, str, bytes | None]
+"""An example's name, the expected and the given answer, its split, and its picture."""
+
 
 @dataclass(frozen=True)
 class MistakeCards:
     """One run's mistakes."""
 
     sentences: list[str]
-    cards: list[tuple[str, str, str, str, bytes | None]]
-    """Each example's name, the expected and the given answer, its split, and its picture."""
+    cards: list[Card]
     are_measured: bool = False
     """They are real values that are far off, and not wrong answers."""
+    rows: Sequence[int] = ()
+    """Each card's row of the probe, if that is where they are from."""
 
 
 def mistake_cards(summary: Summary, runs: int) -> MistakeCards | None:
-    run, end = summary.run, summary.verdict
-    most = FEW_MISTAKES if runs > 1 else MOST_MISTAKES
-    tally, is_probed = end.tallies.get(True), run.probe is not None and bool(end.scores)
-    # Held-out mistakes come first, wherever they are known from.
-    if tally and tally.misses and not (is_probed and run.probe and run.probe.held_out.any()):
+    """Those at the end."""
+    run, tally, most = summary.run, summary.verdict.tallies.get(True), _most(runs)
+    if probe := _telling_probe(summary):
+        cards, images = _of_probe(probe, most), probe.images
+        if images is None:
+            return cards
+        pairs = zip(cards.cards, cards.rows, strict=True)
+        return replace(cards, cards=[(*card[:4], thumbnail(images[row])) for card, row in pairs])
+    if tally and tally.misses:
         return _of_evaluation(run, tally, most)
-    if run.probe and is_probed:
-        return _of_probe(run.probe, end.wrong, FEW_MISTAKES if end.wrong is None else most)
     return _of_training(example_sets(run)[0], most) if run.header.followed else None
+
+
+def earlier_cards(summary: Summary, runs: int, evaluation: int) -> MistakeCards | None:
+    """Those at one of the probe's evaluations, without pictures. None if the cards are not the probe's."""
+    probe = _telling_probe(summary)
+    if probe is None:
+        return None
+    then = replace(probe, steps=probe.steps[[evaluation]], outputs=probe.outputs.select([evaluation]))
+    return _of_probe(then, _most(runs))
+
+
+def _most(runs: int) -> int:
+    return FEW_MISTAKES if runs > 1 else MOST_MISTAKES
+
+
+def _telling_probe(summary: Summary) -> ProbeRecord | None:
+    """The probe, if the cards come from it. Held-out mistakes come first, wherever they are known from."""
+    probe, tally = summary.run.probe, summary.verdict.tallies.get(True)
+    if probe is None or not summary.verdict.scores:
+        return None
+    return None if tally and tally.misses and not probe.held_out.any() else probe
 
 
 def _of_training(examples: ExampleSet, most: int) -> MistakeCards | None:
@@ -49,25 +77,27 @@ def _of_training(examples: ExampleSet, most: int) -> MistakeCards | None:
         label, answer = (examples.class_name(int(own[n])) for own in (examples.labels, examples.answers))
         name = " ".join([tr("no. {n}", n=row), examples.texts.get(row, "")]).strip()
         cards.append(
-            (name, label, answer, split_name(examples.held_out), None if picture is None else _png(picture))
+            (
+                name,
+                label,
+                answer,
+                split_name(examples.held_out),
+                None if picture is None else thumbnail(picture),
+            )
         )
     sentences = [
         tr("Wrong when they last came: {n:,} of {total:,} examples.", n=len(wrong), total=len(examples.rows))
     ]
     sentences += [tr("The worst {n} are shown.", n=len(cards))] if len(wrong) > len(cards) else []
-    return MistakeCards(sentences, cards) if cards else None
+    return MistakeCards([*sentences, tr("Earlier ones were not stored.")], cards) if cards else None
 
 
-def _of_probe(probe: ProbeRecord, wrong: int | None, most: int) -> MistakeCards:
-    step, images = probe.steps[-1], probe.images
-    cards = [
-        (
-            *mistake_words(probe, m),
-            split_name(probe.held_out[m.row]),
-            None if images is None else _png(images[m.row]),
-        )
-        for m in mistakes(probe, most)
-    ]
+def _of_probe(probe: ProbeRecord, most: int) -> MistakeCards:
+    step, wrong = probe.steps[-1], None
+    if probe.info.kind != "values":
+        wrong = int(wrong_parts(probe, probe.outputs[-1]).any(axis=1).sum())
+    found = mistakes(probe, FEW_MISTAKES if wrong is None else most)
+    cards: list[Card] = [(*mistake_words(probe, m), split_name(probe.held_out[m.row]), None) for m in found]
     if not cards:
         sentences = [tr("No example of the probe is wrong at step {step:,}.", step=step)]
     elif wrong is None:
@@ -76,7 +106,7 @@ def _of_probe(probe: ProbeRecord, wrong: int | None, most: int) -> MistakeCards:
         sentences = [tr("Wrong at step {step:,}: {n:,} of the probe's examples.", step=step, n=wrong)]
         sentences += [tr("The worst {n} are shown.", n=len(cards))] if wrong > len(cards) else []
     sentences += [tr("The probe is a sample: {sample}.", sample=probe.sample)] if probe.sample else []
-    return MistakeCards(sentences, cards, wrong is None)
+    return MistakeCards(sentences, cards, wrong is None, [m.row for m in found])
 
 
 def _of_evaluation(run: Run, tally: Tally, most: int) -> MistakeCards:
@@ -87,17 +117,17 @@ def _of_evaluation(run: Run, tally: Tally, most: int) -> MistakeCards:
             miss.label,
             miss.answer,
             split_name(True),
-            _png(pictures[n]) if pictures and n < len(pictures) else None,
+            thumbnail(pictures[n]) if pictures and n < len(pictures) else None,
         )
         for n, miss in enumerate(tally.misses[:most])
     ]
     facts = {"step": tally.step, "n": wrong, "total": tally.total}
     sentences = [tr("Wrong at step {step:,}: {n:,} of {total:,} held-out examples.", **facts)]
     sentences += [tr("The worst {n} are shown.", n=len(cards))] if wrong > len(cards) else []
-    return MistakeCards(sentences, cards)
+    return MistakeCards([*sentences, tr("Earlier ones were not stored.")], cards)
 
 
-def _png(image: Array) -> bytes:
+def thumbnail(image: Array) -> bytes:
     import imageio.v3 as iio  # slow to import, and most runs have no images
 
     pixels = image_bytes(shrunk(image[None], THUMBNAIL), value_range(image[None]), LIGHT)[0]

@@ -21,6 +21,7 @@ from netviz.reports.findings import shown_findings
 from netviz.reports.layers import layer_plots
 from netviz.reports.mistakes import mistake_cards
 from netviz.reports.plots import SIDE, curve_plot, time_ticks
+from netviz.reports.questions import pack
 from netviz.reports.settings import settings
 from netviz.runfile.run import Run
 from netviz.wording.curves import left_out, step_and_epoch
@@ -49,6 +50,8 @@ def page(
     stages = [pictures.early_and_late(runs, replace(options, size=size)) for size in (options.size, UPRIGHT)]
     film = pictures.film(runs, options, ".mp4", films)
     found, clock, theme = summaries(runs), Clock(runs), choose_theme(options)
+    phone_film = pictures.upright(runs, options, film)
+    questions = pack([film, phone_film] if phone_film else [film], found)
     across = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)
     names = [summary.label for summary in found]
     shown = charts(runs, options.metrics, MOST_CHARTS)
@@ -78,14 +81,20 @@ def page(
         screen=_colours(theme),
         paper=_colours(LIGHT),
         side=SIDE,
+        across=across,
         open_layers=max(2, OPEN_LAYERS // len(runs)),
         film=film,
-        phone_film=pictures.upright(runs, options, film),
+        phone_film=phone_film,
+        questions=questions,
         findings=shown_findings(found, replace(options, text="normal").for_part(*FINDING, detail=1.5)),
         player={
             "fps": options.fps,
             "steps": film.steps,
+            "times": [round(t, 2) for t in film.times],
+            "span": [across.low, across.high],
+            "pictures": questions.pictures,
             "words": {
+                "at": tr("at step {step}", step="{step}"),
                 "counters": list(map(counter, film.steps)),
                 "play": tr("Play"),
                 "pause": tr("Pause"),

@@ -34,6 +34,8 @@ class Film:
     data: bytes
     steps: list[int]
     """The step that each frame shows."""
+    times: list[float]
+    """Each frame's time, which may lie between steps."""
     written: list[WrittenFile]
     """The files that were made in the same pass."""
     scene: TrainingScene
@@ -66,8 +68,9 @@ def film(
         scene = TrainingScene(runs, options, like.scene if like else None)
         own = next((t for t in others if t.suffix == suffix), Target(Path(folder, "film" + suffix)))
         written = write(lambda _: scene, list(dict.fromkeys([*others, own])), options).written
-        steps = [scene.clock.step(t) for t in frame_times(scene, options)]
-        return Film(own.path.read_bytes(), steps, list(written[: len(others)]), scene)
+        times = frame_times(scene, options).tolist()
+        steps = list(map(scene.clock.step, times))
+        return Film(own.path.read_bytes(), steps, times, list(written[: len(others)]), scene)
 
 
 def still(scene: Scene, t: float) -> bytes:

@@ -119,3 +119,11 @@ def test_names_stay_text_in_an_svg(tmp_path):
     )
     picture = ElementTree.parse(render(run, tmp_path / "run.svg", title=title).paths[0])
     assert {title, layer, metric, label} <= {text.text for text in picture.findall(".//{*}text")}
+
+
+def test_a_finding_names_its_layers_as_the_pictures_do(tmp_path):
+    nodes = [Node("input", "input", 2), *(Node(name, "dense", 2, {"weight": name}) for name in "02")]
+    weights = np.ones((3, 2, 2)) * np.array([1, 2, np.nan])[:, None, None]
+    run = build(tmp_path / "run.npz", {"0": weights, "2": weights}, nodes, [Edge(0, 1), Edge(1, 2)])
+    page = report(run, tmp_path / "run.html", size="320x180", duration=0.1).paths[0].read_text("utf-8")
+    assert re.search(r"step 20</a>\s+layer 1</p>", page)

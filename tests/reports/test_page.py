@@ -1,49 +1,20 @@
 """The HTML report, in a real browser."""
 
 import base64
+import re
 import shutil
+import subprocess
 
 import imageio.v3 as iio
 import numpy as np
 import pytest
 
+import netviz
 from netviz.api.report import report
-from netviz.runfile.header import Node, ProbeInfo
+from netviz.runfile.header import Edge, Node, ProbeInfo
 from tests.pictures import mp4_frames
+from tests.reports.browsing import QUICK, expect, phone_page, settle, step
 from tests.runs import build, drifting, probe_tables
-
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=30_000)
-QUICK = {"size": "640x360", "fps": 10, "duration": 2}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("Chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture(scope="module")
-def visit(browser):
-    """Opens a file offline, and fails the tests if it errs or asks for anything else."""
-    complaints, context = [], browser.new_context(offline=True, viewport={"width": 1200, "height": 900})
-
-    def opened(path, fragment=""):
-        page = context.new_page()
-        for event in ("pageerror", "console"):
-            page.on(event, lambda message: complaints.append(message))
-        page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or complaints.append(r))
-        page.goto(path.as_uri() + fragment)
-        settle(page)
-        return page
-
-    yield opened
-    context.close()
-    assert not complaints
 
 
 @pytest.fixture(scope="module")
@@ -56,15 +27,6 @@ def files(learner, tmp_path_factory):
 def page(visit, files):
     """Shared, as each new one takes a second."""
     return visit(files[0])
-
-
-def settle(page):
-    expect(page.locator("video")).to_have_js_property("readyState", 4)
-    expect(page.locator("video")).to_have_js_property("seeking", False)
-
-
-def step(page):
-    return int(page.inner_text("#step").split()[1])
 
 
 def test_keys_and_buttons_step_through_the_film_with_the_curves(page, learner):
@@ -105,7 +67,7 @@ def test_it_plays_to_the_end_and_pauses(page):
     page.keyboard.press("End")
     page.click("#play")
     expect(page.locator("#play")).to_have_attribute("aria-label", "Pause")
-    page.click("video")
+    page.click("video", position={"x": 20, "y": 20})
     expect(page.locator("video")).to_have_js_property("paused", True)
     page.fill("#scrub", "14")
     assert step(page) < 100
@@ -121,7 +83,7 @@ def test_dragging_along_a_chart_scrubs(page):
     page.mouse.move(box["x"] + 0.3 * box["width"], box["y"] + 20)
     page.mouse.up()
     assert step(page) == 30
-    assert page.locator(".cursor").first.bounding_box()["x"] == pytest.approx(
+    assert page.locator(".live .cursor").first.bounding_box()["x"] == pytest.approx(
         box["x"] + 0.3 * box["width"], abs=2
     )
 
@@ -149,7 +111,7 @@ def test_a_phone_needs_no_sideways_scrolling_and_paper_is_white(visit, files):
     assert step(page) == 100
     page.set_viewport_size({"width": 340, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 340
-    expect(page.locator(".stage img")).to_have_js_property("naturalWidth", 720)
+    expect(page.locator(".stage img:visible")).to_have_js_property("naturalWidth", 720)
     page.emulate_media(media="print")
     expect(page.locator("html")).to_have_css("background-color", "rgb(255, 255, 255)")
     expect(page.locator("#controls")).to_be_hidden()
@@ -163,7 +125,7 @@ def test_names_stay_text(visit, tmp_path, markup):
             tmp_path / f"run{n}.npz",
             {"w": np.ones((2, 2, 3))},
             nodes,
-            [],
+            [Edge(0, 1)],
             metrics={markup: ([0, 10], [1, 2])},
             tables=probe_tables([0, 10], np.zeros((1, 3)), [0], [[[1, 0]], [[0, 1]]]),
             probe=info,
@@ -174,16 +136,19 @@ def test_names_stay_text(visit, tmp_path, markup):
     ]
     page = visit(report(runs, tmp_path / "run.html", title=markup, **QUICK | {"duration": 0.2}).paths[0])
     assert page.title() == page.inner_text("h1") == markup
+    page.select_option("#chooser", index=1)
     for place in (
         "#film figcaption",
         "#verdict",
         "#milestones",
         ".cards",
+        "#answer",
         "#layers h3",
         "#settings th",
         "pre",
     ):
         assert markup in " ".join(page.locator(place).all_inner_texts())
+    page.fill("#scrub", "0")
     assert page.locator("#x, [onclick]").count() == 0
 
 
@@ -252,3 +217,111 @@ def test_in_portrait_print_nothing_is_wider_than_the_paper(visit, troubled):
     page.emulate_media(media="print")
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
     assert page.locator("#settings table").bounding_box()["width"] <= 700
+
+
+def test_a_phone_has_play_on_its_first_screen_and_turns_the_film_with_it(browser, files, troubled):
+    with phone_page(browser, troubled) as page:  # its findings come before the film
+        expect(page.locator("#watch")).to_be_in_viewport(ratio=1)
+        page.tap("#watch")
+        expect(page.locator("video")).to_be_in_viewport(ratio=0.9)
+        expect(page.locator("video")).to_have_js_property("ended", True)
+    with phone_page(browser, files[0]) as page:
+        page.fill("#scrub", "7")
+        for width, height, film_width in [(844, 340, 640), (390, 664, 360)]:
+            page.set_viewport_size({"width": width, "height": height})
+            expect(page.locator("video")).to_have_js_property("videoWidth", film_width)
+            settle(page)
+            assert int(page.evaluate("video.currentTime * 10")) == 7
+            page.evaluate("scrollTo(0, 0)")
+            expect(page.locator("#play")).to_be_in_viewport(ratio=1)
+
+
+def test_a_drag_lets_each_seek_finish_and_ends_on_its_last_frame(page):
+    page.fill("#scrub", "0")
+    settle(page)
+    drag = """() => [3, 6, 9, 12].map(n => {
+        scrub.value = n;
+        scrub.dispatchEvent(new Event("input"));
+        return Math.floor(video.currentTime * 10);
+    })"""
+    assert page.evaluate(drag) == [3, 3, 3, 3]
+    settle(page)
+    assert int(page.evaluate("video.currentTime * 10")) == 12
+
+
+def test_keys_leave_a_film_that_is_out_of_sight(visit, troubled):
+    page = visit(troubled)
+    page.set_viewport_size({"width": 1200, "height": 300})
+    page.keyboard.press("ArrowLeft")  # the film is still below
+    assert step(page) == 100
+    page.focus("#scrub")
+    page.locator("footer").scroll_into_view_if_needed()
+    expect(page.locator("#scrub")).not_to_be_focused()
+    page.keyboard.press("Home")
+    page.wait_for_function("() => scrollY === 0")
+    assert step(page) == 100
+
+
+def test_back_returns_to_the_readers_place_and_frame(visit, files):
+    page = visit(files[0])
+    page.fill("#scrub", "5")
+    link = page.locator("#milestones a >> text=step 80")
+    link.evaluate("link => link.scrollIntoView()")
+    place, before = page.evaluate("scrollY"), step(page)
+    link.click()
+    assert step(page) == 80
+    assert page.evaluate("scrollY") < place - 300
+    page.go_back()
+    page.wait_for_function("place => scrollY === place", arg=place)
+    assert step(page) == before
+
+
+def test_charts_count_epochs_as_the_film_does(visit, troubled):
+    page = visit(troubled)
+    assert set(page.locator(".unit").all_text_contents()) == {"epoch"}
+    tick = page.locator(".plot.live").first.locator(".across", has_text=re.compile("^10$"))
+    assert tick.get_attribute("style") == "left:80.00%"  # step 80 of 100
+
+
+def test_events_at_one_step_have_a_line_each(visit, tmp_path):
+    outputs = np.ones((4, 2, 2))
+    outputs[0] = outputs[2, 0, 1] = 0
+    tables = probe_tables([0, 10, 20, 30], np.full((2, 3), 0.5), np.ones((2, 2)), outputs)
+    run = drifting(tmp_path / "run.npz", (3, 2), snapshots=4, tables=tables, probe=ProbeInfo("bits"))
+    page = visit(report(run, tmp_path / "run.html", **QUICK | {"duration": 0.2}).paths[0])
+    first, lasting = page.locator("#milestones li", has_text="first time").locator("p").all_inner_texts()
+    assert first.splitlines() == [
+        "all 2 training answers right for the first time",
+        "Some are wrong again at step 20.",
+    ]
+    assert lasting.startswith("bit 0 right in all training answers from here on\nTrue at all 3")
+
+
+def sheets(page, folder):
+    """The page as it prints, in pixels."""
+    if shutil.which("pdftoppm") is None:
+        pytest.skip("pdftoppm is not on PATH")
+    page.pdf(path=folder / "page.pdf", format="A4")
+    subprocess.run(["pdftoppm", "-r", "30", "-png", "page.pdf", "sheet"], cwd=folder, check=True)
+    return [iio.imread(file).astype(int) for file in sorted(folder.glob("sheet*.png"))]
+
+
+def test_printed_from_a_phone_no_sheet_is_empty(browser, files, tmp_path):
+    with phone_page(browser, files[0]) as page:
+        printed = sheets(page, tmp_path)
+    assert len(printed) <= 4
+    inked = [(sheet < 230).any(axis=(1, 2)).mean() for sheet in printed]
+    assert min(inked[:-1]) > 0.4
+
+
+def test_logged_images_print_in_their_own_colours(visit, tmp_path):
+    orange = np.zeros((1, 3, 8, 8), np.float32)
+    orange[:, 0], orange[:, 1] = 1, 0.8
+    with netviz.Recorder(lambda: [np.ones((2, 3)), np.ones(3)], path=tmp_path / "run.npz") as recorder:
+        recorder.log(loss=1, sample=netviz.Images(orange))
+        recorder.step()
+    path = report(tmp_path / "run.npz", tmp_path / "run.html", main="sample", **QUICK | {"duration": 0.2})
+    first = sheets(visit(path.paths[0]), tmp_path)[0]
+    film = first[: len(first) // 3]
+    assert (np.abs(film - [255, 204, 0]).max(axis=2) < 30).mean() > 0.03
+    assert np.median(film) > 240

@@ -1,6 +1,7 @@
 // Keeps the film, the scrubber and the charts on one frame.
-const { fps, steps, words, places, readouts } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+const { fps, steps, times, span, words, places, readouts, pictures } = JSON.parse(byId("data").textContent);
 const [film, controls, play, scrub, counter] = ["film", "controls", "play", "scrub", "step"].map(byId);
 const video = film.querySelector("video");
 const values = film.querySelectorAll("data");
@@ -11,7 +12,7 @@ let sought = null; // the frame that the video was last sent to
 let remembering = null;
 
 function show(next) {
-  frame = Math.max(0, Math.min(last, next));
+  frame = clamp(next, 0, last);
   counter.textContent = words.counters[frame];
   scrub.value = frame;
   scrub.setAttribute("aria-valuetext", counter.textContent);
@@ -86,6 +87,7 @@ byId("back").onclick = back;
 byId("forward").onclick = forward;
 byId("watch")?.addEventListener("click", () => {
   film.scrollIntoView();
+  play.focus({ preventScroll: true });
   if (video.paused) toggle();
 });
 scrub.oninput = () => seek(scrub.valueAsNumber);
@@ -126,6 +128,7 @@ phone.onchange = () => {
   isUpright = phone.matches;
   video.load();
   jump();
+  film.dispatchEvent(new Event("turn"));
   if (wasPlaying) video.play().catch(() => {});
 };
 
@@ -134,8 +137,11 @@ function isInSight(element) {
   return Math.min(bottom, innerHeight) - Math.max(top, 0) > Math.min(height, innerHeight) / 4;
 }
 
-// The scrubber takes keys of its own accord, wherever it is.
-window.onscroll = () => isInSight(video) || isInSight(scrub) || scrub.blur();
+// A control that has the focus takes keys of its own accord, wherever it is.
+window.onscroll = () => {
+  const focused = film.querySelector(":focus");
+  if (focused && !isInSight(focused) && !isInSight(video)) focused.blur();
+};
 
 const keys = { " ": toggle, ArrowLeft: back, ArrowRight: forward, Home: () => seek(0), End: () => seek(last) };
 document.onkeydown = (event) => {

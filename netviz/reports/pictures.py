@@ -34,9 +34,15 @@ class Film:
     data: bytes
     steps: list[int]
     """The step that each frame shows."""
+    times: list[float]
+    """Each frame's time, which may lie between steps."""
     written: list[WrittenFile]
     """The files that were made in the same pass."""
     scene: TrainingScene
+
+    @property
+    def images(self) -> list[list[int]]:
+        return _image_areas(self.scene.canvas)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Still:
     png: bytes
     caption: str
     main: Panel
+    images: list[list[int]]
 
 
 def film(
@@ -61,8 +68,9 @@ def film(
         scene = TrainingScene(runs, options, like.scene if like else None)
         own = next((t for t in others if t.suffix == suffix), Target(Path(folder, "film" + suffix)))
         written = write(lambda _: scene, list(dict.fromkeys([*others, own])), options).written
-        steps = [scene.clock.step(t) for t in frame_times(scene, options)]
-        return Film(own.path.read_bytes(), steps, list(written[: len(others)]), scene)
+        times = frame_times(scene, options).tolist()
+        steps = list(map(scene.clock.step, times))
+        return Film(own.path.read_bytes(), steps, times, list(written[: len(others)]), scene)
 
 
 def still(scene: Scene, t: float) -> bytes:
@@ -99,7 +107,7 @@ def early_and_late(runs: Sequence[Run], options: Options) -> list[Still]:
                 if len(runs) == 1
                 else tr("The networks at step {step:,}", step=scene.end)
             )
-            found.append(Still(scene.canvas.png(), caption, scene.panels[0]))
+            found.append(Still(scene.canvas.png(), caption, scene.panels[0], _image_areas(scene.canvas)))
     return found
 
 
@@ -138,6 +146,12 @@ def curves(
             panel.build(canvas, cell.inset(8, 0, 8), epochs=False)
             panel.show(clock.last)
         return canvas.png()
+
+
+def _image_areas(canvas: Canvas) -> list[list[int]]:
+    """The left, top, width and height in pixels of each part whose colours are the data's own."""
+    areas = (area.scaled(canvas.zoom) for area in canvas.free_areas)
+    return [[round(n) for n in (area.left, area.top, area.width, area.height)] for area in areas]
 
 
 def is_dark(theme: Theme) -> bool:

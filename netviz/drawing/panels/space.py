@@ -15,6 +15,8 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.images import image_bytes
 from netviz.drawing.panels.heading import Key, heading, key_beneath
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.spots.examples import moving_spots
+from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
 from netviz.images import resized, shrunk, value_range
 from netviz.maths.tsne import pushed_apart
@@ -89,6 +91,9 @@ class SpacePanel(Panel):
 
     def steps_shown(self, step: int) -> list[int]:
         return [int(self._found.steps[max(0, latest(self._found.steps, step))])]
+
+    def spots(self) -> list[Spot]:
+        return moving_spots(self._run, self._found, self._places, self._sizes) if self._probe else []
 
     def _title(self) -> str:
         if self._info.parameter:

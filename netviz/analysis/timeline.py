@@ -32,6 +32,12 @@ class Clock:
         return int(self.ticks[max(0, latest(self.ticks, t))])
 
 
+def epoch_length(runs: Sequence[Run]) -> float | None:
+    """In steps, if all the runs have the same. Their charts then count epochs."""
+    length, *others = {run.header.steps_per_epoch for run in runs}
+    return None if others else length
+
+
 def parameter_path(run: Run) -> tuple[Array, Array]:
     """Steps, and a sample of the parameters at each, squashed so that a blow-up is not all that counts."""
     table = run.values

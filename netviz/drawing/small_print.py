@@ -21,14 +21,16 @@ def above_small_print(canvas: Canvas, lines: int = 1) -> Rect:
 class SmallPrint:
     """The notes that the panels have left on the canvas, and the steps of pictures that lag the counter."""
 
-    def __init__(self, canvas: Canvas, panels: Sequence[Panel], last: int) -> None:
-        """`last` is the film's last step."""
+    def __init__(self, canvas: Canvas, panels: Sequence[Panel], last: int, *, one_line: bool = False) -> None:
+        """`last` is the film's last step. `one_line` is for a picture that cannot make more room."""
         self._canvas, self._last = canvas, last
         self._lagging = [panel for panel in panels if panel.lags]
         self._widest_date = _date([last - 1, last][-2 if len(self._lagging) > 1 else -1 :])
         date_width = canvas.measure(self._widest_date) + 24 if self._lagging else 0
         notes = _each_once(canvas.notes)
         self.lines = _fitted(canvas, notes, canvas.page.width, date_width) if notes or self._lagging else []
+        if one_line:
+            self.lines = [JOINT.join(filter(None, self.lines))]
 
     def draw(self) -> None:
         canvas = self._canvas
@@ -38,6 +40,7 @@ class SmallPrint:
             y = area.bottom + (number + 0.75) * LINE
             canvas.text(area.left, y, line, width=area.width)
         self._date = canvas.text(area.right, y, self._widest_date, align="right", changing=True)
+        self._date.set_text("")
 
     def show(self, step: int) -> None:
         """After the panels have shown it. The date stays up through a film, as it would flicker."""
@@ -49,8 +52,7 @@ def draw_alone(canvas: Canvas, panel: Panel, step: int) -> None:
     """Make a still of one panel, with its small print."""
     panel.build(canvas, above_small_print(canvas).inset(top=8))
     panel.show(step)
-    small_print = SmallPrint(canvas, [panel], step)
-    small_print.lines[1:] = []
+    small_print = SmallPrint(canvas, [panel], step, one_line=True)
     small_print.draw()
     small_print.show(step)
 

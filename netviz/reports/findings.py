@@ -17,6 +17,7 @@ from netviz.drawing.map.panel import MapPanel
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.scene import Panel, SceneSpec
+from netviz.drawing.small_print import draw_alone
 from netviz.options import Options
 from netviz.runfile.series import DEAD, SATURATED
 from netviz.wording.findings import Finding, finding, finding_caption
@@ -61,8 +62,7 @@ def _picture(fault: Fault, options: Options) -> bytes:
     with own_settings():
         canvas, clock = Canvas(options), Clock([fault.run])
         panel = _panel(fault, SceneSpec([fault.run], replace(options, layers=None, nodes="biases"), clock))
-        panel.build(canvas, canvas.page.inset(top=8))
-        panel.show(clock.last)
+        draw_alone(canvas, panel, clock.last)
         return canvas.png()
 
 

@@ -24,11 +24,12 @@ from netviz.reports.plots import SIDE, curve_plot, time_ticks
 from netviz.reports.questions import pack
 from netviz.reports.settings import settings
 from netviz.runfile.run import Run
+from netviz.wording.comparison import comparison
 from netviz.wording.curves import left_out, step_and_epoch
 from netviz.wording.milestones import caption, detail
 from netviz.wording.runs import default_title
 from netviz.wording.verdict import caveats, summaries, verdict_table
-from netviz.words import tr
+from netviz.words import sentences, tr
 
 MOST_CHARTS = 12
 OPEN_LAYERS = 6
@@ -72,6 +73,7 @@ def page(
         lstrip_blocks=True,
     )
     environment.globals.update(tr=tr, caption=caption, detail=detail, counter=counter, unit=unit, ticks=ticks)
+    environment.filters["sentences"] = sentences
     environment.filters["base64"] = lambda data: b64encode(data).decode()
     text = environment.get_template("report.html").render(
         title=options.title or default_title(runs),
@@ -104,6 +106,7 @@ def page(
         },
         plots=plots,
         summaries=found,
+        comparison=comparison(runs),
         table=verdict_table(found),
         caveats=caveats(found),
         events=sorted(events, key=lambda event: event[1].step),

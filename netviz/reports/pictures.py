@@ -15,6 +15,7 @@ from netviz.drawing.layout import NoRoomError, grid
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.media import media_panel
 from netviz.drawing.scene import Panel, Scene, SceneSpec
+from netviz.drawing.small_print import SmallPrint, above_small_print
 from netviz.drawing.theme import Theme, contrast
 from netviz.drawing.training import TrainingScene
 from netviz.film.outputs import Target, WrittenFile
@@ -137,7 +138,7 @@ def curves(
     clock = Clock(runs)
     with own_settings():
         canvas = Canvas(options)
-        page = canvas.page
+        page = above_small_print(canvas)
         if len(runs) > 1:
             draw_run_key(canvas, canvas.page, runs)
             page = page.inset(top=header_lines(canvas).height)
@@ -145,6 +146,7 @@ def curves(
             panel = ChartPanel(chart, SceneSpec(runs, options, clock, (), marks))
             panel.build(canvas, cell.inset(8, 0, 8), epochs=False)
             panel.show(clock.last)
+        SmallPrint(canvas, [], clock.last, one_line=True).draw()
         return canvas.png()
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.curves import Chart, Curve
+from netviz.analysis.timeline import epoch_length
 from netviz.arrays import Array, latest
 from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
 from netviz.drawing.plot import Axis
@@ -62,6 +63,8 @@ def curve_plot(
     traces, readouts = [], []
     for curve, colour in zip(curves, colours, strict=True):
         style = "dashed" if curve.held_out and not all(other.held_out for other in curves) else "line"
+        if curve.band:
+            traces.append(Trace(band(across, up, curve.steps, *curve.band), colour, "band"))
         if curve.smooth is not None:
             traces.append(Trace(line(across, up, curve.steps, curve.values), colour, "raw"))
         traces.append(Trace(line(across, up, curve.steps, curve.line), colour, style))
@@ -72,21 +75,21 @@ def curve_plot(
             )
         )
     smoothed = tr("smoothed over the raw values") if any(curve.smooth is not None for curve in curves) else ""
+    seeds = tr("mean and range of the seeds") if any(curve.band for curve in curves) else ""
     return WebPlot(
         chart_title(chart),
         across,
         up,
         traces,
         readouts,
-        notes([sample_note(curves), smoothed], up, [c.values for c in curves]),
+        notes([seeds, sample_note(curves), smoothed], up, [c.values for c in curves]),
         chart.name,
     )
 
 
 def time_ticks(runs: Sequence[Run], across: Axis) -> tuple[str, dict[float, str]]:
     """What the film's charts count, epochs or else steps, and the step of each round number of those."""
-    length, *others = {run.header.steps_per_epoch for run in runs}
-    if not length or others:
+    if not (length := epoch_length(runs)):
         return step_name(runs), across.ticks(5)
     epochs = Axis(across.low / length, across.high / length, whole=length == 1)
     return tr("epoch"), {epoch * length: text for epoch, text in epochs.ticks(5).items()}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from netviz.analysis.curves import PROBE, TRAIN, Chart, Curve, uncharted
 from netviz.analysis.settings import seed_of
+from netviz.analysis.timeline import epoch_length
 from netviz.runfile.run import Run
 from netviz.wording.numbers import format_percent, format_value
 from netviz.words import capitalised, comma_list, first_few, keyword, printable, tr, translated
@@ -68,8 +69,7 @@ def step_counter(step: int) -> str:
 
 
 def step_and_epoch(runs: Sequence[Run], step: int) -> str:
-    length, *others = {run.header.steps_per_epoch for run in runs}
-    if length is None or others:
+    if not (length := epoch_length(runs)):
         return step_counter(step)
     return tr("step {step:,} · epoch {epoch:,.2f}", step=step, epoch=step / length)
 

@@ -4,7 +4,7 @@ from netviz.analysis.milestones import AllRight, BestHeldOut, Event, Fault, Mark
 from netviz.runfile.run import ProbeRecord
 from netviz.wording.curves import curve_label, measure_name
 from netviz.wording.findings import finding, finding_caption
-from netviz.words import tr, translated
+from netviz.words import comma_list, sentences, tr, translated
 
 
 def caption(milestone: Milestone, events: int | None = None) -> str:
@@ -17,7 +17,7 @@ def marked_caption(milestone: Milestone, events: int | None = None) -> str:
 
 
 def detail(milestone: Milestone) -> str:
-    return " ".join(dict.fromkeys(_words(event)[1] for event in milestone.events))
+    return sentences(dict.fromkeys(_words(event)[1] for event in milestone.events))
 
 
 def examples_name(probe: ProbeRecord, held_out: bool, *, sampled: bool = False) -> str:
@@ -86,4 +86,4 @@ def _bit_names(event: AllRight) -> str:
     names = event.probe.info.output_names
     if len(event.bits) > 3:
         return tr("{n:,} bits", n=len(event.bits))
-    return ", ".join(names[bit] if names else tr("bit {n}", n=bit) for bit in event.bits)
+    return comma_list(names[bit] if names else tr("bit {n}", n=bit) for bit in event.bits)

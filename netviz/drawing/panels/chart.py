@@ -5,6 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.patches import Polygon
 
 from netviz.analysis.curves import Chart, Curve
+from netviz.analysis.timeline import epoch_length
 from netviz.arrays import Array, latest, spread
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
@@ -39,8 +40,7 @@ class ChartPanel(Panel):
             "" if compared and splits == 1 else curve_label(chart, curve, with_noun=not compared)
             for curve in self._curves
         ]
-        length, *others = {run.header.steps_per_epoch for run in spec.runs}
-        epoch = length if epochs and not others else None
+        epoch = epoch_length(spec.runs) if epochs else None
         self._unit = epoch or 1
         widest = [
             max((self._text(n, point) for point in spread(len(curve.values), 50)), key=len)

@@ -82,7 +82,8 @@ class Deck:
                 tr("Step {step:,}: {caption}. {detail}", step=e.step, caption=caption(e), detail=detail(e))
             )
             for s in found
-            for e in s.milestones
+            for milestone in s.milestones
+            for e in milestone.apart
         ]
 
     def _key(self, main: Panel) -> list[str]:

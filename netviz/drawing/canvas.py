@@ -1,7 +1,7 @@
 """A Figure to draw on in the pixels of a 1280×720 slide, whatever its real size."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from io import BytesIO
 from math import sqrt
@@ -210,6 +210,12 @@ class Canvas:
             text = text[:-1]
         # Half a number would be a wrong one.
         return re.sub(r"\s+[−\d.,]*$", "", text) + "…"
+
+    def largest_size(self, title: str, width: float, sizes: Sequence[float]) -> float:
+        """The first of the sizes at which a bold title fits, or else the last."""
+        return next(
+            (size for size in sizes if self.measure(title[:200], size, bold=True) <= width), sizes[-1]
+        )
 
     def line(
         self,

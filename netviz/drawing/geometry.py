@@ -33,6 +33,10 @@ class Rect:
     def inset(self, left: float = 0, top: float = 0, right: float = 0, bottom: float = 0) -> Rect:
         return Rect(self.left + left, self.top + top, self.right - right, self.bottom - bottom)
 
+    def overlaps(self, other: Rect) -> bool:
+        across = self.left < other.right and other.left < self.right
+        return across and self.top < other.bottom and other.top < self.bottom
+
     def scaled(self, factor: float) -> Rect:
         return Rect(self.left * factor, self.top * factor, self.right * factor, self.bottom * factor)
 

@@ -37,8 +37,7 @@ def draw_header(
 ) -> None:
     """`taken` is the width that other things need at the right of each of the two lines."""
     width, lines = rect.width - taken[0], header_lines(canvas)
-    sizes = (TITLE, 26, 22)
-    size = next((s for s in sizes if canvas.measure(title[:200], s, bold=True) <= width), sizes[-1])
+    size = canvas.largest_size(title, width, (TITLE, 26, 22, 18))
     canvas.text(rect.left, rect.top + lines.first, title, size, canvas.theme.text, bold=True, width=width)
     fitted = canvas.fit(leading(subtitle), rect.width - taken[1], SUBTITLE)
     canvas.text(rect.left, rect.top + lines.second, fitted, SUBTITLE)

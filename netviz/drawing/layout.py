@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil
 
+import numpy as np
+
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import header_lines
@@ -66,7 +68,7 @@ def lay_out(
     main = cut_bands(main, [panel for panel in wide if panel.least[0] > main_width])
     if small:
         shares = [panel.share for panel in small]
-        main, cells = _beside(main, shares, side, gap) if beside else _beneath(main, shares)
+        main, cells = _beside(main, small, side, gap) if beside else _beneath(main, shares)
         rects.update(zip(small, cells, strict=True))
     rects[panels[0]] = cut_bands(main, [panel for panel in wide if panel not in rects])
     return _checked(Layout(header, [rects[panel] for panel in panels]), panels)
@@ -113,9 +115,14 @@ def _upright_poster(body: Rect, panels: Sequence[Panel]) -> list[Rect]:
     return [rects[panel] for panel in panels]
 
 
-def _beside(body: Rect, shares: Sequence[float], width: float, gap: float) -> tuple[Rect, list[Rect]]:
+def _beside(body: Rect, panels: Sequence[Panel], width: float, gap: float) -> tuple[Rect, list[Rect]]:
     side = body.inset(left=body.width - width, top=4)
-    return body.inset(right=width + gap), side.rows(shares, 14)
+    shares, least = np.array([(panel.share, panel.least[1] + 1e-6) for panel in panels]).T
+    room = side.height - 14 * (len(panels) - 1)
+    heights = room * shares / shares.sum()
+    if (heights < least).any():  # each gets what it needs, and then its share
+        heights = least + max(0, room - least.sum()) * shares / shares.sum()
+    return body.inset(right=width + gap), side.rows(heights.tolist(), 14)
 
 
 def _beneath(body: Rect, shares: Sequence[float]) -> tuple[Rect, list[Rect]]:

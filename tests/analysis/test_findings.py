@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 import netviz
 from netviz.analysis.findings.checks import KINDS
+from netviz.analysis.verdict import verdict
 from netviz.cli.main import main
 from netviz.runfile.header import ProbeInfo
 from tests.pictures import scene_of, words
@@ -236,6 +237,20 @@ def test_a_rising_held_out_loss_is_overfitting_only_if_the_answers_get_worse(pat
     curves = {"loss": (2, 0.5, 0.01), "val_loss": (2, 0.5, 0.95), "val_accuracy": (0.1, 0.9, accuracy)}
     metrics = {name: (steps, np.interp(steps, (0, 30, 100), values)) for name, values in curves.items()}
     assert kinds(netviz.check(drifting(path, metrics=metrics)).findings) == expected
+
+
+def test_a_finding_quotes_the_figures_of_the_film_and_the_verdict(path):
+    steps, random = np.arange(200), np.random.default_rng(0)
+    curves = {"loss": (2, 0.5, 0.05), "val_loss": (2, 0.5, 1.9)}
+    noisy = {
+        name: np.interp(steps, (0, 60, 199), own) * random.uniform(0.8, 1.2, 200)
+        for name, own in curves.items()
+    }
+    run = drifting(path, snapshots=21, metrics={name: (steps, values) for name, values in noisy.items()})
+    [found] = netviz.check(run).findings
+    training, held_out = (last.value for last in verdict(run).readings)
+    assert f"to {held_out:.3g}, while" in found.evidence and found.evidence.endswith(f"to {training:.3g}.")
+    assert f"val {held_out:.4f}" in words(netviz.figure(run))
 
 
 def test_the_command_s_json_and_status_without_torch(path):

@@ -55,9 +55,9 @@ def test_the_gif_loops_follows_the_frames_and_ends_exactly(films):
 
 def test_the_gifs_legend_neither_flickers_nor_bands(films):
     _, gif, scene, _ = films
-    legends = np.array([picture[660:, :780] for picture, _ in gif_frames(gif)])
+    legends = np.array([picture[644:, :780] for picture, _ in gif_frames(gif)])
     assert (legends == legends[0]).all()
-    bar = np.s_[670, 360:730]
+    bar = np.s_[654, 360:730]
     assert np.ptp(filmed(scene, 0)[bar][:, 0]) > 180
     assert np.abs(gif_frames(gif)[0][0][bar] - filmed(scene, 0)[bar]).max() <= 2
 

@@ -26,6 +26,8 @@ class AnswersPanel(Panel):
         assert self.run.probe
         self.probe, self.info = self.run.probe, self.run.probe.info
         self.split = self.probe.held_out.any() and not self.probe.held_out.all()
+        if self.split and spec.options.compact:  # its two counts take rows of their own
+            self.least = self.least[0], max(self.least[1], 160)
         self.lags = self.clock.outruns(self.probe.steps)
         self._shown = -1
 

@@ -5,6 +5,7 @@ from itertools import groupby
 from netviz.analysis.model.blocks import Block, short_roles
 from netviz.analysis.model.graph import MapCell
 from netviz.drawing.canvas import Canvas, short_name
+from netviz.drawing.geometry import Rect
 from netviz.drawing.map.places import LINE, Band, MapPlaces
 from netviz.drawing.map.rows import pieces
 
@@ -27,7 +28,7 @@ def draw_names(canvas: Canvas, places: MapPlaces) -> None:
 
 
 def _name_singles(canvas: Canvas, places: MapPlaces, band: Band) -> None:
-    taken: dict[int, float] = {}
+    taken: list[Rect] = []
     for column, (left, right) in zip(band.columns, band.spans, strict=True):
         ceiling = band.rect.top - band.headroom
         cells: list[MapCell] = column if isinstance(column, list) else []
@@ -39,10 +40,12 @@ def _name_singles(canvas: Canvas, places: MapPlaces, band: Band) -> None:
             narrow = narrow or max(map(places.measure, lines)) > width
             if not room or (narrow and band.sections):
                 continue
-            half, lane = max(map(places.measure, lines)) / 2, round(rect.y / 8)
+            half = max(map(places.measure, lines)) / 2
+            spread = half + (8 if narrow else 0)
+            area = Rect(rect.x - spread, rect.top - len(lines) * LEADING, rect.x + spread, rect.top - 3)
             inside = band.rect.left - 20 < rect.x - half and rect.x + half < band.rect.right + 20
-            if inside and rect.x - half >= taken.get(lane, 0):
-                taken[lane] = rect.x + half + (16 if narrow else 0)
+            if inside and not any(area.overlaps(other) for other in taken):
+                taken.append(area)
                 for n, line in enumerate(reversed(lines)):
                     canvas.text(rect.x, rect.top - 9 - n * LEADING, line, align="center")
 

@@ -82,6 +82,8 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
     """The panels to show, with the main one first. If there is no room for those, the next best."""
     options, small = spec.options, all(is_small(run) for run in spec.runs)
     pictures = _pictures(spec, small) if options.panels is None else {}
+    if options.on_paper and options.panels == () and options.main is None:  # samples stay the main panel
+        pictures = {name: p for name, p in _pictures(spec, small).items() if isinstance(p, Samples)}
     main_choice = options.main or _usual_main(spec, pictures)
     if options.panels is None and options.main is None and main_choice == reward_name(spec.runs):
         pictures = pictures or {"map": make_panel("map", spec)}  # an agent's film still shows its network

@@ -6,7 +6,7 @@ from matplotlib.text import Text
 
 from netviz.arrays import Array
 from netviz.drawing.artists.cells import Cells
-from netviz.drawing.canvas import HEADING, NORMAL, Canvas
+from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas
 from netviz.drawing.geometry import Rect
 
 ROW, SPACE = 22, 13
@@ -17,10 +17,10 @@ def heading(
     canvas: Canvas, rect: Rect, title: str, readouts: Sequence[tuple[str, str]]
 ) -> tuple[list[Text], Rect]:
     """Each readout is (its widest text, its colour). Returns their labels and the room left beneath."""
-    title = canvas.fit([title], rect.width, HEADING, bold=True)
-    canvas.text(rect.left, rect.top + 10, title, HEADING, canvas.theme.text, bold=True)
+    size = canvas.largest_size(title, rect.width, (HEADING, NORMAL, SMALL))
+    canvas.text(rect.left, rect.top + 10, title, size, canvas.theme.text, bold=True, width=rect.width)
     widths = [canvas.measure(text, NORMAL) + SPACE for text, _ in readouts]
-    beside = rect.width - canvas.measure(title, HEADING, bold=True)
+    beside = rect.width - canvas.measure(title[:200], size, bold=True)
     # All beside the title, or else in even columns beneath it.
     across = len(readouts)
     row = int(sum(widths) > beside)

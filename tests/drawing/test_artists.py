@@ -1,9 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from netviz.drawing.artists.label import Label
+from netviz.drawing.artists.pictures import Pictures
 from netviz.drawing.artists.strokes import Strokes
+from netviz.drawing.canvas import Canvas
+from netviz.options import Options
 from tests.pictures import drawn, filmed, scene_of
 from tests.runs import adder, drifting
 
@@ -66,3 +71,14 @@ def test_changing_text_has_the_pixels_of_ordinary_text(tmp_path, text, align):
 def test_a_frame_depends_on_nothing_but_its_time(tmp_path):
     run = adder(tmp_path / "r.npz", RIGHT)
     assert (filmed(scene_of(run), 35) == filmed(scene_of(run), 100, 0, 80, 35)).all()
+
+
+def test_many_pictures_copied_at_once_are_those_drawn_one_by_one():
+    canvas, random = Canvas(Options()), np.random.default_rng(0)
+    pictures = canvas.add(Pictures((14, 11)), changing=True)
+    images = random.integers(0, 256, (80, 8, 8, 4), dtype=np.uint8)
+    images[..., 3] = 255
+    pictures.set_images(images)
+    pictures.place(np.arange(80), random.uniform(20, 200, (80, 2)))
+    plain = drawn(canvas.figure)
+    assert (filmed(SimpleNamespace(canvas=canvas, show=lambda t: None), 0) == plain).all()

@@ -3,9 +3,14 @@
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
 from PIL import Image
 
 from netviz.arrays import Array
+from netviz.drawing.artists.pixels import filming, screen, words
+
+MANY = 50
+"""More images than this are quicker to copy together than to draw one by one."""
 
 
 class Pictures(Artist):
@@ -19,7 +24,7 @@ class Pictures(Artist):
 
     def set_images(self, images: Array) -> None:
         """(count, height, width, 4) bytes."""
-        self.images = images
+        self.images, self._is_opaque = images, bool((images[..., 3] == 255).all())
         self._scaled: dict[tuple[int, int, int], Array] = {}
 
     def place(self, shown: Array, centres: Array) -> None:
@@ -31,12 +36,38 @@ class Pictures(Artist):
         transform, detail = self.get_transform(), renderer.get_image_magnification()
         extent = np.abs(np.diff(transform.transform([(0, 0), self.size]), axis=0))[0]
         width, height = np.rint(extent * detail).clip(1).astype(int).tolist()
-        corners, context = np.rint(transform.transform(self.centres) - extent / 2), renderer.new_gc()
+        corners = np.rint(transform.transform(self.centres) - extent / 2)
+        if (
+            filming(renderer, self)
+            and len(self.shown) > MANY
+            and self._write(renderer, corners, width, height)
+        ):
+            return
+        context = renderer.new_gc()
         for number, (x, y) in zip(self.shown.tolist(), corners.tolist(), strict=True):
-            if (number, width, height) not in self._scaled:
-                image = Image.fromarray(self.images[number][::-1])
-                # Much enlarged, pixels stay square, so that no detail is invented.
-                way = Image.Resampling.NEAREST if width >= 3 * image.width else Image.Resampling.BILINEAR
-                self._scaled[number, width, height] = np.array(image.resize((width, height), way))
-            renderer.draw_image(context, x, y, self._scaled[number, width, height])
+            renderer.draw_image(context, x, y, self._resized(number, width, height))
         context.restore()
+
+    def _resized(self, number: int, width: int, height: int) -> Array:
+        """With its bottom row first."""
+        if (number, width, height) not in self._scaled:
+            image = Image.fromarray(self.images[number][::-1])
+            # Much enlarged, pixels stay square, so that no detail is invented.
+            way = Image.Resampling.NEAREST if width >= 3 * image.width else Image.Resampling.BILINEAR
+            self._scaled[number, width, height] = np.array(image.resize((width, height), way))
+        return self._scaled[number, width, height]
+
+    def _write(self, renderer: RendererAgg, corners: Array, width: int, height: int) -> bool:
+        """Copy them all to the screen at once, if they are opaque and lie within it."""
+        pixels = screen(renderer)
+        lefts, bottoms = corners.astype(np.intp).T
+        rows = len(pixels) - 1 - bottoms[:, None] - np.arange(height)
+        columns = lefts[:, None] + np.arange(width)
+        is_within = (
+            min(rows.min(), columns.min()) >= 0 and bottoms.min() >= 0 and columns.max() < pixels.shape[1]
+        )
+        if not (is_within and self._is_opaque):
+            return False
+        images = np.array([self._resized(number, width, height) for number in self.shown.tolist()])
+        pixels[rows[:, :, None], columns[:, None, :]] = words(images)
+        return True

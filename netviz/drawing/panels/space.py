@@ -238,13 +238,14 @@ def _framed(pixels: Array, colours: Array, width: int) -> Array:
 def _with_room(places: Array, sizes: Array, most_beneath: float) -> Array:
     """(moments, points) bool: glyphs that do not touch. One that is drawn stays so for as long as it can."""
     drawn = np.zeros(places.shape[:2], bool)
-    for moment, centres in enumerate(places if sizes.any() else ()):
-        covered = np.zeros(len(centres), bool)
+    reach = (sizes.T[:, :, None] + sizes.T[:, None]).astype(np.float32) / 2
+    for moment, centres in enumerate(places.astype(np.float32) if sizes.any() else ()):
+        across, up = (np.abs(along[:, None] - along) for along in centres.T)
+        touching = (across < reach[0]) & (up < reach[1])
+        beneath = ((across < sizes[:, :1] / 2) & (up < sizes[:, 1:] / 2)).sum(axis=1)
+        covered = beneath > most_beneath
         for n in np.argsort(~drawn[moment - 1], kind="stable").tolist():
-            if (
-                not covered[n]
-                and (np.abs(centres - centres[n]) < sizes[n] / 2).all(axis=1).sum() <= most_beneath
-            ):
+            if not covered[n]:
                 drawn[moment, n] = True
-                covered |= (np.abs(centres - centres[n]) < (sizes + sizes[n]) / 2).all(axis=1)
+                covered |= touching[n]
     return drawn

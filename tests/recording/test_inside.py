@@ -96,6 +96,15 @@ def test_an_image_is_followed_through_its_maps_into_the_classes(path):
         np.testing.assert_allclose(contributions.sum(axis=0) + model[5].bias.numpy(), model(x)[4], atol=5e-3)
 
 
+@pytest.mark.parametrize("shape", [(3, 6, 6), (6, 6, 3)])
+def test_a_dense_layers_patterns_are_laid_out_as_the_image_is(path, shape):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(108, 4), nn.ReLU(), nn.Linear(4, 3))
+    first = model[1].weight.detach().clone()
+    journey = Journey(train(path, model, torch.rand(12, *shape), torch.arange(12) % 3), 0)
+    change = (model[1].weight.detach() - first).reshape(4, *shape).movedim(1 + shape.index(3), 1)
+    np.testing.assert_allclose(journey.patterns(journey.stages(8, 8)[0])[-1], change, atol=1e-6)
+
+
 def test_a_units_favourites_are_the_examples_that_excite_it_most(path):
     model, (x, y) = cnn(), images()
     run = train(path, model, x, y)

@@ -131,7 +131,10 @@ class Journey:
         height, width, channels = self.image.shape
         if weights.shape[1] != prod(self.image.shape):
             return None
-        return np.asarray(values - values[0]).reshape(*values.shape[:2], channels, height, width)
+        changes = np.asarray(values - values[0])
+        if self.record.run.header.nodes[0].shape == (height, width, channels):  # the colours came last
+            return np.moveaxis(changes.reshape(*values.shape[:2], height, width, channels), -1, 2)
+        return changes.reshape(*values.shape[:2], channels, height, width)
 
     def joins(self, source: Stage, target: Stage) -> Joins | None:
         """None unless the one feeds the other directly."""

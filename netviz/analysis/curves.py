@@ -59,6 +59,10 @@ class Curve:
         return _is_held_out(self.split)
 
     @property
+    def is_training(self) -> bool:
+        return not self.split or self.split.startswith(TRAIN)
+
+    @property
     def line(self) -> Array:
         """What the main line follows, and so what is written beside it and in the verdict."""
         return self.values if self.smooth is None else self.smooth
@@ -259,7 +263,8 @@ def _mean(longest: Curve, curves: list[Curve]) -> Curve:
     lines = np.array([np.interp(steps, curve.steps, curve.line) for curve in curves])
     with np.errstate(all="ignore"):
         mean, band = lines.mean(axis=0), (np.fmin.reduce(lines), np.fmax.reduce(lines))
-    return replace(longest, steps=steps, values=mean, smooth=None, band=band)
+    smooth = mean if any(curve.smooth is not None for curve in curves) else None
+    return replace(longest, steps=steps, values=mean, smooth=smooth, band=band)
 
 
 def _curves(name: str, run: Run, by_label: bool) -> list[Curve]:

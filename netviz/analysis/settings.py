@@ -27,7 +27,7 @@ def settings_of(run: Run) -> dict[str, Any]:
     optimizer = dict(header.optimizers[0]) if header.optimizers else {}
     weights = sum(prod(info.shape) for info in header.parameters if len(info.shape) > 1)
     found = {
-        "model": header.model_class,
+        "class": header.model_class,
         "shape": tuple(widths(run, past_norms=True) or ()) or weights,
         "activation": next((node.activation for node in header.nodes if node.activation), None),
         "optimizer": optimizer.pop("name", None),

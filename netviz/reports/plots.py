@@ -62,7 +62,7 @@ def curve_plot(
     up = value_axis(chart, curves)
     traces, readouts = [], []
     for curve, colour in zip(curves, colours, strict=True):
-        style = "dashed" if curve.held_out and not all(other.held_out for other in curves) else "line"
+        style = "dashed" if not curve.is_training and any(other.is_training for other in curves) else "line"
         if curve.band:
             traces.append(Trace(band(across, up, curve.steps, *curve.band), colour, "band"))
         if curve.smooth is not None:

@@ -53,17 +53,21 @@ def label_parts(runs: Sequence[Run]) -> list[tuple[str, ...]]:
         return [()]
     settings = [settings_of(run) | ({"seed": None} if run.seeds else {}) for run in runs]
     names: list[tuple[str, ...]] = [()] * len(runs)
-    for key in dict.fromkeys([*_MAIN, *(key for setting in settings for key in setting)]):
+    keys = dict.fromkeys([*_MAIN, *(key for setting in settings for key in setting)])
+    differing = [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
+    main = [key for key in differing if key in _MAIN]
+    if main != differing:
+        # An argument such as the number of heads says more than the count of parameters that follows from it.
+        main = [key for key in main if not any(_is_vague(key, own.get(key)) for own in settings)]
+    for key in dict.fromkeys([*main, *(key for key in differing if key not in _MAIN), *differing]):
         values = [setting.get(key) for setting in settings]
-        if all(value == values[0] for value in values):
-            continue
         is_switch = any(value is True for value in values)
         parts = [
             _phrase(key, value, run, is_switch=is_switch) for value, run in zip(values, runs, strict=True)
         ]
         longer = [(*name, part) for name, part in zip(names, parts, strict=True)]
         # Main settings are named whenever they differ, or the wrong one would get the credit.
-        if len(set(longer)) > len(set(names)) or (key in _MAIN and len(set(parts)) > 1):
+        if len(set(longer)) > len(set(names)) or (key in main and len(set(parts)) > 1):
             names = longer
     candidates: Sequence[tuple[str, ...]]
     for candidates in (
@@ -79,7 +83,7 @@ def label_parts(runs: Sequence[Run]) -> list[tuple[str, ...]]:
 
 _MAIN = (
     "task",
-    "model",
+    "class",
     "shape",
     "norm",
     "dropout",
@@ -93,6 +97,10 @@ _MAIN = (
 )
 
 
+def _is_vague(key: str, value: Any) -> bool:
+    return (key == "shape" and isinstance(value, int)) or (key == "activation" and value is None)
+
+
 def _phrase(key: str, value: Any, run: Run, *, is_switch: bool) -> str:
     name = setting_name(key)
     if key == "shape" and not isinstance(value, str):
@@ -104,5 +112,5 @@ def _phrase(key: str, value: Any, run: Run, *, is_switch: bool) -> str:
     if value is None:
         return "" if key in _MAIN else tr("default {setting}", setting=name)
     text = f"{value:g}" if isinstance(value, float) else str(value)
-    is_plain = key in ("task", "model", "script", "shape", "norm", "activation", "optimizer")
+    is_plain = key in ("task", "class", "model", "script", "shape", "norm", "activation", "optimizer")
     return setting_value(text) if is_plain else f"{name} {text}"

@@ -77,6 +77,37 @@ def test_separate_heads_share_a_cell_that_measures_them_all(mapped):
     assert "8 layers that work side by side" in " ".join(words(scene_of(run, main="map").canvas.figure))
 
 
+def test_experts_share_their_cells_even_if_some_got_no_examples(mapped):
+    def forward(net, x):
+        return net.head(torch.cat([expert(x[: n % 3]) for n, expert in enumerate(net.experts)]))
+
+    experts = nn.ModuleList(nn.Sequential(nn.Linear(4, 6), nn.Linear(6, 4)) for _ in range(10))
+    _, found = mapped(Net(forward, experts=experts, **linears("head")))
+    assert [(cell.title, len(cell.twins)) for cell in found.cells] == [
+        ("experts.0–9.0", 9),
+        ("experts.0–9.1", 9),
+        ("head", 0),
+    ]
+
+
+def test_blocks_in_series_keep_their_cells_though_all_read_one_memory(mapped):
+    def forward(net, x):
+        memory = net.encoder(x)
+        for block in net.blocks:
+            x = block.own(x) * block.cross(memory)
+        return x
+
+    blocks = nn.ModuleList(nn.ModuleDict(linears("own", "cross")) for _ in range(6))
+    assert len(mapped(Net(forward, blocks=blocks, **linears("encoder")))[1].cells) == 13
+
+
+def test_a_siamese_network_has_each_shortcut_once(mapped):
+    tower = stack(lambda: Net(lambda net, x: net.b(net.a(x)) + net.down(x), **linears("a", "b", "down")))
+    _, found = mapped(Net(lambda net, x: net.tower(x) * net.tower(x + 1), tower=tower))
+    [branch] = found.columns[1].branches
+    assert names(branch.cells) == {"a", "b"} and names([branch.on_shortcut]) == {"down"}
+
+
 def test_an_inception_module_is_one_block_of_parallel_branches(mapped):
     def block():
         parts = {f"branch{n}": nn.Sequential(nn.Linear(4, 2 + n), nn.Linear(2 + n, 1)) for n in (2, 3)}

@@ -154,7 +154,7 @@ def stalled(evidence: Evidence) -> Symptom | None:
     ):
         return None
     plateau = np.median(values[len(values) // 4 : len(values) // 2 + 1])
-    if skill is not None and skill < GUESSING and late > 0.95 * plateau:
+    if skill is not None and skill < GUESSING and late > 0.95 * plateau and not _ends_well(evidence):
         return Symptom(evidence.last, (), "guessing", facts)
     # An agent's error in its values wanders, where that of a model that learns nothing lies flat.
     flat = skill is not None or _is_classifier(evidence) or values.max() < 1.3 * values.min()
@@ -230,6 +230,13 @@ def _ascends(evidence: Evidence) -> bool:
     if evidence.sound < 2 or run.steps[1] - run.steps[0] > 1:
         return False
     return bool(np.nansum((run.values[1] - run.values[0]) * run.gradients[1], dtype=float) > 0)
+
+
+def _ends_well(evidence: Evidence) -> bool:
+    """The last held-out accuracy is well above guessing, as when learning has only just begun."""
+    accuracy = evidence.curve("accuracy", held_out=True)
+    commonest = evidence.facts("held-out labels").get("commonest")
+    return bool(accuracy and commonest and accuracy.line[-1] > commonest + 0.15 * (1 - commonest))
 
 
 def _was_good(evidence: Evidence, best: float, training: Curve) -> bool:

@@ -107,9 +107,8 @@ def _is_rate_finder(evidence: Evidence) -> bool:
             "{share:.0%} of the run."
         ),
         "slow": translatable(
-            "In {steps:,} steps the weights have gone steadily one way, but only by {moved:.2%} of their "
-            "size. "
-            "The loss went from {start:.3g} to {late:.3g}."
+            "In {steps:,} steps the weights have gone steadily one way, but in the median layer only by "
+            "{moved:.2%} of their size. The loss went from {start:.3g} to {late:.3g}."
         ),
     },
     advice={

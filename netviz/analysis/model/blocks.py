@@ -200,7 +200,7 @@ def short_roles(roles: Iterable[Path], letters: int = 1) -> dict[Path, str]:
     roles = list(dict.fromkeys(roles))
     children = defaultdict(set)
     for role in roles:
-        for n, part in enumerate(role):
+        for n, part in enumerate([*role, ""]):  # a module may have weights of its own beside its layers
             children[role[:n]].add(part)
     lasts = {role: [n for n in range(len(role)) if len(children[role[:n]]) > 1] for role in roles}
     telling = {role: role[: max(lasts[role], default=len(role)) + 1] for role in roles}

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from netviz.analysis.model.twins import shared_names
 from netviz.runfile.layers import is_chosen, no_match
 from netviz.runfile.run import Layer, Parameter, Run
-
-_INNER_NUMBER = re.compile(r"^(.*?\.\d+\..*?\.)\d+(?=\.)")
 
 
 @dataclass(eq=False)
@@ -51,6 +50,8 @@ class CellGraph:
     def __init__(self, run: Run, patterns: Sequence[str] | None = None) -> None:
         self.cells: list[MapCell] = []
         self.joins: list[Join] = []
+        self._joined: set[tuple[MapCell, frozenset[MapCell]]] = set()
+        self._shared_names = shared_names(run)
         self._first_twins: dict[object, MapCell] = {}
         layers = [
             layer for layer in run.layers if patterns is None or is_chosen(layer.name, layer.title, patterns)
@@ -86,7 +87,7 @@ class CellGraph:
         matrices = {role: p for role, p in layer.parameters.items() if len(p.info.shape) > 1}
         rest = [p for role, p in layer.parameters.items() if role not in matrices]
         if len(matrices) <= 1:
-            return {self._add_whole(layer, list(matrices.values()) or rest[:1], rest, parents)}
+            return {self._add_cell(layer, "", list(matrices.values()) or rest[:1], rest, parents)}
         for _, roles in groupby(sorted(matrices, key=_stage), _stage):
             parents = {
                 self._add_cell(
@@ -96,20 +97,6 @@ class CellGraph:
             }
         return parents
 
-    def _add_whole(
-        self, layer: Layer, weights: list[Parameter], others: list[Parameter], parents: set[MapCell]
-    ) -> MapCell:
-        """Twins have one form and the same inputs, and their names differ only in a number within a block."""
-        pattern = _INNER_NUMBER.sub(r"\1#", layer.name)
-        form = pattern, frozenset(parents), tuple(p.info.shape for p in weights)
-        if parents and pattern != layer.name and (cell := self._first_twins.get(form)):
-            cell.twins.append(layer)
-            cell.weights += weights
-            cell.others += others
-            return cell
-        self._first_twins[form] = self._add_cell(layer, "", weights, others, parents)
-        return self.cells[-1]
-
     def _add_cell(
         self,
         layer: Layer,
@@ -118,16 +105,30 @@ class CellGraph:
         others: list[Parameter],
         parents: set[MapCell],
     ) -> MapCell:
-        name, title = (".".join(filter(None, [text, role])) for text in (layer.name, layer.title))
-        cell = MapCell(len(self.cells), name, title, layer, weights, others[:], parents)
-        cell.reach = {cell}.union(*(parent.reach for parent in parents))
-        cell.depth = 1 + max((parent.depth for parent in parents), default=-1)
-        self.cells.append(cell)
+        """A twin joins the cell of the first of its kind."""
+        shared = self._shared_names.get(layer.name)
+        if shared and (cell := self._first_twins.get((shared, role))):
+            cell.twins.append(layer)
+            cell.weights += weights
+            cell.others += others
+            cell.parents = cell.parents | parents
+        else:
+            name, title = (
+                ".".join(filter(None, [text, role])) for text in (layer.name, shared or layer.title)
+            )
+            cell = MapCell(len(self.cells), name, title, layer, weights, others[:], parents)
+            self._first_twins[shared, role] = cell
+            self.cells.append(cell)
+        cell.reach = {cell}.union(*(parent.reach for parent in cell.parents))
+        cell.depth = 1 + max((parent.depth for parent in cell.parents), default=-1)
         return cell
 
     def _join(self, target: MapCell, sources: set[MapCell]) -> None:
         behind = set[MapCell]().union(*(source.reach for source in sources))
-        if target not in behind:  # as it is when a layer in a loop meets its own earlier result
+        # A layer in a loop meets its own earlier result, and a module that is used again repeats its joins.
+        is_repeated = (target, frozenset(sources)) in self._joined
+        self._joined.add((target, frozenset(sources)))
+        if target not in behind and not is_repeated:
             self.joins.append(Join(target, sources, target.reach - behind, behind - target.reach))
             target.reach = target.reach | behind
 

@@ -51,16 +51,24 @@ def _name_singles(canvas: Canvas, places: MapPlaces, band: Band) -> None:
 
 
 def _broken(places: MapPlaces, name: str, width: float, most: int) -> list[str]:
+    """Into lines. If those are too many, it loses words at whichever end leaves it unlike the other names."""
+    words = pieces(name)
+    others = [other for other in places.names.values() if other != name]
+    for lost in range(len(words)):
+        for kept in (words[lost:], words[: len(words) - lost]):
+            lines = _lines(places, kept, width)
+            if len(lines) <= most and not (lost and any("".join(lines) in other for other in others)):
+                return lines
+    return [name]
+
+
+def _lines(places: MapPlaces, words: list[str], width: float) -> list[str]:
     lines = [""]
-    for piece in pieces(name):
-        if lines[-1] and places.measure(lines[-1] + piece) > width:
+    for word in words:
+        if lines[-1] and places.measure(lines[-1] + word) > width:
             lines.append("")
-        lines[-1] += piece
-    kept = "".join(lines[:most])
-    is_telling = sum(other.startswith(kept) for other in places.names.values()) == 1
-    lines = lines[:most] if is_telling else lines[-most:]
-    lines[-1] = lines[-1].rstrip("._")
-    return lines
+        lines[-1] += word
+    return [*lines[:-1], lines[-1].rstrip("._")]
 
 
 def _name_blocks(canvas: Canvas, places: MapPlaces, band: Band, lists: dict[tuple[str, ...], str]) -> None:

@@ -31,7 +31,7 @@ from netviz.drawing.theme import contrast, mix, rgba
 from netviz.errors import NetvizError
 from netviz.runfile.run import Run
 from netviz.wording.curves import step_name
-from netviz.words import keyword, tr
+from netviz.words import keyword, tr, translated
 
 SNOWFLAKE = "❄"
 
@@ -114,14 +114,24 @@ class MapPanel(_MovementPanel):
         if self.outputs:
             wordings = tr("How much each layer's output has changed"), tr("Change of each layer's output")
             title = canvas.fit(wordings, rect.width, HEADING, bold=True)
-        if most := max(len(cell.twins) for structure in self.structures for cell in structure.cells):
-            canvas.note(
-                tr("{n} layers that work side by side share a cell", n=most + 1), tr("twins share a cell")
-            )
         self.maps = [
             ModelMap(canvas, cell, self.structures[number], self.movements[number], self.scale)
             for (number, _), cell in zip(self.spec.views, self.frame(canvas, rect, title), strict=True)
         ]
+        self._explain_cells(canvas)
+
+    def _explain_cells(self, canvas: Canvas) -> None:
+        cells = [cell for structure in self.structures for cell in structure.cells]
+        if most := max(len(cell.twins) for cell in cells):
+            canvas.note(
+                tr("{n} layers that work side by side share a cell", n=most + 1), tr("twins share a cell")
+            )
+        for why in dict.fromkeys(run.header.untraced for run in self.spec.runs if run.header.untraced):
+            canvas.note(tr("connections unknown: {why}", why=translated(why)), tr("connections unknown"))
+        if any(drawn.repeats for drawn in self.maps):
+            canvas.note(tr("×2 = used twice in a pass"), "")
+        if self.outputs and any(cell.name != cell.layer.name for cell in cells):
+            canvas.note(tr("a layer's matrices share its output"), "")
 
     def show(self, t: float) -> None:
         for (_, step), drawn in zip(self.spec.views, self.maps, strict=True):
@@ -170,7 +180,7 @@ class ModelMap:
         self._labels = [
             canvas.text(r.x, r.y, "", size, align="center", changing=True) for r in rects if numbered
         ]
-        self._repeats: list[tuple[int, Text]] = []
+        self.repeats: list[tuple[int, Text]] = []
         self._mark_repeats(canvas, structure.cells)
         self._shown = -1
 
@@ -180,7 +190,7 @@ class ModelMap:
             rect, calls = self.places.cells[cell], cell.layer.node.calls
             if calls > 1 and rect.height >= 32:
                 label.set_y(label.get_position()[1] - 7.5)
-                self._repeats.append(
+                self.repeats.append(
                     (cell.number, canvas.text(rect.x, rect.y + 8, f"×{calls}", align="center", changing=True))
                 )
 
@@ -196,7 +206,7 @@ class ModelMap:
         ):
             label.set_text(SNOWFLAKE if shade == FROZEN else self._scale.text(value) + suffix)
             label.set_color(self._inks[shade])
-        for number, label in self._repeats:
+        for number, label in self.repeats:
             label.set_color(self._inks[shades[number]])
 
 

@@ -93,7 +93,7 @@ def single_names(structure: ModelStructure) -> dict[MapCell, str]:
     }
     blocks = [column.path for column in structure.columns if isinstance(column, Block)]
     short = short_roles([*paths.values(), *blocks], letters=3)
-    return {cell: short[path] for cell, path in paths.items()}
+    return {cell: cell.title if cell.twins else short[path] for cell, path in paths.items()}
 
 
 def layer_names(structure: ModelStructure) -> list[str]:

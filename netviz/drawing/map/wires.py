@@ -16,7 +16,7 @@ from netviz.drawing.map.rows import Slot, slots
 type Point = tuple[float, float]
 NARROWEST = 14
 """In narrower blocks the branches would be a smear, and only the path is drawn."""
-MANY_ARCS = 24
+MANY_ARCS, SIDESTEP = 24, 12
 INNER, OUTER = 0.38, 0.72
 """How far rails lie from their cells, as shares of the room beside those."""
 
@@ -179,17 +179,19 @@ class Wires:
 
     def _foot(self, item: Item, under: MapCell | None = None, *, out: bool) -> Point:
         """Where an arc meets it: beneath it, or at its side if it stands over another cell."""
-        if isinstance(item, MapCell) and self._stands_over_another(item):
-            x, y = self._port(item, out=out)
-            side = (x + 10 if out else x - 10, y)
+        cell = item if isinstance(item, MapCell) else under
+        if cell and self._stands_over_another(cell, self._spans[item][0]):
+            rect = self._cells[cell]
+            x, y = rect.right if out else rect.left, rect.y
+            side = (x + SIDESTEP if out else x - SIDESTEP, y)
             self._lines.append([(x, y), side])
             return side
         rects = [self._cells[cell] for cell in (item.roles if isinstance(item, Block) else [item])]
         lowest = max((r for r in rects if under is None or r.x == self._cells[under].x), key=lambda r: r.y)
         return lowest.x, lowest.bottom
 
-    def _stands_over_another(self, cell: MapCell) -> bool:
-        rect, band = self._cells[cell], self._spans[cell][0]
+    def _stands_over_another(self, cell: MapCell, band: Band) -> bool:
+        rect = self._cells[cell]
         return any(
             other.x == rect.x and rect.y < other.y < band.rect.bottom for other in self._cells.values()
         )

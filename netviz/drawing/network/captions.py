@@ -1,5 +1,7 @@
 """The words around a network: each layer's caption and the names of inputs and outputs."""
 
+import re
+
 import numpy as np
 
 from netviz.analysis.model.wiring import DrawnLayer
@@ -43,7 +45,7 @@ def draw_captions(
             name = short_name(canvas, block.layer.title, cell.width * SMALL / size)
             if name.endswith("…"):  # it may borrow the room that the other names leave
                 name = short_name(canvas, block.layer.title, (cell.width + spare) * SMALL / size)
-            lines = [name, *(canvas.fit([text], cell.width + 2, size) for text in captions[block])]
+            lines = [name, *(_briefly(canvas, text, cell.width + 2, size) for text in captions[block])]
             among_lines = block is not column[-1]  # so it is drawn after them, on a plate that hides them
             if among_lines:
                 half, top = max(canvas.measure(text, size) for text in lines) / 2 + 3, cell.bottom + 6
@@ -53,6 +55,12 @@ def draw_captions(
                 y = cell.bottom + 14 + row * LINE
                 canvas.text(cell.x, y, text, size, align="center", changing=among_lines)
             _draw_names(canvas, rect, plan.names(block), places[block], block.layer.kind == "input")
+
+
+def _briefly(canvas: Canvas, caption: str, width: float, size: float) -> str:
+    """Where room is short, "12 of 64" becomes 12/64, and "conv 3×3" its size alone."""
+    fitted = canvas.fit([caption, re.sub(r"^[a-z]+ (?=\d+×)", "", caption.replace(" of ", "/"))], width, size)
+    return "" if fitted.endswith("…") else fitted
 
 
 def _spare(canvas: Canvas, block: DrawnLayer, place: Place, size: float) -> float:

@@ -35,7 +35,7 @@ class ChartPanel(Panel):
     def build(self, canvas: Canvas, rect: Rect, *, epochs: bool = True) -> None:
         chart, spec, theme = self.chart, self._spec, canvas.theme
         self._curves, colours = coloured_curves(theme, chart, len(spec.runs))
-        compared, splits = len(spec.runs) > 1, len({curve.held_out for curve in self._curves})
+        compared, splits = len(spec.runs) > 1, len({curve.is_training for curve in self._curves})
         self._labels = [
             "" if compared and splits == 1 else curve_label(chart, curve, with_noun=not compared)
             for curve in self._curves
@@ -57,15 +57,17 @@ class ChartPanel(Panel):
         plot.draw(canvas)
         canvas.text(rect.left, plot.rect.bottom + 15, tr("epoch") if epoch else step_name(spec.runs))
         canvas.note(*seeds_note(spec.runs))
-        if compared and splits > 1:
-            canvas.note(tr("dashed = held-out"))
+        dashed = [compared and splits > 1 and not curve.is_training for curve in self._curves]
+        if any(dashed):
+            is_held_out = all(curve.held_out or curve.is_training for curve in self._curves)
+            canvas.note(tr("dashed = held-out") if is_held_out else tr("dashed = evaluated"))
         if any(curve.smooth is not None for curve in self._curves):
             canvas.note(tr("bold curve = smoothed"), tr("smoothed"))
         canvas.note(sample_note(self._curves), tr("sampled"))
 
         reached: list[Artist] = []
-        for curve, colour in zip(self._curves, colours, strict=True):
-            reached += self._trace(canvas, curve, colour, dashed=compared and splits > 1 and curve.held_out)
+        for curve, colour, is_dashed in zip(self._curves, colours, dashed, strict=True):
+            reached += self._trace(canvas, curve, colour, is_dashed)
         if marks := [event.step for event in spec.milestones if event.chart == chart.name]:
             xs = self._x(np.array(marks))
             reached.append(canvas.marks(xs, np.full(len(xs), plot.rect.top - 7), theme.text, 6, "v"))

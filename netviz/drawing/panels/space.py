@@ -23,7 +23,7 @@ from netviz.maths.tsne import pushed_apart
 from netviz.wording.mistakes import class_names
 from netviz.wording.numbers import format_percent
 from netviz.wording.tokens import token_kinds, token_text
-from netviz.words import tr
+from netviz.words import comma_list, tr
 
 # Reports draw one run several times.
 _projection = lru_cache(maxsize=4)(projection)
@@ -107,18 +107,22 @@ class SpacePanel(Panel):
 
     def _add_notes(self, canvas: Canvas) -> None:
         found = self._found
-        what = tr("{n:,} examples", n=len(found.rows))
+        what, warning = tr("{n:,} examples", n=len(found.rows)), []
         if self._info.parameter:
             what = tr("{n:,} tokens", n=len(found.rows))
         elif self._probe and not self._probe.info.is_scored:
             what = tr("{n:,} training examples", n=len(found.rows))
+            warning = [tr("training examples")]
         if found.method == "tsne":
-            canvas.note(tr("t-SNE of {what}", what=what), "t-SNE")
+            canvas.note(tr("t-SNE of {what}", what=what), comma_list(["t-SNE", *warning]))
         elif found.method == "linear":
             share = format_percent(found.variance)
-            canvas.note(tr("PCA of {what}, {share} of the variance", what=what, share=share), "PCA")
+            canvas.note(
+                tr("PCA of {what}, {share} of the variance", what=what, share=share),
+                comma_list(["PCA", *warning]),
+            )
         else:
-            canvas.note(tr("{what}, as they are", what=what), "")
+            canvas.note(tr("{what}, as they are", what=what), comma_list(warning))
         if not np.isfinite(found.points).all():
             canvas.note(tr("no dots = the features are NaN"))
         if self._wrong.any():

@@ -8,8 +8,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
-from netviz.words import keyword
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,11 +9,11 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
-from netviz.console import warn
+from netviz.basics.console import warn
 from netviz.errors import NetvizError
-from netviz.live import LivePicture
 from netviz.recording import process
 from netviz.recording.adapter import Adapter, Arguments, BiasPlace, Failsafe, Layout
+from netviz.recording.live import LivePicture
 from netviz.recording.process import in_isolation
 from netviz.recording.provenance import first_header
 from netviz.runfile.header import MAX_STEP

@@ -13,10 +13,11 @@ from tests.runs import drifting
 PACKAGE = Path(netviz.__file__).parent
 # Each folder may import these, and whatever they may.
 DIRECT = {
-    "runfile": set(),
-    "maths": set(),
+    "basics": set(),
+    "maths": {"basics"},
+    "runfile": {"maths"},
     "recording": {"runfile", "maths", "torch"},
-    "tables": set(),
+    "tables": {"basics"},
     "tasks": {"recording", "tables"},
     "sources": {"recording", "tables"},
     "analysis": {"runfile", "maths"},

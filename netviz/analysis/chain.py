@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.arrays import Array, nearest
+from netviz.basics.arrays import Array, nearest
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.maths.activations import ACTIVATIONS, activation
 from netviz.maths.losses import LOSSES, Loss
 from netviz.maths.network import Dense, forward
 from netviz.runfile.run import Layer, Parameter, ProbeRecord, Run
 from netviz.runfile.series import GRADIENTS
-from netviz.words import keyword
 
 AGREEMENT = 5e-4  # of the largest output: loose enough for float32, and finer than any digit shown
 

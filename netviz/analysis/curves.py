@@ -8,11 +8,11 @@ from typing import NoReturn
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import first_few, printable
 from netviz.errors import NetvizError
 from netviz.runfile.header import MAX_METRICS, Kind, ProbeInfo
 from netviz.runfile.run import Metric, Run, SampleSize
-from netviz.words import first_few, printable
 
 ROUNDING = 0.01
 TRAIN, PROBE = "train", "probe"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.chain import check_range, dense_layers, layers_at
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.activations import THRESHOLDS
 from netviz.maths.losses import Loss

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.chain import Chain
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import first_few, keyword
 from netviz.errors import NetvizError
 from netviz.maths.binary import bits_of
 from netviz.maths.losses import target_rows
 from netviz.maths.scaling import scaled
 from netviz.runfile.run import ProbeRecord
-from netviz.words import first_few, keyword
 
 type Typed = str | float | Iterable[float]
 

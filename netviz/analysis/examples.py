@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from netviz.analysis.verdict import splits
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
 from netviz.errors import NetvizError
 from netviz.maths.margins import Histories, margins_and_rivals
 from netviz.runfile import series

@@ -7,12 +7,12 @@ import numpy as np
 
 from netviz.analysis.chain import Chain, chain_at, check_range, loss_of
 from netviz.analysis.example import Example, Typed, example_at, probe_example, typed_example
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.maths.losses import Loss
 from netviz.maths.network import Dense, Gradients, Values, backward, descend, forward
 from netviz.runfile.run import Run
-from netviz.words import keyword
 
 RATES = [10.0**-power for power in range(13)]
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netviz.analysis.chain import chain_at, check_range, loss_of
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.maths.activations import activation
 from netviz.maths.differences import H, central_difference
 from netviz.maths.losses import LOSSES, Loss
 from netviz.maths.network import Dense, Gradients, backward, forward
 from netviz.runfile.run import Run
-from netviz.words import keyword
 
 TOLERANCE = 1e-5
 MOST_ROWS = 64

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from netviz.analysis.chain import Chain, chain_at, dense_layers, layers_at, loss_of
-from netviz.arrays import Array, nearest, spread
+from netviz.basics.arrays import Array, nearest, spread
 from netviz.errors import NetvizError
 from netviz.maths.network import Dense, forward
 from netviz.runfile.run import Run, SampleSize

@@ -10,7 +10,7 @@ from netviz.analysis.curves import Chart, Curve, charts
 from netviz.analysis.findings.checks import diagnosis
 from netviz.analysis.findings.symptom import Symptom
 from netviz.analysis.verdict import splits, wrong_parts
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.runfile.run import ProbeRecord, Run
 
 MOST_BITS = 8

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from netviz.arrays import Array
-from netviz.images import as_images, channels_last, image_shape
+from netviz.basics.arrays import Array
+from netviz.maths.images import as_images, channels_last, image_shape
 from netviz.runfile.run import ProbeRecord
 
 FEWEST_IN_SEQUENCE = 6

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
 from netviz.errors import NetvizError
 from netviz.maths import tsne
 from netviz.runfile.header import MOST_POINTS

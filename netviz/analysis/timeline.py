@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netviz.arrays import Array, latest, spread
+from netviz.basics.arrays import Array, latest, spread
 from netviz.runfile.run import Run
 
 ENOUGH_SNAPSHOTS = 50

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.curves import Chart, charts
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.margins import margins_and_rivals
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED, answers, parts_right

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from netviz.analysis.settings import with_seeds_joined
+from netviz.basics.messages import keyword, language
 from netviz.errors import NetvizError
 from netviz.film.outputs import PathLike
 from netviz.options import FOLDER, Options, Seeds, parse_options
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
 from netviz.wording.built_in import in_own_language
-from netviz.words import keyword, language
 
 type Runs = PathLike | Run | Iterable[PathLike | Run]
 type Outputs = PathLike | Iterable[PathLike] | None

@@ -11,9 +11,10 @@ from typing import Any
 
 from torch import nn
 
-from netviz.console import tell
+from netviz.basics.console import tell
+from netviz.basics.files import naming_errors
+from netviz.basics.messages import first_few, keyword
 from netviz.errors import NetvizError
-from netviz.files import naming_errors
 from netviz.recording.capture.features import feature_source
 from netviz.recording.config import LossFunction, RecorderConfig
 from netviz.recording.model.models import checked
@@ -26,7 +27,6 @@ from netviz.sources.checkpoints.finding import FileName, find
 from netviz.sources.checkpoints.importing import write_by_names, write_through_model
 from netviz.sources.checkpoints.logs import json_curves, read_log
 from netviz.sources.checkpoints.sequence import sequence
-from netviz.words import first_few, keyword
 
 type Source = str | os.PathLike[str]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from netviz.api.arguments import Names
+from netviz.basics.files import naming_errors, numbered
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
-from netviz.files import naming_errors, numbered
 from netviz.film.outputs import PathLike, Target, WrittenFile
-from netviz.words import keyword
 
 PAGE, DECK = ".html", ".pptx"
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from netviz.analysis.examples import ExampleSet, example_sets, no_examples
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.files import as_cell_text, write_csv
 from netviz.errors import NetvizError
-from netviz.files import as_cell_text, write_csv
 from netviz.runfile.loading import load
 from netviz.runfile.run import Run
 

@@ -11,16 +11,16 @@ from netviz.analysis.inside.journey import has_journey
 from netviz.analysis.inside.lessons import Lesson, example_at_look, has_lesson, lesson
 from netviz.api.arguments import Names, Outputs, for_a_screen, load_runs, options_among, output_paths
 from netviz.api.documents import DECK, put_document, slide_names, template_for
-from netviz.console import tell
+from netviz.basics.console import tell
+from netviz.basics.files import atomic_write
+from netviz.basics.messages import keyword, language
 from netviz.drawing.stories import Story, story_of
 from netviz.errors import NetvizError
-from netviz.files import atomic_write
 from netviz.film.outputs import FILMS, STILLS, PathLike, Result, targets
 from netviz.film.writing import write
 from netviz.options import Language, Options, PaletteName, TextSize, ThemeName
 from netviz.runfile.run import Run
 from netviz.wording.runs import default_title
-from netviz.words import keyword, language
 
 
 def explain(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from netviz.basics.files import write_csv
 from netviz.errors import NetvizError
-from netviz.files import write_csv
 from netviz.runfile.loading import load
 from netviz.runfile.run import Metric, Run
 

@@ -6,7 +6,8 @@ from typing import Literal
 from matplotlib.figure import Figure
 
 from netviz.api.arguments import Names, Outputs, Runs, files_of, load_runs, options_among, output_paths
-from netviz.console import tell
+from netviz.basics.console import tell
+from netviz.basics.messages import keyword, language
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.training import TrainingScene
 from netviz.errors import NetvizError
@@ -24,7 +25,6 @@ from netviz.options import (
     TextSize,
     ThemeName,
 )
-from netviz.words import keyword, language
 
 
 def render(

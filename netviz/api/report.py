@@ -16,9 +16,10 @@ from netviz.api.arguments import (
     output_paths,
 )
 from netviz.api.documents import DECK, PAGE, put_document, slide_names, template_for
+from netviz.basics.files import atomic_write
+from netviz.basics.messages import language
 from netviz.cli.shell import report_commands
 from netviz.errors import NetvizError
-from netviz.files import atomic_write
 from netviz.film.outputs import FILMS, PathLike, Result, WrittenFile, targets
 from netviz.options import (
     Edges,
@@ -33,7 +34,6 @@ from netviz.options import (
     ThemeName,
 )
 from netviz.reports.decks import SLIDES
-from netviz.words import language
 
 
 def report(

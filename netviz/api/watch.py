@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from netviz.api.arguments import load_runs
+from netviz.basics.messages import language
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.training import TrainingScene
 from netviz.errors import NetvizError
@@ -13,7 +14,6 @@ from netviz.options import Options, parse_options
 from netviz.runfile.loading import load
 from netviz.runfile.paths import files_of
 from netviz.runfile.run import Run
-from netviz.words import language
 
 
 class Follower:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 import netviz
-from netviz.words import counted
+from netviz.basics.messages import counted
 
 if TYPE_CHECKING:
     from netviz.analysis.findings.checks import Diagnosis

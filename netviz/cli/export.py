@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import netviz
-from netviz.words import counted, printable
+from netviz.basics.messages import counted, printable
 
 SHOWN = 20
 

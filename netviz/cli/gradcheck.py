@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 import netviz
-from netviz.words import counted
+from netviz.basics.messages import counted
 
 if TYPE_CHECKING:
     from netviz.analysis.gradcheck import GradientCheck

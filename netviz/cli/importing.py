@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import netviz
-from netviz.words import counted, file_size
+from netviz.basics.messages import counted, file_size
 
 
 @click.command("import")

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from netviz import __version__
+from netviz.basics.messages import spelling
 from netviz.cli.check import check
 from netviz.cli.explain import explain
 from netviz.cli.export import examples, export
@@ -18,7 +19,6 @@ from netviz.cli.run import run
 from netviz.cli.shell import as_flag
 from netviz.cli.watch import watch
 from netviz.errors import NetvizError
-from netviz.words import spelling
 
 
 class Commands(click.Group):

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import netviz
+from netviz.basics.messages import file_size
 from netviz.cli.check import echo_findings
 from netviz.cli.shell import record_command
 from netviz.options import FOLDER
@@ -21,7 +22,6 @@ from netviz.tasks.options import (
     TASKS,
     RecordOptions,
 )
-from netviz.words import file_size
 
 INTERRUPTED = 130
 

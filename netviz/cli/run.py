@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from netviz.basics.console import tell
 from netviz.cli.check import findings_of_script
 from netviz.cli.shell import command_line
-from netviz.console import tell
 from netviz.sources.script.running import Script, after_import
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from netviz.basics.messages import tr
 from netviz.options import Options
 from netviz.tasks.options import RecordOptions
-from netviz.words import tr
 
 if TYPE_CHECKING:
     from netviz.runfile.run import Run

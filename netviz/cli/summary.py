@@ -3,8 +3,8 @@
 from math import isfinite
 from typing import Any
 
+from netviz.basics.messages import counted, file_size, printable
 from netviz.runfile.run import Layer, Run
-from netviz.words import counted, file_size, printable
 
 
 def summary(run: Run) -> dict[str, Any]:

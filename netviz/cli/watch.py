@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import click
 
+from netviz.basics.files import atomic_write
 from netviz.cli.flags import checked, look_flags
-from netviz.files import atomic_write
-from netviz.live import ONE_THREAD, pause_after
 from netviz.options import FOLDER, parse_options
+from netviz.recording.live import ONE_THREAD, pause_after
 
 POLL, RESTART = 0.25, 10.0
 """Seconds between looks for a run, and for which an interrupted one may begin again."""

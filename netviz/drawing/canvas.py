@@ -20,7 +20,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import Affine2D
 from numpy.typing import ArrayLike
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.label import Label
 from netviz.drawing.artists.marks import Marks
 from netviz.drawing.fonts import OWN_FAMILIES, advance, font, require_chinese

@@ -9,8 +9,8 @@ from matplotlib import font_manager
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
 
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
-from netviz.words import keyword
 
 SANS, MONO = "DejaVu Sans", "DejaVu Sans Mono"
 OWN_FAMILIES = {SANS, MONO, "sans-serif"}

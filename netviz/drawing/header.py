@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from netviz.analysis.milestones import captioned
+from netviz.basics.messages import comma_list, tr
 from netviz.drawing.canvas import NORMAL, TITLE, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.scene import SceneSpec
@@ -12,7 +13,6 @@ from netviz.runfile.run import Run
 from netviz.wording.curves import step_counter
 from netviz.wording.milestones import marked_caption
 from netviz.wording.runs import default_title, description, label_parts
-from netviz.words import comma_list, tr
 
 SUBTITLE, COUNTER = 17, 26
 

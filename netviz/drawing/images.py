@@ -4,7 +4,7 @@ from math import ceil
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.pictures import Pictures
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect

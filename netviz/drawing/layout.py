@@ -7,12 +7,12 @@ from math import ceil
 
 import numpy as np
 
+from netviz.basics.messages import counted, keyword
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import header_lines
 from netviz.drawing.scene import Panel
 from netviz.errors import NetvizError
-from netviz.words import counted, keyword
 
 SIDE, COLUMN, BAND, ROW = 420, 290, 270, 190
 """The widths of panels beside the main one and beneath it, and the heights of a band and of a row."""

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.wording.numbers import format_tick

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.theme import Theme, mix, rgba
 from netviz.maths.activations import sigmoid
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from netviz.analysis.milestones import Milestone
 from netviz.analysis.timeline import Clock
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.spots.spot import Spot

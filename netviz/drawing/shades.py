@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.scale import heat, levels, weight_ramp
 from netviz.drawing.theme import Theme, mix, rgba

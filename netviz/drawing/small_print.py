@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.scene import Panel
-from netviz.words import tr
 
 LINE = 18
 JOINT = " · "

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.options import Options
 
 READABLE = 4.5  # the WCAG contrast ratio for text

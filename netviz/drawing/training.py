@@ -6,7 +6,8 @@ import numpy as np
 
 from netviz.analysis.milestones import milestones
 from netviz.analysis.timeline import Clock, parameter_path, progress_made
-from netviz.arrays import Array, nearest
+from netviz.basics.arrays import Array, nearest
+from netviz.basics.messages import keyword
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import Banner, draw_run_key
@@ -20,7 +21,6 @@ from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.runfile.run import Run
 from netviz.wording.curves import left_out, pictured_seeds
-from netviz.words import keyword
 
 MAX_RUNS, MAX_VIEWS = 4, 6
 RUN_KEY = 28

@@ -11,11 +11,11 @@ from typing import Protocol
 
 import numpy as np
 
-from netviz.arrays import Array, spread
-from netviz.console import progress
+from netviz.basics.arrays import Array, spread
+from netviz.basics.console import progress
+from netviz.basics.files import naming_errors
 from netviz.drawing.artists.pixels import screen
 from netviz.drawing.scene import Scene
-from netviz.files import naming_errors
 from netviz.film.changes import Change, Changes
 
 SAMPLED_FRAMES = 5

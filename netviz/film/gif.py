@@ -12,7 +12,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.theme import rgba
 from netviz.film.changes import Change, even

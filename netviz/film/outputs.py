@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
+from netviz.basics.messages import file_size, keyword
 from netviz.errors import NetvizError
 from netviz.runfile.paths import files_of
-from netviz.words import file_size, keyword
 
 FILMS, STILLS = (".mp4", ".gif"), (".png", ".svg", ".pdf")
 _NUMBER = re.compile(r"%(0[1-9])?d")

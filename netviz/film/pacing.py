@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.scene import Scene
 from netviz.options import Options
 

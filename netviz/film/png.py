@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.film.changes import Change, even
 
 THREADS = 4

@@ -7,17 +7,17 @@ from math import inf
 from pathlib import Path
 from shutil import copyfile
 
-from netviz.arrays import Array
-from netviz.console import progress
+from netviz.basics.arrays import Array
+from netviz.basics.console import progress
+from netviz.basics.files import atomic_write, naming_errors
+from netviz.basics.messages import file_size, keyword
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.scene import Scene
 from netviz.errors import NetvizError
-from netviz.files import atomic_write, naming_errors
 from netviz.film.frames import Encoder, film, free_pixels
 from netviz.film.outputs import FILMS, Result, Target, WrittenFile
 from netviz.film.pacing import frame_times
 from netviz.options import MIN_SIDE, Options
-from netviz.words import file_size, keyword
 
 # Each reduction: (coarseness of the encoder, share of the frame rate, share of each side).
 LADDER = (

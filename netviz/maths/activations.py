@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 type Function = Callable[[Array], Array]
 

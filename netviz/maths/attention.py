@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.activations import softmax
 
 

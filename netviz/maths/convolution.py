@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 
 def windows(image: Array, size: tuple[int, ...], stride: int = 1, padding: int = 0) -> Array:

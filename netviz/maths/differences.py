@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 H = 1e-5
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import translatable
 from netviz.maths.activations import log_softmax, sigmoid, softmax, softplus
-from netviz.words import translatable
 
 FLOOR = np.exp(-100)  # as in torch, a logarithm of a probability stops at −100
 

@@ -6,7 +6,7 @@ W is inputs × neurons, so W[i, j] is the weight from input i to neuron j. Each 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.activations import Activation
 
 

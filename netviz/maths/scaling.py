@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 type Scaling = tuple[tuple[float, float], ...] | None
 """(centre, spread) for each column, or None where nothing is scaled."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 NO_ANSWER = -1
 IGNORED = -100  # torch's default ignore_index

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 PERPLEXITY = 25
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.runfile.header import MAX_MEDIA, MAX_METRICS, MetricInfo
 from netviz.runfile.media import Media

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from netviz.console import tell, warn
+from netviz.basics.console import tell, warn
 from netviz.recording.capture.edits import SilentUpdates
 from netviz.recording.capture.optimizers import OptimizerRounds, tensor_ids
 from netviz.recording.capture.start import RunStart

@@ -12,8 +12,8 @@ import numpy as np
 from torch import nn
 from torch.optim import Optimizer
 
-from netviz.console import warn
-from netviz.files import naming_errors
+from netviz.basics.console import warn
+from netviz.basics.files import naming_errors
 from netviz.recording.capture.logged_tensors import TensorLogbook
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.capture.start import RunStart

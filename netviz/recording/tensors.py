@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.listening.cuda_graphs import between_captures
 
 

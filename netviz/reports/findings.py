@@ -11,6 +11,7 @@ from netviz.analysis.findings.units import unit_shares
 from netviz.analysis.inside.record import has_looks
 from netviz.analysis.milestones import Fault, Milestone
 from netviz.analysis.timeline import Clock
+from netviz.basics.messages import capitalised, tr
 from netviz.drawing.canvas import Canvas, own_settings
 from netviz.drawing.inside.histograms import MOST_ROWS, HistogramsPanel
 from netviz.drawing.map.panel import MapPanel
@@ -22,7 +23,6 @@ from netviz.options import Options
 from netviz.runfile.series import DEAD, SATURATED
 from netviz.wording.findings import Finding, finding, finding_caption
 from netviz.wording.verdict import Summary
-from netviz.words import capitalised, tr
 
 MOST_CHARTS = 20
 

@@ -6,7 +6,8 @@ from math import prod
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import comma_list, tr, translated
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
 from netviz.reports.plots import Readout, Trace, WebPlot, band, line, notes
@@ -14,7 +15,6 @@ from netviz.runfile.layers import is_chosen
 from netviz.runfile.run import Layer, Parameter, Run
 from netviz.wording.numbers import format_value
 from netviz.wording.runs import parameter_count
-from netviz.words import comma_list, tr, translated
 
 BLOW_UP = 1e3
 """Weights this many times the first ones, or than 1, are off the scale."""

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 from netviz.analysis.examples import ExampleSet, example_sets
 from netviz.analysis.verdict import mistakes, wrong_parts
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.images import image_bytes
 from netviz.drawing.theme import LIGHT
-from netviz.images import shrunk, value_range
+from netviz.maths.images import shrunk, value_range
 from netviz.runfile.header import Tally
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.runfile.series import MISS_PICTURES
 from netviz.wording.mistakes import mistake_words
 from netviz.wording.verdict import Summary, split_name
-from netviz.words import tr
 
 MOST_MISTAKES, FEW_MISTAKES, THUMBNAIL = 24, 8, 96
 

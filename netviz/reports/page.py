@@ -11,7 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from netviz import __version__
 from netviz.analysis.curves import charts
 from netviz.analysis.timeline import Clock
-from netviz.console import tell
+from netviz.basics.console import tell
+from netviz.basics.messages import sentences, tr
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme
 from netviz.film.outputs import Target, WrittenFile
@@ -29,7 +30,6 @@ from netviz.wording.curves import left_out, step_and_epoch
 from netviz.wording.milestones import caption, detail
 from netviz.wording.runs import default_title
 from netviz.wording.verdict import caveats, summaries, verdict_table
-from netviz.words import sentences, tr
 
 MOST_CHARTS = 12
 OPEN_LAYERS = 6

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 from netviz.analysis.curves import Chart
 from netviz.analysis.milestones import Milestone
 from netviz.analysis.timeline import Clock
-from netviz.arrays import spread
+from netviz.basics.arrays import spread
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import Canvas, own_settings
 from netviz.drawing.header import draw_run_key, header_lines
 from netviz.drawing.layout import NoRoomError, grid
@@ -23,7 +24,6 @@ from netviz.film.pacing import frame_times
 from netviz.film.writing import write
 from netviz.options import Options
 from netviz.runfile.run import Run
-from netviz.words import tr
 
 MOMENTS, TILE = 3, (420, 440)
 

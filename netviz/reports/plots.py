@@ -7,13 +7,13 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, Curve
 from netviz.analysis.timeline import epoch_length
-from netviz.arrays import Array, latest
+from netviz.basics.arrays import Array, latest
+from netviz.basics.messages import comma_list, tr
 from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
 from netviz.runfile.run import Run
 from netviz.wording.curves import chart_title, curve_label, dated, reading, sample_note, step_name
-from netviz.words import comma_list, tr
 
 SIDE = 1000
 """Of the square in which paths are drawn."""

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
+from netviz.basics.messages import tr
 from netviz.drawing.spots.spot import Spot, SpotHistory
 from netviz.reports.mistakes import MistakeCards, earlier_cards, thumbnail
 from netviz.reports.pictures import Film
 from netviz.runfile.run import Run
 from netviz.wording.verdict import Summary
-from netviz.words import tr
 
 LEAST_BUDGET = 200_000
 """Bytes. Otherwise the budget is half of what the films take."""

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from netviz.basics.messages import comma_list, tr
 from netviz.runfile.run import Run
 from netviz.wording.built_in import setting_name, setting_value
 from netviz.wording.runs import description
-from netviz.words import comma_list, tr
 
 
 def settings(runs: Sequence[Run]) -> dict[str, list[str]]:

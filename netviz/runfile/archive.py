@@ -9,10 +9,10 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from numpy.lib import format as npy
 
+from netviz.basics.messages import file_size
 from netviz.errors import NetvizError
 from netviz.runfile.header import MAX_UNPACKED_BYTES, Header, decode_header
 from netviz.runfile.table import OpenFile, Table
-from netviz.words import file_size
 
 # The end of a zip member's local header: the lengths of its name and of its extra field.
 LOCAL_HEADER = struct.Struct("<26xHH")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.runfile.series import INSIDE_STEPS, Series
 
 QUANTILE_COUNT, FAVOURITES = 65, 4

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from netviz.basics.messages import first_few, tr, translatable, translated
 from netviz.errors import NetvizError
 from netviz.runfile.header import Node
-from netviz.words import first_few, tr, translatable, translated
 
 KINDS = (
     translatable("dense"),

@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import numpy as np
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
 from netviz.errors import NetvizError
-from netviz.images import channels_last, resized, shrunk
+from netviz.maths.images import channels_last, resized, shrunk
 from netviz.runfile.series import MEDIA_BUDGET, Series, StepAxis
 from netviz.runfile.table import Table
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from netviz.files import remove_file
+from netviz.basics.files import remove_file
 
 
 class RunFiles(NamedTuple):

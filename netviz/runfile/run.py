@@ -9,8 +9,9 @@ from typing import get_args
 
 import numpy as np
 
-from netviz.arrays import Array
-from netviz.images import as_images
+from netviz.basics.arrays import Array
+from netviz.basics.messages import counted, first_few, tr
+from netviz.maths.images import as_images
 from netviz.runfile.header import MEASURES, Header, MetricSource, Node, ParameterInfo, ProbeInfo
 from netviz.runfile.layers import counted_layers, layer_titles
 from netviz.runfile.media import LoggedMedia, media_tables, row_text
@@ -38,7 +39,6 @@ from netviz.runfile.series import (
     metric_tables,
 )
 from netviz.runfile.table import Table
-from netviz.words import counted, first_few, tr
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from typing import IO, Any
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.files import open_to_read
 from netviz.errors import NetvizError
-from netviz.files import open_to_read
 
 BLOCK = 1 << 20
 WIDE = 1 << 14

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.capture.subset import stored_part
 from netviz.runfile.header import ParameterInfo
 from netviz.runfile.series import HAS_GRADIENT, SNAPSHOTS, STATISTICS, STEPS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.tables.dates import date_readings, iso_date
 from netviz.tables.numbers import LARGEST

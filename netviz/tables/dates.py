@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from dateutil import parser
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.tables.numbers import is_number
 
 START = datetime.min.replace(tzinfo=UTC)

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
+from netviz.basics.files import check_size, check_unpacked_size
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
-from netviz.files import check_size, check_unpacked_size
-from netviz.words import keyword
 
 DELIMITERS = [",", ";", "\t", "|"]
 SAMPLE_LINES = 100

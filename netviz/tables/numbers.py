@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 MARKS = (".", ",")
 LARGEST = 1e30

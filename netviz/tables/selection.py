@@ -8,12 +8,12 @@ from itertools import compress
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import counted, first_few, keyword
 from netviz.errors import NetvizError
 from netviz.tables.columns import Column
 from netviz.tables.sheet import Sheet, folded
 from netviz.tables.totals import summary_rows
-from netviz.words import counted, first_few, keyword
 
 MOST_CATEGORIES = 60
 YEARS = range(1800, 2101)

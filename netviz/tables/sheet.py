@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import compress, islice
 from pathlib import Path
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.tables.files import SAMPLE_LINES, Grid, check_cell_count, read_grids
 from netviz.tables.numbers import readings

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 BLOCK = 12
 """Statistics take at most so many rows, at the top or the bottom."""

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from netviz.basics.messages import translatable
 from netviz.maths.binary import bits_of
 from netviz.tasks.options import BITS, RecordOptions
 from netviz.tasks.recipe import GENERAL, Recipe
 from netviz.tasks.shapes import POINTS, SHAPES, Sampler
 from netviz.tasks.task import Task, numbered
-from netviz.words import translatable
 
 DIGITS = tuple("0123456789")
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import torch
 
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
-from netviz.words import keyword
 
 WARM_UP = 3
 WORK_FOR_THREADS = 5_000_000  # multiplications in a forward pass

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.tasks.task import Task
-from netviz.words import keyword
 
 MOST_PARAMETERS, MOST_CHANNELS = 200_000_000, 1024
 KERNEL = 5

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
-from netviz.words import keyword
 
 SAMPLED = ("line", "wave", "circle", "spiral", "moons", "blobs")
 """The tasks whose examples are drawn from a shape, with noise."""

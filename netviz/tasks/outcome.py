@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from netviz.basics.messages import counted, keyword
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.training import Training
-from netviz.words import counted, keyword
 
 
 def closing_line(training: Training, steps: int) -> str:

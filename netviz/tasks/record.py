@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from netviz.console import progress
+from netviz.basics.console import progress
 from netviz.errors import NetvizError
 from netviz.recorder import Recorder
 from netviz.recording.probe.probe import Probe

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import translatable
 from netviz.tasks.recipe import GENERAL, Recipe
 from netviz.tasks.task import Task, numbered
-from netviz.words import translatable
 
 POINTS = 200
 NOUN = translatable("points")

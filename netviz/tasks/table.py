@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import first_few, keyword, translatable
 from netviz.errors import NetvizError
 from netviz.tables.columns import Column, read_columns
 from netviz.tables.selection import (
@@ -20,7 +21,6 @@ from netviz.tables.selection import (
 from netviz.tables.sheet import read_sheet
 from netviz.tasks.recipe import GENERAL
 from netviz.tasks.task import Task
-from netviz.words import first_few, keyword, translatable
 
 MOST_NUMBERED_CLASSES = 10
 LARGEST_FULL_BATCH = 2000

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.runfile.header import Kind
 from netviz.tasks.options import RecordOptions
 from netviz.tasks.recipe import GENERAL, Recipe
-from netviz.words import keyword
 
 FEWEST_TO_SPLIT = 10
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.scoring import rows_right
 from netviz.tasks.devices import repeated, threads_for
 from netviz.tasks.network import LOSSES, build_network

@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
+from netviz.basics.messages import filled, translatable, translated
 from netviz.runfile.run import Run
-from netviz.words import filled, translatable, translated
 
 SETTINGS = (
     translatable("task"),

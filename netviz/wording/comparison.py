@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netviz.analysis.curves import Chart, Curve, charts
+from netviz.basics.messages import listed, sentences, tr
 from netviz.runfile.run import Run
 from netviz.wording.curves import reading, split_measure
 from netviz.wording.runs import labels
-from netviz.words import listed, sentences, tr
 
 
 @dataclass(frozen=True)

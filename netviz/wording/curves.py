@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from netviz.analysis.curves import PROBE, TRAIN, Chart, Curve, uncharted
 from netviz.analysis.settings import seed_of
 from netviz.analysis.timeline import epoch_length
+from netviz.basics.messages import capitalised, comma_list, first_few, keyword, printable, tr, translated
 from netviz.runfile.run import Run
 from netviz.wording.numbers import format_percent, format_value
-from netviz.words import capitalised, comma_list, first_few, keyword, printable, tr, translated
 
 MOST_NAMED = 24
 

@@ -2,8 +2,8 @@
 
 from netviz.analysis.explanation import Explanation, Missing, OtherOptimizer
 from netviz.analysis.inside.lessons import AttentionLesson, Lesson
+from netviz.basics.messages import comma_list, keyword, listed, tr
 from netviz.runfile.run import ProbeRecord, Run
-from netviz.words import comma_list, keyword, listed, tr
 
 
 def example_name(story: Explanation) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 from netviz.analysis.findings.checks import KINDS
 from netviz.analysis.findings.kind import Words
 from netviz.analysis.findings.symptom import Symptom
+from netviz.basics.messages import filled, name_list, printable, sentences, tr, translatable, translated
 from netviz.runfile.run import Run
-from netviz.words import filled, name_list, printable, sentences, tr, translatable, translated
 
 REASONS = {
     "short": translatable("The run is too short."),

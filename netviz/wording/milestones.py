@@ -1,10 +1,10 @@
 """A milestone's caption, and the detail that says how far its claim goes."""
 
 from netviz.analysis.milestones import AllRight, BestHeldOut, Event, Fault, Mark, Milestone
+from netviz.basics.messages import comma_list, sentences, tr, translated
 from netviz.runfile.run import ProbeRecord
 from netviz.wording.curves import curve_label, measure_name
 from netviz.wording.findings import finding, finding_caption
-from netviz.words import comma_list, sentences, tr, translated
 
 
 def caption(milestone: Milestone, events: int | None = None) -> str:

@@ -5,13 +5,13 @@ from math import prod
 import numpy as np
 
 from netviz.analysis.verdict import Mistake
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.maths.binary import number_of
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED, NO_ANSWER, answers, rows_right
 from netviz.runfile.header import ProbeInfo
 from netviz.runfile.run import ProbeRecord
-from netviz.words import tr
 
 MOST_PARTS = 8
 """Of a longer answer, only its first wrong part is spelt out, or the one furthest off."""

@@ -5,7 +5,7 @@ from math import floor, isfinite, isnan, log10
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 
 def format_value(value: float) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 
 from netviz.analysis.model.columns import widths
 from netviz.analysis.settings import settings_of
+from netviz.basics.messages import comma_list, listed, tr, tr_count
 from netviz.runfile.run import Run
 from netviz.wording.built_in import setting_name, setting_value
-from netviz.words import comma_list, listed, tr, tr_count
 
 _SPELLINGS = {"relu": "ReLU", "leaky_relu": "leaky ReLU", "gelu": "GELU", "silu": "SiLU", "elu": "ELU"}
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import printable, tr
 from netviz.runfile.inside import TokenLines
-from netviz.words import printable, tr
 
 
 def token_text(vocabulary: Mapping[int, str], token: int, *, alone: bool = False) -> str:

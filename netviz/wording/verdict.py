@@ -8,6 +8,7 @@ from netviz.analysis.curves import charts
 from netviz.analysis.milestones import Fault, Milestone, milestones, ranked_faults
 from netviz.analysis.settings import seed_of
 from netviz.analysis.verdict import Score, Verdict, verdict
+from netviz.basics.messages import capitalised, comma_list, listed, tr, tr_count, translated
 from netviz.runfile.header import Tally
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.curves import dated, measure_name, reading, split_measure
@@ -15,7 +16,6 @@ from netviz.wording.findings import finding_caption
 from netviz.wording.milestones import examples_name
 from netviz.wording.numbers import format_percent, format_value
 from netviz.wording.runs import labels
-from netviz.words import capitalised, comma_list, listed, tr, tr_count, translated
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from netviz.drawing.answers.pictures import Field, ImageRows, Samples
 from netviz.drawing.answers.sequences import Forecast, Tokens
 from netviz.drawing.artists.pictures import Pictures
 from netviz.drawing.theme import DARK
-from netviz.images import as_images
+from netviz.maths.images import as_images
 from netviz.recording.probe import stored
 from tests.models import Gpt, UNet, blobs, counting, fitted, token_loss
 from tests.pictures import faults, filmed, rgb, scene_of, words

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import netviz
-from netviz.files import UnbufferedFile
+from netviz.basics.files import UnbufferedFile
 from netviz.recording import process, recording
 from tests.recording.zoo import mlp, record, train
 

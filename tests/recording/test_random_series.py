@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import netviz
-from netviz.files import remove_file
+from netviz.basics.files import remove_file
 from netviz.runfile.paths import files_of
 from netviz.runfile.writing.thread import JOURNALS
 

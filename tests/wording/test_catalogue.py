@@ -12,9 +12,9 @@ from pptx import Presentation
 
 import netviz
 from netviz.analysis.explanation import explanation
+from netviz.basics.messages import catalogue
 from netviz.drawing.explain.scene import ExplanationScene
 from netviz.options import parse_options
-from netviz.words import catalogue
 from tests.chains import recorded_task
 from tests.drawing.test_truthfulness import sampled
 from tests.pictures import words

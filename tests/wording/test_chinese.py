@@ -13,9 +13,9 @@ from matplotlib import font_manager
 from pptx import Presentation
 
 import netviz
+from netviz.basics.messages import LOCALES
 from netviz.drawing import fonts
 from netviz.options import CHOICES
-from netviz.words import LOCALES
 from tests.chains import recorded_task
 from tests.pictures import QUICK, faults, texts, words
 

@@ -1,7 +1,7 @@
 import pytest
 
+from netviz.basics.messages import first_few, language, name_list, sentences, tr
 from netviz.wording.built_in import setting_name
-from netviz.words import first_few, language, name_list, sentences, tr
 
 
 @pytest.mark.parametrize(

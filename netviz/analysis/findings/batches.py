@@ -3,7 +3,7 @@
 from netviz.analysis.findings.evidence import Evidence
 from netviz.analysis.findings.kind import finds
 from netviz.analysis.findings.symptom import Symptom, symptom_of
-from netviz.words import translatable
+from netviz.basics.messages import translatable
 
 SLACK = 0.01
 DEPENDS = 1e-3

@@ -9,7 +9,7 @@ import numpy as np
 from netviz.analysis.curves import EVALUATED, REWARD, Curve, charts
 from netviz.analysis.findings.symptom import Facts, UnsupportedError
 from netviz.analysis.verdict import splits, wrong_parts
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
 from netviz.maths.scoring import IGNORED
 from netviz.runfile.header import Observation
 from netviz.runfile.run import Layer, Parameter, Run

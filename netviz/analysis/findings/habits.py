@@ -6,9 +6,9 @@ from netviz.analysis.findings.evidence import Evidence, names
 from netviz.analysis.findings.kind import finds
 from netviz.analysis.findings.losses import has_stalled
 from netviz.analysis.findings.symptom import Facts, Symptom, UnsupportedError
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import translatable
 from netviz.runfile.series import CARRIED_OVER, HABITS, LEFT_OFF
-from netviz.words import translatable
 
 LARGE, SMALL = 30, 0.002
 """The root mean square of inputs. Pixels from 0 to 255 have about 100."""

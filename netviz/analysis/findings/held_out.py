@@ -6,7 +6,7 @@ from netviz.analysis.findings.evidence import RARE, Evidence
 from netviz.analysis.findings.kind import finds
 from netviz.analysis.findings.losses import GOOD, SHORT
 from netviz.analysis.findings.symptom import Symptom, symptom_of
-from netviz.words import translatable
+from netviz.basics.messages import translatable
 
 FEWEST_ROWS = 50
 SPARE_BITS = 12

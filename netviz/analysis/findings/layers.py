@@ -8,10 +8,10 @@ from netviz.analysis.findings.evidence import Evidence, names, positions
 from netviz.analysis.findings.kind import finds
 from netviz.analysis.findings.losses import has_stalled
 from netviz.analysis.findings.symptom import Facts, Symptom, UnsupportedError
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import translatable
 from netviz.runfile.run import Layer
 from netviz.runfile.series import FROZEN, HELD, ROLES, TRAINABLE
-from netviz.words import translatable
 
 FEWEST_STEPS = 10
 FALL, BARELY = 1000, 0.01

@@ -9,9 +9,9 @@ from netviz.analysis.curves import Curve
 from netviz.analysis.findings.evidence import RARE, Evidence
 from netviz.analysis.findings.kind import finds
 from netviz.analysis.findings.symptom import Facts, Symptom, UnsupportedError, symptom_of
-from netviz.arrays import Array, latest
+from netviz.basics.arrays import Array, latest
+from netviz.basics.messages import translatable
 from netviz.runfile.series import GRADIENTS, VALUES
-from netviz.words import translatable
 
 SHORT = 100
 """In fewer steps, a loss that has not fallen may still be warming up."""

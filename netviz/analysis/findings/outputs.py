@@ -8,8 +8,8 @@ from netviz.analysis.findings.evidence import Evidence
 from netviz.analysis.findings.kind import finds
 from netviz.analysis.findings.losses import SHORT, stretches
 from netviz.analysis.findings.symptom import Symptom, symptom_of
-from netviz.arrays import Array
-from netviz.words import translatable
+from netviz.basics.arrays import Array
+from netviz.basics.messages import translatable
 
 LARGE_TARGETS, FAR_BELOW = 100, 50
 

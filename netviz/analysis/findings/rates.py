@@ -17,8 +17,8 @@ from netviz.analysis.findings.losses import (
     stretches,
 )
 from netviz.analysis.findings.symptom import Symptom, UnsupportedError
-from netviz.arrays import latest, nearest
-from netviz.words import translatable
+from netviz.basics.arrays import latest, nearest
+from netviz.basics.messages import translatable
 
 LARGE, HUGE, TINY = 0.4, 1.0, 0.1
 """Shares of the weights' own size: of one update, and for TINY of the whole training."""

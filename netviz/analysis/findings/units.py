@@ -7,7 +7,8 @@ from netviz.analysis.findings.evidence import SNAPSHOTS, Evidence
 from netviz.analysis.findings.kind import finds
 from netviz.analysis.findings.losses import GOOD
 from netviz.analysis.findings.symptom import Symptom, UnsupportedError
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
+from netviz.basics.messages import translatable
 from netviz.errors import NetvizError
 from netviz.maths.network import forward
 from netviz.runfile.series import (
@@ -19,7 +20,6 @@ from netviz.runfile.series import (
     UNITS,
     UNITS_BY_WEIGHT,
 )
-from netviz.words import translatable
 
 MOST, NEARLY_ALL = 0.6, 0.9
 """A network that has learnt its task may have lost most of a layer, but not nearly all."""

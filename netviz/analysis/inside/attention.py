@@ -7,7 +7,7 @@ from math import isqrt
 import numpy as np
 
 from netviz.analysis.inside.record import InsideRecord, has_looks
-from netviz.arrays import Array, largest
+from netviz.basics.arrays import Array, largest
 from netviz.errors import NetvizError
 from netviz.runfile.inside import AttentionInfo, attention_tables, unpacked
 from netviz.runfile.layers import matches, no_match

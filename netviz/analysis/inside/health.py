@@ -7,7 +7,7 @@ from math import prod, sqrt
 import numpy as np
 
 from netviz.analysis.inside.record import InsideRecord
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
 from netviz.errors import NetvizError
 from netviz.runfile.layers import is_chosen, no_match
 from netviz.runfile.run import Layer

@@ -7,13 +7,13 @@ import numpy as np
 
 from netviz.analysis.inside.record import InsideRecord, has_looks
 from netviz.analysis.model.wiring import Matrix, matrix
-from netviz.arrays import Array, largest
+from netviz.basics.arrays import Array, largest
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.maths.activations import sigmoid, softmax
 from netviz.runfile.header import Edge
 from netviz.runfile.inside import StageInfo, stage_tables
 from netviz.runfile.run import Layer, Run
-from netviz.words import keyword
 
 MOST_CLASSES, FEWEST_UNITS, SOME_DOTS = 10, 3, 10
 

@@ -9,7 +9,7 @@ from netviz.analysis.chain import ArithmeticUnknownError, check_step
 from netviz.analysis.inside.attention import stored_heads
 from netviz.analysis.inside.record import InsideRecord, has_looks
 from netviz.analysis.model.wiring import matrix
-from netviz.arrays import Array, nearest
+from netviz.basics.arrays import Array, nearest
 from netviz.errors import NetvizError
 from netviz.maths.activations import ACTIVATIONS, activation
 from netviz.maths.attention import Attended, attend

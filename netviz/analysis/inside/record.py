@@ -1,7 +1,7 @@
 """The looks inside a model that a run holds."""
 
 from netviz.analysis.example import find_example
-from netviz.arrays import Array, latest, nearest
+from netviz.basics.arrays import Array, latest, nearest
 from netviz.errors import NetvizError
 from netviz.runfile.run import Layer, Run
 from netviz.runfile.series import INSIDE_STEPS, Series

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from netviz.analysis.model.graph import MapCell
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.runfile.run import Parameter, Run
 from netviz.runfile.series import DISTANCES, INSIDE_STEPS, SIMILARITY
 from netviz.runfile.table import Table

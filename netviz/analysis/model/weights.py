@@ -4,7 +4,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from netviz.arrays import Array, latest, spread
+from netviz.basics.arrays import Array, latest, spread
 from netviz.runfile.run import Run
 
 MEMORY = 16_000_000

@@ -7,11 +7,11 @@ import numpy as np
 
 from netviz.analysis.model.columns import LayerColumns
 from netviz.analysis.model.weights import WeightSurvey
-from netviz.arrays import Array, largest
+from netviz.basics.arrays import Array, largest
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.runfile.header import Edge
 from netviz.runfile.run import Layer, Parameter, Run
-from netviz.words import keyword
 
 WHOLE, SHOWN = 16, 12
 """By default a layer of up to WHOLE units is shown whole, and a wider one by SHOWN of them."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
+from netviz.basics.messages import tr, translated
 from netviz.drawing.answers.panel import AnswersPanel
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL, TITLE
@@ -11,7 +12,6 @@ from netviz.drawing.spots.examples import example_spots, grid_spots
 from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
 from netviz.maths.scoring import parts_right
-from netviz.words import tr, translated
 
 
 class BitBars(AnswersPanel):

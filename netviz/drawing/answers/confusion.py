@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from netviz.arrays import Array, largest
+from netviz.basics.arrays import Array, largest
+from netviz.basics.messages import comma_list, tr
 from netviz.drawing.answers.panel import AnswersPanel
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import SMALL
@@ -10,7 +11,6 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import mix
 from netviz.maths.scoring import answers
 from netviz.wording.mistakes import class_names
-from netviz.words import comma_list, tr
 
 MOST = 30
 

@@ -4,13 +4,13 @@ from abc import abstractmethod
 
 import numpy as np
 
-from netviz.arrays import Array, latest
+from netviz.basics.arrays import Array, latest
+from netviz.basics.messages import capitalised, tr
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import heading
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.maths.scoring import rows_right
-from netviz.words import capitalised, tr
 
 POINTS = 600
 """The most examples that are drawn one by one."""

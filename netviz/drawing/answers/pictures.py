@@ -3,7 +3,8 @@
 import numpy as np
 
 from netviz.analysis.outputs import as_output_images, output_image_shape
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.answers.panel import AnswersPanel
 from netviz.drawing.artists.pictures import Pictures
 from netviz.drawing.geometry import Rect
@@ -13,10 +14,9 @@ from netviz.drawing.scene import SceneSpec
 from netviz.drawing.spots.examples import column_spots
 from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
-from netviz.images import value_range
 from netviz.maths.activations import sigmoid
+from netviz.maths.images import value_range
 from netviz.maths.losses import ON_LOGITS
-from netviz.words import tr
 
 MOST_SAMPLES, LEAST_SIDE, BAND_GAP = 36, 64, 14
 

@@ -4,7 +4,8 @@ import numpy as np
 from contourpy import contour_generator
 from matplotlib.artist import Artist
 
-from netviz.arrays import Array, latest, spread
+from netviz.basics.arrays import Array, latest, spread
+from netviz.basics.messages import tr
 from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
@@ -18,7 +19,6 @@ from netviz.drawing.theme import mix, rgba
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
 from netviz.wording.mistakes import class_names
-from netviz.words import tr
 
 SHADES = 8
 UNDECIDED = 0.01

@@ -1,11 +1,11 @@
 """Real values: each prediction against its true value."""
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
+from netviz.basics.messages import tr
 from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
 from netviz.drawing.geometry import Rect
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.maths.scaling import unscaled
-from netviz.words import tr
 
 
 class Predictions(AnswersPanel):

@@ -6,7 +6,8 @@ from functools import cache, partial
 import numpy as np
 
 from netviz.analysis.outputs import is_horizon
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
+from netviz.basics.messages import tr
 from netviz.drawing.answers.panel import AnswersPanel
 from netviz.drawing.artists.shapes import tiles
 from netviz.drawing.artists.sprite import Sprite
@@ -17,7 +18,6 @@ from netviz.drawing.theme import mix, rgba
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED
 from netviz.wording.tokens import token_text
-from netviz.words import tr
 
 SHADES, STRONGEST = 32, 0.66
 MOST_EXAMPLES = 4

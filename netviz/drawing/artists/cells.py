@@ -7,7 +7,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import PathCollection
 from matplotlib.path import Path
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.pixels import filming, on_screen, screen, words
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import rgba

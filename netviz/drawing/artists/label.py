@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.pixels import filming, on_screen, stamp, words
 from netviz.drawing.fonts import advance
 

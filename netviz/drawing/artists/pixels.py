@@ -9,7 +9,7 @@ from matplotlib.backend_bases import GraphicsContextBase, RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from numpy.typing import ArrayLike
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 
 def words(rgba: Array) -> Array:

@@ -9,7 +9,7 @@ from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.transforms import Bbox, TransformedBbox
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.pixels import blank, filming, on_screen, stamp
 from netviz.drawing.geometry import Rect
 

@@ -8,7 +8,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.collections import LineCollection
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.pixels import filming, on_screen, screen, words
 from netviz.drawing.scale import Pen
 from netviz.drawing.theme import mix

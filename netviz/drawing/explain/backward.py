@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from netviz.analysis.explanation import Backpropagation, Explanation
+from netviz.basics.messages import sentences, tr, translated
 from netviz.drawing.explain.chain_rule import chain_rule_shot
 from netviz.drawing.explain.formula import Piece
 from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page
 from netviz.drawing.explain.storyboard import Shot, Storyboard
 from netviz.wording.numbers import number
-from netviz.words import sentences, tr, translated
 
 
 def backward_act(story: Explanation, learning: Backpropagation) -> Iterator[Shot]:

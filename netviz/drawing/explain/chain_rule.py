@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from netviz.analysis.explanation import Backpropagation
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.explain.formula import Formula, fraction, fraction_rise, plain
 from netviz.drawing.explain.network import SETTLED, NetworkState
 from netviz.drawing.explain.page import Page, among
 from netviz.drawing.explain.storyboard import Shot, Storyboard, source_unit
 from netviz.wording.numbers import factor, number
-from netviz.words import tr
 
 
 class Derivative(NamedTuple):

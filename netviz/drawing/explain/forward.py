@@ -7,7 +7,8 @@ from itertools import accumulate
 import numpy as np
 
 from netviz.analysis.explanation import Explanation, Missing
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import sentences, tr, tr_count
 from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page
@@ -20,7 +21,6 @@ from netviz.maths.scoring import answers
 from netviz.runfile.header import ProbeInfo
 from netviz.wording.explanation import why_only_forward
 from netviz.wording.numbers import cells, number
-from netviz.words import sentences, tr, tr_count
 
 
 def forward_act(story: Explanation) -> Iterator[Shot]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from netviz.analysis.explanation import Explanation
+from netviz.basics.messages import keyword
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.explain.network import CAPTIONS
 from netviz.drawing.explain.page import GUTTER, NARROWEST_CELL, ROOMY, most_slots
@@ -12,7 +13,6 @@ from netviz.drawing.header import header_lines
 from netviz.drawing.network.legend import BAR
 from netviz.errors import NetvizError
 from netviz.options import Options
-from netviz.words import keyword
 
 MOST_UNITS, NARROWEST_PAGE, NARROWEST_DIAGRAM, GAP = 10, 580, 200, 44
 HEADING_HEIGHT, FLATTEST_DOT, KEY_LINE = 30, 24, 20

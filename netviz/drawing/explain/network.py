@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.collections import CircleCollection, LineCollection, PolyCollection
 from matplotlib.transforms import IdentityTransform
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas, short_name
 from netviz.drawing.explain.page import Units, among

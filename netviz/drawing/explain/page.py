@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas, wrapped

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL
 from netviz.drawing.explain.page import Page, Units, among, with_ellipses
 from netviz.drawing.explain.storyboard import Storyboard
 from netviz.drawing.geometry import Rect
 from netviz.wording.numbers import cells
-from netviz.words import tr
 
 SIGN, WORDS, CELL = 34, 300, 56
 """The widths of a sign between matrices, of the words beside them, and of the narrowest cell."""

@@ -7,7 +7,8 @@ from math import ceil
 import numpy as np
 
 from netviz.analysis.explanation import Explanation, Missing
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import HEADING, NORMAL, Canvas
 from netviz.drawing.explain.formula import Formula
 from netviz.drawing.explain.layout import Rooms, margins, share_out
@@ -23,7 +24,6 @@ from netviz.drawing.network.legend import BAR, colour_bar
 from netviz.drawing.network.limits import automatic_limit
 from netviz.options import Options
 from netviz.wording.explanation import at_step, example_name, story_title
-from netviz.words import tr
 
 TABS, ONE_TAB, DIGIT = 480, 140, 96
 WRITING = 0.35

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from netviz.analysis.explanation import Backpropagation, Explanation
-from netviz.arrays import Array, largest
+from netviz.basics.arrays import Array, largest
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.explain.formula import Piece
 from netviz.drawing.explain.network import Fill, NetworkState, UnitColumn
 from netviz.drawing.explain.page import Page, Units
 from netviz.drawing.geometry import Rect
 from netviz.maths.network import Values
-from netviz.words import tr
 
 
 @dataclass(frozen=True)

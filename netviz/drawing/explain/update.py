@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from netviz.analysis.explanation import Backpropagation
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import NORMAL
 from netviz.drawing.explain.chain_rule import chosen_weight
 from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
@@ -14,7 +15,6 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import limit_for
 from netviz.wording.explanation import illustration_note
 from netviz.wording.numbers import digits_apart, factor, number
-from netviz.words import tr
 
 
 def update_act(learning: Backpropagation) -> Shot:

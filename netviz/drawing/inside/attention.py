@@ -6,7 +6,8 @@ import numpy as np
 
 from netviz.analysis.inside.attention import Head, most_changed, patch_grid
 from netviz.analysis.inside.record import InsideRecord
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import Canvas, short_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.images import draw_picture
@@ -23,7 +24,6 @@ from netviz.drawing.shades import Shades
 from netviz.runfile.layers import telling_front, without_shared_front
 from netviz.wording.explanation import labelled_example
 from netviz.wording.numbers import format_tick
-from netviz.words import tr
 
 HEAD_SIDE, IMAGE_SIDE, MOST_HEADS = 250, 170, 64
 """About the room that a head needs with its tokens, and on an image."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from netviz.analysis.inside.journey import Journey
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL, Canvas
 from netviz.drawing.geometry import Rect

@@ -8,7 +8,8 @@ from matplotlib.text import Text
 
 from netviz.analysis.inside.attention import Head, counted_tokens
 from netviz.analysis.inside.record import InsideRecord
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import SMALL, Align, Canvas
@@ -17,9 +18,8 @@ from netviz.drawing.images import draw_picture
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.shades import Shades
 from netviz.drawing.theme import rgba
-from netviz.images import resized
+from netviz.maths.images import resized
 from netviz.wording.tokens import attended_texts
-from netviz.words import tr
 
 SMALLEST_PITCH, LARGEST_PITCH, WIDEST_TOKEN, LINES_FROM = 14.5, 56, 76, 560
 

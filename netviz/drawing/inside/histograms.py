@@ -11,7 +11,8 @@ from matplotlib.text import Text
 
 from netviz.analysis.inside.health import History, LayerHealth, health, shares_in_bins, watched_layers
 from netviz.analysis.inside.record import InsideRecord
-from netviz.arrays import Array, latest
+from netviz.basics.arrays import Array, latest
+from netviz.basics.messages import tr
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
@@ -23,7 +24,6 @@ from netviz.runfile.layers import without_shared_front
 from netviz.wording.curves import step_counter
 from netviz.wording.numbers import format_tick, number, round_up, tidy
 from netviz.wording.runs import label_parts
-from netviz.words import tr
 
 BINS, LOWEST_ROW, MOST_ROWS, NARROWEST = 32, 54, 8, 92
 DECADES = 8

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from netviz.analysis.inside.journey import Joins, Journey, Stage
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import Shapes
 from netviz.drawing.artists.strokes import Strokes
@@ -32,7 +33,6 @@ from netviz.drawing.theme import rgba
 from netviz.runfile.layers import telling_front
 from netviz.wording.explanation import labelled_example
 from netviz.wording.numbers import format_tick
-from netviz.words import tr
 
 GAP, SMALLEST_MAP, LARGEST_MAP, DOT_PITCH, NARROWEST_COLUMN = 5, 40, 96, 24, 84
 MOST_MAPS, MOST_DOTS = 8, 16

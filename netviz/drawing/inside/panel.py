@@ -5,11 +5,11 @@ from abc import abstractmethod
 import numpy as np
 
 from netviz.analysis.inside.record import InsideRecord
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.images import image_bytes
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.images import value_range
+from netviz.maths.images import value_range
 from netviz.runfile.run import ProbeRecord
 from netviz.wording.numbers import round_up
 

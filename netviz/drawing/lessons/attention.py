@@ -5,7 +5,8 @@ from math import sqrt
 import numpy as np
 
 from netviz.analysis.inside.lessons import MOST_KEYS, AttentionLesson
-from netviz.arrays import Array, largest
+from netviz.basics.arrays import Array, largest
+from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL
 from netviz.drawing.explain.page import Page
@@ -14,7 +15,6 @@ from netviz.drawing.shades import weight_tint
 from netviz.drawing.theme import mix
 from netviz.wording.numbers import cells, factor, number
 from netviz.wording.tokens import attended_texts
-from netviz.words import tr
 
 LABELS, CELL, FIGURE, MOST_UNITS = 130, 68, 110, 12
 GAP = 0.7

@@ -8,7 +8,8 @@ import numpy as np
 
 from netviz.analysis.inside.lessons import ConvolutionLesson, Lesson
 from netviz.analysis.timeline import Clock
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas
 from netviz.drawing.explain.page import Page
@@ -19,11 +20,10 @@ from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades, weight_tint
 from netviz.drawing.small_print import SmallPrint
 from netviz.drawing.theme import mix, rgba
-from netviz.images import value_range
 from netviz.maths.convolution import windows
+from netviz.maths.images import value_range
 from netviz.options import Options
 from netviz.wording.numbers import factor, number, tidy
-from netviz.words import tr
 
 CAPTION, SLOW_STEPS, NARROWEST_NUMBER = 24, 5, 36
 TIMES = (0, 0.2, 0.65, 0.8)

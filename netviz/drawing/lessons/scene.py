@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 
 from netviz.analysis.inside.lessons import AttentionLesson, ConvolutionLesson, Lesson
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.explain.page import Page

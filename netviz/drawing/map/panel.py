@@ -11,7 +11,8 @@ from netviz.analysis.inside.record import HOW_TO_RECORD
 from netviz.analysis.model.blocks import ModelStructure
 from netviz.analysis.model.graph import CellGraph, MapCell
 from netviz.analysis.model.movement import Movement, movement, output_change
-from netviz.arrays import Array, latest, spread
+from netviz.basics.arrays import Array, latest, spread
+from netviz.basics.messages import keyword, tr, translated
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import tiles
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas, short_name
@@ -31,7 +32,6 @@ from netviz.drawing.theme import contrast, mix, rgba
 from netviz.errors import NetvizError
 from netviz.runfile.run import Run
 from netviz.wording.curves import step_name
-from netviz.words import keyword, tr, translated
 
 SNOWFLAKE = "❄"
 

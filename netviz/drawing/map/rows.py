@@ -13,7 +13,7 @@ from netviz.analysis.model.blocks import (
     short_roles,
 )
 from netviz.analysis.model.graph import MapCell
-from netviz.words import translated
+from netviz.basics.messages import translated
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from math import ceil, floor, log10
 import numpy as np
 
 from netviz.analysis.model.movement import Movement
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import draw_scale

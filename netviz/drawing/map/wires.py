@@ -7,7 +7,7 @@ from matplotlib.collections import LineCollection
 
 from netviz.analysis.model.blocks import Block, Branch, Item, MapLink
 from netviz.analysis.model.graph import MapCell
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.map.places import ARCS, Band, MapPlaces

@@ -4,7 +4,8 @@ import numpy as np
 
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
 from netviz.analysis.model.wiring import DrawnLayer
-from netviz.arrays import Array, latest, spread
+from netviz.basics.arrays import Array, latest, spread
+from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import SMALL, Canvas
 from netviz.drawing.geometry import Rect
@@ -17,7 +18,6 @@ from netviz.maths.binary import bits_of
 from netviz.maths.network import forward
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.numbers import format_tick
-from netviz.words import tr
 
 GRID = 32
 _RANGES = {"sigmoid": (0.5, 0.5), "softmax": (0.5, 0.5), "tanh": (0, 1)}

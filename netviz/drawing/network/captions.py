@@ -5,13 +5,13 @@ import re
 import numpy as np
 
 from netviz.analysis.model.wiring import DrawnLayer
+from netviz.basics.messages import tr, translated
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas, short_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.limits import ColourLimits
 from netviz.drawing.network.places import Place
 from netviz.drawing.network.plan import LINE, NetworkPlan
 from netviz.wording.numbers import format_tick
-from netviz.words import tr, translated
 
 
 def caption(block: DrawnLayer, limits: ColourLimits) -> list[str]:

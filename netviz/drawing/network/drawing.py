@@ -4,7 +4,7 @@ import numpy as np
 
 from netviz.analysis.model.weights import WeightReader
 from netviz.analysis.model.wiring import DrawnLayer
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.shapes import Shapes
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import Canvas

@@ -4,14 +4,14 @@ import numpy as np
 
 from netviz.analysis.inside.record import InsideRecord
 from netviz.analysis.model.wiring import DrawnLayer
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.images import image_bytes
 from netviz.drawing.network.places import Place
 from netviz.drawing.theme import rgba
-from netviz.images import resized, shrunk, value_range
+from netviz.maths.images import resized, shrunk, value_range
 from netviz.runfile.inside import favourites_table
 from netviz.runfile.run import Run
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from netviz.basics.messages import tr, tr_count, translated
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL, Canvas
 from netviz.drawing.geometry import Rect
@@ -13,7 +14,6 @@ from netviz.drawing.scale import PLAIN_LIMIT, weight_ramp
 from netviz.maths.activations import sigmoid
 from netviz.options import Options
 from netviz.wording.numbers import format_tick
-from netviz.words import tr, tr_count, translated
 
 BAR = 46
 """The height of the colour bar with its numbers."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from netviz.analysis.model.weights import WeightSurvey
 from netviz.analysis.model.wiring import DrawnLayer, Wiring
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.scale import PLAIN_LIMIT, REACH
 from netviz.options import Options
 from netviz.wording.numbers import round_up

@@ -1,6 +1,7 @@
 """The panel of dots and lines: one or more networks on one colour scale, with their legend."""
 
 from netviz.analysis.model.weights import WeightSurvey
+from netviz.basics.messages import keyword
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.drawing import NetworkDrawing
@@ -11,7 +12,6 @@ from netviz.drawing.panels.views import name_views, view_cells
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.spots.spot import Spot
 from netviz.errors import NetvizError
-from netviz.words import keyword
 
 
 class NetworkPanel(Panel):

@@ -8,7 +8,7 @@ from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
 from netviz.analysis.model.wiring import DrawnLayer
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.plan import LINE, NetworkPlan

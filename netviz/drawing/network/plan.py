@@ -8,13 +8,13 @@ from netviz.analysis.inside.record import has_looks
 from netviz.analysis.model.columns import STACK, choose_layers
 from netviz.analysis.model.weights import WeightSurvey
 from netviz.analysis.model.wiring import DrawnLayer, Wiring
+from netviz.basics.messages import keyword
 from netviz.drawing.network.tiles import STRIP, find_tiles
 from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.runfile.header import Edge
 from netviz.runfile.inside import FAVOURITES
 from netviz.runfile.run import ProbeRecord, Run
-from netviz.words import keyword
 
 COLUMN = 116
 """The width that a column and its caption need."""

@@ -7,7 +7,8 @@ import numpy as np
 
 from netviz.analysis.model.weights import WeightReader, WeightSurvey
 from netviz.analysis.model.wiring import DrawnLayer, Wiring
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
@@ -15,7 +16,6 @@ from netviz.drawing.header import leading
 from netviz.drawing.network.limits import limit_for
 from netviz.drawing.scale import heat, levels
 from netviz.wording.numbers import format_tick
-from netviz.words import tr
 
 STRIP = 92
 """The height of the row of tiles under a network, with its caption."""

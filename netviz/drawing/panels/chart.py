@@ -6,7 +6,8 @@ from matplotlib.patches import Polygon
 
 from netviz.analysis.curves import Chart, Curve
 from netviz.analysis.timeline import epoch_length
-from netviz.arrays import Array, latest, spread
+from netviz.basics.arrays import Array, latest, spread
+from netviz.basics.messages import tr
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
@@ -15,7 +16,6 @@ from netviz.drawing.panels.heading import heading
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.wording.curves import chart_title, curve_label, reading, sample_note, seeds_note, step_name
-from netviz.words import tr
 
 BAND_OPACITY = 0.22
 SPARSE = 16

@@ -11,6 +11,7 @@ from netviz.analysis.inside.attention import is_one_head
 from netviz.analysis.inside.journey import has_journey
 from netviz.analysis.model.columns import USUAL_COLUMNS, fits, is_small
 from netviz.analysis.model.graph import CellGraph
+from netviz.basics.messages import printable
 from netviz.drawing.answers.choice import answers_panel, draws_one_line, fit_the_same_points
 from netviz.drawing.answers.confusion import Confusion
 from netviz.drawing.answers.pictures import ImageRows, Samples
@@ -32,7 +33,6 @@ from netviz.drawing.scene import Panel, SceneSpec
 from netviz.errors import NetvizError
 from netviz.options import LOOKS_INSIDE, PANELS, PanelChoice
 from netviz.runfile.run import Run
-from netviz.words import printable
 
 SIDE_PANELS, MOST_PICTURES = 3, 2
 FEWEST_MAPPED = 7

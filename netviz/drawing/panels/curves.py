@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 
 from netviz.analysis.curves import Chart, Curve
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import Theme
 

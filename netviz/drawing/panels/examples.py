@@ -3,16 +3,16 @@
 import numpy as np
 
 from netviz.analysis.examples import sorting
-from netviz.arrays import Array, latest
+from netviz.basics.arrays import Array, latest
+from netviz.basics.messages import tr
 from netviz.drawing.artists.pictures import Pictures
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.images import image_bytes
 from netviz.drawing.panels.heading import heading
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.images import value_range
+from netviz.maths.images import value_range
 from netviz.wording.numbers import number
-from netviz.words import tr
 
 CARD, LINE, MOST_LINES = 76, 21, 5
 SUSPECTS_FROM = 330

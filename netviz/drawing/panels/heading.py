@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from matplotlib.text import Text
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas
 from netviz.drawing.geometry import Rect

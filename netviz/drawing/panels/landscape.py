@@ -11,7 +11,8 @@ from matplotlib.path import Path
 from matplotlib.transforms import Bbox, TransformedBbox
 
 from netviz.analysis.landscape import Descent, Landscape
-from netviz.arrays import Array, latest
+from netviz.basics.arrays import Array, latest
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import heading
@@ -19,7 +20,6 @@ from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.theme import rgba
 from netviz.wording.numbers import format_percent, lowered, number, raised
-from netviz.words import tr
 
 BANDS = 10
 

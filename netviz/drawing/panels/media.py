@@ -6,7 +6,8 @@ from textwrap import wrap
 
 import numpy as np
 
-from netviz.arrays import largest, latest, spread
+from netviz.basics.arrays import largest, latest, spread
+from netviz.basics.messages import tr
 from netviz.drawing.answers.panel import dot_size
 from netviz.drawing.canvas import SMALL, Canvas, one_line
 from netviz.drawing.geometry import Rect
@@ -15,9 +16,8 @@ from netviz.drawing.panels.heading import Key, heading, key_beneath
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.errors import NetvizError
-from netviz.images import value_range
+from netviz.maths.images import value_range
 from netviz.runfile.media import LoggedMedia
-from netviz.words import tr
 
 SURVEYED = 60
 """Moments from which the fixed scales are chosen."""

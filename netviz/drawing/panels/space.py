@@ -8,7 +8,8 @@ from matplotlib.text import Text
 
 from netviz.analysis.projection import Projection, projection, require_features
 from netviz.analysis.verdict import wrong_parts
-from netviz.arrays import Array, largest, latest, nearest
+from netviz.basics.arrays import Array, largest, latest, nearest
+from netviz.basics.messages import comma_list, tr
 from netviz.drawing.artists.pictures import Pictures
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
@@ -18,12 +19,11 @@ from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.spots.examples import moving_spots
 from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
-from netviz.images import resized, shrunk, value_range
+from netviz.maths.images import resized, shrunk, value_range
 from netviz.maths.tsne import pushed_apart
 from netviz.wording.mistakes import class_names
 from netviz.wording.numbers import format_percent
 from netviz.wording.tokens import token_kinds, token_text
-from netviz.words import comma_list, tr
 
 # Reports draw one run several times.
 _projection = lru_cache(maxsize=4)(projection)

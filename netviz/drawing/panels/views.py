@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import NORMAL, Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import leading
@@ -11,7 +12,6 @@ from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.spots.spot import Spot
 from netviz.wording.curves import step_counter
 from netviz.wording.runs import label_parts
-from netviz.words import tr
 
 CELL_HEADING, GAP = 28, 24
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from netviz.analysis.projection import Projection
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.geometry import Rect
 from netviz.drawing.spots.spot import Outline, Spot, SpotHistory, Track, around
@@ -15,7 +16,6 @@ from netviz.maths.scoring import parts_right
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.mistakes import answer_words, probe_row_name
 from netviz.wording.verdict import split_name
-from netviz.words import tr
 
 DOT_REACH = 4
 

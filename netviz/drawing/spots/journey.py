@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from netviz.analysis.inside.journey import Joins, Journey, Stage
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.geometry import Rect
 from netviz.drawing.spots.network import unit_name
 from netviz.drawing.spots.spot import Spot, SpotHistory
 from netviz.wording.explanation import row_name
-from netviz.words import tr
 
 if TYPE_CHECKING:  # the panel imports this module
     from netviz.drawing.inside.journey import StageColumn

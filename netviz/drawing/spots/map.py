@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 
 from netviz.analysis.model.graph import MapCell
 from netviz.analysis.model.movement import Movement
+from netviz.basics.messages import comma_list, first_few, tr, translated
 from netviz.drawing.geometry import Rect
 from netviz.drawing.spots.spot import Spot, SpotHistory
 from netviz.runfile.run import Run
-from netviz.words import comma_list, first_few, tr, translated
 
 
 def map_spots(

@@ -6,13 +6,13 @@ import numpy as np
 
 from netviz.analysis.model.weights import WeightReader
 from netviz.analysis.model.wiring import DrawnLayer
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import tr
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.places import Place
 from netviz.drawing.network.plan import NetworkPlan
 from netviz.drawing.spots.spot import Spot, SpotHistory, around
 from netviz.runfile.run import Layer
-from netviz.words import tr
 
 
 def network_spots(plan: NetworkPlan, places: dict[DrawnLayer, Place], segments: Array) -> list[Spot]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.drawing.geometry import Rect
 from netviz.runfile.run import Run
 

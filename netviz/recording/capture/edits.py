@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.model.weights import as_real
 from netviz.recording.tensors import fetch
 from netviz.recording.torch_private import version

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import first_few
 from netviz.errors import NetvizError
 from netviz.recording.model.models import Model, named_modules, unwrap
 from netviz.recording.model.weights import Weight
 from netviz.recording.tensors import tensors_in, widened
 from netviz.recording.tracing.network import Network
 from netviz.runfile.header import FeatureInfo
-from netviz.words import first_few
 
 MOST_UNITS, MOST_TOKENS = 256, 200
 EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)

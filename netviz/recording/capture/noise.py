@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from netviz.images import image_shape
+from netviz.maths.images import image_shape
 from netviz.recording.probe.probe import Probe
 from netviz.recording.tensors import tensors_in
 from netviz.recording.tracing.calls import Call

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.capture import snapshots
 from netviz.recording.capture.edits import WeightSample

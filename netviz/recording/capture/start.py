@@ -10,7 +10,7 @@ from pathlib import Path
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
-from netviz.console import tell, warn
+from netviz.basics.console import tell, warn
 from netviz.errors import NetvizError
 from netviz.recording.capture.edits import changes, checksums
 from netviz.recording.capture.noise import noise_probe

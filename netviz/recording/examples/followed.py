@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.margins import Histories
 
 MOST_FOLLOWED = 1_000_000

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.examples.followed import MOST_FOLLOWED
 from netviz.recording.heard.rows import fingerprints
 from netviz.recording.model.user_code import is_library

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from netviz.arrays import Array, largest
-from netviz.images import as_images, shrunk
+from netviz.basics.arrays import Array, largest
+from netviz.maths.images import as_images, shrunk
 from netviz.recording.examples.followed import Followed
 from netviz.recording.examples.training import TrainingHistories
 from netviz.recording.model.isolation import Isolation

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
 from netviz.recording.examples.followed import Followed
 from netviz.recording.examples.source import BatchSource, find_source
 from netviz.recording.habits.labels import LabelOrder

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.habits.targets import Measured
 from netviz.recording.listening.events import LoaderRows
 

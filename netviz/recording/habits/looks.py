@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.capture.optimizers import OptimizerRounds, tensor_ids
 from netviz.recording.habits.loss import read_loss
 from netviz.recording.habits.modes import Modes

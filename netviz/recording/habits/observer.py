@@ -7,7 +7,7 @@ from typing import TypeGuard
 
 from torch import Tensor, nn
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.habits.experiments import Experiments
 from netviz.recording.habits.labels import LabelOrder
 from netviz.recording.habits.modes import has_modes

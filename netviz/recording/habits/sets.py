@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.habits.targets import Measured
 from netviz.recording.heard.rows import TrainedRows
 from netviz.recording.listening.events import LoaderRows, Site

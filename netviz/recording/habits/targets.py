@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch.nn import functional as F
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.scoring import IGNORED
 from netviz.recording.listening.events import LossCall, Pass
 from netviz.recording.listening.losses import ON_CLASSES, ON_VALUES, STOCK, THRESHOLDS

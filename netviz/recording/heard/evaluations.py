@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from netviz.arrays import Array
-from netviz.images import channels_last
+from netviz.basics.arrays import Array
+from netviz.maths.images import channels_last
 from netviz.maths.scoring import counts
 from netviz.recording.examples.followed import MOST_FOLLOWED, Followed
 from netviz.recording.heard.rows import Standing, TrainedRows

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.listening.events import LoaderRows
 
 MOST_COLUMNS = 2048

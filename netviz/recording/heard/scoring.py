@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
-from netviz.images import image_shape
+from netviz.basics.arrays import Array
+from netviz.maths.images import image_shape
 from netviz.maths.scoring import IGNORED
 from netviz.recording.habits.loss import differences
 from netviz.recording.heard.evaluations import MOST_MISSES, EvaluatedBatch

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.scoring import counts, shares
 from netviz.recording.heard.ledger import Backward
 from netviz.recording.heard.rows import TrainedRows

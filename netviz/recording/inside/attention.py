@@ -8,7 +8,7 @@ from math import prod
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.inside.heads import HeardAttention, TokenBatch
 from netviz.recording.inside.measurement import Notes, Pending, WatchedPart
 from netviz.recording.tensors import fetch

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.probe.sampling import Part
 from netviz.recording.tensors import named_tensors
 from netviz.runfile.series import Series

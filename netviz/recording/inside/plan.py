@@ -9,8 +9,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn.utils import parametrize
 
-from netviz.arrays import Array
-from netviz.images import as_images
+from netviz.basics.arrays import Array
+from netviz.maths.images import as_images
 from netviz.recording.inside.attention import (
     AttentionMaps,
     MapLayout,

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
 from netviz.recording.inside.layers import HeardLayer
 from netviz.recording.inside.measurement import Notes, Pending, WatchedPart
 from netviz.recording.tensors import fetch

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor, is_grad_enabled
 from torch.utils import data
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.listening.events import Batch, LoaderRows
 from netviz.recording.tensors import shares_memory, tensors_in
 from netviz.recording.torch_private import (

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from torch import Tensor, nn
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.model.user_code import LIBRARIES
 from netviz.recording.tensors import tensors_in

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.probe.probe import Probe, Sample
 from netviz.runfile.header import Kind, Operand, ProbeInfo

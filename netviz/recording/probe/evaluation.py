@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netviz.arrays import Array, spread
+from netviz.basics.arrays import Array, spread
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
 from netviz.recording.inside.inspector import Inspection, Inspector

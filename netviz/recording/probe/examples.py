@@ -19,7 +19,7 @@ from torch.utils.data import (
     default_collate,
 )
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.doubles import Withheld

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.recording.probe.description import held_out_rows
 from netviz.recording.probe.examples import Batches, DatasetItems
 from netviz.recording.probe.probe import Probe, Sample, random_positions

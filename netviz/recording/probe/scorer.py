@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.activations import sigmoid
 from netviz.maths.scoring import IGNORED, scores
 from netviz.runfile.header import MetricInfo, ProbeInfo

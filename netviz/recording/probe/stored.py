@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
-from netviz.images import channels_last, image_shape, shrunk
+from netviz.basics.arrays import Array
+from netviz.maths.images import channels_last, image_shape, shrunk
 from netviz.recording.probe.calling import Prepared, UsualCall
 from netviz.recording.probe.description import INPUT_BYTES, MARGIN, MOST_OUTPUTS, SIDES, input_grid
 from netviz.recording.probe.examples import TensorRows, size_of

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.maths.scoring import IGNORED
 from netviz.recording.probe.survey.asking import OutputLayout
 

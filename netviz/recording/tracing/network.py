@@ -9,6 +9,7 @@ from functools import partial
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from netviz.basics.messages import translatable
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import Model, join
@@ -21,7 +22,6 @@ from netviz.recording.tracing.tracer import MAX_USES, Tracer
 from netviz.runfile.header import MAX_NODES, Edge, Node
 from netviz.runfile.layers import counted_layers, matches, no_match
 from netviz.runfile.validation import validate_node
-from netviz.words import translatable
 
 type Evidence = list[Call] | Tensor
 """A module's calls, or a loss that was computed from bare tensors."""

@@ -12,11 +12,11 @@ from pptx.enum.shapes import PP_PLACEHOLDER
 from pptx.opc.constants import CONTENT_TYPE
 from pptx.package import Package
 
+from netviz.basics.files import check_unpacked_size
 from netviz.drawing.canvas import Canvas, one_line
 from netviz.drawing.geometry import Rect
 from netviz.drawing.header import header_lines
 from netviz.errors import NetvizError
-from netviz.files import check_unpacked_size
 from netviz.options import MAX_ASPECT, SLIDE_AREA, Options
 from netviz.reports.decks.background import background_colour
 from netviz.reports.pictures import is_dark

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from netviz.console import progress
+from netviz.basics.console import progress
 from netviz.drawing.canvas import own_settings
 from netviz.drawing.scene import Scene
 from netviz.drawing.stories import Story

@@ -6,7 +6,8 @@ from math import ceil
 from pathlib import Path
 
 from netviz.analysis.curves import charts
-from netviz.console import tell
+from netviz.basics.console import tell
+from netviz.basics.messages import comma_list, first_few, keyword, listed, sentences, tr
 from netviz.drawing.geometry import Rect
 from netviz.drawing.map.panel import MapPanel
 from netviz.drawing.network.panel import NetworkPanel
@@ -26,7 +27,6 @@ from netviz.wording.findings import finding_caption
 from netviz.wording.milestones import caption, detail, marked_caption
 from netviz.wording.runs import default_title, description
 from netviz.wording.verdict import caveats, summaries, verdict_table
-from netviz.words import comma_list, first_few, keyword, listed, sentences, tr
 
 
 def deck(

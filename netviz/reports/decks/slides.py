@@ -14,13 +14,13 @@ from pptx.oxml import parse_xml
 from pptx.oxml.ns import nsdecls
 from pptx.util import Pt
 
+from netviz.basics.messages import tr
 from netviz.drawing.canvas import one_line
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import choose_theme
 from netviz.options import Options
 from netviz.reports.decks.base import PIXEL, blank, fill, from_template, lengths
 from netviz.wording.verdict import VerdictTable
-from netviz.words import tr
 
 PLAIN_TABLE = "{2D5ABB26-0587-4C30-8999-92F81FD0307C}"
 """Office's "No Style, No Grid"."""

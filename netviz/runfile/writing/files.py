@@ -10,8 +10,8 @@ import msgspec
 from numpy.lib import format as npy
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
-from netviz.arrays import Array
-from netviz.files import UnbufferedFile
+from netviz.basics.arrays import Array
+from netviz.basics.files import UnbufferedFile
 from netviz.runfile.header import Header, encode_header
 from netviz.runfile.journal import FIRST_ROW, MAGIC, WORD, Mode, is_drafted
 from netviz.runfile.paths import RunFiles

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from filelock import FileLock, SoftFileLock, Timeout
 
-from netviz.console import tell
+from netviz.basics.console import tell
+from netviz.basics.files import make_way, naming_errors, numbered, temporary_name
 from netviz.errors import NetvizError
-from netviz.files import make_way, naming_errors, numbered, temporary_name
 from netviz.runfile.paths import RunFiles, files_of
 
 _claimed: set[Path] = set()

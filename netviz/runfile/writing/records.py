@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.runfile.header import MetricInfo, Observation, Tally
 from netviz.runfile.journal import Mode
 from netviz.runfile.series import Series, StepAxis

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.runfile.header import MetricSource
 from netviz.runfile.loading import load

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from netviz.arrays import spread
+from netviz.basics.arrays import spread
 from netviz.runfile.header import Header
 from netviz.runfile.series import INSIDE_STEPS, PROBE_STEPS, STEPS, StepAxis
 from netviz.runfile.table import Table

@@ -11,8 +11,8 @@ from time import monotonic
 
 import numpy as np
 
-from netviz.arrays import Array
-from netviz.files import atomic_write, remove_file, replace_file
+from netviz.basics.arrays import Array
+from netviz.basics.files import atomic_write, remove_file, replace_file
 from netviz.runfile.header import Header, MetricInfo
 from netviz.runfile.journal import JournalReader, Mode
 from netviz.runfile.loading import checked_run

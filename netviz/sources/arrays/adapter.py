@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.console import tell, warn
+from netviz.basics.console import tell, warn
 from netviz.errors import NetvizError
 from netviz.maths.activations import THRESHOLDS
 from netviz.maths.losses import LOSSES

@@ -8,7 +8,7 @@ from typing import get_args
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.activations import ACTIVATIONS, activation
 from netviz.maths.network import Dense

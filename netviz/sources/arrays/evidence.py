@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.losses import LOSSES, SQUARED
 from netviz.maths.network import Dense, Values, backward, forward

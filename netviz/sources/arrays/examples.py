@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.sources.arrays.chain import ArrayChain
 from netviz.sources.arrays.naming import as_array

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import first_few
 from netviz.errors import NetvizError
-from netviz.words import first_few
 
 type Arrays = dict[str, Array]
 """By their keys and positions, such as `W1` or `weights/0`."""

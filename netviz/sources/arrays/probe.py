@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array, spread
-from netviz.console import tell
+from netviz.basics.arrays import Array, spread
+from netviz.basics.console import tell
 from netviz.errors import NetvizError
 from netviz.maths.losses import LOSSES
 from netviz.maths.network import Dense, forward

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.console import tell
+from netviz.basics.console import tell
 from netviz.errors import NetvizError
 from netviz.sources.arrays.chain import ArrayChain
 from netviz.sources.arrays.examples import ArrayExamples

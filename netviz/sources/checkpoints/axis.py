@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.sources.checkpoints.counters import Unit
 from netviz.sources.checkpoints.curves import LoggedCurve
 from netviz.sources.checkpoints.formats import Checkpoint
 from netviz.sources.checkpoints.sequence import CheckpointSequence
-from netviz.words import keyword
 
 FAR_LONGER, FAR_SHORTER = 3, 20
 """A log that ends so many times later or earlier than the checkpoints counts something else."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.sources.checkpoints.counters import UNITS, Unit, bare
 from netviz.tables.sheet import folded
 

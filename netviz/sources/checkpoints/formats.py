@@ -12,8 +12,8 @@ from typing import Any
 
 from torch import Tensor
 
+from netviz.basics.files import check_size
 from netviz.errors import NetvizError
-from netviz.files import check_size
 from netviz.sources.checkpoints.counters import UNITS, Unit, bare
 from netviz.sources.checkpoints.opened import Opened, Shapes, natural, room
 from netviz.sources.checkpoints.pickled import open_pickled

@@ -9,8 +9,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from netviz.arrays import Array
-from netviz.console import progress
+from netviz.basics.arrays import Array
+from netviz.basics.console import progress
+from netviz.basics.messages import translatable
 from netviz.recording.capture.measures import summary
 from netviz.recording.capture.start import RunStart
 from netviz.recording.capture.subset import choose, stored_part
@@ -24,7 +25,6 @@ from netviz.sources.checkpoints.axis import Aligned, Curves
 from netviz.sources.checkpoints.loading import loader
 from netviz.sources.checkpoints.names import nodes_by_name, plain_names
 from netviz.sources.snapshots import snapshot_record
-from netviz.words import translatable
 
 
 def write_by_names(source: Aligned, header: Header, path: Path) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.sources.checkpoints.formats import Checkpoint
 from netviz.sources.checkpoints.names import CONTAINERS, WRAPPERS
-from netviz.words import keyword
 
 type Read = Callable[[str], Tensor]
 """It gives one of a checkpoint's tensors by its name."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.sources.checkpoints.counters import TRAININGS, UNITS, Unit, bare
 from netviz.sources.checkpoints.curves import LoggedCurve, is_curve

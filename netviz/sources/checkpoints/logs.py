@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
+from netviz.basics.files import check_size
 from netviz.errors import NetvizError
-from netviz.files import check_size
 from netviz.runfile.header import MAX_METRICS
 from netviz.sources.checkpoints.counters import UNITS, Unit, bare
 from netviz.sources.checkpoints.curves import LoggedCurve, is_curve

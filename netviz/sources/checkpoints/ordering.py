@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from netviz.basics.messages import first_few, keyword
 from netviz.errors import NetvizError
 from netviz.sources.checkpoints.counters import TRAININGS, UNITS, Unit
 from netviz.sources.checkpoints.finding import FileName
 from netviz.sources.checkpoints.formats import Checkpoint
-from netviz.words import first_few, keyword
 
 SCORE = re.compile(r"acc|loss|val|score|err|psnr|ssim|map|iou|dice|reward|bleu|ppl|wer|auc|top|lr$")
 BY_AGE = "age"

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.files import check_unpacked_size
+from netviz.basics.files import check_unpacked_size
 from netviz.sources.checkpoints.opened import NOT_WEIGHTS, Opened, room
 
 MODEL_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net", "module")

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 from netviz.sources.checkpoints.counters import UNITS, Unit
 from netviz.sources.checkpoints.finding import FileName
 from netviz.sources.checkpoints.formats import AVERAGE, SUFFIXES, Checkpoint, checkpoint, joined
 from netviz.sources.checkpoints.ordering import BY_AGE, Order, Saved, training_order
-from netviz.words import keyword
 
 COPY = re.compile(r"(?<![a-z])(last|latest|best|final)", re.IGNORECASE)
 """A name for a checkpoint that may well have a twin."""

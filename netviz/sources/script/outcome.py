@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from netviz.basics.messages import counted, first_few, printable
 from netviz.recorder import Recorder
 from netviz.runfile.loading import last_step, load
 from netviz.runfile.run import Run
-from netviz.words import counted, first_few, printable
 
 MOST_NAMED = 6
 

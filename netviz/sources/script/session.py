@@ -14,7 +14,7 @@ from weakref import WeakSet
 import torch
 from torch.optim import Optimizer
 
-from netviz.console import tell
+from netviz.basics.console import tell
 from netviz.errors import NetvizError
 from netviz.recorder import Recorder
 from netviz.recording import watching

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.recording.model.copying import Copier
 from netviz.recording.probe.calling import Answer

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.scoring import IGNORED
 from netviz.recording.model.copying import Copier

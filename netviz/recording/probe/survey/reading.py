@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.maths.losses import ON_LOGITS
 from netviz.maths.scoring import IGNORED, NO_ANSWER

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from netviz.console import warn
+from netviz.basics.console import warn
 from netviz.recording.capture.features import FeatureTap, find_tap
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation, is_stock

@@ -4,7 +4,7 @@ from math import ceil, isqrt
 
 import numpy as np
 
-from netviz.arrays import Array
+from netviz.basics.arrays import Array
 
 SMALLEST = 5
 

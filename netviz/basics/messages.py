@@ -14,7 +14,7 @@ from pathlib import Path
 
 catalogue = ContextVar("catalogue", default=NullTranslations())  # noqa: B039 (it holds no state)
 
-LOCALES = Path(__file__).with_name("locale")
+LOCALES = Path(__file__).parents[1] / "locale"
 _HAN, _FULL_WIDTH = re.compile("[\u4e00-\u9fff]"), re.compile("[\u3001\u3002\uff01-\uff1f]")
 
 

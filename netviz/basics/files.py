@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZipFile
 
+from netviz.basics.messages import file_size
 from netviz.errors import NetvizError
-from netviz.words import file_size
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def temporary_name(folder: Path) -> Path:
 def open_to_read(path: Path) -> BinaryIO:
     """Whoever reads a file does not keep it from being moved or removed."""
     if sys.platform == "win32":
-        from netviz.windows import open_shared
+        from netviz.basics.windows import open_shared
 
         return open(path, "rb", opener=open_shared)
     return path.open("rb")

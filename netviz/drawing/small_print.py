@@ -21,10 +21,23 @@ def above_small_print(canvas: Canvas, lines: int = 1) -> Rect:
 class SmallPrint:
     """The notes that the panels have left on the canvas, and the steps of pictures that lag the counter."""
 
-    def __init__(self, canvas: Canvas, panels: Sequence[Panel], last: int, *, one_line: bool = False) -> None:
-        """`last` is the film's last step. `one_line` is for a picture that cannot make more room."""
-        self._canvas, self._last = canvas, last
+    def __init__(
+        self,
+        canvas: Canvas,
+        panels: Sequence[Panel] = (),
+        ticks: Sequence[int] = (0,),
+        *,
+        one_line: bool = False,
+    ) -> None:
+        """`ticks` are the counter's steps. `one_line` is for a picture that cannot make more room."""
+        self._canvas, last = canvas, ticks[-1]
         self._lagging = [panel for panel in panels if panel.lags]
+        self._last = last
+        self._lags_from = (
+            next((tick for tick in ticks if self._steps_shown(tick) - {tick}), last)
+            if self._lagging
+            else last
+        )
         self._widest_date = _date([last - 1, last][-2 if len(self._lagging) > 1 else -1 :])
         date_width = canvas.measure(self._widest_date) + 24 if self._lagging else 0
         notes = _each_once(canvas.notes)
@@ -43,16 +56,20 @@ class SmallPrint:
         self._date.set_text("")
 
     def show(self, step: int) -> None:
-        """After the panels have shown it. The date stays up through a film, as it would flicker."""
-        steps = {shown for panel in self._lagging for shown in panel.steps_shown(step)}
-        self._date.set_text("" if steps <= {self._last} else _date(sorted(steps)))
+        """Date the pictures. Once they have lagged, the date stays up to the end, as it would flicker."""
+        steps = self._steps_shown(step)
+        is_plain = step < self._lags_from or steps <= {self._last}
+        self._date.set_text("" if is_plain else _date(sorted(steps)))
+
+    def _steps_shown(self, step: int) -> set[int]:
+        return {shown for panel in self._lagging for shown in panel.steps_shown(step)}
 
 
 def draw_alone(canvas: Canvas, panel: Panel, step: int) -> None:
     """Make a still of one panel, with its small print."""
     panel.build(canvas, above_small_print(canvas).inset(top=8))
     panel.show(step)
-    small_print = SmallPrint(canvas, [panel], step, one_line=True)
+    small_print = SmallPrint(canvas, [panel], [step], one_line=True)
     small_print.draw()
     small_print.show(step)
 

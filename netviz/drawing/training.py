@@ -52,7 +52,7 @@ class TrainingScene:
                 panel.build(canvas, rect)
             if not all(isinstance(panel, ChartPanel) for panel in self.panels):
                 canvas.note(pictured_seeds(runs))
-            self._small_print = SmallPrint(canvas, self.panels, clock.last)
+            self._small_print = SmallPrint(canvas, self.panels, clock.ticks.tolist())
             if len(self._small_print.lines) <= lines:
                 break
             lines = len(self._small_print.lines)

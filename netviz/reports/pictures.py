@@ -146,7 +146,7 @@ def curves(
             panel = ChartPanel(chart, SceneSpec(runs, options, clock, (), marks))
             panel.build(canvas, cell.inset(8, 0, 8), epochs=False)
             panel.show(clock.last)
-        SmallPrint(canvas, [], clock.last, one_line=True).draw()
+        SmallPrint(canvas, one_line=True).draw()
         return canvas.png()
 
 

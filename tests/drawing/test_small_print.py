@@ -20,7 +20,7 @@ def lines_of(*notes, size=(1280, 720)):
     canvas = Canvas(Options(size=size))
     for wordings in notes:
         canvas.note(*wordings)
-    return SmallPrint(canvas, [], 0).lines
+    return SmallPrint(canvas).lines
 
 
 def test_a_thing_is_said_once():

@@ -238,5 +238,5 @@ def answer(story: Lesson, options: Options, page: Page) -> None:
     index = story.row if probe.rows is None else int(probe.rows[story.row])
     panel = JourneyPanel(SceneSpec([run], replace(options, example=index), Clock([run])), is_headed=False)
     panel.build(page.canvas, page.rect.inset(top=page.y - page.rect.top, bottom=20))
-    SmallPrint(page.canvas, [], 0, one_line=True).draw()
+    SmallPrint(page.canvas, one_line=True).draw()
     panel.paint(story.moment)

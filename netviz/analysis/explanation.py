@@ -13,6 +13,7 @@ from netviz.errors import NetvizError
 from netviz.maths.losses import Loss
 from netviz.maths.network import Dense, Gradients, Values, backward, descend, forward
 from netviz.runfile.run import Run
+from netviz.runfile.whole import whole_snapshots
 
 RATES = [10.0**-power for power in range(13)]
 
@@ -77,6 +78,7 @@ def explanation(
             f"{keyword('expected')} is the target for {keyword('input')}. The probe's examples have their "
             "own."
         )
+    run = whole_snapshots(run)
     chain, known = chain_at(run, at), loss_of(run, loss)
     if input is not None:
         chosen = typed_example(chain, input, expected)

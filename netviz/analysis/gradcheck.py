@@ -13,6 +13,7 @@ from netviz.maths.differences import H, central_difference
 from netviz.maths.losses import LOSSES, Loss
 from netviz.maths.network import Dense, Gradients, backward, forward
 from netviz.runfile.run import Run
+from netviz.runfile.whole import whole_snapshots
 
 TOLERANCE = 1e-5
 MOST_ROWS = 64
@@ -55,6 +56,7 @@ class GradientCheck:
 
 
 def gradcheck(run: Run, at: int | None = None, loss: str | None = None) -> GradientCheck:
+    run = whole_snapshots(run)
     chain, known = chain_at(run, at), loss_of(run, loss)
     if known is None:
         raise NetvizError(

@@ -11,6 +11,7 @@ from netviz.basics.arrays import Array, nearest, spread
 from netviz.errors import NetvizError
 from netviz.maths.network import Dense, forward
 from netviz.runfile.run import Run, SampleSize
+from netviz.runfile.whole import whole_snapshots
 
 ASTRAY = 2
 """A loss this many times the first has left the picture."""
@@ -47,6 +48,7 @@ class Landscape:
     """
 
     def __init__(self, runs: Sequence[Run]) -> None:
+        runs = [whole_snapshots(run) for run in runs]
         chain, loss = chain_at(runs[0], int(runs[0].steps[0])), loss_of(runs[0], None)
         if loss is None or chain.probe.targets is None:
             raise NetvizError(

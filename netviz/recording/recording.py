@@ -281,4 +281,4 @@ class Recording:
             self.commit(last=True)
             self.logbook.flush()
         finally:
-            self.writer.finish(interrupted=interrupted, thin=not self._every)
+            self.writer.finish(interrupted=interrupted, thin=not self._every, compact=not self._every)

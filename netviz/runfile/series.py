@@ -37,6 +37,10 @@ STATISTICS = Series("statistics", STEPS, "reals")
 DISTANCES = Series("distances", STEPS, "reals")
 UPDATES = Series("updates", STEPS, "reals")
 
+WHOLE_STEPS = StepAxis("whole/steps")
+WHOLE = Series("whole/snapshots", WHOLE_STEPS, "reals")
+"""In a compacted run, a few of its snapshots as they were before."""
+
 PROBE_STEPS = StepAxis("probe/steps", budget=40_000_000)
 OUTPUTS = Series("probe/outputs", PROBE_STEPS)
 PLANE = Series("probe/plane", PROBE_STEPS)

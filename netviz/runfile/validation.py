@@ -64,6 +64,8 @@ from netviz.runfile.series import (
     UNITS_BY_WEIGHT,
     UPDATES,
     VALUES,
+    WHOLE,
+    WHOLE_STEPS,
     Series,
     StepAxis,
     example_table,
@@ -129,6 +131,10 @@ def _snapshots(header: Header, tables: Tables) -> None:
         (UPDATES, (len(infos),)),
     ):
         _optional(tables, series, (None, *shape))
+    if tables.get(WHOLE.name):
+        _table(tables, WHOLE.name, (None, 2, sum(prod(info.shape) for info in infos)))
+        steps = tables[WHOLE_STEPS.name].read()
+        _require(bool(np.isin(steps, tables[STEPS.name]).all()), "a whole snapshot is not among its steps")
     if in_part := sum(info.kept is not None for info in infos):
         _table(tables, STATISTICS.name, (None, in_part, len(MEASURES)))
         _optional(tables, DISTANCES, (None, in_part))

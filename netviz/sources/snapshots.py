@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from netviz.basics.arrays import Array
-from netviz.recording.capture.subset import stored_part
 from netviz.runfile.header import ParameterInfo
 from netviz.runfile.series import HAS_GRADIENT, SNAPSHOTS, STATISTICS, STEPS
 from netviz.runfile.writing.records import Record, Rows
+from netviz.runfile.writing.subset import stored_part
 
 type Reader = Callable[[Any, ParameterInfo], tuple[Array, Sequence[float]]]
 """From a weight to its stored part, and its mean, standard deviation, least and greatest value."""

@@ -13,7 +13,6 @@ from netviz.recording.capture import snapshots
 from netviz.recording.capture.edits import WeightSample
 from netviz.recording.capture.features import embedding_features
 from netviz.recording.capture.snapshots import SnapshotBuffer
-from netviz.recording.capture.subset import choose
 from netviz.recording.config import RecorderConfig
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.weights import Structure, find_weights
@@ -23,6 +22,7 @@ from netviz.recording.tracing.network import Evidence, Network, find_network
 from netviz.runfile.header import MAX_NODES, ParameterInfo
 from netviz.runfile.series import FROZEN, HELD, TRAINABLE, UPDATES
 from netviz.runfile.writing.records import Rows
+from netviz.runfile.writing.subset import choose
 
 
 class RecordedModel:

@@ -24,7 +24,16 @@ from netviz.recording.probe.evaluation import Evaluator
 from netviz.recording.probe.losses import name_loss
 from netviz.recording.tracing.calls import Call, CallListener
 from netviz.runfile.run import Run
-from netviz.runfile.series import DISTANCES, FEATURES, INSIDE_STEPS, PROBE_STEPS, SIMILARITY, SNAPSHOTS, STEPS
+from netviz.runfile.series import (
+    DISTANCES,
+    FEATURES,
+    INSIDE_STEPS,
+    PROBE_STEPS,
+    SIMILARITY,
+    SNAPSHOTS,
+    STEPS,
+    WHOLE_STEPS,
+)
 from netviz.runfile.writing import resuming
 from netviz.runfile.writing.records import Entry, Record
 from netviz.runfile.writing.writer import RunWriter
@@ -212,6 +221,8 @@ class RunStart:
             model.buffer.forget_start()
             self._snapshot.tables.pop(DISTANCES, None)
             for record in resuming.rows_before(history, STEPS, step):
+                writer.write(record)
+            for record in resuming.rows_before(history, WHOLE_STEPS, step + 1):
                 writer.write(record)
             for record in resuming.metrics_before(history, step, ("probe",)):
                 writer.write(record)

@@ -75,7 +75,7 @@ def has_probe(run: Run, tables: Rows) -> bool:
 def rows_before(run: Run, axis: StepAxis, step: float, without: Container[Series] = ()) -> Iterator[Record]:
     """All that lies along an axis before `step`, a row at a time."""
     members = [series for series in run.header.series if series.axis == axis and series.name in run.tables]
-    steps = run.tables[axis.name].read()
+    steps = np.asarray(run.tables.get(axis.name, ()))
     for row in np.flatnonzero(steps < step):
         tables: Rows = {axis: steps[row][None]}
         if axis == STEPS:

@@ -7,7 +7,7 @@ import numpy as np
 
 from netviz.basics.arrays import spread
 from netviz.runfile.header import Header
-from netviz.runfile.series import INSIDE_STEPS, PROBE_STEPS, STEPS, StepAxis
+from netviz.runfile.series import INSIDE_STEPS, PROBE_STEPS, STEPS, WHOLE_STEPS, StepAxis
 from netviz.runfile.table import Table
 
 MOST_SNAPSHOTS, MANY_WEIGHTS = 500, 2_000_000
@@ -64,5 +64,10 @@ def thinned(header: Header, tables: Mapping[str, Table]) -> dict[str, Table]:
             others = np.setdiff1d(own, kept)
             others = others[spread(len(others), most[dense] - len(kept))]
             rows[dense] = np.flatnonzero(np.isin(own, [own[0], own[-1], *kept, *others]))
+    for axis in (STEPS, PROBE_STEPS) if WHOLE_STEPS.name in tables else ():
+        if axis in rows:  # a whole snapshot is checked against its evaluation
+            rows[axis] = np.union1d(
+                rows[axis], np.flatnonzero(np.isin(steps[axis], tables[WHOLE_STEPS.name]))
+            )
     cut = [axis for axis in members if len(rows[axis]) < len(steps[axis])]
     return dict(tables) | {name: tables[name].select(rows[axis]) for axis in cut for name in members[axis]}

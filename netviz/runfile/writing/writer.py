@@ -19,6 +19,7 @@ from netviz.runfile.loading import checked_run
 from netviz.runfile.run import Run
 from netviz.runfile.series import SNAPSHOTS, STEPS, metric_tables
 from netviz.runfile.table import OpenFile, Table, open_file
+from netviz.runfile.writing.compacting import compacted
 from netviz.runfile.writing.files import Draft, Journal
 from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.records import Declarations, Entry, Record, Rows
@@ -99,13 +100,13 @@ class RunWriter:
         self._begin()
         return run
 
-    def finish(self, *, interrupted: bool, thin: bool) -> None:
+    def finish(self, *, interrupted: bool, thin: bool, compact: bool = False) -> None:
         """Make the run file from all that could be written."""
         self.write(Record(changes={"state": "interrupted" if interrupted else "finished"}))
         self._stop()
         try:
             if not self._parked:
-                self._make_file(thin)
+                self._make_file(thin, compact)
         finally:
             if self.error:  # it is the cause of any error in making the file
                 raise self.error
@@ -125,15 +126,17 @@ class RunWriter:
             self.error = self.error or error
         self.journal.close()
 
-    def _make_file(self, thin: bool) -> None:
+    def _make_file(self, thin: bool, compact: bool) -> None:
         """The journal goes only once the run stands whole in its place."""
         files, draft = self._lock.files, None if self.error else self.journal.draft
         with closing(open_file(files.journal)) as records, closing(open_file(files.draft)) as snapshots:
             header, tables = JournalReader(records, snapshots, check=draft is None).read()
             count = len(tables.get(STEPS.name, ()))
-            kept = thinned(header, tables) if thin and count else tables
+            header, kept = compacted(header, tables) if compact and count else (header, tables)
+            kept = thinned(header, kept) if thin and count else kept
             # A run that holds just the draft's snapshots is spared a copy.
-            in_place = draft and count and count == len(kept[STEPS.name]) == draft.rows
+            is_as_drafted = count and kept[SNAPSHOTS.name] is tables[SNAPSHOTS.name]
+            in_place = draft and is_as_drafted and count == draft.rows
             if draft and in_place:
                 draft.finish(header, kept)
             elif count:

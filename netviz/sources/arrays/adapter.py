@@ -12,13 +12,13 @@ from netviz.errors import NetvizError
 from netviz.maths.activations import THRESHOLDS
 from netviz.maths.losses import LOSSES
 from netviz.recording.adapter import Arguments, Failsafe
-from netviz.recording.capture.subset import choose
 from netviz.recording.logbook import Logbook
 from netviz.recording.probe.probe import as_probe
 from netviz.runfile.series import BATCH_INPUTS, BATCH_TARGETS
 from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.records import Record
 from netviz.runfile.writing.schedule import default_gap, next_snapshot
+from netviz.runfile.writing.subset import choose
 from netviz.runfile.writing.writer import RunWriter
 from netviz.sources.arrays.chain import possible_chains
 from netviz.sources.arrays.evidence import FirstStep, batch_rows, supported, with_own_loss

@@ -14,12 +14,12 @@ from netviz.basics.console import progress
 from netviz.basics.messages import translatable
 from netviz.recording.capture.measures import summary
 from netviz.recording.capture.start import RunStart
-from netviz.recording.capture.subset import choose, stored_part
 from netviz.recording.config import RecorderConfig, torch_header
 from netviz.recording.loop import Loop
 from netviz.runfile.header import Header, MetricInfo, ParameterInfo
 from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.records import Record
+from netviz.runfile.writing.subset import choose, stored_part
 from netviz.runfile.writing.writer import RunWriter, write_run
 from netviz.sources.checkpoints.axis import Aligned, Curves
 from netviz.sources.checkpoints.loading import loader

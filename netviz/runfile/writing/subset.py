@@ -28,13 +28,20 @@ class Wired(Protocol):
 def choose(
     shapes: Mapping[str, tuple[int, ...]], network: Wired, embedding: FeatureInfo | None = None
 ) -> tuple[ParameterInfo, ...]:
-    """The same number of units in each layer, as many as the budget allows."""
+    """What to store of each parameter: all of a small model, and a part of a large one."""
     whole = tuple(ParameterInfo(name, shape) for name, shape in shapes.items())
     if _size(whole) <= WHOLE:
         return whole
+    return within(BUDGET, shapes, network, embedding)
+
+
+def within(
+    budget: int, shapes: Mapping[str, tuple[int, ...]], network: Wired, embedding: FeatureInfo | None = None
+) -> tuple[ParameterInfo, ...]:
+    """The same number of units in each layer, as many as `budget` values allow."""
     # All the inputs of a first dense layer make its units' receptive fields.
-    tiles = _size(_cut(shapes, network, FEWEST_TILES, True)) <= BUDGET
-    units = bisect_right(range(1, BUDGET), BUDGET, key=lambda n: _size(_cut(shapes, network, n, tiles)))
+    tiles = _size(_cut(shapes, network, FEWEST_TILES, True)) <= budget
+    units = bisect_right(range(1, budget), budget, key=lambda n: _size(_cut(shapes, network, n, tiles)))
     infos = _cut(shapes, network, max(units, 2), tiles)
     return tuple(
         _with_tokens(i, embedding) if embedding and i.name == embedding.parameter else i for i in infos

@@ -1,0 +1,69 @@
+"""A middling model's run keeps a part of every snapshot, and enough whole ones to explain it."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+import netviz
+from netviz.analysis.explanation import explanation
+from netviz.analysis.gradcheck import gradcheck
+from netviz.runfile.whole import whole_snapshots
+from tests.recording.zoo import mlp
+
+
+def train(path, steps=48, model=None, **options):
+    """Returns the run, and the first layer's weights and gradient after each step."""
+    torch.manual_seed(0)
+    x, y, model = torch.rand(32, 784), torch.arange(32) % 10, model or mlp(784, 160, 10)
+    optimizer, weight = torch.optim.SGD(model.parameters(), 0.01), model[0].weight
+    seen = {0: (weight.detach().numpy().copy(), None)}
+    with netviz.Recorder(model, path=path, probe=(x, y), loss_fn=F.cross_entropy, **options):
+        for step in range(1, steps + 1):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+            seen[step] = weight.detach().numpy().copy(), weight.grad.numpy().copy()
+    return netviz.load(path), seen, model
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("compact") / "run.npz")
+
+
+def test_every_snapshot_keeps_a_part_and_the_figures_of_the_whole(trained):
+    run, seen, _ = trained
+    assert run.path.stat().st_size < 30e6 and run.steps.tolist() == list(range(49))
+    weight = run.layers[0].parameters["weight"]
+    values, gradient = seen[30]
+    rows = weight.indices(0)
+    assert len(rows) < 160 and np.array_equal(weight.values[30], values[rows])
+    assert np.array_equal(weight.gradients[30], gradient[rows])
+    expected = [values.mean(), values.std(), values.min(), values.max(), np.linalg.norm(gradient)]
+    np.testing.assert_allclose([own[30] for own in weight.statistics.values()], expected, rtol=1e-3)
+    moved = run.tables["distances"][30][weight.partial_position]
+    assert moved == pytest.approx(np.linalg.norm(values - seen[0][0]), rel=1e-3)
+
+
+def test_a_few_stay_whole_so_that_the_run_can_be_explained(trained):
+    run, seen, _ = trained
+    whole = whole_snapshots(run)
+    assert whole.steps[0] == 0 and whole.steps[-1] == 48 and 5 < len(whole.steps) < 20
+    for step, weights in zip(whole.steps.tolist(), whole.layers[0].weight, strict=True):
+        assert np.array_equal(weights, seen[step][0])
+    assert explanation(run).chain.step == 48 and explanation(run, at=20).chain.step in whole.steps
+    assert gradcheck(run).passed and netviz.figure(run, main="landscape")
+
+
+def test_a_run_that_asks_for_its_snapshots_or_is_short_stays_whole(tmp_path):
+    for name, options in {"every": {"every": 1}, "short": {"steps": 20}}.items():
+        assert train(tmp_path / f"{name}.npz", **options)[0].layers[0].indices is None
+
+
+def test_a_resumed_run_keeps_its_whole_snapshots(tmp_path):
+    first, _, model = train(tmp_path / "run.npz")
+    earlier = whole_snapshots(first).steps.tolist()
+    run, _, _ = train(tmp_path / "run.npz", steps=3, model=model, start_step=48)
+    assert run.steps[-1] == 51 and whole_snapshots(run).steps.tolist() == earlier
+    assert explanation(run).chain.step == 48

@@ -120,6 +120,7 @@ class NetworkDrawing:
             points=self._canvas.points,
         )
         strokes = Strokes(np.concatenate([np.zeros((0, 2, 2)), *ends]), pen, theme.background)
+        strokes.is_lowest = True
         self.strokes = self._canvas.add(strokes, changing=True)
         return [(group.index, group.target) for group in groups]
 

@@ -51,7 +51,7 @@ class Strokes(Artist):
 
     def repaint(self, renderer: RendererAgg, ground: Array, painted: Array | None) -> Array | None:
         """Bring the lines in `ground` up to date. Returns what to pass as `painted` the next time."""
-        if not len(self.segments):
+        if not (self.get_visible() and len(self.segments)):
             return None
         raster, marks = self._rastered(renderer)
         if painted is None:

@@ -5,13 +5,12 @@
 The Python column is a second call in one process, so it leaves out the imports.
 """
 
-import subprocess
 import sys
 from contextlib import chdir
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from measuring import NETVIZ, measure
+from measuring import NETVIZ, measure, warm_seconds
 from trainings import cnn, mlp
 
 from netviz.tasks.options import TASKS
@@ -51,16 +50,6 @@ COMMANDS = [
     "report adder.npz -o a.pptx --video",
 ]
 
-_TWICE = """
-import contextlib, sys, time
-from netviz.cli.main import main
-for _ in range(2):
-    start = time.perf_counter()
-    with contextlib.suppress(SystemExit):
-        main(sys.argv[1:], standalone_mode=False)
-print(time.perf_counter() - start)
-"""
-
 
 def prepare():
     mlp("wide.npz", (784, 128, 10))
@@ -81,10 +70,7 @@ def main(repeats=1):
         print("| `netviz ...` | Command, s | Python, s | Peak MB |\n|---|--:|--:|--:|")
         for line in COMMANDS:
             seconds, memory, _ = measure({line: [*NETVIZ, *line.split()]}, repeats)[line]
-            twice = subprocess.run(
-                [sys.executable, "-c", _TWICE, *line.split()], capture_output=True, check=True
-            )
-            again = float(twice.stdout.split()[-1])
+            again = warm_seconds(line.split())
             print(
                 f"| `{line.removesuffix(' --overwrite')}` | {seconds:.2f} | {again:.2f} | {memory:.0f} |",
                 flush=True,

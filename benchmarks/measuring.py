@@ -19,6 +19,21 @@ start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+_TWICE = """
+import contextlib, sys, time
+from netviz.cli.main import main
+for _ in range(2):
+    start = time.perf_counter()
+    with contextlib.suppress(SystemExit):
+        main(sys.argv[1:], standalone_mode=False)
+print(time.perf_counter() - start)
+"""
+
+
+def warm_seconds(arguments):
+    """What a netviz command takes the second time in one process, as it does when called from Python."""
+    done = subprocess.run([sys.executable, "-c", _TWICE, *arguments], capture_output=True, check=True)
+    return float(done.stdout.split()[-1])
 
 
 def measure(commands, repeats, output=None):

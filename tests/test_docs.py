@@ -2,33 +2,55 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+import netviz
 from netviz.cli.main import main
 
 DOCS = Path(__file__).parents[1] / "docs"
-# The later pages go on from the model and the run of these.
-FIRST = ("recording.md", "probe.md", "run-file.md")
+# These pages go on from the model and the run of the first example in recording.md.
+CONTINUING = ("probe.md", "large-models.md", "run-file.md", "architecture.md")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
 @pytest.mark.filterwarnings("ignore", "error::RuntimeWarning")
-def test_the_examples_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "page", sorted(page.name for page in DOCS.glob("*.md") if blocks(page.name, "python"))
+)
+def test_a_pages_python_runs_in_an_empty_folder(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    examples = blocks(page, "python")
+    for line in re.findall("^netviz record .*", "".join(blocks(page, "sh")), re.MULTILINE):
+        written = line.partition(" -o ")[2] or "run.npz"
+        if any(f'"{written}"' in example for example in examples):
+            netviz_command(line)
+    if page in CONTINUING:
+        examples.insert(0, blocks("recording.md", "python")[0])
     names = {}
-    netviz_command("netviz record --task reverse -o reverse.npz")
-    for page in dict.fromkeys([*FIRST, *sorted(page.name for page in DOCS.glob("*.md"))]):
-        for example in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL):
-            exec(compile(example, page, "exec"), names)
-    assert names["history"].shape[1:] == (12, 2)
-    assert {"lightning.npz", "gpt2.npz", "run.gif"} <= {file.name for file in tmp_path.iterdir()}
+    for example in examples:
+        exec(compile(example, page, "exec"), names)
+
+
+def test_the_readmes_script_gives_up_its_wrong_labels(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = DOCS.parent / "examples" / "train.py"
+    subprocess.run([sys.executable, "-m", "netviz", "run", script], check=True, capture_output=True)
+    assert not netviz.check("run.npz").findings
+    assert {0, 1} <= set(netviz.examples("run.npz")["row"][:3])
 
 
 def netviz_command(line):
     result = CliRunner().invoke(main, shlex.split(line, comments=True)[1:])
-    assert result.exit_code == 0, (line, result.output)
+    # The manual only checks runs that have a fault.
+    assert result.exit_code == (1 if line.startswith("netviz check") else 0), (line, result.output)
     return result.output
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from netviz import NetvizError
 from netviz.analysis.curves import charts
+from netviz.analysis.settings import with_seeds_joined
 from netviz.runfile.header import ProbeInfo
 from netviz.wording.curves import chart_title, curve_label
 from tests.runs import adder, drifting, probe_tables
@@ -60,3 +61,13 @@ def test_compared_language_models_are_charted_on_the_same_measure(tmp_path):
     never, sometimes = run("a.npz", 0), run("b.npz", 0.5)
     assert compared(never, sometimes) == ("Held-out accuracy", [0, 0.5])
     assert compared(never, never) == ("Held-out label accuracy", [0.7, 0.7])
+
+
+def test_the_mean_and_range_of_noisy_seeds_are_those_of_their_smoothed_curves(tmp_path):
+    noise, steps = np.resize([-0.5, 0.5], 400), np.arange(400)
+    runs = [
+        drifting(tmp_path / f"{n}.npz", metrics={"loss": (steps, n + noise)}, config={"seed": n})
+        for n in (1, 3)
+    ]
+    [curve] = charts(with_seeds_joined(runs))[0].curves
+    assert [line[-1] for line in (curve.line, *curve.band)] == pytest.approx([2, 1, 3], abs=0.11)

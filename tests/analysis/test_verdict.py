@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from netviz.analysis.verdict import Count, mistakes, verdict
-from netviz.runfile.header import ProbeInfo
+from netviz.runfile.header import ProbeInfo, Tally
 from netviz.wording.mistakes import mistake_words
 from tests.runs import adder, dense, drifting, probe_tables
 
@@ -77,3 +77,18 @@ def test_without_a_probe_the_last_logged_values_stand(tmp_path):
 def test_divergence_is_judged_by_the_last_weights(tmp_path, weight, loss, diverged):
     metrics = {"loss": ([0, 10], [np.nan, loss])}
     assert verdict(dense(tmp_path / "run.npz", [[[[1]], [[weight]]]], metrics=metrics)).diverged == diverged
+
+
+def test_a_noisy_curve_ends_at_its_smoothed_value_and_not_at_its_last_batch(tmp_path):
+    loss = 1 + np.resize([-0.5, 0.5], 400)
+    [last] = verdict(drifting(tmp_path / "run.npz", metrics={"loss": (np.arange(400), loss)})).readings
+    assert last.is_smoothed and last.value == pytest.approx(1, abs=0.11)
+
+
+@pytest.mark.parametrize(("counted_at", "is_used"), [(100, True), (50, False)])
+def test_a_count_of_right_answers_is_used_only_if_its_curve_ends_there(tmp_path, counted_at, is_used):
+    metrics = {"val_accuracy": ([50, 100], [0.5, 0.9], "heard")}
+    tally = Tally("val_accuracy", "heard", True, counted_at, right=9, total=10)
+    end = verdict(drifting(tmp_path / "run.npz", metrics=metrics, tallies=(tally,)))
+    assert end.tallies == ({True: tally} if is_used else {})
+    assert [last.value for last in end.readings] == ([] if is_used else [0.9])

@@ -282,6 +282,13 @@ def test_dates_are_days(table, form):
     assert "Read 'when' as days since 2024-02-20." in task.notes
 
 
+def test_years_of_two_digits_run_on_across_2000(table):
+    days = [date(1999, 12, 20) + timedelta(n) for n in range(24)]
+    task = table_task(table(dated("{:%d/%m/%y}", days)), "species")
+    assert task.inputs[:, 0].tolist() == list(range(24))
+    assert "Read 'when' as days since 1999-12-20." in task.notes
+
+
 def test_a_24_hour_time_may_say_pm_too(table):
     assert table_task(table(dated("{} 18:00:00 pm")), "species").inputs[:2, 0].tolist() == [0.75, 1.75]
 

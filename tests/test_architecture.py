@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -107,3 +108,47 @@ def test_only_the_writer_writes_runs():
         if any(n.startswith("netviz.runfile.writing.files") for n in imports(f))
     ]
     assert [file.name for file in users] == ["writer.py"]
+
+
+def module_name(file):
+    return ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+def running_imports(node):
+    """What is imported anywhere below this node, except for the type checker alone."""
+    if isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING")
+    for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
+        yield from running_imports(child)
+
+
+def circle_among(trees):
+    """Modules that import each other in a circle, or an empty list."""
+    graph = {
+        module: {name if name in trees else name.rpartition(".")[0] for name in running_imports(tree)}
+        for module, tree in trees.items()
+    }
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert circle_among({module_name(file): tree for file, tree in SOURCES.items()}) == []
+
+
+@pytest.mark.parametrize(
+    ("source", "is_circle"),
+    [
+        ("from p import b", True),
+        ("def late():\n    from p.b import name", True),
+        ("if TYPE_CHECKING:\n    import p.b", False),
+    ],
+)
+def test_a_circle_is_found_inside_a_function_and_not_among_types(source, is_circle):
+    assert bool(circle_among({"p.a": ast.parse(source), "p.b": ast.parse("import p.a")})) == is_circle

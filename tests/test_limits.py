@@ -1,4 +1,4 @@
-"""Inputs past the stated limits are refused quickly, in a process that has little memory."""
+"""Past a stated limit an input is refused quickly, and a training goes on. Memory and time are capped."""
 
 import subprocess
 import sys
@@ -8,18 +8,24 @@ import openpyxl
 import pytest
 import torch
 
+import netviz
 from tests.chains import recorded_task
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 
-CAPPED = """
+CAP = """
 import re, resource, signal, sys
 from pathlib import Path
+
+def cap_memory(spare):
+    used = int(re.search(r"VmSize:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    resource.setrlimit(resource.RLIMIT_AS, (used + spare,) * 2)
+"""
+CAPPED = f"""{CAP}
 import numpy as np, torch, netviz, netviz.api.checkpoints, netviz.reports.decks.explanation
 from netviz.tasks.table import table_task
 
-used = int(re.search(r"VmSize:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-resource.setrlimit(resource.RLIMIT_AS, (used + 700_000_000,) * 2)
+cap_memory(700_000_000)
 for call in sys.argv[1:]:
     signal.alarm(30)
     try:
@@ -82,3 +88,61 @@ def test_each_limit_is_named_under_a_cap_on_memory_and_time(tmp_path):
     for (call, expected), said in zip(CASES.items(), done.stdout.splitlines(), strict=True):
         assert expected in said, call
     assert set(tmp_path.iterdir()) == before
+
+
+TRAINING = f"""{CAP}
+import torch
+from flood import flood
+
+model = torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+signal.alarm(120)
+for step in range(15):
+    if step == 3:  # by now the recorder has its thread and its imports
+        cap_memory(200_000_000)
+    flood(step)
+    optimizer.zero_grad()
+    loss = model(torch.ones(3, 2)).square().mean()
+    loss.backward()
+    optimizer.step()
+    print("error", loss.item())
+"""
+
+
+def flooded(folder, source):
+    """Train with this source's `flood` before each step. Returns the run, and what was said on the way."""
+    (folder / "train.py").write_text(TRAINING)
+    (folder / "flood.py").write_text(source)
+    done = subprocess.run(
+        [sys.executable, "-m", "netviz", "run", "train.py"],
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    said, closing, _ = done.stderr.partition("netviz wrote run.npz: model, ")
+    assert done.returncode == 0 and closing, done.stderr
+    run = netviz.load(folder / "run.npz")
+    assert run.header.state == "finished" and len(run.metrics["loss"].steps) == run.steps[-1] == 15
+    return run, said.splitlines()
+
+
+PRINTING = """
+def flood(step):
+    if step in (4, 5, 6):
+        print("size 0.5 " * 3_000_000)
+    if step in (7, 8, 9, 10):
+        for n in range(300):
+            print(f"often{n} 0.5")
+    if step in (12, 13):
+        print("a line\\n" * 1_000_000)
+"""
+
+
+def test_a_script_that_prints_without_end_is_told_once_of_every_limit(tmp_path):
+    run, [length, labels, lines] = flooded(tmp_path, PRINTING)
+    assert "more than 10,000 characters" in length and "size" not in run.metrics
+    assert "its limits are 256 curves" in labels
+    assert sum(metric.source == "printed" for metric in run.metrics.values()) == 256
+    assert "its limit is 100,000 lines and 100 more for each step" in lines
+    assert run.metrics["error"].steps.tolist() == list(range(1, 13))

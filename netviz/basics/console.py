@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable
+from contextlib import redirect_stderr
 
 
 def progress[T](items: Iterable[T], label: str, unit: str) -> Iterable[T]:
@@ -18,6 +19,12 @@ def tell(remark: str) -> None:
     """Say something beside the result, if there is anything to say."""
     if remark:
         print(remark, file=sys.stderr)
+
+
+def tell_terminal(remark: str) -> None:
+    """Say something on the process's own stderr, as a script may have put its log in that one's place."""
+    with redirect_stderr(sys.__stderr__):
+        tell(remark)
 
 
 def warn(message: str) -> None:

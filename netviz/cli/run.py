@@ -2,15 +2,13 @@
 
 import atexit
 import os
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from netviz.basics.console import tell
+from netviz.basics.console import tell_terminal
 from netviz.cli.check import findings_of_script
 from netviz.cli.shell import command_line
 from netviz.sources.script.running import Script, after_import
@@ -68,8 +66,7 @@ def run(
             return
         report = sessions.pop().finish(interrupted=main.has_failed) if sessions else ""
         if report or os.environ.get("RANK", "0") == "0":
-            with redirect_stderr(sys.__stderr__):  # the script may have put its own log in that place
-                tell(report or "netviz recorded nothing: no torch model was trained in this process.")
+            tell_terminal(report or "netviz recorded nothing: no torch model was trained in this process.")
 
     # Registered first, this comes after the script's own threads and exit handlers.
     atexit.register(finish)

@@ -1,6 +1,10 @@
+import tracemalloc
+from types import SimpleNamespace
+
 import pytest
 
-from netviz.sources.script.printed import _passing_on, labelled_numbers
+from netviz.sources.script import printed
+from netviz.sources.script.printed import PrintedCurves, _passing_on, labelled_numbers
 
 LINES = {
     "Train Epoch: 1 [640/60000 (1%)]\tLoss: 2.302585": {"Train Loss": 2.302585},
@@ -35,7 +39,44 @@ def test_a_line_gives_its_measures_and_not_its_counters(line):
 
 def test_of_a_progress_bar_only_the_last_state_counts_and_the_text_goes_through():
     heard, written, texts = [], [], ["loss: 3\r", "loss", ": 2\r", "loss: 1", "\n", "loss: 0.5\r\n"]
-    write = _passing_on(written.append, heard.extend)
+    write = _passing_on(written.append, heard.append)
     for text in texts:
         write(text)
-    assert written == texts and [value for _, value, _ in heard] == [1, 0.5]
+    assert written == texts and heard == ["loss: 1", "loss: 0.5\r"]
+
+
+class Heard:
+    """What `PrintedCurves` needs of a hearing."""
+
+    is_current = True
+
+    def __init__(self):
+        self.listener, self.points = SimpleNamespace(step=0), []
+
+    def report(self, source, name, value, origin, step=None):
+        self.points.append((name, self.listener.step if step is None else step))
+
+
+def test_labels_that_never_come_again_are_forgotten_with_one_message(monkeypatch):
+    said, heard = [], Heard()
+    monkeypatch.setattr(printed, "tell_terminal", said.append)
+    monkeypatch.setattr(printed, "_told", set())
+    curves = PrintedCurves(heard)
+    tracemalloc.start()
+    for heard.listener.step in range(10):
+        curves.add("loss 0.5")
+        for n in range(2000 if heard.listener.step > 2 else 0):
+            curves.add(f"once{heard.listener.step}_{n} 0.5")
+    size, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert size < 2_000_000 and len(said) == 1 and "1,000 labels" in said[0]
+    assert heard.points == [("loss", step) for step in range(10)]
+
+
+def test_a_label_that_comes_very_often_in_one_step_still_makes_a_curve():
+    heard = Heard()
+    curves = PrintedCurves(heard)
+    for heard.listener.step, count in enumerate([1500, 1, 1]):
+        for _ in range(count):
+            curves.add("loss 0.5")
+    assert {step for _, step in heard.points} == {0, 1, 2}

@@ -5,16 +5,32 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
+from netviz.basics.console import tell_terminal
 from netviz.recording.heard.hearing import Hearing
 from netviz.recording.listening.events import Site, site_of
 from netviz.recording.listening.trackers import is_counter
 from netviz.recording.process import in_isolation
 
 FEWEST_STEPS = 3
-MOST_CURVES, MOST_CANDIDATES, MOST_POINTS = 64, 1000, 1000
-LONGEST_LINE, MOST_WORDS = 1000, 4
+MOST_CURVES, MOST_CANDIDATES, MOST_POINTS = 256, 1000, 1000
+"""A candidate is a label that has not come at enough steps yet. It keeps so many points until then."""
+MOST_LINES, LINES_PER_STEP = 100_000, 100
+"""So many lines are read, and so many more for each step."""
+LONGEST_LINE, MOST_WORDS = 10_000, 4
+PIECE = 1 << 16
+"""A huge text is taken in pieces of this length, so that it is never copied whole."""
+
+TOO_MANY_LINES = (
+    f"netviz reads no more printed numbers, as its limit is {MOST_LINES:,} lines and {LINES_PER_STEP} more "
+    "for each step."
+)
+TOO_MANY_LABELS = (
+    f"netviz passes over some printed numbers, as its limits are {MOST_CURVES} curves and "
+    f"{MOST_CANDIDATES:,} labels that have not become curves yet."
+)
+TOO_LONG = f"netviz reads no numbers in a printed line of more than {LONGEST_LINE:,} characters."
 
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 WRAPPER = re.compile(r"\b(?:tensor|np\.float\d+|array)\(\[*|(?:(?<=[=:])|(?<=[=:] ))\[+(?=[^\s,/]+\])")
@@ -28,13 +44,22 @@ SEPARATOR = re.compile(r"[|,;\t\[\]{}]|\s{2,}(?=\w)|\s-+\s|>")
 SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id(ation)?)?|eval|test)(?![a-z])", re.IGNORECASE)
 
 
-def labelled_numbers(line: str) -> Iterator[tuple[str, float, bool]]:
-    """Each label, its number, and whether that is whole. A word such as "test" holds for what follows."""
+class PrintedNumber(NamedTuple):
+    """A number in a printed line, with the words before it."""
+
+    label: str
+    value: float
+    is_whole: bool
+
+
+def labelled_numbers(line: str) -> Iterator[PrintedNumber]:
+    """The measures in a line. A word such as "test" holds for all that follow it."""
     line, start, split = WRAPPER.sub("", COLOUR.sub("", line)), 0, ""
     for found in NUMBER.finditer(line):
         before, start = line[start : found.start()], found.end()
         label = _label(SEPARATOR.split(before.rstrip())[-1])
-        split = words[-1][0] if (words := SPLIT.findall(before)) else split
+        if splits := SPLIT.findall(before):
+            split = splits[-1][0]
         # A unit, a date, or an index as in "class 3: 55%".
         if not label or is_counter(label) or (found["after"] or "%").strip() != "%":
             continue
@@ -45,20 +70,16 @@ def labelled_numbers(line: str) -> Iterator[tuple[str, float, bool]]:
                 continue
             value /= whole
         is_whole = not (found["whole"] or found["after"]) and found["value"].replace(",", "").isdigit()
-        yield (
-            label if SPLIT.search(label) or label.lower() == "lr" or not split else f"{split} {label}",
-            value,
-            is_whole,
-        )
+        if split and not SPLIT.search(label) and label.lower() != "lr":
+            label = f"{split} {label}"
+        yield PrintedNumber(label, value, is_whole)
 
 
 def _label(text: str) -> str:
-    """Its last few words. "Test set: loss" is "Test loss"."""
-    words = (
-        re.sub(r"[:='\"]|\bset\b", " ", text)
-        .strip(" .()*#-" if text.count("(") != text.count(")") else " .*#-")
-        .split()
-    )
+    """The last few words before a number. "Test set: loss" gives "Test loss"."""
+    has_open_bracket = text.count("(") != text.count(")")
+    trimmings = " .*#-()" if has_open_bracket else " .*#-"
+    words = re.sub(r"[:='\"]|\bset\b", " ", text).strip(trimmings).split()
     label = " ".join(words[-MOST_WORDS:])
     return label if label[:1].isalpha() else ""
 
@@ -74,46 +95,78 @@ class PrintedCurves:
         self._hearing = hearing
         self._names: dict[Place, str | None] = {}
         self._uses: Counter[str] = Counter()
-        self._waiting: dict[Place, list[tuple[int, float, bool]]] = {}
+        self._candidates: dict[Place, list[tuple[int, PrintedNumber]]] = {}
+        self._lines = 0
+        self._is_flooded = False
 
-    def add(self, numbers: list[tuple[str, float, bool]]) -> None:
-        if not self._hearing.is_current:
+    def add(self, line: str) -> None:
+        if self._is_flooded or not self._hearing.is_current:
             return
-        labels, step = tuple(label for label, _, _ in numbers), self._hearing.listener.step
-        site = site_of(sys._getframe())
-        for n, (label, value, is_whole) in enumerate(numbers):
-            place = site, labels, n
-            if name := self._names.get(place):
-                self._hearing.report("printed", name, value, "what it prints")
-            elif place not in self._names and len(self._names) < MOST_CURVES:
-                self._consider(place, label, (step, value, is_whole))
+        step = self._hearing.listener.step
+        self._lines += 1
+        if self._lines > MOST_LINES + LINES_PER_STEP * step:
+            self._is_flooded = True
+            _tell_of_limit(TOO_MANY_LINES)
+        elif len(line) > LONGEST_LINE:
+            _tell_of_limit(TOO_LONG)
+        elif numbers := list(labelled_numbers(line)):
+            self._add_numbers(numbers, step)
 
-    def _consider(self, place: Place, label: str, point: tuple[int, float, bool]) -> None:
-        if place not in self._waiting and len(self._waiting) == MOST_CANDIDATES:
-            del self._waiting[next(iter(self._waiting))]
-        points = self._waiting.setdefault(place, [])
-        points[MOST_POINTS:] = [point]
-        if len({step for step, _, _ in points}) < FEWEST_STEPS:
+    def _add_numbers(self, numbers: list[PrintedNumber], step: int) -> None:
+        site, labels = site_of(sys._getframe()), tuple(number.label for number in numbers)
+        for position, number in enumerate(numbers):
+            place = site, labels, position
+            if place not in self._names:
+                self._consider(place, step, number)
+            elif name := self._names[place]:
+                self._hearing.report("printed", name, number.value, "what it prints")
+
+    def _consider(self, place: Place, step: int, number: PrintedNumber) -> None:
+        """Note a number that has no curve yet, and begin one once its label has come at enough steps."""
+        if len(self._names) >= MOST_CURVES:
+            _tell_of_limit(TOO_MANY_LABELS)
             return
-        del self._waiting[place]
-        first, second, third = (value for _, value, _ in points[-3:])
-        if all(is_whole for _, _, is_whole in points) and third - second == second - first > 0:
+        if place not in self._candidates and len(self._candidates) >= MOST_CANDIDATES:
+            del self._candidates[next(iter(self._candidates))]
+            _tell_of_limit(TOO_MANY_LABELS)
+        points = self._candidates.setdefault(place, [])
+        is_new_step = not points or points[-1][0] != step
+        if is_new_step or len(points) < MOST_POINTS:
+            points.append((step, number))
+        if is_new_step and len({own for own, _ in points}) >= FEWEST_STEPS:
+            self._begin_curve(place, self._candidates.pop(place))
+
+    def _begin_curve(self, place: Place, points: list[tuple[int, PrintedNumber]]) -> None:
+        numbers = [number for _, number in points]
+        first, second, third = (number.value for number in numbers[-3:])
+        if all(number.is_whole for number in numbers) and third - second == second - first > 0:
             self._names[place] = None  # a counter by another name
             return
+        label = numbers[0].label
         self._uses[label] += 1
         name = self._names[place] = label if self._uses[label] == 1 else f"{label} {self._uses[label]}"
-        for step, value, _ in points:
-            self._hearing.report("printed", name, value, "what it prints", step)
+        for step, number in points:
+            self._hearing.report("printed", name, number.value, "what it prints", step)
 
 
-def overhear(hear: Callable[[list[tuple[str, float, bool]]], None]) -> None:
-    """Pass on the numbers of each line that is printed. The streams stay the objects that they are."""
+_told: set[str] = set()
+
+
+def _tell_of_limit(message: str) -> None:
+    """Say this once, however often the limit is met and however many models listen."""
+    if message not in _told:
+        _told.add(message)  # first, as the message is itself a printed line
+        tell_terminal(f"{message} The training goes on.")
+
+
+def overhear(hear: Callable[[str], None]) -> None:
+    """Pass on each line that is printed. The streams stay the objects that they are."""
     for stream in (sys.__stdout__, sys.__stderr__):
         if stream:
             stream.write = _passing_on(stream.write, hear)  # type: ignore[method-assign]
 
 
-def _passing_on(write: Callable[[str], int], hear: Callable[[list[tuple[str, float, bool]]], None]) -> Any:
+def _passing_on(write: Callable[[str], int], hear: Callable[[str], None]) -> Any:
     begun = ""
 
     def passing_on(text: str, /) -> int:
@@ -121,12 +174,16 @@ def _passing_on(write: Callable[[str], int], hear: Callable[[list[tuple[str, flo
         written = write(text)
         with suppress(Exception):
             if not in_isolation():
-                # A progress bar writes its line again and again, and the last time counts.
-                *lines, begun = (part[part.rfind("\r", 0, -1) + 1 :] for part in (begun + text).split("\n"))
-                begun = begun[: LONGEST_LINE + 1]
-                for line in lines:
-                    if len(line) <= LONGEST_LINE and (numbers := list(labelled_numbers(line))):
-                        hear(numbers)
+                for start in range(0, len(text), PIECE):
+                    *lines, rest = map(_last_state, (begun + text[start : start + PIECE]).split("\n"))
+                    begun = rest[: LONGEST_LINE + 1]
+                    for line in lines:
+                        hear(line)
         return written
 
     return passing_on
+
+
+def _last_state(line: str) -> str:
+    """A line as it was last written, where a progress bar has written it again and again."""
+    return line[line.rfind("\r", 0, -1) + 1 :]

@@ -1,8 +1,7 @@
 """The recorders of one script: one for each model that trains, or for each group that trains together."""
 
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stderr, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -14,7 +13,7 @@ from weakref import WeakSet
 import torch
 from torch.optim import Optimizer
 
-from netviz.basics.console import tell
+from netviz.basics.console import tell, tell_terminal
 from netviz.errors import NetvizError
 from netviz.recorder import Recorder
 from netviz.recording import watching
@@ -134,8 +133,7 @@ class Session:
     def _warn_early(self, path: Path) -> None:
         """So that nobody waits an hour for a training that cannot work."""
         if found := self._findings(path, is_early=True):
-            with redirect_stderr(sys.__stderr__):  # the script may have put its own log in that place
-                tell(f"netviz has found a fault in the first steps. The training goes on.\n{found}")
+            tell_terminal(f"netviz has found a fault in the first steps. The training goes on.\n{found}")
 
     def _findings(self, path: Path, *, is_early: bool) -> str:
         with suppress(NetvizError):  # a run that could not be written, which is said elsewhere
@@ -148,9 +146,9 @@ class Session:
         others = (path.with_stem(stem if n == 1 else f"{stem}-{n}") for n in count(1))
         return next(other for other in others if other not in self._paths) if path in self._paths else path
 
-    def _hear_line(self, numbers: list[tuple[str, float, bool]]) -> None:
+    def _hear_line(self, line: str) -> None:
         for member in [each.member for each in self._open] + self._waiting.newcomers:
-            member.printed.add(numbers)
+            member.printed.add(line)
 
     def _close(self, each: Recorded, interrupted: bool) -> None:
         """A model that never trained leaves things as they were."""

@@ -146,3 +146,31 @@ def test_a_script_that_prints_without_end_is_told_once_of_every_limit(tmp_path):
     assert sum(metric.source == "printed" for metric in run.metrics.values()) == 256
     assert "its limit is 100,000 lines and 100 more for each step" in lines
     assert run.metrics["error"].steps.tolist() == list(range(1, 13))
+
+
+TRACKING = """
+import numpy as np
+from tensorboardX.writer import SummaryWriter
+
+def flood(step):
+    for n in range(2000):
+        SummaryWriter().add_scalar(f"curve{step}_{n}x", 0.5)
+    for n in range(10):
+        SummaryWriter().add_image(f"image{step}_{n}", np.zeros((8, 8)))
+    SummaryWriter().add_scalar("curve0_0x", 0.25)
+"""
+TRACKER = """
+class SummaryWriter:
+    def add_scalar(self, tag, scalar_value): ...
+    def add_image(self, tag, img_tensor): ...
+"""
+
+
+def test_ever_new_names_for_a_tracker_leave_the_loss_and_the_earlier_curves_whole(tmp_path):
+    (tmp_path / "tensorboardX").mkdir()
+    (tmp_path / "tensorboardX" / "__init__.py").touch()
+    (tmp_path / "tensorboardX" / "writer.py").write_text(TRACKER)
+    run, [curves, images] = flooded(tmp_path, TRACKING)
+    assert "up to 1,000 curves" in curves and "up to 50 names of images" in images
+    assert sum(metric.source == "tracker" for metric in run.metrics.values()) == 1000
+    assert len(run.media) == 50 and run.metrics["curve0_0x"].steps[-1] == 14

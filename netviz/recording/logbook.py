@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from netviz.basics.arrays import Array
+from netviz.basics.console import warn
 from netviz.errors import NetvizError
 from netviz.runfile.header import MAX_MEDIA, MAX_METRICS, MetricInfo
 from netviz.runfile.media import Media
@@ -43,6 +44,7 @@ class Logbook:
         self._positions: dict[str, int] = {}
         self._heard: dict[MetricInfo, int] = {}
         self._heard_media: dict[str, str] = {}
+        self._told: set[str] = set()
         self._infos: list[MetricInfo] = []
         self._batch = BATCH
         self.placed: set[MetricInfo] = set()
@@ -80,7 +82,9 @@ class Logbook:
         """A number that was heard. Past the limit of names, a new one is passed over."""
         position = self._heard.get(info)
         if position is None:
-            if len(self._infos) >= MOST_HEARD:
+            # The loop's own loss and rate are few, and a flood of other names must not crowd them out.
+            if info.source != "heard" and len(self._infos) >= MOST_HEARD:
+                self._tell_of_limit(f"{MOST_HEARD:,} curves")
                 return
             position = self._heard[info] = self._add_name(info)
         if type(value) is not float:
@@ -93,15 +97,19 @@ class Logbook:
     def note_media(self, step: int, name: str, media: Media, origin: str) -> None:
         """Media that were heard. What the loop logs under that name comes first."""
         if name not in self._heard_media:
-            if (
-                name in self.media.layouts
-                or name in self._positions
-                or len(self._heard_media) >= MAX_MEDIA / 2
-            ):
+            if name in self.media.layouts or name in self._positions:
+                return
+            if len(self._heard_media) >= MAX_MEDIA // 2:
+                self._tell_of_limit(f"{MAX_MEDIA // 2} names of images")
                 return
             self._heard_media[name] = origin
             self.writer.write(Record(changes={"heard_media": dict(self._heard_media)}))
         self.media.add(step, name, media)
+
+    def _tell_of_limit(self, limit: str) -> None:
+        if limit not in self._told:
+            self._told.add(limit)
+            warn(f"netviz hears up to {limit}, and passes over any new ones. The training goes on.")
 
     def rename(self, renamed: dict[MetricInfo, MetricInfo]) -> None:
         self.send()

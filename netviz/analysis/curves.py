@@ -288,7 +288,8 @@ def _curves(name: str, run: Run, by_label: bool) -> list[Curve]:
         smooth = smoothed(values) if metric.source != "probe" and not _is_mean(key, metric) else None
         minor = key in parts and len(parts) < len(members)
         found.append(Curve(key, split, metric.steps, values, smooth, parts.get(key), noun, minor, sample))
-    return sorted(found, key=lambda curve: (curve.held_out, not curve.minor))
+    # The first held-out curve judges a run, and a choice made on test data would spoil that test.
+    return sorted(found, key=lambda curve: (curve.held_out, curve.split == "test", not curve.minor))
 
 
 def _is_mean(key: str, metric: Metric) -> bool:

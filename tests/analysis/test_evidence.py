@@ -27,6 +27,7 @@ def test_it_is_no_overfitting_unless_the_training_loss_goes_on_falling(tmp_path)
 def test_the_step_to_stop_at_comes_from_the_validation_and_not_from_the_test(tmp_path):
     later = np.interp(STEPS, [0, 120, 200], [1, 0.3, 0.9])
     assert overfitting_steps(tmp_path, loss=FALLING, val_loss=TURNING, test_loss=later) == [80]
+    assert overfitting_steps(tmp_path, loss=FALLING, test_loss=later, val_loss=TURNING) == [80]
 
 
 def test_an_update_is_that_of_one_step_however_far_apart_the_snapshots_are(tmp_path):

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 from netviz.errors import NetvizError
 
 if TYPE_CHECKING:
-    from netviz.api.attention import attention
     from netviz.api.check import check
     from netviz.api.checkpoints import from_checkpoints
     from netviz.api.examples import examples
     from netviz.api.explain import explain
     from netviz.api.export import export
-    from netviz.api.project import project
+    from netviz.api.numbers import attention, project
     from netviz.api.render import figure, render
     from netviz.api.report import report
     from netviz.recorder import Recorder
@@ -50,12 +49,12 @@ _HOMES = {
     "Images": "netviz.runfile.media",
     "Points": "netviz.runfile.media",
     "Text": "netviz.runfile.media",
-    "project": "netviz.api.project",
+    "project": "netviz.api.numbers",
     "Probe": "netviz.recording.probe.probe",
     "Recorder": "netviz.recorder",
     "from_checkpoints": "netviz.api.checkpoints",
     "Run": "netviz.runfile.run",
-    "attention": "netviz.api.attention",
+    "attention": "netviz.api.numbers",
     "check": "netviz.api.check",
     "examples": "netviz.api.examples",
     "explain": "netviz.api.explain",

@@ -10,9 +10,8 @@ from netviz.analysis.chain import Chain
 from netviz.basics.arrays import Array
 from netviz.basics.messages import first_few, keyword
 from netviz.errors import NetvizError
-from netviz.maths.binary import bits_of
+from netviz.maths.encoding import bits_of, scaled
 from netviz.maths.losses import target_rows
-from netviz.maths.scaling import scaled
 from netviz.runfile.run import ProbeRecord
 
 type Typed = str | float | Iterable[float]

@@ -8,7 +8,7 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, Curve, charts
 from netviz.analysis.findings.checks import diagnosis
-from netviz.analysis.findings.symptom import Symptom
+from netviz.analysis.findings.kind import Symptom
 from netviz.analysis.verdict import splits, wrong_parts
 from netviz.basics.arrays import Array
 from netviz.runfile.run import ProbeRecord, Run

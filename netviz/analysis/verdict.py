@@ -6,8 +6,8 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, charts
 from netviz.basics.arrays import Array
+from netviz.maths.encoding import unscaled
 from netviz.maths.margins import margins_and_rivals
-from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED, answers, parts_right
 from netviz.runfile.header import Tally
 from netviz.runfile.run import ProbeRecord, Run

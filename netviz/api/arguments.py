@@ -11,7 +11,7 @@ from netviz.basics.messages import keyword, language
 from netviz.errors import NetvizError
 from netviz.film.outputs import PathLike
 from netviz.options import FOLDER, Options, Seeds, parse_options
-from netviz.runfile.loading import load
+from netviz.runfile.loading import as_run
 from netviz.runfile.run import Run
 from netviz.wording.built_in import in_own_language
 
@@ -35,7 +35,7 @@ def load_runs(runs: Runs, lang: str, seeds: Seeds = "each") -> list[Run]:
     given = [runs] if isinstance(runs, str | os.PathLike | Run) else list(runs)
     if not given:
         raise NetvizError("There is no run to draw: the list is empty.")
-    loaded = [run if isinstance(run, Run) else load(run) for run in given]
+    loaded = [as_run(run) for run in given]
     with language(lang):
         loaded = loaded if lang == "en" else [in_own_language(run) for run in loaded]
     return with_seeds_joined(loaded) if seeds == "mean" else loaded

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from netviz.analysis.findings.checks import diagnosis
-from netviz.runfile.loading import load
+from netviz.runfile.loading import as_run
 from netviz.runfile.run import Run
 from netviz.wording.findings import Finding, finding, reason
 
@@ -27,7 +27,7 @@ class Check:
 
 def check(run: str | os.PathLike[str] | Run) -> Check:
     """Look for the usual faults of a training, as `netviz check` does."""
-    run = run if isinstance(run, Run) else load(run)
+    run = as_run(run)
     found = diagnosis(run)
     return Check(
         [finding(run, symptom) for symptom in found.symptoms],

@@ -11,7 +11,7 @@ from netviz.analysis.examples import ExampleSet, example_sets, no_examples
 from netviz.basics.arrays import Array
 from netviz.basics.files import as_cell_text, write_csv
 from netviz.errors import NetvizError
-from netviz.runfile.loading import load
+from netviz.runfile.loading import as_run
 from netviz.runfile.run import Run
 
 type Source = str | os.PathLike[str] | Run
@@ -52,7 +52,7 @@ def examples(
 
 
 def _named_sets(source: Source) -> dict[str, ExampleSet]:
-    run = source if isinstance(source, Run) else load(source)
+    run = as_run(source)
     named: dict[str, ExampleSet] = {}
     for own in example_sets(run):
         number = sum(earlier.held_out for earlier in named.values()) + 1

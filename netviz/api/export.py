@@ -8,7 +8,7 @@ import numpy as np
 
 from netviz.basics.files import write_csv
 from netviz.errors import NetvizError
-from netviz.runfile.loading import load
+from netviz.runfile.loading import as_run
 from netviz.runfile.run import Metric, Run
 
 CELLS_AT_ONCE = 1_000_000
@@ -19,7 +19,7 @@ def export(run: str | os.PathLike[str] | Run, output: str | os.PathLike[str] = "
 
     A step at which a curve has several values gets as many rows.
     """
-    loaded, path = run if isinstance(run, Run) else load(run), Path(output).expanduser()
+    loaded, path = as_run(run), Path(output).expanduser()
     if not loaded.metrics:
         raise NetvizError(f"{loaded.path} holds no curves.")
     header = ["step", *("step (logged)" if name == "step" else name for name in loaded.metrics)]

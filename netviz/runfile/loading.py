@@ -42,6 +42,11 @@ def load(path: str | os.PathLike[str]) -> Run:
     return _read_further(path, JournalReader(opened, *draft))
 
 
+def as_run(given: str | os.PathLike[str] | Run) -> Run:
+    """The run itself, or the one at this path."""
+    return given if isinstance(given, Run) else load(given)
+
+
 def last_step(path: Path) -> int | None:
     """How far the run at `path` really got, or None if there is none that can be read."""
     try:

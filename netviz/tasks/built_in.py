@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from netviz.basics.messages import translatable
-from netviz.maths.binary import bits_of
+from netviz.maths.encoding import bits_of
 from netviz.tasks.options import BITS, RecordOptions
 from netviz.tasks.recipe import GENERAL, Recipe
 from netviz.tasks.shapes import POINTS, SHAPES, Sampler

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from netviz.analysis.findings.checks import KINDS
-from netviz.analysis.findings.kind import Words
-from netviz.analysis.findings.symptom import Symptom
+from netviz.analysis.findings.kind import Symptom, Words
 from netviz.basics.messages import filled, name_list, printable, sentences, tr, translatable, translated
 from netviz.runfile.run import Run
 

@@ -7,8 +7,7 @@ import numpy as np
 from netviz.analysis.verdict import Mistake
 from netviz.basics.arrays import Array
 from netviz.basics.messages import tr
-from netviz.maths.binary import number_of
-from netviz.maths.scaling import unscaled
+from netviz.maths.encoding import number_of, unscaled
 from netviz.maths.scoring import IGNORED, NO_ANSWER, answers, rows_right
 from netviz.runfile.header import ProbeInfo
 from netviz.runfile.run import ProbeRecord

@@ -1,8 +1,7 @@
 """The checks of what goes into the model and into its loss."""
 
 from netviz.analysis.findings.evidence import Evidence
-from netviz.analysis.findings.kind import finds
-from netviz.analysis.findings.symptom import Symptom, symptom_of
+from netviz.analysis.findings.kind import Symptom, finds, symptom_of
 from netviz.basics.messages import translatable
 
 SLACK = 0.01

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netviz.analysis.findings import batches, habits, held_out, layers, losses, outputs, rates, units
-from netviz.analysis.findings.evidence import Evidence
-from netviz.analysis.findings.kind import FindingKind
-from netviz.analysis.findings.symptom import Symptom, UnsupportedError
+from netviz.analysis.findings.evidence import Evidence, UnsupportedError
+from netviz.analysis.findings.kind import FindingKind, Symptom
 from netviz.runfile.run import Run
 
 KINDS = {

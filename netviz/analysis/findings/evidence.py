@@ -3,11 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from netviz.analysis.curves import EVALUATED, REWARD, Curve, charts
-from netviz.analysis.findings.symptom import Facts, UnsupportedError
 from netviz.analysis.verdict import splits, wrong_parts
 from netviz.basics.arrays import Array, spread
 from netviz.maths.scoring import IGNORED
@@ -25,6 +25,12 @@ from netviz.runfile.series import (
 )
 
 SNAPSHOTS, RARE = 12, 0.8
+
+type Facts = dict[str, Any]
+
+
+class UnsupportedError(Exception):
+    """The run lacks what a check needs. Its one argument is a key of the wording's reasons."""
 
 
 class Evidence:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from netviz.analysis.findings.evidence import Evidence, names
-from netviz.analysis.findings.kind import finds
+from netviz.analysis.findings.evidence import Evidence, Facts, UnsupportedError, names
+from netviz.analysis.findings.kind import Symptom, finds
 from netviz.analysis.findings.losses import has_stalled
-from netviz.analysis.findings.symptom import Facts, Symptom, UnsupportedError
 from netviz.basics.arrays import Array
 from netviz.basics.messages import translatable
 from netviz.runfile.series import CARRIED_OVER, HABITS, LEFT_OFF

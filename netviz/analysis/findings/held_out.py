@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from netviz.analysis.findings.evidence import RARE, Evidence
-from netviz.analysis.findings.kind import finds
+from netviz.analysis.findings.kind import Symptom, finds, symptom_of
 from netviz.analysis.findings.losses import GOOD, SHORT
-from netviz.analysis.findings.symptom import Symptom, symptom_of
 from netviz.basics.messages import translatable
 
 FEWEST_ROWS = 50

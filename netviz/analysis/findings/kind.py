@@ -1,16 +1,39 @@
-"""One record for each kind of finding: its check, its words and its picture."""
+"""What a check finds, and one record for each kind of finding: its check, its words and its picture."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from netviz.analysis.findings.evidence import Evidence
-from netviz.analysis.findings.symptom import Symptom
+from netviz.analysis.findings.evidence import Evidence, Facts, UnsupportedError
+from netviz.runfile.header import Observation
 
 type Words = str | Mapping[str, str]
 """A message whose placeholders are a symptom's facts, or one for each of its cases."""
 type Picture = Literal["loss", "accuracy", "lr", "network", "change", "gradients", "dead", "saturated"]
 type Test = Callable[[Evidence], Symptom | None]
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """A finding as typed facts."""
+
+    step: int
+    layers: tuple[str, ...] = ()
+    """By their names in the model."""
+    case: str = ""
+    """Which of its kind's forms it has."""
+    facts: Facts = field(default_factory=dict)
+    place: str | None = None
+    """The file and line of the call that is at fault."""
+    standing: Literal["first", "usual", "last resort"] = "usual"
+    """A last resort is reported only if no earlier check has found anything."""
+    kind: str = ""
+    follows: bool = False
+    """It may be a mere effect of an earlier finding. The diagnosis fills in these two."""
+
+
+def symptom_of(observation: Observation, case: str = "", **more: Any) -> Symptom:
+    return Symptom(observation.step, (), case, observation.facts | more, observation.place)
 
 
 @dataclass(frozen=True)
@@ -28,6 +51,13 @@ class FindingKind:
     is_early: bool
     """The first steps show it for certain."""
     stops_gradients: bool
+
+    def found_in(self, evidence: Evidence) -> Symptom | None:
+        """What its check finds, for another check to build on. One that cannot be made finds nothing."""
+        try:
+            return self.check(evidence)
+        except UnsupportedError:
+            return None
 
 
 def finds(

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from netviz.analysis.curves import Curve
-from netviz.analysis.findings.evidence import RARE, Evidence
-from netviz.analysis.findings.kind import finds
-from netviz.analysis.findings.symptom import Facts, Symptom, UnsupportedError, symptom_of
+from netviz.analysis.findings.evidence import RARE, Evidence, Facts, UnsupportedError
+from netviz.analysis.findings.kind import Symptom, finds, symptom_of
 from netviz.basics.arrays import Array, latest
 from netviz.basics.messages import translatable
 from netviz.runfile.series import GRADIENTS, VALUES

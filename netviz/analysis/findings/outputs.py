@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from netviz.analysis.findings.evidence import Evidence
-from netviz.analysis.findings.kind import finds
+from netviz.analysis.findings.kind import Symptom, finds, symptom_of
 from netviz.analysis.findings.losses import SHORT, stretches
-from netviz.analysis.findings.symptom import Symptom, symptom_of
 from netviz.basics.arrays import Array
 from netviz.basics.messages import translatable
 

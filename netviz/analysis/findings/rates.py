@@ -5,8 +5,8 @@ from contextlib import suppress
 import numpy as np
 
 from netviz.analysis.findings import units
-from netviz.analysis.findings.evidence import Evidence
-from netviz.analysis.findings.kind import FindingKind, finds
+from netviz.analysis.findings.evidence import Evidence, UnsupportedError
+from netviz.analysis.findings.kind import FindingKind, Symptom, finds
 from netviz.analysis.findings.losses import (
     GOOD,
     SHORT,
@@ -16,7 +16,6 @@ from netviz.analysis.findings.losses import (
     last_value,
     stretches,
 )
-from netviz.analysis.findings.symptom import Symptom, UnsupportedError
 from netviz.basics.arrays import latest, nearest
 from netviz.basics.messages import translatable
 

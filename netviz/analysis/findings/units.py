@@ -3,10 +3,9 @@
 import numpy as np
 
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
-from netviz.analysis.findings.evidence import SNAPSHOTS, Evidence
-from netviz.analysis.findings.kind import finds
+from netviz.analysis.findings.evidence import SNAPSHOTS, Evidence, UnsupportedError
+from netviz.analysis.findings.kind import Symptom, finds
 from netviz.analysis.findings.losses import GOOD
-from netviz.analysis.findings.symptom import Symptom, UnsupportedError
 from netviz.basics.arrays import Array, spread
 from netviz.basics.messages import translatable
 from netviz.errors import NetvizError

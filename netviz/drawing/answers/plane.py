@@ -16,7 +16,7 @@ from netviz.drawing.scene import SceneSpec
 from netviz.drawing.spots.examples import point_spots
 from netviz.drawing.spots.spot import Spot
 from netviz.drawing.theme import mix, rgba
-from netviz.maths.scaling import unscaled
+from netviz.maths.encoding import unscaled
 from netviz.maths.scoring import answers
 from netviz.wording.mistakes import class_names
 

@@ -5,7 +5,7 @@ from netviz.basics.messages import tr
 from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
 from netviz.drawing.geometry import Rect
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
-from netviz.maths.scaling import unscaled
+from netviz.maths.encoding import unscaled
 
 
 class Predictions(AnswersPanel):

@@ -15,7 +15,7 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import draw_scale, key_beneath
 from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
 from netviz.drawing.theme import mix, rgba
-from netviz.maths.scaling import unscaled
+from netviz.maths.encoding import unscaled
 from netviz.maths.scoring import IGNORED
 from netviz.wording.tokens import token_text
 

@@ -14,9 +14,8 @@ from netviz.drawing.explain.network import ARRIVAL, SETTLED, NetworkState
 from netviz.drawing.explain.page import Page
 from netviz.drawing.explain.storyboard import Shot, Storyboard, source_unit
 from netviz.maths.activations import softmax
-from netviz.maths.binary import number_of
+from netviz.maths.encoding import number_of, unscaled
 from netviz.maths.losses import target_rows
-from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import answers
 from netviz.runfile.header import ProbeInfo
 from netviz.wording.explanation import why_only_forward

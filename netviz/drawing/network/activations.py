@@ -14,7 +14,7 @@ from netviz.drawing.network.places import Place
 from netviz.drawing.network.plan import has_sums
 from netviz.drawing.shades import Shades
 from netviz.drawing.theme import rgba
-from netviz.maths.binary import bits_of
+from netviz.maths.encoding import bits_of
 from netviz.maths.network import forward
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.numbers import format_tick

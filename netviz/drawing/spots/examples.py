@@ -10,8 +10,8 @@ from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.geometry import Rect
 from netviz.drawing.spots.spot import Outline, Spot, SpotHistory, Track, around
+from netviz.maths.encoding import unscaled
 from netviz.maths.margins import margins_and_rivals
-from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import parts_right
 from netviz.runfile.run import ProbeRecord, Run
 from netviz.wording.mistakes import answer_words, probe_row_name

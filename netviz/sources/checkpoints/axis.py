@@ -8,8 +8,7 @@ import numpy as np
 from netviz.basics.arrays import Array
 from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
-from netviz.sources.checkpoints.counters import Unit
-from netviz.sources.checkpoints.curves import LoggedCurve
+from netviz.sources.checkpoints.counters import LoggedCurve, Unit
 from netviz.sources.checkpoints.formats import Checkpoint
 from netviz.sources.checkpoints.sequence import CheckpointSequence
 

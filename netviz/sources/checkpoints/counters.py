@@ -1,7 +1,11 @@
-"""The words under which a checkpoint, its name or a log counts steps and epochs."""
+"""Steps and epochs: the words for them in checkpoints and logs, and a curve that is counted in them."""
 
 import re
+from dataclasses import dataclass
 from typing import Literal
+
+from netviz.basics.arrays import Array
+from netviz.tables.sheet import folded
 
 type Unit = Literal["step", "epoch"]
 
@@ -15,8 +19,25 @@ UNITS: dict[str, Unit] = {**dict.fromkeys(STEP_WORDS, "step"), **dict.fromkeys(E
 """Of two words for one unit, the earlier is believed."""
 TRAININGS = ("seed", "fold", "run", "trial", "version", "rank")
 """A number under one of these tells trainings apart."""
+BOOKKEEPING = re.compile(r"|_.*|.*__(min|max)|wall time|unnamed.*|.*_(runtime|per_second|tokens_seen)")
 
 
 def bare(word: object) -> str:
     """So that `Global Step` and `global_step` are one word."""
     return re.sub(r"[ -]", "_", str(word).strip().lower())
+
+
+@dataclass(frozen=True)
+class LoggedCurve:
+    """One curve, in the order in which it was written."""
+
+    name: str
+    values: Array
+    counters: dict[Unit | None, Array]
+    """Where its points stand. TensorBoard's steps have no unit, as scripts give epochs there too."""
+    starts: tuple[int, ...] = ()
+    """The points with which a new file began."""
+
+
+def is_curve(name: str) -> bool:
+    return bare(name) not in UNITS and not BOOKKEEPING.fullmatch(folded(name))

@@ -10,8 +10,7 @@ import numpy as np
 
 from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
-from netviz.sources.checkpoints.counters import TRAININGS, UNITS, Unit, bare
-from netviz.sources.checkpoints.curves import LoggedCurve, is_curve
+from netviz.sources.checkpoints.counters import TRAININGS, UNITS, LoggedCurve, Unit, bare, is_curve
 from netviz.tables.columns import Column, read_columns
 from netviz.tables.numbers import LARGEST
 from netviz.tables.sheet import Sheet, folded, read_sheet

@@ -14,8 +14,7 @@ from netviz.basics.arrays import Array
 from netviz.basics.files import check_size
 from netviz.errors import NetvizError
 from netviz.runfile.header import MAX_METRICS
-from netviz.sources.checkpoints.counters import UNITS, Unit, bare
-from netviz.sources.checkpoints.curves import LoggedCurve, is_curve
+from netviz.sources.checkpoints.counters import UNITS, LoggedCurve, Unit, bare, is_curve
 from netviz.sources.checkpoints.formats import MOST_JSON_BYTES, read_json
 from netviz.sources.checkpoints.log_tables import table_curves
 from netviz.sources.checkpoints.opened import natural

@@ -63,6 +63,10 @@ class Curve:
         return not self.split or self.split.startswith(TRAIN)
 
     @property
+    def finite_values(self) -> Array:
+        return np.asarray(self.values[np.isfinite(self.values)])
+
+    @property
     def line(self) -> Array:
         """What the main line follows, and so what is written beside it and in the verdict."""
         return self.values if self.smooth is None else self.smooth
@@ -100,8 +104,11 @@ def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None, room: int 
         if reward := reward_name(runs):
             chosen, names = [reward, *chosen], [name for name in names if not REWARD.search(name)]
         others = sorted((name for name in names if name not in chosen), key=_rank)
-        others = others[: len(others) - max(0, sum(bool(_RATE.search(name)) for name in others) - 1)]
-        chosen += others[: max(0, max(room, 0 if chosen else 2) - len(chosen))]
+        rates = [name for name in others if _RATE.search(name)]
+        if len(rates) > 1:  # they come last, and one stands for all
+            others = others[: 1 - len(rates)]
+        wanted = room if chosen else max(room, 2)
+        chosen += others[: max(0, wanted - len(chosen))]
     else:
         chosen = [_closest(_parse(name)[0], names) or _refuse(name, runs) for name in metrics]
     return [_chart(name, runs) for name in dict.fromkeys(chosen)]
@@ -124,7 +131,8 @@ def _is_reward(name: str) -> bool:
 
 def _chart_names(runs: Sequence[Run]) -> list[str]:
     metrics = [(name, metric) for run in runs for name, metric in run.metrics.items()]
-    metrics.sort(key=lambda pair: (pair[1].source == "printed") - (pair[1].source == "log"))
+    places = {"log": 0, "printed": 2}  # all other sources lie between these
+    metrics.sort(key=lambda pair: places.get(pair[1].source, 1))
     return list(dict.fromkeys(_parse(name)[0] for name, _ in metrics))
 
 
@@ -159,9 +167,8 @@ def _tells(name: str, run: Run) -> bool:
 
 def _repeats(printed: Metric, heard: Metric) -> bool:
     at = np.searchsorted(heard.steps, printed.steps).clip(max=len(heard.steps) - 1)
-    return bool(
-        (heard.steps[at] == printed.steps).all() and np.allclose(printed.values, heard.values[at], 0.02)
-    )
+    has_same_steps = (heard.steps[at] == printed.steps).all()
+    return bool(has_same_steps and np.allclose(printed.values, heard.values[at], rtol=0.02))
 
 
 def _refuse(name: str, runs: Sequence[Run]) -> NoReturn:
@@ -186,7 +193,9 @@ def uncharted(runs: Sequence[Run], shown: Sequence[Chart]) -> list[str]:
 
 def _rank(name: str) -> int:
     """Further losses and accuracies come first, and a learning rate, which was chosen, last."""
-    return 0 if _subject(name) else 2 if _RATE.search(name) else 1
+    if _subject(name):
+        return 0
+    return 2 if _RATE.search(name) else 1
 
 
 def _subject(name: str) -> str | None:
@@ -245,21 +254,24 @@ def _chart(name: str, runs: Sequence[Run]) -> Chart:
     curves = tuple(replace(c, run=n) for n, run in enumerate(runs) for c in _own_or_mean(name, run, by_label))
     outside = any(((curve.values < 0) | (curve.values > 1)).any() for curve in curves)
     is_heard = all(runs[curve.run].metrics[curve.name].source == "heard" for curve in curves)
-    part = found[1] if is_heard and (found := re.fullmatch(r"loss_(\D.*)", name)) else None
+    suffix = re.fullmatch(r"loss_(\D.*)", name)
+    part = suffix[1] if is_heard and suffix else None
     return Chart(name, curves, _subject(name) == "accuracy" and not outside, by_label, part)
 
 
 def _own_or_mean(name: str, run: Run, by_label: bool) -> list[Curve]:
     by_seed = [curve for seed in run.seeds for curve in _curves(name, seed, by_label)]
-    return [
-        _mean(curve, alike) if (alike := [other for other in by_seed if other.name == curve.name]) else curve
-        for curve in _curves(name, run, by_label)
-    ]
+    curves = []
+    for curve in _curves(name, run, by_label):
+        alike = [other for other in by_seed if other.name == curve.name]
+        curves.append(_mean(curve, alike) if alike else curve)
+    return curves
 
 
 def _mean(longest: Curve, curves: list[Curve]) -> Curve:
     """A seed that has stopped keeps its last value. One that is NaN leaves a range and no mean."""
-    steps = longest.steps[longest.steps >= min(max(curve.steps[0] for curve in curves), longest.steps[-1])]
+    all_begun = max(curve.steps[0] for curve in curves)
+    steps = longest.steps[longest.steps >= min(all_begun, longest.steps[-1])]
     lines = np.array([np.interp(steps, curve.steps, curve.line) for curve in curves])
     with np.errstate(all="ignore"):
         mean, band = lines.mean(axis=0), (np.fmin.reduce(lines), np.fmax.reduce(lines))
@@ -283,7 +295,10 @@ def _curves(name: str, run: Run, by_label: bool) -> list[Curve]:
             if run.probe and run.probe.sample:
                 sample = replace(run.probe.sample, last_rows=run.probe.info.last_rows)
         elif metric.source == "heard":
-            split = {"": TRAIN if name == _subject(name) else "", "val": PROBE}.get(split, split)
+            if split == "val":
+                split = PROBE
+            elif not split and name in ("loss", "accuracy"):
+                split = TRAIN
         values = _as_shares(metric.values) if _subject(name) == "accuracy" else metric.values
         smooth = smoothed(values) if metric.source != "probe" and not _is_mean(key, metric) else None
         minor = key in parts and len(parts) < len(members)

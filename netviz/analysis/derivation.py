@@ -80,17 +80,13 @@ def _compare(run: Run, loss: Loss, x: Array, y: Array, snapshot: int, weights: i
         for layer, true in zip(recorded, trues, strict=True)
     ]
     factor, decay = _factor_and_decay(*triples[-1]["weight"])
+
+    def error(role: str, own: Array, true: Array, value: Array) -> float:
+        decays = {decay} if role == "weight" else {decay, 0}  # a penalty may or may not include the biases
+        return min(_error(own / factor, true + each * value) for each in decays)
+
     errors = [
-        (
-            layer.title,
-            {
-                # A penalty may or may not include the biases.
-                role: min(
-                    _error(own / factor, true + d * value) for d in {decay, decay if role == "weight" else 0}
-                )
-                for role, (own, true, value) in roles.items()
-            },
-        )
+        (layer.title, {role: error(role, *triple) for role, triple in roles.items()})
         for layer, roles in zip(recorded, triples, strict=True)
     ]
     return Derivation(int(run.steps[snapshot]), len(x), factor, decay, errors)

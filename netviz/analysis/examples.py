@@ -111,12 +111,13 @@ def _heard(run: Run) -> Iterator[ExampleSet]:
 
 def probe_scores(probe: ProbeRecord, outputs: Array) -> Array | None:
     """(rows, classes), if each of the probe's examples has one class. A single bit tells two apart."""
-    if probe.targets is None or not (
-        probe.info.kind == "classes" or (probe.info.kind, outputs.shape[1]) == ("bits", 1)
-    ):
+    if probe.targets is None:
         return None
-    scores = outputs.astype(float)
-    return scores if probe.info.kind == "classes" else np.pad(scores - probe.info.threshold, ((0, 0), (1, 0)))
+    if probe.info.kind == "classes":
+        return outputs.astype(float)
+    if probe.info.kind == "bits" and outputs.shape[1] == 1:
+        return np.pad(outputs.astype(float) - probe.info.threshold, ((0, 0), (1, 0)))
+    return None
 
 
 def _probed(run: Run) -> Iterator[Sorting]:
@@ -147,7 +148,8 @@ def _probed(run: Run) -> Iterator[Sorting]:
 
 
 def _described(probe: ProbeRecord, held_out: bool, places: Array, columns: dict[str, Array]) -> ExampleSet:
-    rows, info, images = places if probe.rows is None else probe.rows[places], probe.info, probe.images
+    info, images = probe.info, probe.images
+    rows = places if probe.rows is None else probe.rows[places]
     pairs = list(zip(rows.tolist(), places.tolist(), strict=True))
     return ExampleSet(
         held_out,

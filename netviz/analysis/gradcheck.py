@@ -59,8 +59,7 @@ def gradcheck(run: Run, at: int | None = None, loss: str | None = None) -> Gradi
     if known is None:
         raise NetvizError(
             f"Cannot check the gradients of {run.path}: its loss ({run.header.loss or 'not recorded'}) is "
-            "not one "
-            f"that netviz can derive. Name one with {keyword('loss')}."
+            f"not one that netviz can derive. Name one with {keyword('loss')}."
         )
     if chain.probe.targets is None:
         raise NetvizError(f"Cannot check the gradients of {run.path}: its probe has no targets.")

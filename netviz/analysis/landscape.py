@@ -142,9 +142,9 @@ class Landscape:
         directions = np.linalg.qr(centred.T @ mixes[:, :-3:-1])[0].T
         self._origin, self.variance = points[losses.argmin()], float(variances[-2:].sum() / variances.sum())
         # The path runs from the upper left.
-        self._directions = (
-            directions * np.where(directions @ (points[0] - self._origin) * (-1, 1) < 0, -1, 1)[:, None]
-        )
+        start = directions @ (points[0] - self._origin)
+        signs = np.where(start * (-1, 1) < 0, -1, 1)
+        self._directions = directions * signs[:, None]
 
     def _near_minimum(self, points: Array) -> Array:
         """(1, 2), or none if the lowest ground lies ever further away, or a path has found it."""
@@ -153,9 +153,9 @@ class Landscape:
         up, across = np.unravel_index(np.nan_to_num(heights, nan=np.inf).argmin(), heights.shape)
         best = min(np.nanmin(descent.losses) for descent in self.descents)
         is_inside = 0 < up < len(ys) - 1 and 0 < across < len(xs) - 1
-        return np.array(
-            [[xs[across], ys[up]]] if is_inside and heights[up, across] < best else np.zeros((0, 2))
-        )
+        if is_inside and heights[up, across] < best:
+            return np.array([[xs[across], ys[up]]])
+        return np.zeros((0, 2))
 
 
 def _parts(layer: Dense) -> dict[str, Array]:

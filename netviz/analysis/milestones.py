@@ -87,16 +87,12 @@ def milestones(run: Run) -> list[Milestone]:
     shown = charts([run])
     loss = next((chart for chart in shown if chart.subject == "loss"), None)
     home = (loss or shown[0]).name if shown else "loss"
-    found: list[Event] = [
-        *(Mark(*mark) for mark in run.marks),
-        *(Fault(symptom.step, run, symptom, rank) for rank, symptom in enumerate(diagnosis(run).symptoms)),
-        *(
-            _answers(run, run.probe)
-            if run.probe and run.probe.info.is_scored and run.probe.info.kind != "values"
-            else ()
-        ),
-        *(_best_held_out(loss) if loss else ()),
-    ]
+    found: list[Event] = [Mark(*mark) for mark in run.marks]
+    found += [Fault(symptom.step, run, symptom, rank) for rank, symptom in enumerate(diagnosis(run).symptoms)]
+    if run.probe and run.probe.info.is_scored and run.probe.info.kind != "values":
+        found += _answers(run, run.probe)
+    if loss:
+        found += _best_held_out(loss)
     found.sort(key=lambda event: event.step)
     groups = [list(events) for _, events in groupby(found, lambda event: event.step)]
     return [Milestone(g[0].step, g, "accuracy" if isinstance(g[0], AllRight) else home) for g in groups]
@@ -149,8 +145,10 @@ def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
         else:
             steps, wrong = probe.steps, _failures(probe, rows).max(axis=1)
         solved, split = _right_from(wrong), (probe, held_out, int(rows.sum()))
-        if not wrong.all() and (first := int(wrong.argmin())) < solved:
-            yield AllRight(int(steps[first]), *split, steps, (), int(steps[first + wrong[first:].argmax()]))
+        first_right = int(wrong.argmin())
+        if not wrong.all() and first_right < solved:
+            wrong_again = first_right + wrong[first_right:].argmax()
+            yield AllRight(int(steps[first_right]), *split, steps, (), int(steps[wrong_again]))
         if solved < len(steps):
             yield AllRight(int(steps[solved]), *split, steps)
         if number == 0 and probe.info.kind == "bits" and probe.outputs.row_shape[-1] > 1:
@@ -163,7 +161,8 @@ def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
 def _bits(probe: ProbeRecord, rows: Array) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Each step from which some bits stay right, with those bits."""
     starts = np.array([_right_from(bit) for bit in _failures(probe, rows).T])
-    for start in sorted(set(starts[starts < len(probe.steps)]))[: None if len(starts) <= MOST_BITS else 1]:
+    reached = sorted(set(starts[starts < len(probe.steps)]))
+    for start in reached if len(starts) <= MOST_BITS else reached[:1]:
         yield int(probe.steps[start]), tuple(np.flatnonzero(starts == start).tolist())
 
 

@@ -19,12 +19,10 @@ def output_image_shape(probe: ProbeRecord) -> tuple[int, ...] | None:
     if probe.info.kind == "labels":
         return shape if shape and image_shape(shape) else None
     if probe.inputs and probe.images is not None and probe.images[0].size == size:
-        images = probe.images
-        return (
-            probe.inputs.row_shape
-            if len(probe.inputs.row_shape) == 3
-            else (images.shape[3], *images.shape[1:3])
-        )
+        if len(probe.inputs.row_shape) == 3:
+            return probe.inputs.row_shape
+        _, height, width, channels = probe.images.shape
+        return channels, height, width
     # Where the layout does not tell, the targets or the last outputs must look like images.
     known = probe.outputs[-1] if probe.targets is None else probe.targets
     found = as_images(known.reshape(-1, *shape or (size,)).astype(np.float32))

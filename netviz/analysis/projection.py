@@ -35,12 +35,13 @@ class Projection:
 
 
 def has_features(run: Run) -> bool:
-    info, features = run.header.features, run.probe and run.probe.features
-    return (
-        bool(info)
-        and (len(_tokens(run)) if info and info.parameter else features.row_shape[0] if features else 0)
-        >= FEWEST_POINTS
-    )
+    info = run.header.features
+    if info is None:
+        return False
+    if info.parameter:
+        return len(_tokens(run)) >= FEWEST_POINTS
+    features = run.probe.features if run.probe else None
+    return bool(features and features.row_shape[0] >= FEWEST_POINTS)
 
 
 def require_features(run: Run) -> None:

@@ -73,8 +73,10 @@ def with_seeds_joined(runs: Sequence[Run]) -> list[Run]:
         groups[number if seed_of(run) is None else _all_but_the_seed(run)].append(run)
     joined = []
     for group in groups.values():
-        if not 1 < len(group) == len({str(seed_of(run)) for run in group}):
-            joined += group  # one seed twice: something else differs, which was not recorded
+        # Where one seed comes twice, something else differs, which was not recorded.
+        has_seed_twice = len({str(seed_of(run)) for run in group}) < len(group)
+        if len(group) == 1 or has_seed_twice:
+            joined += group
         elif len(group) > MOST_SEEDS:
             raise NetvizError(f"A mean and a range are drawn of up to {MOST_SEEDS} seeds, not {len(group)}.")
         else:

@@ -44,7 +44,8 @@ def parameter_path(run: Run) -> tuple[Array, Array]:
     snapshots, index = spread(len(table), SAMPLES), spread(table.row_shape[0], 1024)
     path = np.stack([table[snapshot].take(index) for snapshot in snapshots]).astype(float)
     finite = np.abs(path[np.isfinite(path)])
-    return run.steps[snapshots], np.arctan(path / (4 * (finite.size and np.median(finite)) or 1))
+    usual = np.median(finite) if finite.size else 0
+    return run.steps[snapshots], np.arctan(path / (4 * usual or 1))
 
 
 def progress_made(paths: Sequence[tuple[Array, Array]], first: int, last: int) -> tuple[Array, Array]:

@@ -69,11 +69,9 @@ class Verdict:
 
 def verdict(run: Run) -> Verdict:
     probe = run.probe
-    scores = (
-        {split: _score(probe, rows) for split, rows in splits(probe).items()}
-        if probe and probe.info.is_scored
-        else {}
-    )
+    scores = {}
+    if probe and probe.info.is_scored:
+        scores = {split: _score(probe, rows) for split, rows in splits(probe).items()}
     last = {name: (metric.source, metric.steps[-1]) for name, metric in run.metrics.items()}
     tallies = {t.held_out: t for t in run.header.tallies if last.get(t.metric) == (t.source, t.step)}
     readings = []
@@ -102,11 +100,9 @@ def splits(probe: ProbeRecord) -> dict[bool, Array]:
     """The rows that can be marked, by whether they are held out."""
     if probe.targets is None:
         return {}
-    marked = (
-        np.ones_like(probe.held_out)
-        if probe.info.kind != "labels"
-        else (probe.targets != IGNORED).any(axis=1)
-    )
+    marked = np.ones_like(probe.held_out)
+    if probe.info.kind == "labels":
+        marked = (probe.targets != IGNORED).any(axis=1)
     both = {False: ~probe.held_out, True: probe.held_out}
     return {split: rows & marked for split, rows in both.items() if (rows & marked).any()}
 

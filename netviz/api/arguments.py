@@ -48,5 +48,5 @@ def files_of(runs: list[Run]) -> list[Path]:
 def output_paths(output: Outputs, runs: list[Run], suffixes: Iterable[str]) -> list[PathLike]:
     """What the user named, or else files in outputs/ that are named after the runs."""
     given = [output] if isinstance(output, str | os.PathLike) else list(output or ())
-    stem = "-vs-".join(run.path.stem + "-seeds" * bool(run.seeds) for run in runs)
+    stem = "-vs-".join(f"{run.path.stem}-seeds" if run.seeds else run.path.stem for run in runs)
     return given or [FOLDER / (stem + suffix) for suffix in suffixes]

@@ -64,7 +64,7 @@ def from_checkpoints(
 
     `probe`, `loss_fn`, `features`, `tokenizer` and `title` are as for `Recorder`.
     """
-    if not isinstance(model, nn.Module) and not (model is probe is features is None):
+    if not isinstance(model, nn.Module) and any(given is not None for given in (model, probe, features)):
         raise NetvizError("A probe and features need a model to run, and that must be a torch.nn.Module.")
     if count is not None and not re.fullmatch(r"step|epoch|age|[1-9]", str(count)):
         raise NetvizError(

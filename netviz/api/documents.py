@@ -41,7 +41,9 @@ def template_for(
 
 def slide_names(given: Names, known: Sequence[str], why: str = "") -> tuple[str, ...]:
     """The names that were given, in their order and once each. `why` says why others are not `known`."""
-    parts = given.split(",") if isinstance(given, str) else given if isinstance(given, Iterable) else [given]
+    if isinstance(given, str):
+        given = given.split(",")
+    parts = given if isinstance(given, Iterable) else [given]
     names = tuple(dict.fromkeys(filter(None, (str(part).strip() for part in parts))))
     unknown = [name for name in names if name not in known]
     if unknown or not names:

@@ -55,8 +55,11 @@ def _named_sets(source: Source) -> dict[str, ExampleSet]:
     run = as_run(source)
     named: dict[str, ExampleSet] = {}
     for own in example_sets(run):
-        number = sum(earlier.held_out for earlier in named.values()) + 1
-        named["train" if not own.held_out else "held-out" if number == 1 else f"held-out {number}"] = own
+        if own.held_out:
+            number = sum(earlier.held_out for earlier in named.values()) + 1
+            named["held-out" if number == 1 else f"held-out {number}"] = own
+        else:
+            named["train"] = own
     if not named:
         raise no_examples(run)
     return named
@@ -104,9 +107,7 @@ def _rows(table: np.recarray[Any, Any], names: list[str]) -> Iterator[tuple[Any,
 
 
 def _cells(column: Array) -> list[Any]:
-    cells = (column.round(4) if column.dtype.kind == "f" else column).tolist()
-    return (
-        [as_cell_text(cell) if isinstance(cell, str) else cell for cell in cells]
-        if column.dtype == object
-        else list(cells)
-    )
+    if column.dtype == object:
+        return [as_cell_text(cell) if isinstance(cell, str) else cell for cell in column.tolist()]
+    rounded = column.round(4) if column.dtype.kind == "f" else column
+    return list(rounded.tolist())

@@ -90,7 +90,9 @@ def open_to_read(path: Path) -> BinaryIO:
 def remove_file(path: Path) -> None:
     """If it is there. Windows keeps the name of a removed file taken for as long as someone reads it."""
     with suppress(FileNotFoundError):
-        (path.rename(temporary_name(path.parent)) if sys.platform == "win32" else path).unlink()
+        if sys.platform == "win32":
+            path = path.rename(temporary_name(path.parent))
+        path.unlink()
 
 
 def replace_file(source: Path, target: Path) -> None:

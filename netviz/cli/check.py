@@ -29,7 +29,7 @@ def check(path: Path, as_json: bool) -> None:
     if as_json:
         result = netviz.check(path)
         click.echo(json.dumps(asdict(result), indent=2))
-        raise SystemExit(int(bool(result.findings)))
+        raise SystemExit(1 if result.findings else 0)
     from netviz.analysis.findings.checks import KINDS
     from netviz.wording.findings import reason
 
@@ -39,7 +39,7 @@ def check(path: Path, as_json: bool) -> None:
     for key in dict.fromkeys(found.skipped.values()):
         kinds = [kind for kind, own in found.skipped.items() if own == key]
         click.echo(f"Not checked: {', '.join(kinds)}. {reason(key)}")
-    raise SystemExit(int(bool(found.symptoms)))
+    raise SystemExit(1 if found.symptoms else 0)
 
 
 def echo_findings(path: Path) -> Diagnosis:

@@ -41,23 +41,25 @@ def look_flags[F: Callable[..., Any]](*names: str, without: tuple[str, ...] = ()
     """Add the named flags, or all of them. A flag that is not given arrives as None."""
 
     def decorate(command: F) -> F:
-        for name in reversed([name for name in names or _FLAGS if name not in without]):
-            (metavar, text), default, flag = _FLAGS[name], getattr(Options, name), name.replace("_", "-")
-            if name == "captions":
-                command = click.option(f"--{flag}/--no-{flag}", default=default, help=text)(command)
-                continue
-            if name == "bare":
-                command = click.option("--bare", is_flag=True, help=text)(command)
-                continue
-            shown = "x".join(map(str, default)) if name == "size" else default
-            if isinstance(shown, str | int | float):
-                text += f"  [default: {shown}]"
-            command = click.option(f"--{flag}", metavar=metavar or "|".join(CHOICES[name]), help=text)(
-                command
-            )
+        for name in reversed(names or _FLAGS):
+            if name not in without:
+                command = _look_flag(name)(command)
         return command
 
     return decorate
+
+
+def _look_flag[F: Callable[..., Any]](name: str) -> Callable[[F], F]:
+    metavar, text = _FLAGS[name]
+    default, flag = getattr(Options, name), name.replace("_", "-")
+    if name == "captions":
+        return click.option(f"--{flag}/--no-{flag}", default=default, help=text)
+    if name == "bare":
+        return click.option("--bare", is_flag=True, help=text)
+    shown = "x".join(map(str, default)) if name == "size" else default
+    if isinstance(shown, str | int | float):
+        text += f"  [default: {shown}]"
+    return click.option(f"--{flag}", metavar=metavar or "|".join(CHOICES[name]), help=text)
 
 
 def checked(options: dict[str, Any]) -> dict[str, Any]:

@@ -103,17 +103,7 @@ def summary_text(run: Run) -> str:
     if facts["untraced"]:
         lines.append(f"Connections unknown: {facts['untraced']}")
     lines.append(f"Metrics: {len(facts['metrics']) or 'none'}")
-    lines += _table(
-        [
-            [
-                name,
-                f"{run.metrics[name].values[-1]:.6g} at step {m['last_step']:,}",
-                f"{m['points']:,} from {m['origin'] or 'the ' + m['source']}"
-                + (f", on {sample}" if sample and m["source"] == "probe" else ""),
-            ]
-            for name, m in facts["metrics"].items()
-        ]
-    )
+    lines += _table([_metric_row(run, name) for name in run.metrics])
     if facts["media"]:
         lines.append(f"Other things logged: {len(facts['media'])}")
         lines += _table(
@@ -130,13 +120,22 @@ def summary_text(run: Run) -> str:
     return "\n".join(map(printable, lines))
 
 
+def _metric_row(run: Run, name: str) -> list[str]:
+    metric = run.metrics[name]
+    origin = metric.origin or f"the {metric.source}"
+    if metric.source == "probe" and run.probe and run.probe.sample:
+        origin += f", on {run.probe.sample}"
+    return [
+        name,
+        f"{metric.values[-1]:.6g} at step {metric.steps[-1]:,}",
+        f"{len(metric.steps):,} from {origin}",
+    ]
+
+
 def _called(layer: dict[str, Any]) -> str:
     """With torch's own name, where that is another."""
-    return (
-        f"{layer['title']} ({layer['name']})"
-        if layer["name"] not in ("", layer["title"])
-        else str(layer["title"])
-    )
+    name, title = layer["name"], layer["title"]
+    return str(title) if name in ("", title) else f"{title} ({name})"
 
 
 def _about(layer: dict[str, Any]) -> str:

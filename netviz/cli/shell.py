@@ -39,13 +39,16 @@ def matching_files(patterns: Iterable[str]) -> list[str]:
 
 def as_flag(name: str, value: object = None) -> str:
     flag = name.replace("_", "-")
-    if value is None or value is False:
-        return f"--{flag}" if value is None else f"--no-{flag}"
+    if value is None:
+        return f"--{flag}"
+    if value is False:
+        return f"--no-{flag}"
     if isinstance(value, tuple):
-        value = ("x" if name == "size" else ",").join(map(str, value)) or (
-            "0" if name == "hidden" else "none"
-        )
-    return f"--{flag} {quoted(f'{value:.15g}' if isinstance(value, float) else str(value))}"
+        separator = "x" if name == "size" else ","
+        nothing = "0" if name == "hidden" else "none"
+        value = separator.join(map(str, value)) or nothing
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    return f"--{flag} {quoted(text)}"
 
 
 def record_command(options: RecordOptions) -> str:
@@ -79,8 +82,13 @@ def report_commands(
             tr("# This report has a panel of its author's own, and was made in Python."),
         ]
     again = command_line(["netviz", "report", *names, "-o", f"report{suffix}"])
-    deck = ([as_flag("template", template.name)] if template else []) + (["--video"] if video else [])
-    deck += [as_flag("slides", slides)] if slides else []
+    deck = []
+    if template:
+        deck.append(as_flag("template", template.name))
+    if video:
+        deck.append("--video")
+    if slides:
+        deck.append(as_flag("slides", slides))
     return [*dict.fromkeys(lines), " ".join([again, *deck, *_flags(options, {})])]
 
 

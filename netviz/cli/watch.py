@@ -101,7 +101,8 @@ def watch(path: Path, output: Path | None, **flags: Any) -> None:
             screen.show(png)
             news, due = time.monotonic(), time.monotonic() + pause_after(began)
         elif follower.run and follower.problem != problem:
-            click.echo(f"Waiting. {(problem := follower.problem)}")
+            problem = follower.problem
+            click.echo(f"Waiting. {problem}")
         state = follower.run.header.state if follower.run else "recording"
         if state == "finished" or (state == "interrupted" and time.monotonic() > news + RESTART):
             break

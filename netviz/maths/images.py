@@ -27,13 +27,21 @@ def as_images(examples: Array) -> Array | None:
     shape = examples.shape[1:]
     if len(shape) == 3:
         return channels_last(examples) if image_shape(shape) else None
-    channels = 3 if len(shape) == 1 and 3 * isqrt(shape[0] // 3) ** 2 == shape[0] else 1
-    if len(shape) == 1 and channels * (side := isqrt(shape[0] // channels)) ** 2 == shape[0]:
-        shape = (side, side)
+    channels = 1
+    if len(shape) == 1:  # a square may have been flattened, in colour or in grey
+        [size] = shape
+        channels = 3 if size % 3 == 0 and _is_square(size // 3) else 1
+        if _is_square(size // channels):
+            side = isqrt(size // channels)
+            shape = (side, side)
     if len(shape) != 2 or not image_shape(shape):
         return None
     images = channels_last(examples.reshape(-1, channels, *shape))
     return images if _is_smooth(images[:64].astype(np.float32)) else None
+
+
+def _is_square(number: int) -> bool:
+    return isqrt(number) ** 2 == number
 
 
 def _is_smooth(images: Array) -> bool:
@@ -72,4 +80,4 @@ def value_range(values: Array) -> tuple[float, float]:
         slack = 0.02 * (end - start)
         if start - slack <= low and (end == 1 or high > 64) and high <= end + slack:
             return start, end
-    return low, high if high > low else low + 1
+    return low, (high if high > low else low + 1)

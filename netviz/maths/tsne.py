@@ -25,7 +25,8 @@ def affinities(points: Array) -> Array:
         logits = np.maximum(-np.exp(middle) * distances, -50)
         weights = np.exp(logits)
         total = weights.sum(axis=1, keepdims=True)
-        too_wide = np.log(total) - (weights * logits).sum(axis=1, keepdims=True) / total > np.log(perplexity)
+        entropy = np.log(total) - (weights * logits).sum(axis=1, keepdims=True) / total
+        too_wide = entropy > np.log(perplexity)
         low, high = np.where(too_wide, middle, low), np.where(too_wide, high, middle)
     p = np.zeros((count, count), np.float32)
     np.put_along_axis(p, near, weights / total, axis=1)

@@ -85,7 +85,8 @@ class JournalReader:
             if mode == "restart" or name == "header":
                 self._tables.pop(name, None)
                 self._vectors.pop(name, None)
-            start, offset = offset, _extend(self._tables, {name: part}, self.journal, offset)
+            start = offset
+            offset = _extend(self._tables, {name: part}, self.journal, start)
             if not self._tables[name].row_shape:
                 self._vectors.setdefault(name, bytearray()).extend(self.journal.read(start, offset - start))
 

@@ -44,11 +44,9 @@ class Images(Media):
 
     def __init__(self, images: Any) -> None:
         shape = _shape(images)
-        single = len(shape) == 2 or (
-            len(shape) == 3
-            and (shape[0] in (1, 3) or shape[2] in (1, 3, 4))
-            and not isinstance(images, list | tuple)
-        )
+        is_list = isinstance(images, list | tuple)
+        has_channels = len(shape) == 3 and (shape[0] in (1, 3) or shape[2] in (1, 3, 4))
+        single = len(shape) == 2 or (has_channels and not is_list)
         self._total = 1 if single or not shape else shape[0]
         batch = _array("Images", images if single or not shape else images[:MOST_IMAGES])
         batch = batch[None] if single else batch
@@ -104,7 +102,9 @@ class Points(Media):
                 "in Recorder(features=...), and the space panel projects them."
             )
         xy = xy if xy.shape[1] == 2 else xy.T
-        given = np.asarray([""] * len(xy) if labels is None else getattr(labels, "tolist", lambda: labels)())
+        if labels is None:
+            labels = [""] * len(xy)
+        given = np.asarray(labels.tolist() if hasattr(labels, "tolist") else labels)
         if given.size != len(xy):
             raise NetvizError(f"Points has {len(xy):,} points, and labels of the shape {given.shape}.")
         if given.dtype.kind == "f" and (given % 1 == 0).all():

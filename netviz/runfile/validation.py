@@ -81,8 +81,8 @@ def validate_series(header: Header, tables: Tables) -> None:
     ):
         if len(found) > limit:
             raise NetvizError(f"it has {len(found):,} {things} and the limit is {limit:,}")
-    for name in tables.keys() - declared_names(header):
-        raise ValueError(f"its header does not declare {name}")
+    if undeclared := tables.keys() - declared_names(header):
+        raise ValueError(f"its header does not declare {min(undeclared)}")
     length = cache(partial(_steps, tables))
     for series in header.all_series:
         # A journal may declare a series just before its first rows.
@@ -104,9 +104,10 @@ def validate(header: Header, tables: Tables) -> None:
     _media(header, tables)
     _examples(header, tables)
     _optional(tables, MISS_PICTURES, (None, None, None, None))
-    _require(
-        all(0 <= t.right <= t.total > 0 for t in header.tallies), "it counts more right answers than rows"
-    )
+    for tally in header.tallies:
+        _require(
+            tally.total > 0 and 0 <= tally.right <= tally.total, "it counts more right answers than rows"
+        )
     if header.probe and tables.get(PROBE_STEPS.name):
         _probe(header.probe, tables)
         if header.inside and tables.get(INSIDE_STEPS.name):

@@ -17,12 +17,8 @@ type Reader = Callable[[Any, ParameterInfo], tuple[Array, Sequence[float]]]
 
 def array_statistics(array: Array, info: ParameterInfo) -> tuple[Array, Sequence[float]]:
     with np.errstate(all="ignore"):
-        return stored_part(array, info), (
-            array.mean(),
-            array.std(),
-            array.min(),
-            array.max(),
-        ) if info.kept else ()
+        measures = (array.mean(), array.std(), array.min(), array.max()) if info.kept else ()
+    return stored_part(array, info), measures
 
 
 def snapshot_record(

@@ -67,8 +67,7 @@ def _column(sheet: Sheet, position: int, reading: dict[str, Array], marks: set[s
         example = cells[int(np.argmax(np.abs(values) <= LARGEST))]
         raise NetvizError(
             f"{sheet.place(position, slips[0])} is not a {'date' if is_dated else 'number'} like "
-            f"{example!r}. "
-            "Correct it, or empty the cell."
+            f"{example!r}. Correct it, or empty the cell."
         )
     if not is_dated:
         return Column(name, reading[_decimal_mark(sheet, position, reading, marks)], None, tuple(texts))

@@ -11,7 +11,7 @@ import numpy as np
 from dateutil import parser
 
 from netviz.basics.arrays import Array
-from netviz.tables.numbers import is_number
+from netviz.tables.numbers import is_number, most_complete
 
 START = datetime.min.replace(tzinfo=UTC)
 TIME = re.compile(r"[T\s]+(\d\d?:\d\d(?!.* \d{4}$).*)")
@@ -32,14 +32,15 @@ _PARSER = parser.parser(_Centuries())
 def date_readings(cells: Sequence[str]) -> list[Array]:
     """Days, with NaN for other cells: day first, month first, or both if they make as many dates."""
     distinct = [cell for cell in dict.fromkeys(cells) if re.search(r"\d", cell)]
-    is_ordered = any(re.match(r"\d\d?[-/]\d", cell) for cell in distinct[:50])
-    found = []
-    for day_first in (True, False) if is_ordered else (True,):
-        if 2 * sum(np.isnan(_days(cell, day_first)) for cell in distinct[:50]) < len(distinct[:50]):
+    sample = distinct[:50]
+    has_two_orders = any(re.match(r"\d\d?[-/]\d", cell) for cell in sample)
+    found = {}
+    for day_first in (True, False) if has_two_orders else (True,):
+        unread = sum(np.isnan(_days(cell, day_first)) for cell in sample)
+        if unread < len(sample) / 2:
             known = {cell: _days(cell, day_first) for cell in distinct}
-            found.append(np.array([known.get(cell, np.nan) for cell in cells]))
-    fewest = min((np.isnan(days).sum() for days in found), default=0)
-    return [days for days in found if np.isnan(days).sum() == fewest]
+            found[day_first] = np.array([known.get(cell, np.nan) for cell in cells])
+    return list(most_complete(found).values())
 
 
 def iso_date(days: float) -> str:

@@ -95,7 +95,9 @@ def _delimiter(text: str) -> str:
 
     sample = "".join(islice(io.StringIO(text[:1_000_000], None), SAMPLE_LINES)).replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=DELIMITERS) if sample.strip() else None
-    return str(dialect.delimiter) if dialect and dialect.delimiter else "," if "," in sample else " "
+    if dialect and dialect.delimiter:
+        return str(dialect.delimiter)
+    return "," if "," in sample else " "
 
 
 def _worksheets(path: Path) -> Iterator[Grid]:

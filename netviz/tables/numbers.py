@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -30,12 +30,18 @@ def _numbers(cells: Sequence[str], mark: str) -> Array:
     return np.array([known[cell] for cell in cells])
 
 
+def _plain_number(cell: str) -> float | None:
+    """The number, if it is written as Python writes one."""
+    try:
+        return float(cell)
+    except ValueError:
+        return None
+
+
 def _number(cell: str, mark: str) -> float:
-    if "_" not in cell and (mark == "." or "." not in cell):
-        try:  # most cells, at a tenth of the cost
-            return float(cell.replace(mark, "."))
-        except ValueError:
-            pass
+    may_be_plain = "_" not in cell and (mark == "." or "." not in cell)
+    if may_be_plain and (value := _plain_number(cell.replace(mark, "."))) is not None:
+        return value  # most cells, at a tenth of the cost
     plain = unicodedata.normalize("NFKC", cell).translate(_PLAIN).strip()
     if plain.endswith("-") or (plain.startswith("(") and plain.endswith(")")):  # an accountant's minus
         plain = "-" + plain.strip("()- ")
@@ -51,11 +57,19 @@ def readings(cells: Sequence[str]) -> dict[str, Array]:
         if not any("." in cell for cell in cells):
             return dict.fromkeys(MARKS, point)
         # Only a point before exactly three digits can be a thousands separator.
-        if (
-            any(not re.search(r"\.\d{3}(?!\d)", cell) for cell in cells if "." in cell)
-            and not np.isnan(point).any()
-        ):
+        has_decimals = any(not re.search(r"\.\d{3}(?!\d)", cell) for cell in cells if "." in cell)
+        if has_decimals and not np.isnan(point).any():
             return {".": point}
-    found = {mark: _numbers(cells, mark) for mark in MARKS}
-    fewest = min(np.isnan(values).sum() for values in found.values())
-    return {mark: values for mark, values in found.items() if np.isnan(values).sum() == fewest}
+    return most_complete({mark: _numbers(cells, mark) for mark in MARKS})
+
+
+def most_complete[K](ways: Mapping[K, Array]) -> dict[K, Array]:
+    """Of several ways to read a column, those that leave the fewest cells as NaN."""
+    gaps = {way: np.isnan(values).sum() for way, values in ways.items()}
+    return {way: values for way, values in ways.items() if gaps[way] == min(gaps.values())}
+
+
+def blown_up(cell: str) -> float | None:
+    """The value of a cell that holds NaN, infinity or a number past LARGEST, and None for any other."""
+    value = _plain_number(cell)
+    return None if value is None or abs(value) <= LARGEST else value

@@ -38,7 +38,8 @@ def _last_block(values: Array, labelled: Array) -> int:
         is_large = np.abs(block) > 2.1 * abs(data).max(axis=0).filled(0)
         sums = (_close(block, data.sum(axis=0).filled(np.nan)) & is_large).sum(axis=1)
         if not labelled[-1]:
-            return int(sums[0] >= max(2, numbers[0] - 1))
+            is_bare_total = sums[0] >= max(2, numbers[0] - 1)
+            return 1 if is_bare_total else 0
         means, *others = (
             (abs(block - statistic(data, axis=0)) < margin).filled(False).sum(axis=1)
             for statistic in STATISTICS
@@ -71,7 +72,8 @@ def _subtotals(values: Array) -> Array:
         if shares.max() < 0.5:
             break
         # One column may agree by chance, so the row in which most agree is taken.
-        start = int(later[(agrees.sum(axis=1) * (shares >= 0.5)).argmax()]) + 1
+        votes = np.where(shares >= 0.5, agrees.sum(axis=1), 0)
+        start = int(later[votes.argmax()]) + 1
         found[start - 1] = True
     reaches_the_end = start >= len(values) - 3
     return found if found.sum() > 1 and reaches_the_end else np.zeros_like(found)

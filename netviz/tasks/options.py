@@ -78,7 +78,8 @@ class RecordOptions:
                 raise NetvizError(
                     f"{keyword(name)} is for dense networks, as in {keyword('task', 'digits')}."
                 )
-        if self.name == "reverse" and (self.activation or len(self.hidden or [1]) > 1 or self.hidden == ()):
+        has_one_layer = self.hidden is None or len(self.hidden) == 1
+        if self.name == "reverse" and (self.activation or not has_one_layer):
             raise NetvizError(
                 f"That task has one attention head and no activation. {keyword('hidden')} takes its width."
             )

@@ -42,11 +42,9 @@ def advice(training: Training, options: RecordOptions) -> str | None:
     if options.name == "xor" and not task.hidden:
         return f"Not solved: no straight line parts XOR's corners. It needs {keyword('hidden', 2)}."
     if options.name == "line" and not task.hidden:
-        return (
-            None
-            if training.solved()
-            else f"Not there yet. Try more {keyword('steps')} or another {keyword('lr')}."
-        )
+        if training.solved():
+            return None
+        return f"Not there yet. Try more {keyword('steps')} or another {keyword('lr')}."
     longer = "" if options.steps is None else f"more {keyword('steps')}, "
     remedies = f"Try {longer}another {keyword('seed')} or a wider {keyword('hidden')}"
     if options.optimizer or options.lr is not None:

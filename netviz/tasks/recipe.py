@@ -67,11 +67,12 @@ class Recipe:
         longest_search = self.steps - self.steps // 3
         for cycle in range(self.cycles):
             search = 0
+            enough = self.nearly if cycle == 0 else 1
             while search < longest_search:
                 steps = min(CHECK_EVERY, longest_search - search)
                 yield from repeat(1.0, steps)
                 search += steps
-                if not self.exact and nearness() >= (1 if cycle else self.nearly):
+                if not self.exact and nearness() >= enough:
                     break
             settle = min((longest_search if self.nearly < 1 else search) // 2, self.steps - search)
             yield from (1 - step / settle if self.anneal else 1.0 for step in range(settle))

@@ -72,7 +72,7 @@ def record_task(
                 overwrite=overwrite,
                 listen=False,  # the probe has every example
             ) as recorder,
-            _patient() as interrupted,
+            _deferred_ctrl_c() as interrupted,
         ):
             bar = progress(range(task.recipe.most_steps), "Training", "step")
             for _ in zip(training.steps(), bar, strict=False):
@@ -131,7 +131,7 @@ def _config(training: Training, options: RecordOptions, command: str | None) -> 
 
 
 @contextmanager
-def _patient() -> Iterator[threading.Event]:
+def _deferred_ctrl_c() -> Iterator[threading.Event]:
     """Note Ctrl-C instead of raising it, so that the last snapshot never holds half a step."""
     interrupted = threading.Event()
     if threading.current_thread() is not threading.main_thread():

@@ -55,7 +55,8 @@ def table_task(
     classes = _classes(path, target)
     goal = f"one of {len(classes)} classes" if classes else "a number"
     notes.append(f"Predicting {target.name!r}, {goal}, from {known.sum():,} rows.")
-    if (size := len(target.values) * sum(len(c.categories or ()) or 1 for c in columns)) > MOST_INPUTS:
+    width = sum(len(column.categories) if column.categories else 1 for column in columns)
+    if (size := len(target.values) * width) > MOST_INPUTS:
         raise NetvizError(
             f"With an input for each text, {path} would have {size:,} values, and the limit is "
             f"{MOST_INPUTS:,}. Leave out some columns with {keyword('ignore')}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netviz.analysis.curves import Chart, Curve, charts
+from netviz.basics.arrays import Array
 from netviz.basics.messages import listed, sentences, tr
 from netviz.runfile.run import Run
 from netviz.wording.curves import reading, split_measure
@@ -33,7 +34,9 @@ class Contest:
 def comparison(runs: Sequence[Run]) -> str:
     """By the first measure on which one run is ahead. Nothing for runs that were set different tasks."""
     tasks = {str([run.header.config.get(key) for key in ("task", "data", "target", "bits")]) for run in runs}
-    contests = list(_contests(runs)) if len(runs) > 1 == len(tasks) else []
+    if len(runs) < 2 or len(tasks) > 1:
+        return ""
+    contests = list(_contests(runs))
     for contest in contests:
         best, second, *_ = contest.ranking
         if contest.figures[best] != contest.figures[second]:
@@ -73,7 +76,13 @@ def _doubts(contest: Contest, runs: Sequence[Run]) -> Iterator[str]:
     first, second = (contest.chart.curves[n].band for n in contest.ranking[:2])
     if not (first and second):
         yield tr("Another seed may change that.")
-    elif first[0][-1] <= second[1][-1] and second[0][-1] <= first[1][-1]:
+    elif _end_overlapping(first, second):
         yield tr("The ranges of their seeds overlap.")
     if len({int(run.steps[-1]) for run in runs}) > 1:
         yield tr("The runs differ in length.")
+
+
+def _end_overlapping(first: tuple[Array, Array], second: tuple[Array, Array]) -> bool:
+    """Whether two bands, each from its lowest seed to its highest, overlap at their last step."""
+    (low, high), (other_low, other_high) = first, second
+    return bool(low[-1] <= other_high[-1] and other_low[-1] <= high[-1])

@@ -120,9 +120,9 @@ def left_out(runs: Sequence[Run], shown: Sequence[Chart], media: Sequence[str] |
         rest = f" and {len(names) - MOST_NAMED:,} more (netviz info lists them)" if names[MOST_NAMED:] else ""
         option = keyword("metrics", ",".join(names[:2]))
         remarks.append(f"Not charted: {', '.join(names[:MOST_NAMED])}{rest}. To chart some, give {option}.")
-    if media is not None and (
-        names := list(dict.fromkeys(n for run in runs for n in run.media if n not in media))
-    ):
+    logged = dict.fromkeys(name for run in runs for name in run.media)
+    names = [] if media is None else [name for name in logged if name not in media]
+    if names:
         remarks.append(
             f"Not shown: {first_few(names, MOST_NAMED)}. To see one, give {keyword('main', names[0])}."
         )

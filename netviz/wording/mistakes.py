@@ -76,9 +76,13 @@ def _spelt(info: ProbeInfo, answer: Array) -> str:
     if info.kind == "bits" and info.operands:
         return str(number_of(answer))
     names = (info.output_names if info.kind == "labels" else None) or ()
-    return ", ".join(
-        names[p] if 0 <= p < len(names) else "–" if p == IGNORED else str(p) for p in map(int, answer)
-    )
+
+    def spelt_part(part: int) -> str:
+        if 0 <= part < len(names):
+            return names[part]
+        return "–" if part == IGNORED else str(part)
+
+    return ", ".join(spelt_part(int(part)) for part in answer)
 
 
 def class_names(probe: ProbeRecord) -> tuple[str, ...]:

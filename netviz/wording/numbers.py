@@ -10,18 +10,23 @@ from netviz.basics.arrays import Array
 
 def format_value(value: float) -> str:
     """A measurement, to about four digits."""
+    if isnan(value):
+        return "NaN"
     if not isfinite(value):
-        return "NaN" if isnan(value) else "∞" if value > 0 else "−∞"
+        return "∞" if value > 0 else "−∞"
     size = abs(value)
-    style = ".4f" if 0.001 <= size < 10 or size == 0 else ".2f" if 10 <= size < 1e4 else ".2e"
-    return tidy(format(value, style))
+    if 0.001 <= size < 10 or size == 0:
+        return tidy(f"{value:.4f}")
+    return tidy(f"{value:.2f}" if 10 <= size < 1e4 else f"{value:.2e}")
 
 
 def format_percent(share: float) -> str:
     """Never 100% while anything is wrong, nor 0% while anything is right."""
     if not isfinite(share):
         return format_value(share)
-    return f"{min(max(share, 0.001), 0.999) if 0 < share < 1 else share:.1%}"
+    if 0 < share < 1:
+        share = min(max(share, 0.001), 0.999)
+    return f"{share:.1%}"
 
 
 def format_tick(value: float) -> str:
@@ -29,18 +34,17 @@ def format_tick(value: float) -> str:
     size = abs(value)
     if size >= 1e12 or 0 < size < 1e-3:
         return tidy(re.sub(r"\.?0*e", "e", f"{value:.6e}"))
-    suffix, scale = (
-        ("G", 1e9) if size >= 1e9 else ("M", 1e6) if size >= 1e6 else ("k", 1e3) if size >= 1e4 else ("", 1)
-    )
-    return tidy(f"{value / scale + 0.0:.10g}{suffix}")
+    for least, scale, suffix in ((1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e4, 1e3, "k")):
+        if size >= least:
+            return tidy(f"{value / scale:.10g}{suffix}")
+    return tidy(f"{value:z.10g}")
 
 
 def round_up(value: float) -> float:
     """The next round number, to end a legend with."""
     power = 10.0 ** floor(log10(value))
-    return float(
-        f"{next(m for m in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if m * power >= value * 0.999) * power:.2g}"
-    )
+    leading = next(each for each in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if each * power >= value * 0.999)
+    return float(f"{leading * power:.2g}")
 
 
 def tidy(text: str) -> str:

@@ -8,11 +8,16 @@ from netviz.basics.arrays import Array
 from netviz.basics.messages import printable, tr
 from netviz.runfile.inside import TokenLines
 
+VOWEL, PLAIN, CAPITAL, DIGIT, OTHER = range(5)
+"""The kinds of token. A plain one is a consonant or a word."""
+
 
 def token_text(vocabulary: Mapping[int, str], token: int, *, alone: bool = False) -> str:
     """Its number where its text is unknown. `alone`, it has no spaces around it."""
     text = printable(vocabulary.get(token, f" {token}").replace("\n", "↵"))
-    return (text.strip() or "␣") if alone else text or "·"
+    if alone:
+        return text.strip() or "␣"
+    return text or "·"
 
 
 def token_kinds(texts: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
@@ -22,11 +27,13 @@ def token_kinds(texts: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
 
     def kind(text: str) -> int:
         if not text.isalpha():
-            return 3 if text.isdigit() else 4
-        return 2 if text[0].isupper() else 0 if letters and text in "aeiou" else 1
+            return DIGIT if text.isdigit() else OTHER
+        if text[0].isupper():
+            return CAPITAL
+        return VOWEL if letters and text in "aeiou" else PLAIN
 
     if not any(texts):
-        return np.ones(len(texts), int), {}
+        return np.full(len(texts), PLAIN), {}
     kinds = np.array([kind((text or "").strip()) for text in texts])
     return kinds, {number: names[number] for number in sorted(set(kinds.tolist()))}
 

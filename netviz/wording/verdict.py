@@ -142,10 +142,8 @@ def _headline(run: Run, end: Verdict) -> str:
     for last in end.readings[:4]:
         value = f"{last.name} {reading(last.chart, last.value)}"
         value = tr("{value} (smoothed)", value=value) if last.is_smoothed else value
-        values.append(
-            dated(value, last.step, run.steps[-1])
-            + (sample if last.source == "probe" and not (probe and probe.info.last_rows) else "")
-        )
+        ends_on_a_sample = last.source == "probe" and not (probe and probe.info.last_rows)
+        values.append(dated(value, last.step, run.steps[-1]) + (sample if ends_on_a_sample else ""))
     return tr("Last recorded: {values}.", values=comma_list(values))
 
 
@@ -188,11 +186,10 @@ def _cells(run: Run, end: Verdict) -> dict[tuple[str, bool], VerdictCell]:
     cells, probe = {}, run.probe
     for last in end.readings:
         chart = last.chart
-        measure = (
-            tr("Loss")
-            if chart.subject == "loss"
-            else {"accuracy": tr("Accuracy")}.get(chart.name, chart.name)
-        )
+        if chart.subject == "loss":
+            measure = tr("Loss")
+        else:
+            measure = tr("Accuracy") if chart.name == "accuracy" else chart.name
         note = tr("at step {step:,}", step=last.step)
         if last.is_smoothed:
             note = tr("{name}, smoothed, at step {step:,}", name=last.name, step=last.step)

@@ -75,7 +75,8 @@ def answer_in_input(evidence: Evidence) -> Symptom | None:
     if seen is None:
         return None
     looks_ahead = facts["effect"] > DEPENDS
-    return symptom_of(seen, facts["targets"]) if looks_ahead == (facts["targets"] == "next") else None
+    can_read = looks_ahead if facts["targets"] == "next" else not looks_ahead
+    return symptom_of(seen, facts["targets"]) if can_read else None
 
 
 @finds(
@@ -93,8 +94,9 @@ def answer_in_input(evidence: Evidence) -> Symptom | None:
 def batch_mixing(evidence: Evidence) -> Symptom | None:
     """A GAN's critic may look at the whole batch on purpose."""
     seen = evidence.observed("mixing")
-    is_mixed = seen and evidence.facts("mixing")["effect"] > DEPENDS and evidence.optimizers < 2
-    return symptom_of(seen) if seen and is_mixed else None
+    if seen is None or evidence.optimizers > 1:
+        return None
+    return symptom_of(seen) if evidence.facts("mixing")["effect"] > DEPENDS else None
 
 
 @finds(

@@ -12,7 +12,7 @@ from netviz.analysis.verdict import splits, wrong_parts
 from netviz.basics.arrays import Array, spread
 from netviz.maths.scoring import IGNORED
 from netviz.runfile.header import Observation
-from netviz.runfile.run import Layer, Parameter, Run
+from netviz.runfile.run import Layer, Parameter, ProbeRecord, Run
 from netviz.runfile.series import (
     GRADIENTS,
     HABITS,
@@ -24,7 +24,11 @@ from netviz.runfile.series import (
     Series,
 )
 
-SNAPSHOTS, RARE = 12, 0.8
+SNAPSHOTS = 12
+RARE = 0.8
+"""Where one label has more than this share of the examples, the others are rare."""
+GUESSING, GOOD = 0.08, 0.5
+"""Levels of `Evidence.skill`."""
 
 type Facts = dict[str, Any]
 
@@ -39,11 +43,13 @@ class Evidence:
     def __init__(self, run: Run) -> None:
         self.run, self.header = run, run.header
         self.first, self.last = int(run.steps[0]), int(run.steps[-1])
+        self.length = self.last - self.first
         self.layers = list({layer.name: layer for layer in run.layers if layer.node.used}.values())
         # No optimizer brings a weight back from NaN, so the first such snapshot is found by halving.
         count = len(run.steps)
         self.sound = bisect_left(range(count), True, key=self._is_broken) if self._is_broken(-1) else count
         """How many snapshots have finite weights."""
+        self.last_sound = max(0, self.sound - 1)
         self._rows = (spread(self.sound - 1, SNAPSHOTS) + 1).tolist() if self.sound > 1 else []
 
     def _is_broken(self, snapshot: int) -> bool:
@@ -55,9 +61,9 @@ class Evidence:
         """A gradient that is missing counts as finite. Statistics tell of what was not stored."""
         if side == GRADIENTS and not parameter.has_gradient[snapshot]:
             return True
-        measures = (
-            () if parameter.info.kept is None else ("min", "max") if side == VALUES else ("gradient_norm",)
-        )
+        measures: tuple[str, ...] = ()
+        if parameter.info.kept is not None:
+            measures = ("min", "max") if side == VALUES else ("gradient_norm",)
         whole = [parameter.statistics[measure][snapshot] for measure in measures]
         return bool(np.isfinite(parameter.at(snapshot, side)).all() and np.isfinite(whole).all())
 
@@ -70,7 +76,7 @@ class Evidence:
     @cached_property
     def has_broken(self) -> bool:
         """The training has ended in NaN or infinity."""
-        loss = self.curve("loss", held_out=False)
+        loss = self.training_loss
         return self.sound < len(self.run.steps) or bool(loss and not np.isfinite(loss.values[-1]))
 
     def observed(self, topic: str) -> Observation | None:
@@ -92,7 +98,7 @@ class Evidence:
 
     def growth(self) -> float:
         """The size of the usual weight matrix in the end, against its size at the start."""
-        first, last = (self._rms(self.run.values[n])[self.matrices] for n in (0, max(0, self.sound - 1)))
+        first, last = (self._rms(self.run.values[n])[self.matrices] for n in (0, self.last_sound))
         return float(np.median(last[first > 0] / first[first > 0])) if first.any() else 1
 
     def largest_update(self, snapshots: Iterable[int]) -> float:
@@ -118,9 +124,9 @@ class Evidence:
     @cached_property
     def optimizers(self) -> int:
         habits = self.run.tables.get(HABITS.name)
-        return (
-            int(np.nan_to_num(habits.whole[:, OPTIMIZERS]).max()) if habits else len(self.header.optimizers)
-        )
+        if not habits:
+            return len(self.header.optimizers)
+        return int(np.nan_to_num(habits.whole[:, OPTIMIZERS]).max())
 
     @cached_property
     def gradient_sizes(self) -> Array:
@@ -140,7 +146,7 @@ class Evidence:
     def moves(self) -> Array:
         """(parameters,) how far each has moved by the last finite snapshot, against its size at the start."""
         start = self.run.values[0].astype(float)
-        moved = self._rms(self.run.values[max(0, self.sound - 1)] - start)
+        moved = self._rms(self.run.values[self.last_sound] - start)
         return np.where(moved == 0, 0, moved / self._rms(start))
 
     def _rms(self, row: Array) -> Array:
@@ -155,6 +161,15 @@ class Evidence:
             found, key=lambda curve: (curve.split.startswith(EVALUATED), not curve.parts), default=None
         )
 
+    @property
+    def training_loss(self) -> Curve | None:
+        return self.curve("loss", held_out=False)
+
+    @property
+    def finite_losses(self) -> Array:
+        """The finite values of the training loss, which are none if there is no such curve."""
+        return self.training_loss.finite_values if self.training_loss else np.zeros(0)
+
     @cached_property
     def _curves(self) -> dict[str | None, tuple[Curve, ...]]:
         return {chart.subject: chart.curves for chart in charts([self.run]) if chart.subject}
@@ -162,7 +177,7 @@ class Evidence:
     @cached_property
     def is_contest(self) -> bool:
         """Whether the loss is a GAN's or an agent's, which need not fall."""
-        loss = self.curve("loss", held_out=False)
+        loss = self.training_loss
         return self.skill is None and (self.has_rival or bool(loss and (loss.values < 0).any()))
 
     @cached_property
@@ -174,30 +189,42 @@ class Evidence:
 
     @cached_property
     def skill(self) -> float | None:
-        """At the end, on the probe or else on the training: 0 is always giving one answer, 1 is perfect."""
+        """How good the last answers are: 0 is always giving one answer, and 1 is perfect.
+
+        It is measured on the probe, or else on the training's last batches.
+        """
         probe = self.run.probe
-        if probe is None or not probe.info.is_scored or probe.targets is None or not (sides := splits(probe)):
-            # With rare classes, a model may learn much and never change its answer.
-            commonest = self.facts("labels").get("commonest", 1)
-            if self.late_accuracy is None or commonest > RARE:
-                return None
-            return float((self.late_accuracy - commonest) / (1 - commonest))
-        rows = next(iter(sides.values()))
-        targets = probe.targets[rows].reshape(rows.sum(), -1)
-        if probe.info.kind == "values":
-            error = np.mean((probe.outputs[-1][rows].astype(float) - targets) ** 2)
-            guessing = targets.var(axis=0).mean() or np.mean(targets**2)
-        elif probe.info.kind == "bits":
-            ones = (targets > 0.5).mean(axis=0)
-            error, guessing = (
-                wrong_parts(probe, probe.outputs[-1])[rows].mean(),
-                np.minimum(ones, 1 - ones).mean(),
-            )
-        else:
-            counted = targets[targets != IGNORED]
-            error = wrong_parts(probe, probe.outputs[-1])[rows].sum() / counted.size
-            guessing = 1 - np.unique(counted, return_counts=True)[1].max() / counted.size
-        return float(np.nan_to_num(1 - error / guessing, nan=0, neginf=-1)) if guessing else float(error == 0)
+        if probe and probe.info.is_scored and (sides := splits(probe)):
+            return _skill_on(probe, next(iter(sides.values())))
+        # With rare classes, a model may learn much and never change its answer.
+        commonest = self.facts("labels").get("commonest", 1)
+        if self.late_accuracy is None or commonest > RARE:
+            return None
+        return float((self.late_accuracy - commonest) / (1 - commonest))
+
+    @property
+    def has_learnt(self) -> bool:
+        return self.skill is not None and self.skill >= GOOD
+
+
+def _skill_on(probe: ProbeRecord, rows: Array) -> float:
+    """The share of a guess's error that the last outputs avoid on these rows."""
+    assert probe.targets is not None
+    outputs, targets = probe.outputs[-1], probe.targets[rows].reshape(rows.sum(), -1)
+    if probe.info.kind == "values":
+        error = np.mean((outputs[rows].astype(float) - targets) ** 2)
+        guessing = targets.var(axis=0).mean() or np.mean(targets**2)
+    elif probe.info.kind == "bits":
+        ones = (targets > 0.5).mean(axis=0)
+        error = wrong_parts(probe, outputs)[rows].mean()
+        guessing = np.minimum(ones, 1 - ones).mean()
+    else:
+        counted = targets[targets != IGNORED]
+        error = wrong_parts(probe, outputs)[rows].sum() / counted.size
+        guessing = 1 - np.unique(counted, return_counts=True)[1].max() / counted.size
+    if not guessing:
+        return 1.0 if error == 0 else 0.0
+    return float(np.nan_to_num(1 - error / guessing, nan=0, neginf=-1))
 
 
 def names(layers: list[Layer]) -> tuple[str, ...]:

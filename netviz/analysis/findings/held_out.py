@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from netviz.analysis.findings.evidence import RARE, Evidence
+from netviz.analysis.findings.evidence import GOOD, RARE, Evidence
 from netviz.analysis.findings.kind import Symptom, finds, symptom_of
-from netviz.analysis.findings.losses import GOOD, SHORT
+from netviz.analysis.findings.losses import SHORT
 from netviz.basics.messages import translatable
 
 FEWEST_ROWS = 50
@@ -30,11 +30,8 @@ SPARE_BITS = 12
     picture="accuracy",
 )
 def evaluated_in_train_mode(evidence: Evidence) -> Symptom | None:
-    seen, facts, dropout = (
-        evidence.observed("evaluation mode"),
-        evidence.facts("evaluation mode"),
-        evidence.facts("dropout"),
-    )
+    seen, facts = evidence.observed("evaluation mode"), evidence.facts("evaluation mode")
+    dropout = evidence.facts("dropout")
     if seen is None or evidence.is_contest or facts["is_sampled"]:
         return None
     if dropout.get("stays_on"):
@@ -75,7 +72,7 @@ def held_out_leak(evidence: Evidence) -> Symptom | None:
 )
 def norm_mismatch(evidence: Evidence) -> Symptom | None:
     seen, facts, first = evidence.observed("norms"), evidence.facts("norms"), evidence.facts("first loss")
-    if seen is None or not first or evidence.last - evidence.first < SHORT or evidence.optimizers > 1:
+    if seen is None or not first or evidence.length < SHORT or evidence.optimizers > 1:
         return None
     gap = facts["running"] - facts["batch"]
     is_worse = gap > facts["batch"] and gap > 0.25 * min(first["value"], first["guessing"] or first["value"])
@@ -141,7 +138,10 @@ def _are_inputs_unlike(evidence: Evidence) -> bool:
     low, high = sorted([facts["spread"], facts["training_spread"]])
     if facts["rows"] < FEWEST_ROWS or not low:
         return False
-    difference = max(high / low / 1.7, abs(facts["mean"] - facts["training_mean"]) / high / 0.7)
+    # Each is 1 where a difference begins to count.
+    in_spread = high / low / 1.7
+    in_mean = abs(facts["mean"] - facts["training_mean"]) / high / 0.7
+    difference = max(in_spread, in_mean)
     if labels and evidence.late_accuracy is not None:
         return bool(difference > 1 and labels["right"] < evidence.late_accuracy - 0.1)
     return bool(difference > 3)

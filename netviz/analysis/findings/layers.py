@@ -39,7 +39,7 @@ ALIKE = 1e-3
     picture="change",
 )
 def not_updated(evidence: Evidence) -> Symptom | None:
-    loss = evidence.curve("loss", held_out=False)
+    loss = evidence.training_loss
     if evidence.first == evidence.last and loss and len(loss.values) >= 2 * FEWEST_STEPS:
         return Symptom(evidence.last, names(evidence.layers), "all", {"logs": len(loss.values)})
     sizes, roles = _gradients(evidence), evidence.looks(ROLES)[1]
@@ -47,7 +47,7 @@ def not_updated(evidence: Evidence) -> Symptom | None:
     if not (layers := [layer for layer in evidence.layers if stray[positions(layer)].any()]):
         return None
     size = np.concatenate([sizes[-1, positions(layer)][stray[positions(layer)]] for layer in layers]).max()
-    facts: Facts = {"size": size, "steps": evidence.last - evidence.first}
+    facts: Facts = {"size": size, "steps": evidence.length}
     return Symptom(evidence.first, names(layers), "stray" if evidence.optimizers else "by hand", facts)
 
 
@@ -94,9 +94,7 @@ def no_gradient(evidence: Evidence) -> Symptom | None:
         if layers:
             return Symptom(evidence.first, names(layers), case, {"snapshots": len(sizes)})
     if evidence.optimizers and missing.all():
-        return Symptom(
-            evidence.first, names(evidence.layers), "unused", {"steps": evidence.last - evidence.first}
-        )
+        return Symptom(evidence.first, names(evidence.layers), "unused", {"steps": evidence.length})
     return None
 
 
@@ -107,7 +105,7 @@ def _reaching_output(evidence: Evidence) -> list[Layer]:
         if edge.target in reaching:
             reaching.add(edge.source)
     known = {header.nodes[n].name for n in reaching}
-    # Where data leaves torch the connections are unknown, and so do the gradients.
+    # Where data leaves torch the connections are unknown, so any layer may reach the output.
     return [layer for layer in evidence.layers if layer.name in known or (header.untraced and header.edges)]
 
 
@@ -177,7 +175,7 @@ def _like_the_rest(units: Array, tolerance: float) -> Array:
 
 
 def _gradients(evidence: Evidence) -> Array:
-    if evidence.last - evidence.first < FEWEST_STEPS or not len(evidence.gradient_sizes):
+    if evidence.length < FEWEST_STEPS or not len(evidence.gradient_sizes):
         raise UnsupportedError("short")
     if np.isnan(evidence.gradient_sizes).all():
         raise UnsupportedError("no gradients")

@@ -1,12 +1,11 @@
 """The checks of the curves. They need thresholds, so each asks for a wide margin."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from netviz.analysis.curves import Curve
-from netviz.analysis.findings.evidence import RARE, Evidence, Facts, UnsupportedError
+from netviz.analysis.findings.evidence import GUESSING, RARE, Evidence, Facts, UnsupportedError
 from netviz.analysis.findings.kind import Symptom, finds, symptom_of
 from netviz.basics.arrays import Array, latest
 from netviz.basics.messages import translatable
@@ -15,8 +14,6 @@ from netviz.runfile.series import GRADIENTS, VALUES
 SHORT = 100
 """In fewer steps, a loss that has not fallen may still be warming up."""
 BLOCKS, OPENING, SPIKE = 20, 5, 10
-GUESSING, GOOD = 0.08, 0.5
-"""Of `Evidence.skill`."""
 
 
 @finds(
@@ -63,9 +60,10 @@ def non_finite(evidence: Evidence) -> Symptom | None:
         is_masked = any(word in str(made.facts["operation"]) for word in ("softmax", "attention"))
         return symptom_of(made, "mask" if is_masked else "operation")
     found, steps = [], evidence.run.steps
-    if (loss := _loss_curve(evidence)) and not (finite := np.isfinite(loss.values)).all():
-        value = str(loss.values[finite.argmin()])
-        found.append(Symptom(int(loss.steps[finite.argmin()]), (), "loss", {"value": value}))
+    loss = evidence.training_loss or evidence.curve("loss", held_out=True)
+    if loss and not np.isfinite(loss.values).all():
+        at = np.isfinite(loss.values).argmin()
+        found.append(Symptom(int(loss.steps[at]), (), "loss", {"value": str(loss.values[at])}))
     if (broken := evidence.sound) < len(steps):
         # A gradient breaks on its way back, so the last layer with a broken one is nearest the cause.
         for case, side, layers in (
@@ -101,26 +99,21 @@ def non_finite(evidence: Evidence) -> Symptom | None:
 def diverging(evidence: Evidence) -> Symptom | None:
     curve = falling_loss(evidence)
     steps, values = stretches(curve)
-    if len(values) < 2 or (evidence.skill or 0) >= GOOD or evidence.facts("data").get("not_finite"):
+    if len(values) < 2 or evidence.has_learnt or evidence.facts("data").get("not_finite"):
         return None
-    finite = curve.values[np.isfinite(curve.values)]
-    start, late = (
-        first_loss(curve),
-        float(finite[-3:].max() if evidence.has_broken else np.median(values[-2:])),
-    )
+    finite = curve.finite_values
+    start = first_loss(curve)
+    late = float(finite[-3:].max() if evidence.has_broken else np.median(values[-2:]))
     best, spiked = float(min(start, values.min())), curve.values > SPIKE * start
     if best <= 0 or (evidence.skill is None and not _is_classifier(evidence) and late < 100 * start):
         return None  # an agent's error in its values may well rise
     facts: Facts = {"start": start, "best": best, "peak": finite.max(), "late": last_value(curve)}
     if late > 2 * best and late - best > 0.5 * (start - best):
-        rise = steps[np.flatnonzero(values <= (best + late) / 2).max(initial=0) :][:2][-1]
-        return Symptom(
-            int(curve.steps[spiked.argmax()] if late > SPIKE * start else rise),
-            (),
-            "ascent" if _ascends(evidence) else "",
-            facts,
-        )
-    if spiked.any() and late > 0.7 * start and evidence.last - evidence.first >= SHORT:
+        last_low = int(np.flatnonzero(values <= (best + late) / 2).max(initial=0))
+        rise = steps[min(last_low + 1, len(steps) - 1)]
+        step = curve.steps[spiked.argmax()] if late > SPIKE * start else rise
+        return Symptom(int(step), (), "ascent" if _ascends(evidence) else "", facts)
+    if spiked.any() and late > 0.7 * start and evidence.length >= SHORT:
         return Symptom(int(curve.steps[spiked.argmax()]), (), "spike", facts)
     return None
 
@@ -141,27 +134,21 @@ def diverging(evidence: Evidence) -> Symptom | None:
 def stalled(evidence: Evidence) -> Symptom | None:
     curve, skill = falling_loss(evidence), evidence.skill
     values = stretches(curve)[1]
-    if evidence.last - evidence.first < SHORT or len(values) < 3:
+    if evidence.length < SHORT or len(values) < 3:
         raise UnsupportedError("short")
     start, late = first_loss(curve), float(np.median(values[-3:]))
     facts: Facts = {"start": start, "late": last_value(curve)}
-    if (
-        not np.isfinite(curve.values[-1])
-        or late > 2 * start
-        or values.min() < 0.7 * late
-        or (skill or 0) >= GOOD
-    ):
+    has_risen, has_dipped = late > 2 * start, values.min() < 0.7 * late
+    if not np.isfinite(curve.values[-1]) or has_risen or has_dipped or evidence.has_learnt:
         return None
     plateau = np.median(values[len(values) // 4 : len(values) // 2 + 1])
     if skill is not None and skill < GUESSING and late > 0.95 * plateau and not _ends_well(evidence):
         return Symptom(evidence.last, (), "guessing", facts)
     # An agent's error in its values wanders, where that of a model that learns nothing lies flat.
-    flat = skill is not None or _is_classifier(evidence) or values.max() < 1.3 * values.min()
-    if (
-        flat
-        and min(late, np.quantile(values, 0.25)) > 0.95 * start
-        and (skill is not None or evidence.first == 0)
-    ):
+    is_flat = skill is not None or _is_classifier(evidence) or values.max() < 1.3 * values.min()
+    stays_high = min(late, np.quantile(values, 0.25)) > 0.95 * start
+    may_have_fallen_before = skill is None and evidence.first != 0  # the run was resumed
+    if is_flat and stays_high and not may_have_fallen_before:
         return Symptom(evidence.last, (), "flat", facts)
     return None
 
@@ -184,7 +171,7 @@ def stalled(evidence: Evidence) -> Symptom | None:
     is_effect=True,
 )
 def overfitting(evidence: Evidence) -> Symptom | None:
-    held_out, training = (evidence.curve("loss", held_out=side) for side in (True, False))
+    held_out, training = evidence.curve("loss", held_out=True), evidence.training_loss
     if held_out is None or training is None:
         raise UnsupportedError("no held-out loss")
     (steps, values), (own_steps, own) = stretches(held_out), stretches(training)
@@ -194,12 +181,8 @@ def overfitting(evidence: Evidence) -> Symptom | None:
         raise UnsupportedError("short")
     at, start = int(values.argmin()), first_loss(held_out)
     best, late, then = values[at], np.median(values[-3:]), np.interp(steps[at], own_steps, own)
-    if (
-        best <= 0
-        or late < 1.15 * best
-        or own[-3:].min() > 0.8 * then
-        or not _was_good(evidence, best, training)
-    ):
+    is_level, has_stopped_falling = late < 1.15 * best, own[-3:].min() > 0.8 * then
+    if best <= 0 or is_level or has_stopped_falling or not _was_good(evidence, best, training):
         return None
     # The medians decide, and the words quote what the charts show.
     lowest = int(np.nanargmin(held_out.line))
@@ -214,7 +197,8 @@ def overfitting(evidence: Evidence) -> Symptom | None:
         # A confident model's loss may double while its answers stay as good.
         shares = stretches(accuracy)[1]
         top, end = np.sort(shares)[-3:].mean(), np.median(shares[-3:])
-        if top - end > max(0.04, 2 * np.diff(shares[-8:]).std() if len(shares) > 3 else 1):
+        noise = 2 * np.diff(shares[-8:]).std() if len(shares) > 3 else 1
+        if top - end > max(0.04, noise):
             facts |= {"top": np.nanmax(accuracy.line), "end": last_value(accuracy)}
             return Symptom(step, (), "accuracy", facts)
         worse = late > max(start, 2 * best) and end < 0.9
@@ -240,22 +224,16 @@ def _ends_well(evidence: Evidence) -> bool:
 
 def _was_good(evidence: Evidence, best: float, training: Curve) -> bool:
     """Held-out results that were never better than guessing have not been spoilt by training too long."""
-    accuracy, commonest = (
-        evidence.curve("accuracy", held_out=True),
-        evidence.facts("held-out labels").get("commonest"),
-    )
+    accuracy = evidence.curve("accuracy", held_out=True)
+    commonest = evidence.facts("held-out labels").get("commonest")
     if accuracy and commonest and commonest < RARE:
         return bool(np.nanmax(accuracy.values) > commonest + 0.1 * (1 - commonest))
     return best < 0.9 * first_loss(training)
 
 
-def _loss_curve(evidence: Evidence) -> Curve | None:
-    return evidence.curve("loss", held_out=False) or evidence.curve("loss", held_out=True)
-
-
 def falling_loss(evidence: Evidence) -> Curve:
     """The training loss, if it is one that should fall."""
-    if (curve := evidence.curve("loss", held_out=False)) is None:
+    if (curve := evidence.training_loss) is None:
         raise UnsupportedError("no loss")
     if evidence.is_contest:
         raise UnsupportedError("need not fall")
@@ -268,7 +246,7 @@ def _is_classifier(evidence: Evidence) -> bool:
 
 def first_loss(curve: Curve) -> float:
     """A noisy loss needs a few batches, and a smooth one may have fallen by then."""
-    finite = curve.values[np.isfinite(curve.values)]
+    finite = curve.finite_values
     return float(finite[0] if curve.smooth is None else min(np.median(finite[:OPENING]), 1.5 * finite[0]))
 
 
@@ -281,12 +259,10 @@ def stretches(curve: Curve) -> tuple[Array, Array]:
     """The middle step and the median of each stretch of its finite values."""
     finite = np.flatnonzero(np.isfinite(curve.values))
     parts = np.array_split(finite, min(BLOCKS, len(finite))) if len(finite) else []
-    return np.array([curve.steps[p[len(p) // 2]] for p in parts]), np.array(
-        [np.median(curve.values[p]) for p in parts]
-    )
+    steps = [curve.steps[part[len(part) // 2]] for part in parts]
+    medians = [np.median(curve.values[part]) for part in parts]
+    return np.array(steps), np.array(medians)
 
 
 def has_stalled(evidence: Evidence) -> bool:
-    with suppress(UnsupportedError):
-        return stalled.check(evidence) is not None
-    return False
+    return stalled.found_in(evidence) is not None

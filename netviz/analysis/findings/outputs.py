@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from netviz.analysis.findings.evidence import Evidence
 from netviz.analysis.findings.kind import Symptom, finds, symptom_of
 from netviz.analysis.findings.losses import SHORT, stretches
-from netviz.basics.arrays import Array
 from netviz.basics.messages import translatable
 
 LARGE_TARGETS, FAR_BELOW = 100, 50
@@ -33,17 +30,15 @@ LARGE_TARGETS, FAR_BELOW = 100, 50
     is_early=True,
 )
 def outputs_limited(evidence: Evidence) -> Symptom | None:
-    first, pair = (
-        evidence.observed("first loss"),
-        evidence.header.loss_facts and evidence.header.loss_facts.squashed,
-    )
+    first, loss = evidence.observed("first loss"), evidence.header.loss_facts
+    pair = loss.squashed if loss else None
     if first and first.facts.get("outputs") == 1:
         return symptom_of(first, "single")
-    if first and isinstance(pair, tuple) and pair[0] in ("relu", "tanh"):
+    if first and pair and pair[0] in ("relu", "tanh"):
         return symptom_of(first, "logits", function=pair[0], loss=pair[1])
     seen, facts = evidence.observed("output range"), evidence.facts("output range")
     # A loop may scale its batch's targets before it uses them, but then its loss has no reason to be below 0.
-    if seen and facts["outside"] > 0.05 and (facts["is_certain"] or (_losses(evidence) < 0).any()):
+    if seen and facts["outside"] > 0.05 and (facts["is_certain"] or (evidence.finite_losses < 0).any()):
         return symptom_of(seen, "range")
     return None
 
@@ -64,7 +59,7 @@ def outputs_limited(evidence: Evidence) -> Symptom | None:
 )
 def unbounded_loss(evidence: Evidence) -> Symptom | None:
     """A likelihood may go somewhat below 0, and a GAN's or an agent's loss far below."""
-    seen, values = evidence.observed("log probabilities"), _losses(evidence)
+    seen, values = evidence.observed("log probabilities"), evidence.finite_losses
     if not len(values) or evidence.has_rival:
         return None
     if seen and evidence.facts("log probabilities")["excess"] > 0.05 and values.min() < 0:
@@ -108,19 +103,10 @@ def one_class(evidence: Evidence) -> Symptom | None:
     advice=translatable("Subtract the training targets' mean, and divide by their standard deviation."),
 )
 def unscaled_targets(evidence: Evidence) -> Symptom | None:
-    seen, loss = evidence.observed("value targets"), evidence.curve("loss", held_out=False)
+    seen, loss = evidence.observed("value targets"), evidence.training_loss
     if seen is None or loss is None or evidence.facts("value targets")["scale"] < LARGE_TARGETS:
         return None
     guessing = evidence.facts("first loss").get("guessing")
-    has_stalled = (
-        evidence.last - evidence.first >= SHORT
-        and guessing
-        and stretches(loss)[1][-3:].min() > 0.7 * guessing
-    )
+    is_long = evidence.length >= SHORT
+    has_stalled = is_long and guessing and stretches(loss)[1][-3:].min() > 0.7 * guessing
     return replace(symptom_of(seen), place=None) if evidence.has_broken or has_stalled else None
-
-
-def _losses(evidence: Evidence) -> Array:
-    """The finite ones of the training."""
-    loss = evidence.curve("loss", held_out=False)
-    return np.zeros(0) if loss is None else loss.values[np.isfinite(loss.values)]

@@ -1,14 +1,11 @@
 """The checks of the learning rate, from the size of the updates and what came of them."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from netviz.analysis.findings import units
 from netviz.analysis.findings.evidence import Evidence, UnsupportedError
-from netviz.analysis.findings.kind import FindingKind, Symptom, finds
+from netviz.analysis.findings.kind import Symptom, finds
 from netviz.analysis.findings.losses import (
-    GOOD,
     SHORT,
     falling_loss,
     first_loss,
@@ -55,7 +52,7 @@ def rate_too_high(evidence: Evidence) -> Symptom | None:
     if evidence.has_broken:
         return _ends_in_nan(evidence, opening)
     for kind in (units.dead_units, units.saturated_units):
-        if found := _found(kind, evidence):
+        if found := kind.found_in(evidence):
             since = latest(evidence.run.steps, found.step)
             update = max(opening, evidence.largest_update(range(since - OPENING, since + 1)))
             if update > (HUGE if found.case == "from the start" else LARGE):
@@ -66,35 +63,26 @@ def rate_too_high(evidence: Evidence) -> Symptom | None:
 
 
 def _ends_in_nan(evidence: Evidence, opening: float) -> Symptom | None:
-    sound, loss = evidence.sound, evidence.curve("loss", held_out=False)
-    step = int(evidence.run.steps[max(0, sound - 1)])
-    finite = np.zeros(0) if loss is None else loss.values[np.isfinite(loss.values)]
+    sound, loss, finite = evidence.sound, evidence.training_loss, evidence.finite_losses
+    step = int(evidence.run.steps[evidence.last_sound])
     if loss and len(finite):
         step = min(step, int(loss.steps[len(finite) - 1]))
     update = max(evidence.largest_update(range(sound - 4, sound)), opening if opening > 2 * HUGE else 0)
     if update > HUGE:
         return Symptom(step, (), "nan", {"update": update})
-    if len(finite) > 1 and (peak := finite[-OPENING:].max()) > 10 * max(
-        abs(finite[0]), np.median(abs(finite))
-    ):
-        return Symptom(step, (), "leap", {"start": finite[0], "peak": peak})
-    return None
-
-
-def _found(kind: FindingKind, evidence: Evidence) -> Symptom | None:
-    with suppress(UnsupportedError):
-        return kind.check(evidence)
-    return None
+    if len(finite) < 2:
+        return None
+    peak, usual = finite[-OPENING:].max(), max(abs(finite[0]), np.median(abs(finite)))
+    return Symptom(step, (), "leap", {"start": finite[0], "peak": peak}) if peak > 10 * usual else None
 
 
 def _is_rate_finder(evidence: Evidence) -> bool:
+    """Whether the rate rises at every step, to over a thousand times its start."""
     rate = evidence.run.metrics.get("lr")
-    return bool(
-        rate
-        and rate.values[0] > 0
-        and (np.diff(rate.values) > 0).all()
-        and rate.values[-1] > 1e3 * rate.values[0]
-    )
+    if rate is None:
+        return False
+    first, last = rate.values[0], rate.values[-1]
+    return bool(first > 0 and last > 1e3 * first and (np.diff(rate.values) > 0).all())
 
 
 @finds(
@@ -120,7 +108,7 @@ def _is_rate_finder(evidence: Evidence) -> bool:
     picture="lr",
 )
 def rate_too_low(evidence: Evidence) -> Symptom | None:
-    if evidence.last - evidence.first < SHORT:
+    if evidence.length < SHORT:
         raise UnsupportedError("short")
     return None if evidence.has_broken else _ended_schedule(evidence) or _slow(evidence)
 
@@ -128,17 +116,18 @@ def rate_too_low(evidence: Evidence) -> Symptom | None:
 def _ended_schedule(evidence: Evidence) -> Symptom | None:
     """A schedule may well decay once the loss has levelled off. One group of weights may be frozen."""
     rate = evidence.run.metrics.get("lr")
-    if rate is None or rate.values[-1] > SPENT * (peak := rate.values.max()):
+    if rate is None:
+        return None
+    peak = rate.values.max()
+    if rate.values[-1] > SPENT * peak:
         return None
     ends = np.flatnonzero(rate.values > SPENT * peak).max(initial=0)
     step, steps = int(rate.steps[ends]), evidence.run.steps
-    share = (evidence.last - step) / (evidence.last - evidence.first)
-    is_still = (
-        evidence.update(min(latest(steps, step) + 1, len(steps) - 1), -1)
-        < 0.05 * evidence.update(0, -1) + 1e-12
-    )
+    share = (evidence.last - step) / evidence.length
+    next_snapshot = min(latest(steps, step) + 1, len(steps) - 1)
+    is_still = evidence.update(next_snapshot, -1) < 0.05 * evidence.update(0, -1) + 1e-12
     is_zero = (rate.values == 0).mean() > 0.3
-    loss = evidence.curve("loss", held_out=False)
+    loss = evidence.training_loss
     is_unfinished = loss is not None and stretches(loss)[1][-3:].mean() > 0.15 * first_loss(loss)
     if is_still and (is_zero or (share > 0.6 and is_unfinished)):
         return Symptom(step, (), "schedule", {"peak": peak, "share": share})
@@ -151,19 +140,15 @@ def _slow(evidence: Evidence) -> Symptom | None:
     is_fresh = first["value"] > 0.7 * first["guessing"] if first else evidence.skill is not None
     is_warming_up = rate is not None and rate.values[-1] > 1.5 * np.median(rate.values)
     start, late, moved = first_loss(curve), stretches(curve)[1][-3:].mean(), evidence.update(0, -1)
-    if (
-        not is_fresh
-        or is_warming_up
-        or not 0 < moved < TINY
-        or late < 0.7 * start
-        or (evidence.skill or 0) >= GOOD
-    ):
+    has_barely_moved, has_fallen = 0 < moved < TINY, late < 0.7 * start
+    if not (is_fresh and has_barely_moved) or is_warming_up or has_fallen or evidence.has_learnt:
         return None
     values, middle = evidence.run.values, nearest(evidence.run.steps, (evidence.first + evidence.last) // 2)
     one, other = values[middle].astype(float) - values[0], values[-1].astype(float) - values[middle]
-    if one @ other > 0.6 * max(one @ one, np.linalg.norm(one) * np.linalg.norm(other)):
+    goes_on_as_it_began = one @ other > 0.6 * max(one @ one, np.linalg.norm(one) * np.linalg.norm(other))
+    if goes_on_as_it_began:
         facts = {
-            "steps": evidence.last - evidence.first,
+            "steps": evidence.length,
             "moved": moved,
             "start": start,
             "late": last_value(curve),

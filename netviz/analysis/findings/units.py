@@ -5,7 +5,6 @@ import numpy as np
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
 from netviz.analysis.findings.evidence import SNAPSHOTS, Evidence, UnsupportedError
 from netviz.analysis.findings.kind import Symptom, finds
-from netviz.analysis.findings.losses import GOOD
 from netviz.basics.arrays import Array, spread
 from netviz.basics.messages import translatable
 from netviz.errors import NetvizError
@@ -51,7 +50,7 @@ def _recomputed(evidence: Evidence) -> tuple[Array, Array]:
     """An older run has no such series, but a chain of dense layers can be computed again."""
     run, rows = evidence.run, spread(evidence.sound, SNAPSHOTS)
     try:
-        inputs, layers = chain_at(run, int(run.steps[max(0, evidence.sound - 1)])).inputs, dense_layers(run)
+        inputs, layers = chain_at(run, int(run.steps[evidence.last_sound])).inputs, dense_layers(run)
     except NetvizError:
         raise UnsupportedError("unobserved") from None
     shares = np.full((len(rows), len(run.parameters), 2), np.nan)
@@ -82,7 +81,7 @@ def _recomputed(evidence: Evidence) -> tuple[Array, Array]:
 )
 def dead_units(evidence: Evidence) -> Symptom | None:
     steps, layers = unit_shares(evidence, DEAD)
-    limit = NEARLY_ALL if (evidence.skill or 0) >= GOOD else MOST
+    limit = NEARLY_ALL if evidence.has_learnt else MOST
     return _symptom(steps, {n: s for n, s in layers.items() if s[-1] > limit}, limit, evidence.first)
 
 
@@ -104,8 +103,7 @@ def dead_units(evidence: Evidence) -> Symptom | None:
 def saturated_units(evidence: Evidence) -> Symptom | None:
     """Units that have learnt to be sure of themselves are saturated too, but were not so at the start."""
     steps, layers = unit_shares(evidence, SATURATED)
-    learnt = (evidence.skill or 0) >= GOOD
-    found = {n: s for n, s in layers.items() if s[-1] > MOST and (s[0] > MOST or not learnt)}
+    found = {n: s for n, s in layers.items() if s[-1] > MOST and (s[0] > MOST or not evidence.has_learnt)}
     return _symptom(steps, found, MOST, evidence.first)
 
 

@@ -62,14 +62,15 @@ def is_one_head(run: Run) -> bool:
     if not (has_looks(run) and first) or second or run.layer_count > ONE_HEAD_LAYERS:
         return False
     _, heads, queries, _ = first.row_shape
-    return heads == 1 < queries
+    return heads == 1 and queries > 1
 
 
 def _layers(record: InsideRecord) -> list[tuple[AttentionInfo, Table, Table | None]]:
     found = []
     for position, info in enumerate(record.info.attention):
         maps, received = map(record.table, attention_tables(position))
-        found += [(info, maps, received)] if maps else []
+        if maps:
+            found.append((info, maps, received))
     if not found:
         raise NetvizError(
             f"{record.run.path} holds no attention: no softmax was seen to mix the values of whole examples."
@@ -122,4 +123,5 @@ def counted_tokens(head: Head) -> tuple[Array, Array]:
     attended = np.flatnonzero((head.weights > 0).any(axis=(0, 1)))
     if head.info.asking and head.info.asking == head.info.asked and len(attended) and queries == keys:
         return attended, attended
-    return np.arange(queries), attended if head.info.asked and len(attended) else np.arange(keys)
+    has_tokens = head.info.asked and len(attended)
+    return np.arange(queries), (attended if has_tokens else np.arange(keys))

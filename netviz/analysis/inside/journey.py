@@ -123,9 +123,11 @@ class Journey:
         Those of a dense layer are hidden by their random start, so they are its change since then.
         """
         stored = self._weights(stage)
-        if stored is None or not self.reads_image(stage) or stored[0].inputs.shape[1] < stored[0].shape[1]:
+        if stored is None or not self.reads_image(stage):
             return None
         weights, values = stored
+        if weights.inputs.shape[1] < weights.shape[1]:  # only some of its inputs were stored
+            return None
         if len(weights.kernel) == 2:
             return values.reshape(*values.shape[:3], *weights.kernel)
         height, width, channels = self.image.shape

@@ -9,8 +9,7 @@ from netviz.runfile.table import Table
 
 HOW_TO_RECORD = (
     "That takes a torch model and a probe. If the training's first batches did not make one, give the "
-    "recorder "
-    "probe=(x, y), or netviz.Probe(loader, call=lambda model, batch: (outputs, targets))."
+    "recorder probe=(x, y), or netviz.Probe(loader, call=lambda model, batch: (outputs, targets))."
 )
 
 
@@ -39,7 +38,9 @@ class InsideRecord:
 
     def outputs(self, moment: int, row: int) -> Array:
         """The model's, for one row of the probe."""
-        return self.probe.outputs[nearest(self.probe.steps, int(self.steps[moment]))][row]  # type: ignore[no-any-return]
+        evaluation = nearest(self.probe.steps, int(self.steps[moment]))
+        outputs: Array = self.probe.outputs[evaluation][row]
+        return outputs
 
     def example(self, wanted: str | int | None) -> int:
         """Its place among those that are followed. By default the first that is held out, if one is."""

@@ -107,8 +107,12 @@ class ModelStructure:
         linked = {item for link in self.links for item in (link.source, link.target)}
         levels: dict[MapCell, int] = {}
         for cell in cells:
-            before = [levels[p] for p in cell.parents if p in levels] if cell in linked else levels.values()
-            levels[cell] = 1 + max(before, default=-1) if cell.layer.node.used else len(cells)
+            if not cell.layer.node.used:
+                levels[cell] = len(cells)
+            elif cell in linked:
+                levels[cell] = 1 + max((levels[p] for p in cell.parents if p in levels), default=-1)
+            else:
+                levels[cell] = 1 + max(levels.values(), default=-1)
         by_level = defaultdict(list)
         for cell in cells:
             by_level[levels[cell]].append(cell)
@@ -162,7 +166,7 @@ def _share_their_input(modules: list[Set[MapCell]]) -> bool:
     """Such modules are parallel branches, and not blocks that follow each other."""
     parents = [set[MapCell]().union(*(cell.parents for cell in cells)) for cells in modules]
     inputs = {frozenset(own - cells) for own, cells in zip(parents, modules, strict=True)}
-    return all(parents) and len(inputs) == 1 < len(modules)
+    return len(modules) > 1 and all(parents) and len(inputs) == 1
 
 
 def are_alike(roles: Iterable[Path], others: Iterable[Path]) -> bool:

@@ -46,9 +46,8 @@ def choose_layers(
     columns = _columns(header, present, wanted, edges)
     folded: list[int] = []
     if len(columns) > room:
-        folded, edges = _without_norms(
-            header, edges, keep=wanted if patterns and _all_norms(header, wanted) else []
-        )
+        asks_for_norms = patterns and all(nodes[n].kind == "norm" for n in wanted)
+        folded, edges = _without_norms(header, edges, keep=wanted if asks_for_norms else [])
         present, wanted = ([n for n in group if n not in folded] for group in (present, wanted))
         columns = _columns(header, present, wanted, edges)
     if len(columns) > room:
@@ -63,10 +62,6 @@ def choose_layers(
     unused = len(counted_layers(nodes[n] for n in set(layers) - set(used) - shown))
     edges = [edge for edge in edges if edge.source in shown and edge.target in shown]
     return LayerColumns(columns, edges, drawn, total, unused, bool(folded))
-
-
-def _all_norms(header: Header, nodes: list[int]) -> bool:
-    return all(header.nodes[n].kind == "norm" for n in nodes)
 
 
 def _columns(header: Header, present: list[int], wanted: list[int], edges: list[Edge]) -> list[list[int]]:

@@ -72,7 +72,9 @@ class CellGraph:
                 fed, added = fed[-1:], fed[:-1]
             end, key = set[MapCell]().union(*fed), (layer.name, *layer.node.parameters.values())
             if id(layer) in shown:
-                end = made.get(key) or made.setdefault(key, self._add(layer, end))
+                if key not in made:
+                    made[key] = self._add(layer, end)
+                end = made[key]
             elif layer.kind == "norm" and (neighbour := _last(end) or _last(set(self.cells[-1:]))):
                 neighbour.others += [
                     p for p in layer.parameters.values() if not any(p is q for q in neighbour.others)

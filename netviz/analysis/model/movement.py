@@ -66,7 +66,8 @@ def movement(run: Run, cells: list[MapCell], *, gradients: bool = False) -> Move
     frozen = (pooled(moved) == 0) & ~np.logical_or.accumulate(pooled(learnt) > 0)
     frozen[0] = frozen[1] if len(frozen) > 1 else False  # nothing has moved yet at the start
     estimated = not gradients and any(changed[n] and not exact[n] for own in members for n in own)
-    return Movement(run.steps, values, frozen, from_zero & (not gradients) & ~frozen[-1], estimated)
+    from_zero = np.zeros_like(from_zero) if gradients else from_zero & ~frozen[-1]
+    return Movement(run.steps, values, frozen, from_zero, estimated)
 
 
 def _in_part(parameter: Parameter) -> bool:
@@ -76,7 +77,9 @@ def _in_part(parameter: Parameter) -> bool:
 def _squared_distances(run: Run, parameters: list[Parameter]) -> tuple[Array, Array]:
     """(snapshots, parameters), and for each parameter whether that is of the whole tensor."""
     moved, exact = _squares(run, run.values, run.values[0]), np.array([not _in_part(p) for p in parameters])
-    for p in filter(_in_part, parameters) if DISTANCES.name in run.tables else ():
+    if DISTANCES.name not in run.tables:
+        return moved, exact
+    for p in filter(_in_part, parameters):
         measured = run.tables[DISTANCES.name].whole[:, p.partial_position].astype(float)
         if measured[0] == 0 and not (np.isnan(measured) & np.isfinite(p.statistics["std"])).any():
             moved[:, p.position], exact[p.position] = measured**2, True

@@ -53,11 +53,12 @@ def matrix(layer: Layer) -> Matrix | None:
         return None
     index, shape, groups = positions(weight), weight.info.shape, node.groups
     axes = [weight.indices(axis) for axis in range(len(shape))]
-    if len(shape) == 1:
-        # A norm layer is one group per unit; a dense layer with a vector of weights is one unit.
-        side, groups = (1, shape[0]) if node.kind == "norm" else (0, 1)
-        index, shape = np.expand_dims(index, side), (shape[0], 1) if side else (1, shape[0])
-        axes.insert(side, np.zeros(1, int))
+    if len(shape) == 1 and node.kind == "norm":  # one group for each unit
+        index, shape, groups = index[:, None], (shape[0], 1), shape[0]
+        axes = [axes[0], np.zeros(1, int)]
+    elif len(shape) == 1:  # a vector of weights is one unit
+        index, shape, groups = index[None], (1, shape[0]), 1
+        axes = [np.zeros(1, int), axes[0]]
     elif not shape or node.kind == "norm" or (node.transposed and groups > 1):
         return None
     elif node.transposed:
@@ -116,6 +117,10 @@ class Lines:
     """Several weights join each pair of units, and the line shows the one that changed most."""
 
 
+type Connection = tuple[DrawnLayer, DrawnLayer, Edge]
+"""A source, a target and the edge between them, which is drawn unit by unit."""
+
+
 class Wiring:
     """The units and lines of one picture."""
 
@@ -133,17 +138,12 @@ class Wiring:
         self.blocks = {n: _block(run.nodes[n]) for n in column}
         self.arrows: list[Edge] = []
         """Connections that are not drawn unit by unit."""
-        joins: list[tuple[DrawnLayer, DrawnLayer, Edge]] = []
+        joins: list[Connection] = []
         for edge in layers.edges:
             source, target = self.blocks[edge.source], self.blocks[edge.target]
             adjacent = column[edge.target] == column[edge.source] + 1
-            if (
-                adjacent
-                and edge.kind == "feeds"
-                and edge.offset is not None
-                and target.matrix
-                and source.total
-            ):
+            is_unit_to_unit = edge.kind == "feeds" and edge.offset is not None
+            if adjacent and is_unit_to_unit and target.matrix and source.total:
                 joins.append((source, target, edge))
             else:
                 self.arrows.append(edge)
@@ -170,9 +170,7 @@ class Wiring:
             )
         self.lines = [self._lines(*join) for join in joins]
 
-    def _own_units(
-        self, block: DrawnLayer, joins: list[tuple[DrawnLayer, DrawnLayer, Edge]], room: int
-    ) -> Array:
+    def _own_units(self, block: DrawnLayer, joins: list[Connection], room: int) -> Array:
         weights = block.matrix
         assert weights
         for source, target, _ in joins:
@@ -183,9 +181,7 @@ class Wiring:
         moved = np.abs(self._survey.change[weights.index]).sum(axis=(1, 2))
         return self._most(weights.units, moved, block.total, room)
 
-    def _read_units(
-        self, block: DrawnLayer, joins: list[tuple[DrawnLayer, DrawnLayer, Edge]], room: int
-    ) -> Array:
+    def _read_units(self, block: DrawnLayer, joins: list[Connection], room: int) -> Array:
         """For units with no weights of their own: those whose outgoing weights changed most."""
         reads, moved = np.zeros((2, block.total))
         for source, target, edge in joins:
@@ -200,8 +196,8 @@ class Wiring:
         return self._most(units, moved[units], block.total, room)
 
     def _most(self, units: Array, moved: Array, total: int, room: int) -> Array:
-        count = self._max_units or (total if total <= min(WHOLE, room) else max(1, min(SHOWN, room - 1)))
-        return units.take(largest(moved, count))
+        usual = total if total <= min(WHOLE, room) else max(1, min(SHOWN, room - 1))
+        return units.take(largest(moved, self._max_units or usual))
 
     def _lines(self, source: DrawnLayer, target: DrawnLayer, edge: Edge) -> Lines:
         owners, index = _owners(target, edge)
@@ -227,9 +223,7 @@ def _owners(target: DrawnLayer, edge: Edge) -> tuple[Array, Array]:
     return (target.matrix.inputs[rows] - edge.offset) // edge.span, target.matrix.index[rows]
 
 
-def _pixels_as_units(
-    joins: list[tuple[DrawnLayer, DrawnLayer, Edge]],
-) -> list[tuple[DrawnLayer, DrawnLayer, Edge]]:
+def _pixels_as_units(joins: list[Connection]) -> list[Connection]:
     """An image that is only ever flattened is shown by its pixels, not by its one or three channels."""
     for block in {source for source, _, _ in joins if source.layer and source.layer.kind == "input"}:
         spans = {edge.span for source, _, edge in joins if source is block}

@@ -141,7 +141,8 @@ class ArrayAdapter:
         """The step and the examples of the first gradients, for gradcheck."""
         assert self._reading
         record, self._has_gradients = Record(changes={"derived_at": self.step}), True
-        if (rows := batch and batch_rows(self._reading, batch)) and rows.y is not None:
+        rows = batch_rows(self._reading, batch) if batch else None
+        if rows and rows.y is not None:
             record.tables = {BATCH_INPUTS: rows.flat, BATCH_TARGETS: rows.y}
         self._writer.write(record)
         self._due = self.step
@@ -152,7 +153,8 @@ class ArrayAdapter:
             if not hasattr(self._given.model, "coefs_"):
                 raise NetvizError("The model has no weights yet. Call rec.step() after partial_fit.")
             self.step = step
-            return self._read_model()
+            self._read_model()
+            return
         if self._first and self._first.after:
             self._settle(self._first)
         if self._reading and self.step >= self._due:
@@ -160,7 +162,6 @@ class ArrayAdapter:
         self.step, self._gradients, self._weights = step, None, named_arrays(self._model())
         if self._first:
             self._first.after = self._weights
-        return None
 
     def _store(self, step: int, weights: Arrays, gradients: Arrays | None, *, last: bool = False) -> None:
         assert self._reading
@@ -241,8 +242,8 @@ def are_tensors_arrays(given: Arguments) -> bool:
     """A dict of tensors has no `forward` to run, and without gradients no graph to show its layers either."""
     if any(detail is not None for detail in (given.probe, given.activations, given.layout, given.bias)):
         return True
-    is_torch_s = any("." in str(name) or tensor.requires_grad for name, tensor in given.model.items())
-    if is_torch_s or any(getattr(given, name) for name in FOR_MODULES) or callable(given.loss_fn):
+    is_state_dict = any("." in str(name) or tensor.requires_grad for name, tensor in given.model.items())
+    if is_state_dict or any(getattr(given, name) for name in FOR_MODULES) or callable(given.loss_fn):
         return False
     try:
         chains = possible_chains(named_arrays(given.model), None, None, None)

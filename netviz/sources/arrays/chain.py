@@ -159,13 +159,18 @@ def _widths(shapes: Shapes, pairs: Pairs, layout: Layout, is_folded: bool) -> li
             inputs, units = prod(shape), 1
         else:
             inputs, units = shape if layout == "inputs-first" else shape[::-1]
-        if bias is not None and not prod(shapes[bias]) == max(shapes[bias], default=1) == units:
+        if bias is not None and not _is_vector(shapes[bias], units):
             return []
         widths = widths or [inputs - 1 if is_folded else inputs]
         if not widths[0] or not (inputs == widths[-1] or (is_folded and inputs == widths[-1] + 1)):
             return []
         widths.append(units)
     return widths
+
+
+def _is_vector(shape: tuple[int, ...], length: int) -> bool:
+    """Whether it has so many values, all along one axis."""
+    return prod(shape) == length and max(shape, default=1) == length
 
 
 def _activations(given: Activations, count: int) -> list[str | None]:

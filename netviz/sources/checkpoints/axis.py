@@ -133,9 +133,9 @@ def _converter(
     """From epochs to the steps at their ends, if that is known. `epochs` are the checkpoints' own."""
     if steps_per_epoch:
         counted = [curve.counters["epoch"] for curve in log if "epoch" in curve.counters]
-        from_zero = any(own.min() == 0 for own in counted)
-        from_zero |= epochs is not None and epochs[0] == 0
-        return lambda own: (own + from_zero) * steps_per_epoch
+        is_from_zero = any(own.min() == 0 for own in counted) or (epochs is not None and epochs[0] == 0)
+        offset = 1 if is_from_zero else 0
+        return lambda own: (own + offset) * steps_per_epoch
     ends = {epoch: step for step, epoch in saved.epochs.items()}
     for curve in log:
         if {"step", "epoch"} <= curve.counters.keys():

@@ -92,13 +92,10 @@ def _word(before: str, after: str) -> str:
     leading = re.search(r"([A-Z]?[a-z]+|[A-Z]+)([\W_]*)$", before)
     trailing = re.match(r"[\W_]?([a-z]+)", after.lower())
     word, gap = (leading[1].lower(), leading[2]) if leading else ("", " ")
-    if (
-        trailing
-        and trailing[1] in UNITS
-        and gap
-        and (after[0].isalpha() or after[trailing.end() :][:1] == ".")
-    ):
-        return trailing[1]
+    if trailing and trailing[1] in UNITS and gap:
+        is_joined, ends_the_name = after[0].isalpha(), after[trailing.end() :].startswith(".")
+        if is_joined or ends_the_name:
+            return trailing[1]
     return word
 
 

@@ -94,8 +94,11 @@ def _one_model(path: Path) -> Checkpoint:
 
 def _counters(entries: Mapping[str, Any]) -> dict[Unit, int]:
     given = {bare(key): value for key, value in entries.items() if isinstance(value, int | float | str)}
-    counts = ((unit, re.fullmatch(r"(\d+)(\.0)?", str(given.get(word)))) for word, unit in UNITS.items())
-    return {unit: int(count[1]) for unit, count in reversed(list(counts)) if count}
+    counters: dict[Unit, int] = {}
+    for word, unit in UNITS.items():
+        if count := re.fullmatch(r"(\d+)(\.0)?", str(given.get(word))):
+            counters.setdefault(unit, int(count[1]))
+    return counters
 
 
 def read_json(path: Path) -> Any:

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from netviz.basics.arrays import Array
 from netviz.errors import NetvizError
 from netviz.sources.checkpoints.counters import TRAININGS, UNITS, LoggedCurve, Unit, bare, is_curve
 from netviz.tables.columns import Column, read_columns
-from netviz.tables.numbers import LARGEST
+from netviz.tables.numbers import blown_up
 from netviz.tables.sheet import Sheet, folded, read_sheet
 
 PHASE = re.compile(r"train(ing)?", re.IGNORECASE)
@@ -26,7 +25,7 @@ def table_curves(path: Path, encoding: str | None, passed_over: list[str]) -> li
         tuple(PRINTED.sub(r"\1", cell) if ")" in cell else cell for cell in own) for own in sheet.columns
     ]
     # A table to learn from may hold no NaN or infinity, but the log of a blow-up does.
-    wild = [{cell: value for cell in set(own) if (value := _blow_up(cell)) is not None} for own in cells]
+    wild = [{cell: value for cell in set(own) if (value := blown_up(cell)) is not None} for own in cells]
     tame = [tuple("" if cell in odd else cell for cell in own) for own, odd in zip(cells, wild, strict=True)]
     columns = read_columns(replace(sheet, columns=tame))
     counters = _counters(sheet, columns)
@@ -93,9 +92,3 @@ def _text(label: Column, row: int) -> str:
     if np.isnan(value := label.values[row]):
         return ""
     return label.categories[int(value)] if label.categories else f"{label.name}{value:g}"
-
-
-def _blow_up(cell: str) -> float | None:
-    with suppress(ValueError):
-        return None if abs(float(cell)) <= LARGEST else float(cell)
-    return None

@@ -78,9 +78,8 @@ def json_curves(path: Path) -> list[LoggedCurve]:
             numbers = {key: value for key, value in record.items() if type(value) in (int, float)}
             counters = {bare(key): value for key, value in numbers.items()}
             word = next(filter(counters.__contains__, UNITS), None)
-            if (
-                word and not {"train_loss", "train_runtime"} <= numbers.keys()
-            ):  # which sum up a whole training
+            sums_up_a_training = {"train_loss", "train_runtime"} <= numbers.keys()
+            if word and not sums_up_a_training:
                 for name in filter(is_curve, numbers):
                     points[name, UNITS[word]].append((counters[word], numbers[name]))
     except ValueError, TypeError, AttributeError:

@@ -1,14 +1,13 @@
 """What a state dict's names say about its layers."""
 
 import re
-from collections.abc import Mapping
 
 from netviz.runfile.header import Node
+from netviz.sources.checkpoints.opened import Shapes
 
 WRAPPERS = re.compile(r"^(module\.)+|_orig_mod\.|_fsdp_wrapped_module\.|(modules_to_save\.)?default\.")
 BUFFERS = re.compile(r"(^|\.)(running_mean|running_var|inv_freq|masked_bias|attn\.bias|weight_[uv])$")
 CONTAINERS = {"app", "model", "module", "net", "base_model", "state_dict"}
-type Shapes = Mapping[str, tuple[int, ...]]
 
 
 def plain_names(shapes: Shapes) -> dict[str, str]:

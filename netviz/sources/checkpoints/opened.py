@@ -18,8 +18,10 @@ type Opened = tuple[Shapes, Callable[[str], Tensor], dict[str, Any]]
 
 def room(path: Path) -> int:
     """The most bytes that may come out of a checkpoint. An index's lie in the files beside it."""
-    folder = path if path.is_dir() else path.parent if path.suffix == ".json" else None
-    files = folder.iterdir() if folder else [path]
+    if path.is_dir():
+        files = list(path.iterdir())
+    else:
+        files = list(path.parent.iterdir()) if path.suffix == ".json" else [path]
     return PACKING * sum(file.stat().st_size for file in files) + 100_000_000
 
 

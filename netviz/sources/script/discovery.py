@@ -53,11 +53,11 @@ def name_of(model: Model) -> str:
 def variable(name: str) -> Any:
     """The innermost of this name, which may go on to attributes. Raises LookupError if there is none."""
     first, _, rest = name.partition(".")
-    value = next((value for key, value in variables() if key == first), LookupError)
-    if value is LookupError:
+    values = [value for key, value in variables() if key == first]
+    if not values:
         raise LookupError(name)
     try:
-        return attrgetter(rest)(value) if rest else value
+        return attrgetter(rest)(values[0]) if rest else values[0]
     except AttributeError:
         raise LookupError(name) from None
 

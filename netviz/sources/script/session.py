@@ -175,8 +175,7 @@ class Session:
         if idle and not (self._paths or interrupted):
             return (
                 f"netviz recorded nothing: the optimizer of {idle[0].name} never made a step. If it "
-                f"should have, "
-                "see that the loop gets batches, and calls optimizer.step()."
+                "should have, see that the loop gets batches, and calls optimizer.step()."
             )
         return "\n".join(self._paths.values())
 

@@ -34,15 +34,18 @@ class ChartedVariables:
     def read(self, *, is_last: bool = False) -> None:
         if not self._hearing.is_current or in_isolation():
             return
-        frames, self._holders = [*self._holders, *script_frames()] if is_last else list(script_frames()), []
+        frames = [*self._holders, *script_frames()] if is_last else list(script_frames())
+        self._holders = []
         for name in self._names:
             first, _, rest = name.partition(".")
             frame = next((frame for frame in frames if first in frame.f_locals), None)
             with suppress(KeyError, AttributeError):
                 value = (frame.f_locals if frame else vars(sys.modules["__main__"]))[first]
                 self._note(name, attrgetter(rest)(value) if rest else value)
-            self._holders += [frame] if frame else []
-            if frame and frame.f_code not in self._ears:  # its last value goes when it returns
+            if frame is None:
+                continue
+            self._holders.append(frame)
+            if frame.f_code not in self._ears:  # its last value goes when it returns
                 self._ears[frame.f_code] = Ear(frame.f_code, returned=self._on_return)
 
     def finish(self) -> None:
@@ -64,11 +67,13 @@ class ChartedVariables:
         is_tensor = isinstance(value, Tensor) and value.numel() == 1
         if not (is_tensor or isinstance(value, Real) or (isinstance(value, np.ndarray) and value.size == 1)):
             return
-        count += version(value) if is_tensor and not value.is_inference() else 0
+        if is_tensor and not value.is_inference():
+            count += version(value)
         earlier, earlier_count = self._seen.get(name, (None, 0))
         if (earlier() if isinstance(earlier, ref) else earlier) is value and earlier_count == count:
             return
-        self._seen[name], step = (ref(value) if is_tensor else value, count), self._hearing.listener.step
+        self._seen[name] = (ref(value) if is_tensor else value), count
+        step = self._hearing.listener.step
         if name in self._latest and self._latest[name][0] != step:
             self._report(name)
         self._latest[name] = step, number_of(value) if is_tensor else np.asarray(value, float).item()

@@ -55,9 +55,8 @@ def _texts(value: Any, size: int) -> tuple[str, ...] | None:
 
 def _spaced(texts: tuple[str, ...]) -> list[str]:
     """Whole words come without the spaces between them, where letters and pieces of words have their own."""
-    are_words = 2 * sum(len(text) > 1 for text in texts) > len(texts) and not any(
-        text[:1] == " " for text in texts
-    )
+    are_mostly_long = sum(len(text) > 1 for text in texts) > len(texts) / 2
+    are_words = are_mostly_long and not any(text.startswith(" ") for text in texts)
     return [f" {text}" for text in texts] if are_words else list(texts)
 
 

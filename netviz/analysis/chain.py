@@ -33,7 +33,7 @@ class Chain:
 
 
 def chain_at(run: Run, at: int | None = None) -> Chain:
-    """At the snapshot nearest to step `at`, or the last. Refuses whatever it cannot reproduce."""
+    """The network at the snapshot nearest to step `at`, or the last. Refuses what it cannot reproduce."""
     recorded = dense_layers(run)
     probe = run.probe
     if probe is None or probe.inputs is None or probe.info.kind == "labels":

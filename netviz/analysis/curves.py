@@ -115,7 +115,7 @@ def charts(runs: Sequence[Run], metrics: Sequence[str] | None = None, room: int 
 
 
 def only_named(chart: Chart, name: str) -> Chart:
-    """Without its partners, if the name is that of one split's curve, such as val_accuracy."""
+    """The chart with just the curve of this name, if that names one split, as val_accuracy does."""
     named = tuple(curve for curve in chart.curves if curve.name == name and _parse(name)[1])
     return replace(chart, curves=named or chart.curves)
 
@@ -149,7 +149,7 @@ def _keys_by_chart(keys: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 def _tells(name: str, run: Run) -> bool:
-    """What nobody asked for is charted only if it moves, and is not a loss or accuracy in other words."""
+    """Whether a metric is worth a chart unasked: it moves, and is no loss or accuracy in other words."""
     members, subject = _members(name, run).values(), _subject(name)
     if any(metric.source in ("log", "probe") for metric in members):
         return True
@@ -166,6 +166,7 @@ def _tells(name: str, run: Run) -> bool:
 
 
 def _repeats(printed: Metric, heard: Metric) -> bool:
+    """Whether a printed curve only repeats one that was heard."""
     at = np.searchsorted(heard.steps, printed.steps).clip(max=len(heard.steps) - 1)
     has_same_steps = (heard.steps[at] == printed.steps).all()
     return bool(has_same_steps and np.allclose(printed.values, heard.values[at], rtol=0.02))
@@ -192,7 +193,7 @@ def uncharted(runs: Sequence[Run], shown: Sequence[Chart]) -> list[str]:
 
 
 def _rank(name: str) -> int:
-    """Further losses and accuracies come first, and a learning rate, which was chosen, last."""
+    """A chart's place among the further ones: losses and accuracies first, and a learning rate last."""
     if _subject(name):
         return 0
     return 2 if _RATE.search(name) else 1
@@ -209,7 +210,7 @@ def _closest(word: str, names: list[str]) -> str | None:
 
 @lru_cache(MAX_METRICS)
 def _parse(name: str) -> tuple[str, str]:
-    """`val/acc` → (accuracy, val)"""
+    """Split a metric's name into its measure and its split: `val/acc` → (accuracy, val)."""
     match = _NAME.fullmatch(name)
     assert match
     base, split = match[2], (match[1] or match[3] or "").lower()
@@ -224,7 +225,7 @@ def _is_held_out(split: str) -> bool:
 
 
 def _without_repeats(members: dict[str, Metric]) -> dict[str, Metric]:
-    """One quantity may have come in several ways. Of what was heard, only the best way is charted."""
+    """The metrics to chart, where one quantity has come in several ways: only the best way counts."""
 
     def rank(key: str) -> tuple[int, ...]:
         metric, split = members[key], _parse(key)[1]
@@ -269,7 +270,10 @@ def _own_or_mean(name: str, run: Run, by_label: bool) -> list[Curve]:
 
 
 def _mean(longest: Curve, curves: list[Curve]) -> Curve:
-    """A seed that has stopped keeps its last value. One that is NaN leaves a range and no mean."""
+    """The mean and the range of one curve over several seeds.
+
+    A seed that has stopped keeps its last value. One that is NaN leaves a range and no mean.
+    """
     all_begun = max(curve.steps[0] for curve in curves)
     steps = longest.steps[longest.steps >= min(all_begun, longest.steps[-1])]
     lines = np.array([np.interp(steps, curve.steps, curve.line) for curve in curves])
@@ -312,7 +316,7 @@ def _is_mean(key: str, metric: Metric) -> bool:
 
 
 def _as_shares(values: Array) -> Array:
-    """An accuracy is logged up to 1 or up to 100, and rounding may take either a little past its end."""
+    """An accuracy as shares, whether it was logged up to 1 or up to 100, or rounded a little past that."""
     for whole in (1, 100):
         if np.fmax.reduce(values) <= whole * (1 + ROUNDING):
             return np.minimum(values / whole, 1)
@@ -324,7 +328,7 @@ def _part(key: str) -> Kind | None:
 
 
 def _is_never_wholly_right(run: Run) -> bool:
-    """As is usual for long sequences, of which the share of right labels says more."""
+    """Whether no whole answer is ever right, as is usual for long sequences of labels."""
     accuracies = {key: metric for key, metric in run.metrics.items() if _parse(key)[0] == "accuracy"}
     wholes = [metric for key, metric in accuracies.items() if not _part(key)]
     labelled = run.probe is not None and run.probe.info.kind == "labels" and len(wholes) < len(accuracies)
@@ -332,7 +336,7 @@ def _is_never_wholly_right(run: Run) -> bool:
 
 
 def smoothed(recorded: Array) -> Array | None:
-    """A centred mean, so without lag, or None if the values are smooth enough as they are."""
+    """The values under a centred mean, which has no lag, or None if they are smooth enough as they are."""
     finite = np.isfinite(recorded)
     values = recorded[finite]
     if len(values) < 40:

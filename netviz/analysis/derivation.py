@@ -36,7 +36,10 @@ class Derivation:
 
 
 def derivation(run: Run, loss: Loss) -> Derivation:
-    """At the first step that has them. The loop may have called step() after its update, or before."""
+    """Check the first gradients that the user gave.
+
+    The loop may have called step() after its update or before, so the weights of both moments are tried.
+    """
     if flat := [layer.activation for layer in run.layers if layer.activation in THRESHOLDS]:
         raise NetvizError(f"No gradient passes through the {flat[0]} function, so there is none to check.")
     step = run.header.derived_at or 0
@@ -93,7 +96,7 @@ def _compare(run: Run, loss: Loss, x: Array, y: Array, snapshot: int, weights: i
 
 
 def _factor_and_decay(own: Array, true: Array, weights: Array) -> tuple[float, float]:
-    """own = factor · (true + decay · weights), with a decay only if that accounts for all the difference."""
+    """Solve own = factor · (true + decay · weights), with a decay only if it explains all the difference."""
     factor = float(own @ true / (true @ true)) if true.any() and own @ true else 1.0
     if len(own) > 2 and ROUNDING < _error(own / factor, true) < np.inf:
         scale, shift = np.linalg.lstsq(np.column_stack([true, weights]), own)[0].tolist()

@@ -34,7 +34,7 @@ def probe_example(chain: Chain, wanted: str | int) -> Example:
 
 
 def find_example(probe: ProbeRecord, among: Sequence[int], wanted: str | int) -> int:
-    """One of these rows of the probe, by its name or else by its index in the user's data."""
+    """Find one of these rows of the probe, by its name or else by its index in the user's data."""
     names, key = probe.info.example_names, _key(str(wanted))
     by_name = {_key(names[row]): row for row in reversed(among)} if names else {}
     by_index = {str(row if probe.rows is None else probe.rows[row]): row for row in among}
@@ -50,14 +50,14 @@ def find_example(probe: ProbeRecord, among: Sequence[int], wanted: str | int) ->
 
 
 def example_at(chain: Chain, row: int) -> Example:
-    """By its place among the probe's rows."""
+    """The example at this place among the probe's rows."""
     probe = chain.probe
     target = None if probe.targets is None else target_rows(_blank(chain), probe.targets[row : row + 1])
     return Example(row, chain.inputs[row : row + 1], target)
 
 
 def typed_example(chain: Chain, values: Typed, expected: Typed | None) -> Example:
-    """From raw values, which are scaled as the training data was."""
+    """An example made from raw values, which are scaled as the training data was."""
     info = chain.probe.info
     raw = _numbers(keyword("input"), values, chain.inputs.shape[1], info.input_names)
     target = None if expected is None else _target(chain, expected)

@@ -39,7 +39,7 @@ class ExampleSet:
         return names[number] if 0 <= number < len(names) else str(number)
 
     def ranked(self) -> Array:
-        """Their places, the most suspect first."""
+        """The examples' places, the most suspect first."""
         return np.argsort(self.margins, kind="stable")
 
 
@@ -58,7 +58,7 @@ class Sorting:
 
 
 def example_sets(run: Run) -> list[ExampleSet]:
-    """The training's first."""
+    """All of a run's sets of examples, the training's first."""
     found = list(_heard(run))
     heard = {each.held_out for each in found}
     found += [own.examples for own in _probed(run) if own.examples.held_out not in heard]
@@ -66,7 +66,7 @@ def example_sets(run: Run) -> list[ExampleSet]:
 
 
 def sorting(run: Run) -> Sorting:
-    """Of the training's examples if they are known."""
+    """How the training's examples stood over time, or held-out ones if those are all that is known."""
     if series.SORTING_LABELS.name in run.tables:
         tables = (
             series.SORTING_STEPS,
@@ -110,7 +110,7 @@ def _heard(run: Run) -> Iterator[ExampleSet]:
 
 
 def probe_scores(probe: ProbeRecord, outputs: Array) -> Array | None:
-    """(rows, classes), if each of the probe's examples has one class. A single bit tells two apart."""
+    """The outputs as (rows, classes) scores, if each example has one class. A single bit tells two apart."""
     if probe.targets is None:
         return None
     if probe.info.kind == "classes":

@@ -41,9 +41,10 @@ class Descent:
 
 
 class Landscape:
-    """With two trainable parameters the plane is all there is.
+    """The loss over a plane of parameters, with each run's path across it.
 
-    With more, it holds the two directions in which the paths vary most, and their lowest point.
+    With two trainable parameters the plane is all there is. With more, it holds the two directions in which
+    the paths vary most, and their lowest point.
     """
 
     def __init__(self, runs: Sequence[Run]) -> None:
@@ -90,7 +91,10 @@ class Landscape:
         ]
 
     def window(self, aspect: float) -> Window:
-        """It holds the paths and a minimum near them. One scale serves both axes, or slopes would bend."""
+        """The area to show, with the paths and a minimum near them.
+
+        One scale serves both axes, or slopes would bend.
+        """
         points = np.concatenate([descent.points[descent.in_sight] for descent in self.descents])
         if self.exact:
             points = np.concatenate([points, self._near_minimum(points)])
@@ -109,7 +113,7 @@ class Landscape:
             return xs, ys, np.concatenate([self._heights(batch) for batch in batches]).reshape(side, side)
 
     def _heights(self, points: Array) -> Array:
-        """One network for each point, all in one forward pass."""
+        """The loss at each of these points of the plane, all from one forward pass."""
         kind = float if self.exact else np.float32
         values, layers = (self._origin + points @ self._directions).astype(kind), []
         for layer in self._layers:
@@ -122,7 +126,7 @@ class Landscape:
         return np.array([self._loss.value(each, self._targets) for each in outputs])
 
     def _path(self, run: Run, most: int) -> Descent:
-        """In all the parameters, before it is projected."""
+        """A run's path through all the parameters, before it is projected."""
         assert run.probe
         probe, recorded = run.probe, dense_layers(run)
         evaluations = spread(len(probe.steps), max(most, 20))
@@ -147,7 +151,10 @@ class Landscape:
         self._directions = directions * signs[:, None]
 
     def _near_minimum(self, points: Array) -> Array:
-        """(1, 2), or none if the lowest ground lies ever further away, or a path has found it."""
+        """The lowest point near the paths, as (1, 2).
+
+        There is none if the lowest ground lies ever further away, or a path has found it.
+        """
         reach = max(10.0, 3 * float(np.ptp(points, axis=0).max()))
         xs, ys, heights = self.surface((points.mean(axis=0), np.array([reach, reach])), 41)
         up, across = np.unravel_index(np.nan_to_num(heights, nan=np.inf).argmin(), heights.shape)

@@ -78,12 +78,12 @@ class Milestone:
 
     @property
     def apart(self) -> list[Milestone]:
-        """One for each event."""
+        """A milestone for each of its events."""
         return [replace(self, events=[event]) for event in self.events]
 
 
 def milestones(run: Run) -> list[Milestone]:
-    """In the order of their steps, and at most one a step."""
+    """A run's milestones in the order of their steps, at most one for each step."""
     shown = charts([run])
     loss = next((chart for chart in shown if chart.subject == "loss"), None)
     home = (loss or shown[0]).name if shown else "loss"
@@ -99,12 +99,12 @@ def milestones(run: Run) -> list[Milestone]:
 
 
 def ranked_faults(found: Sequence[Milestone]) -> list[Fault]:
-    """The likely cause first."""
+    """The faults among these milestones, the likely cause first."""
     return sorted((fault for milestone in found for fault in milestone.faults), key=lambda fault: fault.rank)
 
 
 def captioned(found: Sequence[Milestone], last: int) -> list[tuple[int, Milestone]]:
-    """From which step each is a film's caption. Lesser news replaces no finding, and the cause ends it."""
+    """A film's captions, each with its first step. Lesser news replaces no finding, and the cause ends it."""
     faults, found = ranked_faults(found), list(map(_without_bits, found))
     if not faults:
         return [(milestone.step, milestone) for milestone in found]
@@ -114,7 +114,10 @@ def captioned(found: Sequence[Milestone], last: int) -> list[tuple[int, Mileston
 
 
 def _without_bits(milestone: Milestone) -> Milestone:
-    """In one line with the whole answer's "first time", a bit's "from here on" reads as the same claim."""
+    """The milestone without its single bits, if the whole answer goes wrong again.
+
+    In one line with the whole answer's "first time", a bit's "from here on" reads as the same claim.
+    """
     if not any(isinstance(event, AllRight) and event.wrong_again is not None for event in milestone.events):
         return milestone
     return replace(
@@ -134,7 +137,7 @@ def _best_held_out(loss: Chart) -> Iterator[Event]:
 
 
 def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
-    """Whole answers for each split, and single bits for the first."""
+    """When the whole answers of each split come right, and the single bits of the first."""
     for number, (held_out, rows) in enumerate(splits(probe).items()):
         # A long run keeps the accuracy of every evaluation, but the outputs of only some.
         accuracy = run.metrics.get("val_accuracy" if held_out else "accuracy")
@@ -167,7 +170,10 @@ def _bits(probe: ProbeRecord, rows: Array) -> Iterator[tuple[int, tuple[int, ...
 
 
 def _failures(probe: ProbeRecord, rows: Array) -> Array:
-    """(evaluations, parts): whether it is wrong in any of `rows`. A product is far quicker than any()."""
+    """Whether each part is wrong in any of `rows`, as (evaluations, parts).
+
+    A product is far quicker than any().
+    """
     counted = rows.astype(np.float32)
     return np.concatenate([counted @ wrong_parts(probe, block) > 0 for block in probe.outputs.blocks()])
 

@@ -52,7 +52,7 @@ def is_series(probe: ProbeRecord) -> bool:
 
 
 def _runs_on(series: Array) -> bool:
-    """Neighbours along the first axis are much more alike than any two values."""
+    """Whether neighbours along the first axis are much more alike than any two values."""
     series = series.astype(float)
     with np.errstate(all="ignore"):
         return bool(np.mean(np.diff(series, axis=0) ** 2) < np.mean(series.var(axis=0)))

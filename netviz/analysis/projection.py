@@ -102,7 +102,7 @@ def _principal(features: Array) -> tuple[Array, float]:
 
 
 def _followed(moments: list[Array]) -> list[Array]:
-    """Each moment's t-SNE goes on from the one before, turned to match it. All have the radius 1."""
+    """A t-SNE picture of radius 1 for each moment, which goes on from the one before and is turned to it."""
     pictures: list[Array] = []
     for features in moments:
         centred = features - features.mean(axis=0)
@@ -122,7 +122,7 @@ def _followed(moments: list[Array]) -> list[Array]:
 
 
 def _held_back(y: Array, before: Array) -> Array:
-    """Every move is shortened by the same length, so the points that most need to move still do."""
+    """Shorten every move by the same length, so that the points that most need to move still do."""
     moves = y - before
     lengths = np.linalg.norm(moves, axis=1, keepdims=True)
     cuts = np.linspace(0, lengths.max(), 200)

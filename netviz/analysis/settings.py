@@ -67,7 +67,7 @@ def seed_of(run: Run) -> object:
 
 
 def with_seeds_joined(runs: Sequence[Run]) -> list[Run]:
-    """The longest of the runs that differ only in their seed stands for them all, and knows the others."""
+    """Join the runs that differ only in their seed. The longest stands for them all, and knows the others."""
     groups: dict[object, list[Run]] = defaultdict(list)
     for number, run in enumerate(runs):
         groups[number if seed_of(run) is None else _all_but_the_seed(run)].append(run)

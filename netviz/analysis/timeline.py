@@ -25,7 +25,7 @@ class Clock:
         self.first, self.last = int(self.ticks[0]), int(self.ticks[-1])
 
     def outruns(self, steps: Array) -> bool:
-        """Whether it shows steps besides these."""
+        """Whether the clock shows steps besides these."""
         return not np.isin(self.ticks, steps).all()
 
     def step(self, t: float) -> int:
@@ -33,7 +33,7 @@ class Clock:
 
 
 def epoch_length(runs: Sequence[Run]) -> float | None:
-    """In steps, if all the runs have the same. Their charts then count epochs."""
+    """The steps in an epoch, if all the runs have the same. Their charts then count epochs."""
     length, *others = {run.header.steps_per_epoch for run in runs}
     return None if others else length
 

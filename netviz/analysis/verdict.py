@@ -90,7 +90,7 @@ def verdict(run: Run) -> Verdict:
 
 
 def has_nan(run: Run, snapshot: int) -> bool:
-    """In the parameters. A tensor's mean tells of the part of it that was not stored."""
+    """Whether a snapshot's parameters hold NaN. A tensor's mean tells of the part that was not stored."""
     partial = run.tables.get(STATISTICS.name)
     means = partial[snapshot][:, 0] if partial else ()
     return bool(np.isnan(run.values[snapshot]).any() or np.isnan(means).any())
@@ -108,7 +108,7 @@ def splits(probe: ProbeRecord) -> dict[bool, Array]:
 
 
 def wrong_parts(probe: ProbeRecord, outputs: Array) -> Array:
-    """(..., rows, parts) bool."""
+    """Whether each bit, label or class is wrong, as (..., rows, parts)."""
     assert probe.targets is not None
     return ~parts_right(probe.info.kind, outputs, probe.targets, probe.info.threshold)
 
@@ -126,7 +126,7 @@ def _score(probe: ProbeRecord, rows: Array) -> Score:
 
 
 def errors(probe: ProbeRecord) -> Array:
-    """(rows, outputs) at the last evaluation, in the targets' own units."""
+    """Outputs less targets at the last evaluation, as (rows, outputs) in the targets' own units."""
     assert probe.targets is not None
     scaling = probe.info.target_scaling
     with np.errstate(invalid="ignore"):

@@ -109,7 +109,7 @@ def _read(
     count: str | None,
     steps_per_epoch: int | None,
 ) -> Aligned:
-    """Says what is passed over."""
+    """Read the checkpoints and the logs onto one axis, and say what is passed over."""
     texts: list[str] = []
     log = [
         replace(curve, name=f"{path.stem}/{curve.name}") if len(metrics) > 1 else curve

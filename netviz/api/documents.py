@@ -61,7 +61,7 @@ def put_document(target: Target, draft: Path, contents: bytes) -> WrittenFile:
 
 
 def _move_aside(path: Path) -> Path | None:
-    """A deck may hold someone's edits."""
+    """Give an earlier deck a numbered name, as it may hold someone's edits. Returns that name."""
     if not path.exists():
         return None
     real = path.resolve() if path.is_symlink() else path

@@ -120,7 +120,10 @@ def explain(
 def _told(
     run: Run, example: str | int | None, at: int | None, **dense: Any
 ) -> tuple[Explanation | Lesson, str]:
-    """With a remark if it falls short. `dense` are the options that only a chain of dense layers takes."""
+    """The story to tell, with a remark if it falls short.
+
+    `dense` are the options that only a chain of dense layers takes.
+    """
     given = [name for name, value in dense.items() if value is not None]
     if has_lesson(run) and given:
         raise NetvizError(f"{keyword(given[0])} is for a chain of dense layers. Leave it out.")
@@ -143,7 +146,7 @@ def _only_one(**choices: object) -> None:
 
 
 def _named_pages(story: Story, names: Names) -> list[int]:
-    """A page goes by the name of its act and by its own, and comes where it is first named."""
+    """The pages of these names. A page goes by its act's name and its own, and comes where first named."""
     pages = list(zip(story.acts, story.topics, strict=True))
     known = [name for name in dict.fromkeys([*story.acts, *story.topics]) if name]
     chosen = slide_names(names, known, story.remark)

@@ -20,7 +20,7 @@ def nearest(steps: Array, step: int) -> int:
 
 
 def spread(count: int, most: int) -> Array:
-    """At most `most` of the positions below `count`, evenly spaced from the first to the last."""
+    """Up to `most` of the positions below `count`, evenly spaced from the first to the last."""
     return np.rint(np.linspace(0, count - 1, min(count, most))).astype(int)
 
 

@@ -52,9 +52,9 @@ def atomic_write(path: Path) -> Iterator[Path]:
 def write_csv(
     path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, is_ascii: bool = True
 ) -> None:
-    """For a spreadsheet, which takes the file for UTF-8 only if it begins with the byte order mark.
+    """Write a table for a spreadsheet. `is_ascii` says whether all texts in `rows` are ASCII.
 
-    `is_ascii` is about the texts in `rows`.
+    If they are not, the file begins with the byte order mark, without which a spreadsheet misreads UTF-8.
     """
     if path.suffix.lower() != ".csv":
         raise NetvizError(f"Cannot write {path}: a table's name ends in .csv.")
@@ -70,7 +70,7 @@ def write_csv(
 
 
 def as_cell_text(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running it as a formula."""
+    """The text as a cell, with an apostrophe in front if a spreadsheet would run it as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
@@ -79,7 +79,7 @@ def temporary_name(folder: Path) -> Path:
 
 
 def open_to_read(path: Path) -> BinaryIO:
-    """Whoever reads a file does not keep it from being moved or removed."""
+    """Open a file to read, without keeping others from moving or removing it."""
     if sys.platform == "win32":
         from netviz.basics.windows import open_shared
 
@@ -88,7 +88,10 @@ def open_to_read(path: Path) -> BinaryIO:
 
 
 def remove_file(path: Path) -> None:
-    """If it is there. Windows keeps the name of a removed file taken for as long as someone reads it."""
+    """Remove a file if it is there.
+
+    Windows keeps its name taken for as long as someone reads it, so there it is renamed first.
+    """
     with suppress(FileNotFoundError):
         if sys.platform == "win32":
             path = path.rename(temporary_name(path.parent))
@@ -126,7 +129,7 @@ def numbered(path: Path) -> Iterator[Path]:
 
 
 def check_unpacked_size(path: Path, most: int) -> None:
-    """Office files and torch's are zip archives, and a small one can unpack to more than memory holds."""
+    """Refuse a zip archive, such as an Office file or torch's, that unpacks to more than `most` bytes."""
     with ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     if size > most:

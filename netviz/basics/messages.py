@@ -20,7 +20,7 @@ _HAN, _FULL_WIDTH = re.compile("[\u4e00-\u9fff]"), re.compile("[\u3001\u3002\uff
 
 @contextmanager
 def language(code: str) -> Iterator[None]:
-    """Messages are in this language meanwhile. They are written in English, which needs no catalogue."""
+    """Put messages into this language for the length of a block. English needs no catalogue."""
     token = catalogue.set(catalogue.get() if code == "en" else translation("netviz", LOCALES, [code]))
     try:
         yield
@@ -34,7 +34,7 @@ def tr(message: str, /, **values: object) -> str:
 
 
 def filled(stored: str, /, **values: object) -> str:
-    """As `tr`, for a message that was marked `translatable`."""
+    """Translate and fill in a message that was marked `translatable`, as `tr` does for a literal."""
     message = translated(stored)
     if message == stored:
         return message.format(**values)
@@ -42,7 +42,10 @@ def filled(stored: str, /, **values: object) -> str:
 
 
 def _joined(left: str, right: str) -> str:
-    """Chinese has a space beside a Latin word or a number, and none beside its own punctuation."""
+    """Join two pieces of a translation.
+
+    Chinese has a space beside a Latin word or a number, and none beside its own punctuation.
+    """
     if _FULL_WIDTH.match(left[-1:]) or _FULL_WIDTH.match(right.lstrip(" ")):
         return left.rstrip(" ") + right.lstrip(" ")
     seam = left[-1:] + right[:1]
@@ -82,17 +85,17 @@ def capitalised(text: str) -> str:
 
 
 def listed(items: Iterable[str]) -> str:
-    """Such as "loss and accuracy"."""
+    """The items joined with "and", such as "loss and accuracy"."""
     return tr(" and ").join(items)
 
 
 def comma_list(items: Iterable[str]) -> str:
-    """Such as "8 → 8 → 5, sigmoid", with the language's own comma."""
+    """The items joined with the language's own comma, such as "8 → 8 → 5, sigmoid"."""
     return tr(", ").join(items)
 
 
 def name_list(names: Sequence[str], most: int) -> str:
-    """As `first_few`, for a sentence in the reader's language."""
+    """The first few names, for a sentence in the reader's language."""
     text = names[0] if names else ""
     for name in names[1:most]:
         text = tr("{names}, {name}", names=text, name=name)
@@ -100,12 +103,12 @@ def name_list(names: Sequence[str], most: int) -> str:
 
 
 def sentences(items: Iterable[str]) -> str:
-    """One after another. A Chinese full stop brings its own space."""
+    """Join sentences with spaces. A Chinese full stop brings its own."""
     return " ".join(items).replace("。 ", "。")
 
 
 def counted(count: int, noun: str) -> str:
-    """Such as "1 layer" or "1,200 layers"."""
+    """A count with its noun, such as "1 layer" or "1,200 layers"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
@@ -114,7 +117,7 @@ def first_few(names: Sequence[object], most: int) -> str:
 
 
 def printable(text: str) -> str:
-    """A run may come from anyone, and control characters would be commands to the terminal."""
+    """The text with spaces for its control characters, which a terminal would take for commands."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 

@@ -15,7 +15,7 @@ _create_file.restype = wintypes.HANDLE
 
 
 def open_shared(path: str, flags: int) -> int:
-    """An `opener` for `open`, to read."""
+    """Open a file to read, as an `opener` for `open`."""
     handle = _create_file(os.fspath(path), wintypes.DWORD(READ), SHARE_ALL, None, OPEN_EXISTING, 0, None)
     if handle == wintypes.HANDLE(-1).value:
         raise ctypes.WinError(ctypes.get_last_error())

@@ -54,7 +54,7 @@ def echo_findings(path: Path) -> Diagnosis:
 
 
 def findings_of_script(path: Path, is_early: bool) -> str:
-    """For `netviz run`. While the script is at its first steps, only what is certain by then."""
+    """The findings for `netviz run` to print. At the script's first steps, only those that are certain."""
     from netviz.analysis.findings.checks import EARLY, KINDS, diagnosis
     from netviz.wording.findings import findings_text
 

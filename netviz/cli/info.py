@@ -28,7 +28,7 @@ def info(run: str, as_json: bool) -> None:
 
 
 def summary(run: Run) -> dict[str, Any]:
-    """Ready for strict JSON, in which a value that is not finite is null."""
+    """The facts about a run, ready for strict JSON, in which a value that is not finite is null."""
     header, probe = run.header, run.probe
     return {
         "path": str(run.path),
@@ -133,7 +133,7 @@ def _metric_row(run: Run, name: str) -> list[str]:
 
 
 def _called(layer: dict[str, Any]) -> str:
-    """With torch's own name, where that is another."""
+    """A layer's title, with torch's own name where that is another."""
     name, title = layer["name"], layer["title"]
     return str(title) if name in ("", title) else f"{title} ({name})"
 

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 def quoted(word: str) -> str:
-    """For this system's shells. cmd.exe keeps single quotes, and PowerShell splits at a bare comma."""
+    """A word, quoted for this system's shells.
+
+    cmd.exe keeps single quotes, and PowerShell splits at a bare comma.
+    """
     if sys.platform != "win32":
         return shlex.quote(word)
     if re.fullmatch(r"[\w.:/\\+=-]+", word):
@@ -64,7 +67,7 @@ def report_commands(
     video: bool = False,
     slides: tuple[str, ...] = (),
 ) -> list[str]:
-    """Those that trained the runs, then the one that writes this report."""
+    """The commands that trained the runs, and then the one that writes this report."""
     runs = [seed for run in runs for seed in run.seeds or [run]]
     names = [f"./{run.path.name}" if run.path.name.startswith("-") else run.path.name for run in runs]
     if len(set(names)) < len(runs):
@@ -93,7 +96,7 @@ def report_commands(
 
 
 def _flags(options: Any, always: Mapping[str, object]) -> list[str]:
-    """For the fields that are not at their defaults, and those to give `always`."""
+    """The flags of the fields that are not at their defaults, and of those to give `always`."""
     values = vars(options) | dict(always)
     names = [f.name for f in fields(options) if f.name in always or values[f.name] != f.default]
     return [as_flag(name, values[name]) for name in names]

@@ -23,7 +23,7 @@ class Screen(Protocol):
     def show(self, png: bytes) -> None: ...
 
     def wait(self, seconds: float | None) -> bool:
-        """False once nobody is looking. None is until then."""
+        """Wait so long, or with None for as long as anyone looks. Returns False once nobody does."""
 
 
 class ImageFile:

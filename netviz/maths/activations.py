@@ -57,7 +57,7 @@ def _each_unit(symbol: str, value: Function, slope: Function) -> Activation:
 
 
 def _gated(symbol: str, gate: Function, gate_slope: Function) -> Activation:
-    """a = z·gate(z)"""
+    """An activation of the form a = z·gate(z)."""
     return _each_unit(symbol, lambda z: z * gate(z), lambda z: gate(z) + z * gate_slope(z))
 
 
@@ -120,5 +120,5 @@ _OPTIONS = ("negative_slope", "alpha", "approximate", "beta")
 
 
 def activation(name: str | None, **options: Any) -> Activation:
-    """By its name and options in torch.nn.functional; None is a linear neuron."""
+    """The activation with this name and these options in torch.nn.functional. None is a linear neuron."""
     return ACTIVATIONS[name](**{key: options[key] for key in _OPTIONS if key in options})

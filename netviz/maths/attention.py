@@ -19,7 +19,7 @@ class Attended:
 
 
 def attend(query: Array, keys: Array, values: Array, scale: float) -> Attended:
-    """`query` is (units,), and `keys` and `values` have a row for each token."""
+    """Mix the values for one (units,) query. `keys` and `values` have a row for each token."""
     scores = scale * (keys @ query)
     weights = softmax(scores)
     return Attended(scores, weights, weights @ values)

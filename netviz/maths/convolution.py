@@ -7,13 +7,13 @@ from netviz.basics.arrays import Array
 
 
 def windows(image: Array, size: tuple[int, ...], stride: int = 1, padding: int = 0) -> Array:
-    """(channels, height, width) → (rows, columns, channels, *size): what the window covers at each place."""
+    """What a window covers at each place: (channels, height, width) → (rows, columns, channels, *size)."""
     padded = np.pad(image, [(0, 0), (padding, padding), (padding, padding)])
     return np.moveaxis(sliding_window_view(padded, size, axis=(1, 2))[:, ::stride, ::stride], 0, 2)
 
 
 def convolve(image: Array, kernel: Array, bias: float, stride: int = 1, padding: int = 0) -> Array:
-    """z = Σ x·w + b at each place. As in every deep learning library, the kernel is not flipped."""
+    """Compute z = Σ x·w + b at each place. As in every deep learning library, the kernel is not flipped."""
     return np.asarray((windows(image, kernel.shape[1:], stride, padding) * kernel).sum(axis=(2, 3, 4)) + bias)
 
 

@@ -21,7 +21,10 @@ class Difference:
 
 
 def central_difference(shares: Callable[[], Array], parameter: Array, index: tuple[int, ...]) -> Difference:
-    """`shares` gives each example's part of the loss, from the present contents of `parameter`."""
+    """Measure the slope of the loss by one element of a parameter.
+
+    `shares` gives each example's part of the loss, from the present contents of `parameter`.
+    """
     w = parameter[index]
     h = H * max(1.0, abs(w))
     parameter[index] = w - h

@@ -23,7 +23,10 @@ def channels_last(batch: Array) -> Array:
 
 
 def as_images(examples: Array) -> Array | None:
-    """None unless they are images. Without an axis of channels, their values must show that they are."""
+    """The examples as (count, height, width, 1 or 3), or None if they are no images.
+
+    Without an axis of channels, their values must show that they are.
+    """
     shape = examples.shape[1:]
     if len(shape) == 3:
         return channels_last(examples) if image_shape(shape) else None
@@ -45,7 +48,7 @@ def _is_square(number: int) -> bool:
 
 
 def _is_smooth(images: Array) -> bool:
-    """In a picture, unlike in a sequence or a table, neighbours are alike both across and down."""
+    """Whether neighbours are alike both across and down, as in a picture and not in a table."""
     with np.errstate(all="ignore"):
         images = images - images.mean(axis=(1, 2), keepdims=True)
         gaps = [np.mean(np.diff(images, axis=axis) ** 2) for axis in (1, 2)]
@@ -53,7 +56,7 @@ def _is_smooth(images: Array) -> bool:
 
 
 def shrunk(images: Array, side: int) -> Array:
-    """At most `side` pixels high and wide, by averaging."""
+    """The images, averaged down to at most `side` pixels high and wide."""
     step = ceil(max(images.shape[1:3]) / side)
     if step == 1:
         return images
@@ -64,7 +67,7 @@ def shrunk(images: Array, side: int) -> Array:
 
 
 def resized(images: Array, height: int, width: int) -> Array:
-    """By picking the nearest pixels."""
+    """The images at this size, made by picking the nearest pixels."""
     rows, columns = (
         (np.arange(new) + 0.5) * old // new
         for old, new in zip(images.shape[1:], (height, width), strict=False)
@@ -73,7 +76,7 @@ def resized(images: Array, height: int, width: int) -> Array:
 
 
 def value_range(values: Array) -> tuple[float, float]:
-    """Black and white: 0 to 1, −1 to 1 or 0 to 255 if the values keep to one, and else their extremes."""
+    """The values of black and white: 0 and 1, −1 and 1 or 0 and 255 if those fit, or else the extremes."""
     finite = values[np.isfinite(values)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
     for start, end in ((0, 1), (-1, 1), (0, 255)):

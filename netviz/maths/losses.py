@@ -28,15 +28,15 @@ class Loss:
     averages_outputs: bool = True
 
     def value(self, outputs: Array, targets: Array) -> float:
-        """Targets are shaped like the outputs, or are (rows,) class numbers."""
+        """The loss. Targets are shaped like the outputs, or are (rows,) class numbers."""
         return float(self.shares(outputs, targets).sum())
 
     def shares(self, outputs: Array, targets: Array) -> Array:
-        """(rows,) what each example adds to the value."""
+        """What each example adds to the loss, as (rows,)."""
         return np.asarray(self.terms(*_paired(outputs, targets)).sum(axis=-1) / self._count(outputs))
 
     def gradient(self, outputs: Array, targets: Array) -> Array:
-        """(rows, outputs) ∂E/∂o"""
+        """The gradient ∂E/∂o, as (rows, outputs)."""
         return self.slopes(*_paired(outputs, targets)) / self._count(outputs)
 
     def _count(self, outputs: Array) -> int:

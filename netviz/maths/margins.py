@@ -9,7 +9,7 @@ EASY, UNCERTAIN, NEVER_LEARNT = range(3)
 
 
 def margins_and_rivals(scores: Array, labels: Array) -> tuple[Array, Array]:
-    """From (rows, classes) scores. The rival is the best class other than the label."""
+    """Each row's margin, and its best class other than the label, from (rows, classes) scores."""
     own = np.arange(scores.shape[1]) == labels[:, None]
     others = np.where(own, -np.inf, scores)
     return scores[own] - others.max(axis=1), others.argmax(axis=1)
@@ -32,7 +32,7 @@ class Histories:
         """Passes of a row that was seen before, and those in which it had another label."""
 
     def add(self, steps: Array, rows: Array, labels: Array, margins: Array, rivals: Array) -> None:
-        """Passes in the order of time. A row may come many times."""
+        """Take in some passes, in the order of time. A row may come many times."""
         usable = np.flatnonzero(
             (rows >= 0) & (rows < len(self.passes)) & (labels >= 0) & np.isfinite(margins)
         )
@@ -64,7 +64,7 @@ class Histories:
         self.labels[own], self.is_right[own] = labels[ends], right[ends]
 
     def groups(self, rows: Array | slice = slice(None)) -> Array:
-        """EASY, UNCERTAIN or NEVER_LEARNT, and −1 for a row that has not come yet."""
+        """Each row's group: EASY, UNCERTAIN or NEVER_LEARNT, or −1 if it has not come yet."""
         is_shaky = (self.forgotten[rows] > 0) | (self.margins[rows] < 0)
         groups = np.where(is_shaky, np.int8(UNCERTAIN), np.int8(EASY))
         groups[self.learnt[rows] == NEVER] = NEVER_LEARNT
@@ -76,8 +76,11 @@ class Histories:
         return np.array([np.count_nonzero(groups == group) for group in (EASY, UNCERTAIN, NEVER_LEARNT)])
 
     def columns(self, *, is_trained: bool) -> dict[str, Array]:
-        """Of the rows that have come. A network ends by learning even a wrong label by heart, so a trained
-        row's answer is its last wrong one if its margin is below 0."""
+        """The histories of the rows that have come, as the columns of a table.
+
+        A network ends by learning even a wrong label by heart, so a trained row's answer is its last wrong
+        one if its margin is below 0.
+        """
         seen = slice(None) if self.passes.all() else self.passes > 0  # a slice spares the copies
         is_doubted = ~self.is_right | ((self.margins < 0) & is_trained)
         return {

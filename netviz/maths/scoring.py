@@ -9,7 +9,10 @@ IGNORED = -100  # torch's default ignore_index
 
 
 def answers(kind: str, outputs: Array, threshold: float = 0.5) -> Array:
-    """(..., rows, outputs) → bits or labels in that shape, or (..., rows) classes. NaN answers nothing."""
+    """Read (..., rows, outputs) as bits or labels in that shape, or as (..., rows) classes.
+
+    NaN answers nothing.
+    """
     if kind == "bits":
         return np.where(np.isnan(outputs), NO_ANSWER, outputs > threshold)
     if kind == "classes":
@@ -18,25 +21,25 @@ def answers(kind: str, outputs: Array, threshold: float = 0.5) -> Array:
 
 
 def parts_right(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> Array:
-    """(..., rows, parts) bool: each bit or label of an answer, or its class. An ignored label is right."""
+    """Whether each bit, label or class is right, as (..., rows, parts). An ignored label is right."""
     right: Array = (answers(kind, outputs, threshold) == targets) | (targets == IGNORED)
     return right[..., None] if kind == "classes" else right
 
 
 def rows_right(kind: str, outputs: Array, targets: Array, threshold: float = 0.5) -> Array:
-    """(..., rows) bool: the whole answer is right."""
+    """Whether each whole answer is right, as (..., rows)."""
     return np.asarray(parts_right(kind, outputs, targets, threshold).all(axis=-1))
 
 
 def counts(given: Array, targets: Array) -> Array:
-    """(rows, 4) from answers: whether each is wholly right and counts, and its parts that are and do."""
+    """Mark each answer, as (rows, 4): wholly right, counted at all, parts right, and parts counted."""
     right, counted = (marks.reshape(len(marks), -1) for marks in (given == targets, targets != IGNORED))
     parts_right, parts = (right & counted).sum(axis=1), counted.sum(axis=1)
     return np.stack([(parts_right == parts) & (parts > 0), parts > 0, parts_right, parts], axis=1)
 
 
 def shares(kind: str, total: Array, parts: int) -> dict[str, float]:
-    """From the sum of `counts`, the share of whole answers that are right, and of their bits or labels."""
+    """The shares of whole answers and of their parts that are right, from the sum of `counts`."""
     rows_right, rows, parts_right, parts_counted = total.tolist()
     found = {"accuracy": rows_right / rows} if rows else {}
     if rows and (kind == "bits" or parts > 1):

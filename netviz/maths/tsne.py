@@ -8,7 +8,7 @@ PERPLEXITY = 25
 
 
 def affinities(points: Array) -> Array:
-    """(n, n) p: how likely two points are to pick each other as neighbours. It sums to 1."""
+    """How likely each two points are to pick each other as neighbours: p, (n, n), which sums to 1."""
     count = len(points)
     perplexity = max(1.5, min(PERPLEXITY, (count - 1) / 4))
     distances = _squared_distances(points)

@@ -34,7 +34,10 @@ def read_archive(opened: OpenFile) -> tuple[Header, dict[str, Table]]:
 
 
 def _check_directory(opened: OpenFile, archive: ZipFile) -> None:
-    """No checksum covers a zip's directory, and damage there would make a table vanish in silence."""
+    """Check that a zip's directory matches its members.
+
+    No checksum covers a zip's directory, and damage there would make a table vanish in silence.
+    """
     members = sorted(archive.infolist(), key=lambda member: member.header_offset)
     ends = [0, *(_start(opened, member) + member.compress_size for member in members)]
     starts = [*(member.header_offset for member in members), archive.start_dir]

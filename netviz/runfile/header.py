@@ -282,12 +282,12 @@ class Header:
 
     @property
     def is_built_in(self) -> bool:
-        """`netviz record` trained it, so its title and its layers' names are netviz's own words."""
+        """Whether `netviz record` trained it, so that its title and layers' names are netviz's own words."""
         return {"task", "hidden", "schedule", "device"} <= self.config.keys()
 
     @property
     def is_chain(self) -> bool:
-        """Each node in use feeds the next, and there is no other connection."""
+        """Whether each node in use feeds the next, and there is no other connection."""
         used = [position for position, node in enumerate(self.nodes) if node.used]
         links = {(edge.source, edge.target, edge.kind) for edge in self.edges}
         return bool(links) and links == {(source, target, "feeds") for source, target in pairwise(used)}
@@ -298,7 +298,7 @@ def encode_header(header: Header) -> Array:
 
 
 def decode_header(text: bytes) -> Header:
-    """Raises ValueError for a damaged header, and NetvizError for a foreign or newer one."""
+    """Parse a header. Raises ValueError for a damaged header, and NetvizError for a foreign or newer one."""
     if len(text) > MAX_HEADER_BYTES:
         raise ValueError(f"its header has {len(text):,} bytes")
     fields = msgspec.json.decode(text) if text.lstrip().startswith(b"{") else None

@@ -79,7 +79,7 @@ def favourites_table(layer: int) -> Series:
 
 
 def stage_tables(stage: int) -> tuple[Series, Series]:
-    """Its maps, and what it reads if it is dense."""
+    """The tables of a stage: its maps, and what it reads if it is dense."""
     maps, reads = (
         Series(f"inside/stages/{stage}/{name}", INSIDE_STEPS, "reals") for name in ("maps", "reads")
     )
@@ -87,7 +87,7 @@ def stage_tables(stage: int) -> tuple[Series, Series]:
 
 
 def attention_tables(position: int) -> tuple[Series, Series]:
-    """Its weights, and their mean over all queries if only some of an image's are stored."""
+    """The tables of one attention: its weights, and their mean over all queries if only some are stored."""
     weights, received = (
         Series(f"inside/attention/{position}/{name}", INSIDE_STEPS, "integers")
         for name in ("weights", "received")

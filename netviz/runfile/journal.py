@@ -34,7 +34,7 @@ class JournalReader:
     """Reads a journal up to its first record that is not whole, and later goes on from there."""
 
     def __init__(self, journal: OpenFile, draft: OpenFile | None = None, *, check: bool = True) -> None:
-        """Who has just written the journal need not `check` it."""
+        """Begin at the journal's start. Whoever has just written it need not `check` it."""
         self.journal, self._draft, self._check = journal, draft, check
         self._offset, self._drafted = len(MAGIC), FIRST_ROW
         self._tables: dict[str, Table] = {}
@@ -108,7 +108,7 @@ def is_drafted(mode: Mode, names: Container[str]) -> bool:
 
 
 def _sort_logged(header: Header, tables: dict[str, Table]) -> None:
-    """A journal holds values as they came, and a loop may place them at any step."""
+    """Sort logged tables by step. A journal holds values as they came, and a loop may place them anywhere."""
     arrived = dict(tables)
     for series in header.all_series:
         if series.axis and series.axis.logged and (axis := arrived.get(series.axis.name)):
@@ -134,7 +134,7 @@ def _frame(journal: OpenFile, offset: int) -> tuple[Mode, Parts, int] | None:
 
 
 def _extend(tables: dict[str, Table], parts: Parts, file: OpenFile, offset: int) -> int:
-    """Returns where these arrays end."""
+    """Add these arrays of a file to their tables, and return where they end."""
     for name, (dtype, shape) in parts.items():
         table = tables.setdefault(name, Table(dtype, shape[1:]))
         if (table.dtype, table.row_shape) != (dtype, shape[1:]):
@@ -153,5 +153,5 @@ def _is_whole(source: OpenFile, offset: int, size: int, crc: int = 0) -> bool:
 
 
 def _step(snapshot: OpenFile) -> int:
-    """A snapshot's record begins with its step."""
+    """The step with which a snapshot's record begins."""
     return int.from_bytes(snapshot.read(0, 8), "little")

@@ -50,7 +50,7 @@ def layer_titles(nodes: Iterable[Node], built_in: bool = False) -> dict[str, str
 
 
 def without_shared_front(names: Sequence[str]) -> list[str]:
-    """What all numbered blocks lie in is left out: `bert.encoder.layer.3.fc` becomes `layer.3.fc`."""
+    """The names without what all numbered blocks lie in: `bert.encoder.layer.3.fc` becomes `layer.3.fc`."""
     fronts = {found[0] for name in names if (found := re.match(r"(\D[^.]*\.)*?(?=[^.]+\.\d)", name))}
     return [name.removeprefix(min(fronts)) for name in names] if len(fronts) == 1 else list(names)
 
@@ -73,7 +73,7 @@ def _counts(node: Node) -> bool:
 
 
 def split_patterns(patterns: str | Iterable[str]) -> tuple[str, ...]:
-    """One text of patterns with commas between them, or several such texts."""
+    """The patterns in one text with commas between them, or in several such texts."""
     texts = [patterns] if isinstance(patterns, str) else patterns
     return tuple(part.strip() for text in texts for part in text.split(",") if part.strip())
 
@@ -89,5 +89,5 @@ def no_match(patterns: Iterable[str], names: Iterable[str]) -> NetvizError:
 
 
 def is_chosen(name: str, title: str, patterns: Sequence[str]) -> bool:
-    """A viewer may also ask for a layer by the title that the picture gives it."""
+    """Whether a pattern fits a layer's name, or is the title that the picture gives it."""
     return matches(name, patterns) or title in patterns

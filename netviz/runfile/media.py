@@ -69,7 +69,7 @@ class Images(Media):
         self._batch = channels_last(batch)[..., :3]
 
     def rows(self, shape: tuple[int, ...] | None) -> tuple[Array, ...]:
-        """Bytes, and as notes the values of 0 and 255 and the counts kept and given."""
+        """The images as bytes, and as notes the values of 0 and 255 and the counts kept and given."""
         batch = self._batch
         if shape is None:
             count, height, width, channels = batch.shape
@@ -118,7 +118,7 @@ class Points(Media):
         self._notes = "\0".join([str(len(xy)), *(str(name)[:18].replace("\0", " ") for name in names)])
 
     def rows(self, shape: tuple[int, ...] | None) -> tuple[Array, ...]:
-        """x, y and class, and as notes the count given and the names of the classes."""
+        """Each point's x, y and class, and as notes the count given and the names of the classes."""
         row = np.full((MOST_POINTS, 3), np.nan, np.float32)
         row[: len(self._points)] = self._points
         return row, text_row(self._notes)
@@ -175,7 +175,7 @@ class LoggedMedia:
     notes: Table | None
 
     def images(self, row: int) -> Array:
-        """(count, height, width, 1 or 3), in the values that were logged, to one part in 255."""
+        """The images as (count, height, width, 1 or 3), in the logged values, to one part in 255."""
         assert self.notes
         low, high, count, _ = self.notes[row]
         return np.asarray(low + self.rows[row][: int(count)] * np.float32((high - low) / 255), np.float32)

@@ -30,6 +30,9 @@ def files_of(run: Path) -> RunFiles:
 
 
 def run_named(path: Path) -> Path:
-    """A killed run leaves only its journal and its draft to be seen, so either name stands for it."""
+    """The run that a path stands for.
+
+    A killed run leaves only its journal and its draft to be seen, so either name stands for it.
+    """
     run = path.with_suffix("") if path.suffix in (".journal", ".draft") else path
     return run if run != path and os.path.exists(files_of(run).journal) else path

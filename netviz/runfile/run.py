@@ -80,17 +80,17 @@ class Parameter:
 
     @cached_property
     def values(self) -> Array:
-        """(snapshots, *stored shape)"""
+        """The stored values, as (snapshots, *stored shape)."""
         return self._history(VALUES)
 
     @cached_property
     def gradients(self) -> Array:
-        """(snapshots, *stored shape): the gradient that produced each step, NaN where there was none."""
+        """The gradient that produced each step, as (snapshots, *stored shape), or NaN without one."""
         return self._history(GRADIENTS)
 
     @cached_property
     def has_gradient(self) -> Array:
-        """(snapshots,) bool: tells a gradient that was NaN from one that did not exist."""
+        """Whether each snapshot had a gradient, which tells one that was NaN from none at all."""
         if HAS_GRADIENT.name in self.tables:
             return self.tables[HAS_GRADIENT.name].whole[:, self.position]
         return np.concatenate([~np.isnan(block).all(axis=1) for block in self._blocks(GRADIENTS)])
@@ -231,7 +231,7 @@ class ProbeRecord:
 
     @property
     def sample(self) -> SampleSize | None:
-        """None if all the examples are used."""
+        """The size of the sample, or None if all the examples are used."""
         info = self.info
         return SampleSize(len(self.held_out), info.population, info.endless) if info.population else None
 
@@ -257,12 +257,12 @@ class Run:
 
     @cached_property
     def steps(self) -> Array:
-        """(snapshots,) optimizer steps completed."""
+        """The optimizer steps completed at each snapshot."""
         return self.tables[STEPS.name].read()
 
     @property
     def values(self) -> Table:
-        """(snapshots, stored values): all parameters, flattened and joined."""
+        """All parameters, flattened and joined, as (snapshots, stored values)."""
         return self.tables[VALUES.name]
 
     @property
@@ -294,18 +294,18 @@ class Run:
 
     @cached_property
     def layers(self) -> list[Layer]:
-        """In the order the data flows, once for each use."""
+        """The layers in the order in which the data flows, once for each use."""
         return [layer for layer in self.nodes if layer.parameters]
 
     @cached_property
     def layer_count(self) -> int:
-        """Those in use, recorded or not. One that is used many times counts once, and a norm layer not."""
+        """The number of layers in use, recorded or not. Each counts once, and a norm layer not at all."""
         used = counted_layers(node for node in self.header.nodes if node.used)
         return len(used) + self.header.omitted_layers
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
-        """Where a name has several sources, the first of MetricSource."""
+        """The curves by name. Where a name has several sources, the first of MetricSource counts."""
         found: dict[str, dict[str, list[Metric]]] = {}
         for position, info in enumerate(self.header.metrics):
             steps, values = (self.tables.get(table.name) for table in metric_tables(position))
@@ -369,7 +369,7 @@ class Run:
 
 
 def _joined(parts: list[Metric]) -> Metric:
-    """A resumed run may hold one curve in two parts."""
+    """One curve from its parts, of which a resumed run may hold two."""
     if len(parts) == 1:
         return parts[0]
     steps = np.concatenate([part.steps for part in parts])

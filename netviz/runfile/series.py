@@ -104,7 +104,7 @@ IMPLIED = (
 
 
 def example_table(position: int, name: str) -> Series:
-    """One of EXAMPLE_COLUMNS, `pictures` or `pictured_rows`, of one of the header's followed sets."""
+    """A table of one followed set: one of EXAMPLE_COLUMNS, `pictures` or `pictured_rows`."""
     return Series(
         f"examples/{position}/{name}", None, {"margins": "reals", "is_wrong": "flags"}.get(name, "numbers")
     )

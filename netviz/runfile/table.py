@@ -145,7 +145,7 @@ class Table:
         return chosen
 
     def copy(self) -> Table:
-        """The rows that it has now."""
+        """A table of the rows that this one has now."""
         copy = self._view(self.row_shape)
         copy._starts, copy._stretches = self._starts[:], self._stretches[:]
         return copy
@@ -180,5 +180,5 @@ def blocks(table: Table | Array) -> Iterable[Array]:
 
 
 def raw(array: Array) -> memoryview:
-    """Its bytes in order, without a copy if they lie so already."""
+    """An array's bytes in order, without a copy if they lie so already."""
     return array.ravel().view(np.uint8).data

@@ -74,7 +74,7 @@ type Tables = Mapping[str, Table]
 
 
 def validate_series(header: Header, tables: Tables) -> None:
-    """Each table must be as it is declared. Raises ValueError for damage, and NetvizError past a limit."""
+    """Check that each table is as declared. Raises ValueError for damage, and NetvizError past a limit."""
     for things, found, limit in (
         ("layers", header.nodes, MAX_NODES),
         ("metrics", header.metrics, MAX_METRICS),
@@ -96,7 +96,7 @@ def declared_names(header: Header) -> list[str]:
 
 
 def validate(header: Header, tables: Tables) -> None:
-    """The tables must also fit the model and the probe that the header describes."""
+    """Check that the tables fit the model and the probe that the header describes."""
     epoch = header.steps_per_epoch
     _require(epoch is None or 0 < epoch < MAX_STEP, f"it has {epoch} steps per epoch")
     _snapshots(header, tables)

@@ -38,7 +38,10 @@ class Column:
 
 
 def read_columns(sheet: Sheet) -> list[Column]:
-    """A column that reads as numbers with either decimal mark, like 1,234, follows the other columns."""
+    """Read each column as numbers, dates or categories.
+
+    A column that reads as numbers with either decimal mark, like 1,234, follows the other columns.
+    """
     marks = {mark for reading in sheet.numbers if len(reading) == 1 for mark in reading}
     return [_column(sheet, position, reading, marks) for position, reading in enumerate(sheet.numbers)]
 
@@ -96,7 +99,10 @@ def _decimal_mark(sheet: Sheet, position: int, reading: dict[str, Array], marks:
 
 
 def _categories(name: str, cells: tuple[str, ...]) -> Column:
-    """Letter case is spelling, unless it is all that tells the texts apart or they are genotypes."""
+    """Read a column as categories.
+
+    Letter case is spelling, unless it is all that tells the texts apart or they are genotypes.
+    """
     keys = {cell: folded(cell) for cell in dict.fromkeys(cells) if cell.casefold() not in EMPTY}
     if len(set(keys.values())) == 1 or all(map(_GENOTYPE.fullmatch, keys.values())):
         keys = {cell: tidied(cell) for cell in keys}

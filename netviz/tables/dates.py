@@ -20,7 +20,7 @@ FULL_DATE = re.compile(r"(19|20)\d{6}$|.*\b\d{4}\b|\w+\W+\w+\W+\d\d\b")
 
 
 class _Centuries(parser.parserinfo):
-    """Years of two digits lie from 1950 to 2049, where dateutil's would depend on today's date."""
+    """Rules that put years of two digits from 1950 to 2049. dateutil's own depend on today's date."""
 
     def convertyear(self, year: int, century_specified: bool = False) -> int:
         return year if century_specified or year > 99 else 1950 + (year - 50) % 100
@@ -30,7 +30,7 @@ _PARSER = parser.parser(_Centuries())
 
 
 def date_readings(cells: Sequence[str]) -> list[Array]:
-    """Days, with NaN for other cells: day first, month first, or both if they make as many dates."""
+    """The cells as days, with NaN for others: day first, month first, or both if they make as many dates."""
     distinct = [cell for cell in dict.fromkeys(cells) if re.search(r"\d", cell)]
     sample = distinct[:50]
     has_two_orders = any(re.match(r"\d\d?[-/]\d", cell) for cell in sample)
@@ -48,7 +48,10 @@ def iso_date(days: float) -> str:
 
 
 def _days(cell: str, day_first: bool) -> float:
-    """dateutil is slow, and a column repeats its days and its times of day, so each is read on its own."""
+    """A date with its time, in days.
+
+    dateutil is slow, and a column repeats its days and its times of day, so each is read on its own.
+    """
     day, time, *_ = [*TIME.split(cell), "0:00"]
     time = time.lower().removesuffix("pm") if int(time.partition(":")[0]) > 12 else time  # as in 16:30 pm
     return _parsed(day, day_first) + _parsed(f"2001-01-01 {time}", False) - _parsed("2001-01-01", False)

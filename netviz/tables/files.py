@@ -34,7 +34,7 @@ class Grid:
 
 
 def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
-    """One for a CSV file, and one for each visible worksheet."""
+    """Read a table's rows: one grid for a CSV file, and one for each visible worksheet."""
     suffix = path.suffix.lower()
     if suffix in OTHER_SPREADSHEETS:
         raise NetvizError(f"Cannot read {path}: {suffix} files are not supported. Save it as .xlsx or CSV.")

@@ -25,7 +25,7 @@ def is_number(cell: str) -> bool:
 
 
 def _numbers(cells: Sequence[str], mark: str) -> Array:
-    """NaN where a cell is no number with this decimal mark."""
+    """The cells as numbers with this decimal mark, and NaN where a cell is none."""
     known = {cell: _number(cell, mark) for cell in set(cells)}
     return np.array([known[cell] for cell in cells])
 
@@ -51,7 +51,7 @@ def _number(cell: str, mark: str) -> float:
 
 
 def readings(cells: Sequence[str]) -> dict[str, Array]:
-    """By decimal mark, for each mark that makes numbers of the most cells."""
+    """The cells as numbers, by decimal mark, for each mark that makes numbers of the most cells."""
     if not any("," in cell for cell in cells):
         point = _numbers(cells, ".")
         if not any("." in cell for cell in cells):

@@ -47,7 +47,7 @@ def without_columns(sheet: Sheet, ignore: Sequence[str]) -> Sheet:
 
 
 def examples_only(sheet: Sheet, notes: list[str]) -> Sheet:
-    """Without footnotes, and rows of totals or means."""
+    """The sheet without footnotes, and without rows of totals or means."""
     filled = np.array([list(map(bool, cells)) for cells in sheet.columns])
     lone = (filled.sum(axis=0) < 2) & (filled.any(axis=1).sum() > 2)
     if lone.any() and not lone.all():
@@ -99,7 +99,10 @@ def _flaw(column: Column) -> str | None:
 
 
 def _numbers_the_rows(column: Column, is_alone: bool) -> bool:
-    """Ages and hours count up as row numbers do, so that takes the column's name too, or else a question."""
+    """Whether a column only numbers the rows.
+
+    Ages and hours count up as row numbers do, so that takes the column's name too, or else a question.
+    """
     values, rows = column.distinct, len(column.values)
     is_whole = not (values % 1).any()
     if not column.name or (IDENTIFIER.fullmatch(column.name) and is_whole and len(values) > rows / 2):

@@ -33,7 +33,7 @@ class Sheet:
         return list(map(readings, self.columns))
 
     def only(self, kept: Sequence[bool]) -> Sheet:
-        """With just these of its rows."""
+        """The sheet with just these of its rows."""
         columns = [tuple(compress(cells, kept)) for cells in self.columns]
         return replace(self, rows=list(compress(self.rows, kept)), columns=columns)
 
@@ -44,17 +44,17 @@ class Sheet:
 
 
 def tidied(text: str) -> str:
-    """As it is shown: with single spaces, and each accent joined to its letter."""
+    """A text as it is shown: with single spaces, and each accent joined to its letter."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def folded(text: str) -> str:
-    """The same for spellings that differ only in letter case, spacing or how an accent is stored."""
+    """A key that is the same for spellings that differ only in case, spacing or how an accent is stored."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def read_sheet(path: Path, targets: Sequence[str], encoding: str | None, advice: str) -> Sheet:
-    """The header is the row that names one of `targets`; titles and blank rows are skipped."""
+    """Read a table whose header is the row that names one of `targets`. Titles and blank rows are skipped."""
     grid, header, target = _find_header(path, targets, encoding, advice)
     names = grid.rows[header]
     rows = {number: row for number, row in grid.rows.items() if number > header and row != names}

@@ -16,7 +16,7 @@ TELLING = 20
 
 
 def summary_rows(values: Array, labelled: Array) -> Array:
-    """(rows,) bool, from (rows, columns) numbers with NaN for other cells.
+    """Which rows sum up others, from (rows, columns) numbers with NaN for other cells.
 
     `labelled` marks the rows with an empty cell, or with a text that no other row has.
     """
@@ -54,7 +54,7 @@ def _last_block(values: Array, labelled: Array) -> int:
 
 
 def _close(values: Array, sums: Array) -> Array:
-    """Cells are often rounded after they were summed."""
+    """Whether values equal these sums, nearly. Cells are often rounded after they were summed."""
     return np.asarray(np.abs(values - sums) <= 1e-3 * np.abs(sums))
 
 

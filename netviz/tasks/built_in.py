@@ -55,7 +55,7 @@ def gate(title: str, name: str, operation: np.ufunc) -> Task:
 
 
 def xor(one_neuron: bool) -> Task:
-    """One neuron is trained as for the other gates, so that their films compare."""
+    """XOR. With one neuron it is trained as the other gates are, so that their films compare."""
     task = gate(translatable("Learning XOR"), "a ⊕ b", np.bitwise_xor)
     return task if one_neuron else replace(task, hidden=(2,), start=(0, 1), recipe=XOR, gentler=None)
 
@@ -86,7 +86,10 @@ def adder(bits: int) -> Task:
 
 
 def perceptron(outputs: int) -> Task:
-    """Of ten inputs, are more on among the first five than the last? And among the odd than the even?"""
+    """A perceptron's task, with one question or two.
+
+    Of ten inputs, are more on among the first five than the last? And among the odd than the even?
+    """
     patterns = bits_of(np.arange(2**10), 10)
     patterns = patterns[patterns.sum(axis=1) % 2 == 1]  # an odd number cannot tie
     sides = np.column_stack([np.repeat([1, -1], 5), np.tile([1, -1], 5)])
@@ -130,7 +133,10 @@ def chain() -> Task:
 
 
 def digits() -> Task:
-    """From "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (UCI, CC BY 4.0)."""
+    """Digits of 8×8 pixels.
+
+    From "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (UCI, CC BY 4.0).
+    """
     rows = np.loadtxt(Path(__file__).with_name("digits.csv.gz"), int, delimiter=",")
     return Task(
         translatable("Learning handwritten digits"),

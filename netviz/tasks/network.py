@@ -37,7 +37,7 @@ LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def build_network(task: Task, seed: int) -> nn.Module:
-    """With the same starting weights on every device."""
+    """A task's model, with the same starting weights on every device."""
     if task.network == "dense":
         return _dense_chain(task, seed)
     if max(task.hidden) > MOST_CHANNELS:

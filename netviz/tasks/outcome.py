@@ -8,7 +8,7 @@ from netviz.tasks.training import Training
 
 
 def closing_line(training: Training, steps: int) -> str:
-    """Such as "256 of 256 training sums right after 1,500 steps."."""
+    """The result in a sentence, such as "256 of 256 training sums right after 1,500 steps"."""
     after = f"after {counted(steps, 'step')}"
     if _diverged(training):
         return f"Training diverged: {after}, the outputs are no longer numbers."

@@ -41,7 +41,10 @@ class Recipe:
     """Take every step, solved or not."""
 
     def given(self, options: RecordOptions) -> Recipe:
-        """Flags mean what they say: an optimizer or a rate is the plain kind, and steps are all taken."""
+        """This recipe with the user's settings in place of its own.
+
+        An optimizer or a rate is the plain kind, and steps are all taken.
+        """
         recipe = self
         if options.optimizer or options.lr is not None:
             optimizer = options.optimizer or self.optimizer
@@ -84,7 +87,9 @@ GENERAL = Recipe("adam", 0.01, steps=1500, cycles=3, betas=(0.9, 0.99), weight_d
 
 
 def optimizer(recipe: Recipe, parameters: list[Tensor], share: Tensor) -> Update:
-    """`share` scales an annealed rate and decay. It is a tensor, so a CUDA graph sees it change.
+    """A recipe's update rule.
+
+    `share` scales an annealed rate and decay. It is a tensor, so a CUDA graph sees it change.
 
     The rules are torch's, called as functions: its classes import the compiler, which takes a second.
     """

@@ -23,7 +23,7 @@ from netviz.tasks.training import Training
 
 
 def prepare(options: RecordOptions) -> Training:
-    """Everything that can be wrong with the options fails here, before any file is touched."""
+    """Set up a training. All that can be wrong with the options fails here, before any file is touched."""
     device = find_device(options.device)
     if options.data and options.target is not None:
         task = table_task(options.data, options.target, options.ignore, options.keep, options.encoding)

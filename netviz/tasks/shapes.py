@@ -30,7 +30,7 @@ class Sampler:
         return np.linspace(0, 1, self.count)
 
     def noise(self, usual: float, columns: int = 2) -> Array:
-        """The same for every seed, so that runs differ in their training alone."""
+        """Noise for the points. It is the same for every seed, so that runs differ in training alone."""
         spread = usual if self.spread is None else self.spread
         return np.random.default_rng(0).normal(0, spread, (self.count, columns))
 
@@ -85,7 +85,7 @@ def wave(draw: Sampler) -> Task:
 
 
 def line(draw: Sampler) -> Task:
-    """The loss is steeper along w than along b, so that one rate cannot suit both."""
+    """Fitting a line. The loss is steeper along w than along b, so that one rate cannot suit both."""
     x = 6.6 * draw.along[:, None] - 3.3
     y = 1.5 * x + 0.5 + draw.noise(0.3, columns=1)
     task = Task(translatable("Fitting a line"), x, y, "values", ("x",), ("y",), NOUN, hidden=())

@@ -35,7 +35,7 @@ def table_task(
     keep: Sequence[str] = (),
     encoding: str | None = None,
 ) -> Task:
-    """With the values as the table has them, and NaN in its gaps, until `standardised` has the split."""
+    """A task that predicts one column. Its values are raw, with NaN in the gaps, until `standardised`."""
     sheet = read_sheet(path, [target_name], encoding, f"Give one of them to {keyword('target')}.")
     sheet = without_columns(sheet, ignore)
     notes = [sheet.note] if sheet.note else []
@@ -97,7 +97,7 @@ def _words(column: Column) -> str:
 
 
 def standardised(task: Task, training: Array) -> Task:
-    """Filled, centred and scaled by the training rows alone, so that nothing held out leaks in."""
+    """The task filled, centred and scaled by the training rows alone, so that nothing held out leaks in."""
     inputs, input_scaling = _scaled(task.inputs, training)
     targets, target_scaling = (
         _scaled(task.targets, training) if task.kind == "values" else (task.targets, None)
@@ -136,7 +136,7 @@ def _classes(path: Path, target: Column) -> tuple[str, ...]:
 
 
 def _encoded(column: Column) -> list[tuple[str, Array]]:
-    """A number is one input, as is a choice between two texts. Otherwise each text gets an input."""
+    """A column's inputs by name: one for a number or a choice of two texts, and else one for each text."""
     if column.categories is None:
         return [(column.name, column.values)]
     values, gaps = column.distinct, np.isnan(column.values)

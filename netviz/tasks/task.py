@@ -76,7 +76,7 @@ class Task:
 
 
 def held_out_rows(targets: Array, share: float, seed: int) -> Array:
-    """(rows,) bool: a random share of the rows, and about that share of each class."""
+    """Which rows to hold out: a random share of them, and about that share of each class."""
     rows = len(targets)
     held_out = np.zeros(rows, bool)
     if not share:
@@ -97,6 +97,6 @@ def held_out_rows(targets: Array, share: float, seed: int) -> Array:
 
 
 def numbered(letter: str, count: int, first: int = 0) -> tuple[str, ...]:
-    """a₀, a₁, ..."""
+    """Names with subscripts: a₀, a₁, ..."""
     subscripts = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
     return tuple(letter + str(number).translate(subscripts) for number in range(first, first + count))

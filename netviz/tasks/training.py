@@ -86,7 +86,7 @@ class Training:
             waiting = waiting[self.batch_size :]
 
     def outputs(self) -> Array:
-        """(rows, outputs) for every example, held out or not."""
+        """The network's outputs for every example, held out or not, as (rows, outputs)."""
         self.model.eval()
         with torch.no_grad():
             outputs = torch.cat([self.model(chunk) for chunk in torch.split(self.inputs, CHUNK)])

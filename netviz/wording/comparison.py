@@ -26,13 +26,16 @@ class Contest:
 
     @property
     def ranking(self) -> list[int]:
-        """The best first, and one that ends in NaN last."""
+        """The runs' numbers, the best first. One that ends in NaN comes last."""
         ends = np.array([curve.line[-1] for curve in self.chart.curves], float)
         return [int(n) for n in np.argsort(-ends if self.higher_is_better else ends, kind="stable")]
 
 
 def comparison(runs: Sequence[Run]) -> str:
-    """By the first measure on which one run is ahead. Nothing for runs that were set different tasks."""
+    """Say which run did best, by the first measure on which one is ahead.
+
+    Runs that were set different tasks get no sentence.
+    """
     tasks = {str([run.header.config.get(key) for key in ("task", "data", "target", "bits")]) for run in runs}
     if len(runs) < 2 or len(tasks) > 1:
         return ""
@@ -45,7 +48,7 @@ def comparison(runs: Sequence[Run]) -> str:
 
 
 def _contests(runs: Sequence[Run]) -> Iterator[Contest]:
-    """Held-out results count before those of the training, and accuracy before loss."""
+    """The measures to judge by: held-out results before the training's, and accuracy before loss."""
     shown = charts(runs)
     same_loss = len({run.header.loss for run in runs}) == 1
     judged = [chart for chart in shown if chart.is_reward or chart.subject == "accuracy"]

@@ -20,7 +20,7 @@ def measure_name(chart: Chart) -> str:
 
 
 def split_measure(chart: Chart) -> str:
-    """With one split this names it, as in "held-out loss". With several, each curve does."""
+    """A chart's measure, with its split if it has only one, as in "held-out loss"."""
     split, *others = {curve.split for curve in chart.curves}
     measure = measure_name(chart)
     if not split or others:
@@ -60,7 +60,7 @@ def reading(chart: Chart, value: float) -> str:
 
 
 def dated(value: str, step: int, now: int) -> str:
-    """With its step, if it is from an earlier one."""
+    """A value, with its step if it is from an earlier one."""
     return value if step == now else tr("{value} at step {step:,}", value=value, step=step)
 
 
@@ -80,7 +80,7 @@ def step_name(runs: Sequence[Run]) -> str:
 
 
 def sample_note(curves: Sequence[Curve]) -> str:
-    """Such as "held-out: 32 of 64 examples", where only some of these curves come from a sample."""
+    """A note such as "held-out: 32 of 64 examples", on those of these curves that come from a sample."""
     sampled = [curve for curve in curves if curve.sample]
     sizes = dict.fromkeys(curve.run for curve in curves) | {curve.run: curve.sample for curve in sampled}
     if len(set(sizes.values())) > 1:

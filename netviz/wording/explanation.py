@@ -24,7 +24,7 @@ def row_name(probe: ProbeRecord, row: int) -> str:
 
 
 def labelled_example(probe: ProbeRecord, row: int) -> str:
-    """With its class, unless its name says that."""
+    """An example's name with its class, unless the name says that already."""
     info = probe.info
     if info.kind != "classes" or probe.targets is None:
         return row_name(probe, row)
@@ -35,7 +35,7 @@ def labelled_example(probe: ProbeRecord, row: int) -> str:
 
 
 def why_only_forward(story: Explanation) -> str:
-    """Nothing if the whole story can be told."""
+    """Why there is no backward pass, or nothing if the whole story can be told."""
     loss = story.run.header.loss
     if story.learning is Missing.TARGET:
         if isinstance(story.example.origin, int):

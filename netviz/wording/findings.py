@@ -67,7 +67,7 @@ def _facts(run: Run, symptom: Symptom) -> dict[str, Any]:
 
 
 def finding_lines(run: Run, symptom: Symptom) -> list[str]:
-    """For a terminal."""
+    """A finding as lines for a terminal."""
     found = finding(run, symptom)
     head = f"{symptom.kind}, step {symptom.step:,}: {finding_caption(run, symptom)}"
     return list(map(printable, [head, f"  {found.evidence}", f"  Try: {found.advice}"]))

@@ -8,7 +8,7 @@ from netviz.wording.findings import finding, finding_caption
 
 
 def caption(milestone: Milestone, events: int | None = None) -> str:
-    """Without the step, and for only the first so many `events`."""
+    """A milestone's caption without its step, for only the first so many `events`."""
     return tr("; ").join(_words(event)[0] for event in milestone.events[:events])
 
 
@@ -21,7 +21,7 @@ def detail(milestone: Milestone) -> str:
 
 
 def examples_name(probe: ProbeRecord, held_out: bool, *, sampled: bool = False) -> str:
-    """Such as "held-out sums"."""
+    """What a split's examples are called, such as "held-out sums"."""
     noun = translated(probe.info.noun)
     if sampled:
         return (

@@ -54,7 +54,7 @@ def answer_words(info: ProbeInfo, outputs: Array, target: Array) -> list[str]:
 
 
 def probe_row_name(probe: ProbeRecord, row: int) -> str:
-    """Its own name, or else its index in the user's data, with its inputs if they are few."""
+    """An example's own name, or else its index in the user's data, with its inputs if they are few."""
     info = probe.info
     if info.example_names:
         return info.example_names[row]
@@ -86,7 +86,10 @@ def _spelt(info: ProbeInfo, answer: Array) -> str:
 
 
 def class_names(probe: ProbeRecord) -> tuple[str, ...]:
-    """A single bit tells two classes apart. Classes that have no names go by their numbers."""
+    """The names of the probe's classes.
+
+    A single bit tells two classes apart. Classes that have no names go by their numbers.
+    """
     names, count = probe.info.output_names, probe.outputs.row_shape[-1]
     if probe.info.kind == "bits":
         if not names:

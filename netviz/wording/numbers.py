@@ -21,7 +21,7 @@ def format_value(value: float) -> str:
 
 
 def format_percent(share: float) -> str:
-    """Never 100% while anything is wrong, nor 0% while anything is right."""
+    """A share as a percentage: never 100% while anything is wrong, nor 0% while anything is right."""
     if not isfinite(share):
         return format_value(share)
     if 0 < share < 1:
@@ -52,7 +52,7 @@ def tidy(text: str) -> str:
 
 
 def cells(values: Array) -> list[str]:
-    """Six characters or so each, all with the decimals that suit the largest."""
+    """Values as cells of six characters or so, all with the decimals that suit the largest."""
     largest = np.abs(values).max()
     if not 0.01 <= largest < 1e5:
         return [tidy(f"{value:.0e}") if value else "0" for value in values.flat]
@@ -67,7 +67,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def factor(value: float, digits: int = 3) -> str:
-    """In brackets if negative, to follow another sign."""
+    """A number that can follow another sign, and so is in brackets if it is negative."""
     return f"({number(value, digits)})" if value < 0 else number(value, digits)
 
 

@@ -27,7 +27,7 @@ def default_title(runs: Sequence[Run]) -> str:
 
 
 def description(run: Run) -> list[str]:
-    """Such as "8 → 8 → 5", "sigmoid" and "117 parameters", the most telling first."""
+    """Facts about a model, the most telling first, such as "8 → 8 → 5", "sigmoid" and "117 parameters"."""
     chain = widths(run)
     if chain and len(chain) <= 7 and not run.header.omitted_layers:
         parts = [" → ".join(f"{width:,}" for width in chain)]

@@ -13,7 +13,7 @@ VOWEL, PLAIN, CAPITAL, DIGIT, OTHER = range(5)
 
 
 def token_text(vocabulary: Mapping[int, str], token: int, *, alone: bool = False) -> str:
-    """Its number where its text is unknown. `alone`, it has no spaces around it."""
+    """A token's text, or its number where that is unknown. `alone`, it has no spaces around it."""
     text = printable(vocabulary.get(token, f" {token}").replace("\n", "↵"))
     if alone:
         return text.strip() or "␣"
@@ -41,7 +41,7 @@ def token_kinds(texts: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
 def attended_texts(
     vocabulary: Mapping[int, str], tokens: TokenLines | None, example: int, positions: Array
 ) -> list[str]:
-    """Where the tokens are not known, their positions from 1."""
+    """The texts of the tokens at these positions or, where they are not known, the positions from 1."""
     if tokens is None or positions.max() >= len(tokens.lines[example]):
         return [f"#{position + 1}" for position in positions]
     known = vocabulary if tokens.is_spelt else {}

@@ -69,7 +69,10 @@ def _of_run(run: Run, label: str) -> Summary:
 
 
 def _of_seeds(run: Run, label: str) -> Summary:
-    """The figures are those of the mean curves. A fault is shown once, in the first seed that has it."""
+    """The summary of joined seeds.
+
+    The figures are those of the mean curves. A fault is shown once, in the first seed that has it.
+    """
     alone = [_of_run(seed, label) for seed in run.seeds]
     cells, values = {}, []
     for chart in charts([run]):
@@ -96,7 +99,7 @@ def _of_seeds(run: Run, label: str) -> Summary:
 
 
 def verdict_table(found: Sequence[Summary]) -> VerdictTable:
-    """One run has a column for each split; several runs have a column each."""
+    """The final figures as a table. One run has a column for each split, and several have one each."""
     keys = list(dict.fromkeys(key for summary in found for key in summary.cells))
     if len(found) > 1:
         rows = {comma_list([key[0], split_name(key[1])]): [s.cells.get(key) for s in found] for key in keys}
@@ -111,7 +114,7 @@ def split_name(held_out: bool) -> str:
 
 
 def caveats(found: Sequence[Summary]) -> list[str]:
-    """Each once, with the labels of its runs unless it holds for all."""
+    """The runs' caveats, each once, with the labels of its runs unless it holds for all."""
     notes = []
     for text in dict.fromkeys(text for summary in found for text in summary.caveats):
         whose = [summary.label for summary in found if text in summary.caveats]

@@ -48,7 +48,7 @@ def targets_out_of_range(evidence: Evidence) -> Symptom | None:
     is_early=True,
 )
 def padding_in_loss(evidence: Evidence) -> Symptom | None:
-    """A background or an O tag is common too, but also stands between other labels."""
+    """Find a label that mostly fills the ends. A background or an O tag also stands between others."""
     seen, facts = evidence.observed("padding"), evidence.facts("padding")
     return symptom_of(seen) if seen and facts["share"] > 0.5 and facts["trailing"] > 0.95 else None
 
@@ -70,7 +70,10 @@ def padding_in_loss(evidence: Evidence) -> Symptom | None:
     is_early=True,
 )
 def answer_in_input(evidence: Evidence) -> Symptom | None:
-    """An autoencoder predicts its own tokens too, but reads all of them first."""
+    """Find a model that is given its targets.
+
+    An autoencoder predicts its own tokens too, but reads all of them first.
+    """
     seen, facts = evidence.observed("tokens"), evidence.facts("tokens")
     if seen is None:
         return None
@@ -92,7 +95,7 @@ def answer_in_input(evidence: Evidence) -> Symptom | None:
     ),
 )
 def batch_mixing(evidence: Evidence) -> Symptom | None:
-    """A GAN's critic may look at the whole batch on purpose."""
+    """Find examples that affect each other. A GAN's critic may look at the whole batch on purpose."""
     seen = evidence.observed("mixing")
     if seen is None or evidence.optimizers > 1:
         return None
@@ -109,7 +112,10 @@ def batch_mixing(evidence: Evidence) -> Symptom | None:
     advice=translatable("Shuffle the training examples, as with DataLoader(..., shuffle=True)."),
 )
 def unshuffled(evidence: Evidence) -> Symptom | None:
-    """Tasks that are learnt one after another have loaders of their own."""
+    """Find batches that are sorted by class.
+
+    Tasks that are learnt one after another have loaders of their own.
+    """
     seen, facts = evidence.observed("labels"), evidence.facts("labels")
     if seen is None or facts["rows"] < FEWEST_ROWS or facts["loaders"] > 1 or facts["by_chance"] > 0.9:
         return None

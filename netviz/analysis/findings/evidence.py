@@ -58,7 +58,10 @@ class Evidence:
         return not (finite and (whole is None or np.isfinite(whole[snapshot][:, 2:4]).all()))
 
     def is_finite(self, parameter: Parameter, snapshot: int, side: Series = VALUES) -> bool:
-        """A gradient that is missing counts as finite. Statistics tell of what was not stored."""
+        """Whether a tensor's values or gradients are finite at a snapshot.
+
+        A gradient that is missing counts as finite. Statistics tell of what was not stored.
+        """
         if side == GRADIENTS and not parameter.has_gradient[snapshot]:
             return True
         measures: tuple[str, ...] = ()
@@ -75,7 +78,7 @@ class Evidence:
 
     @cached_property
     def has_broken(self) -> bool:
-        """The training has ended in NaN or infinity."""
+        """Whether the training has ended in NaN or infinity."""
         loss = self.training_loss
         return self.sound < len(self.run.steps) or bool(loss and not np.isfinite(loss.values[-1]))
 
@@ -86,7 +89,7 @@ class Evidence:
         return self.header.observed.get(topic)
 
     def facts(self, topic: str) -> Facts:
-        """Those of an observation, or none."""
+        """The facts of an observation, which are none if it was not made."""
         found = self.header.observed.get(topic)
         return found.facts if found else {}
 
@@ -102,7 +105,7 @@ class Evidence:
         return float(np.median(last[first > 0] / first[first > 0])) if first.any() else 1
 
     def largest_update(self, snapshots: Iterable[int]) -> float:
-        """Of one step, among those that led to these snapshots."""
+        """The largest `update` of one step, among the steps that led to these snapshots."""
         steps = self.run.steps
         found = (self.update(n - 1, n) / (steps[n] - steps[n - 1]) for n in snapshots if 0 < n < self.sound)
         return max(found, default=0)
@@ -115,7 +118,7 @@ class Evidence:
 
     @cached_property
     def late_accuracy(self) -> float | None:
-        """Of the training's last batches, as it was heard."""
+        """The heard accuracy of the training's last batches."""
         heard = self.run.metrics.get("accuracy")
         if heard is None or heard.source != "heard":
             return None
@@ -130,7 +133,7 @@ class Evidence:
 
     @cached_property
     def gradient_sizes(self) -> Array:
-        """(some snapshots, parameters) root mean squares, NaN where there was no gradient."""
+        """Each gradient's root mean square, as (some snapshots, parameters), or NaN where there was none."""
         run, sizes = self.run, np.empty((len(self._rows), len(self.run.parameters)))
         for n, row in enumerate(self._rows):
             sizes[n] = self._rms(run.gradients[row])
@@ -144,7 +147,7 @@ class Evidence:
 
     @cached_property
     def moves(self) -> Array:
-        """(parameters,) how far each has moved by the last finite snapshot, against its size at the start."""
+        """How far each parameter has moved by the last finite snapshot, against its size at the start."""
         start = self.run.values[0].astype(float)
         moved = self._rms(self.run.values[self.last_sound] - start)
         return np.where(moved == 0, 0, moved / self._rms(start))
@@ -155,7 +158,7 @@ class Evidence:
         return np.asarray(np.sqrt(np.add.reduceat(np.square(row, dtype=float), starts) / sizes))
 
     def curve(self, subject: str, *, held_out: bool) -> Curve | None:
-        """Of the loss or the accuracy. One that counts parts of answers moves more smoothly."""
+        """A curve of the loss or the accuracy. One that counts parts of answers is preferred, as smoother."""
         found = [curve for curve in self._curves.get(subject, ()) if curve.held_out == held_out]
         return min(
             found, key=lambda curve: (curve.split.startswith(EVALUATED), not curve.parts), default=None
@@ -182,7 +185,7 @@ class Evidence:
 
     @cached_property
     def has_rival(self) -> bool:
-        """The model trains with another network, or for a reward."""
+        """Whether the model trains with another network, or for a reward."""
         shared = bool(self.header.loss_facts and self.header.loss_facts.shared)
         rewarded = any(REWARD.search(name) or "episode" in name.lower() for name in self.run.metrics)
         return self.optimizers > 1 or shared or rewarded

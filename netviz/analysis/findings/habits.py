@@ -73,7 +73,10 @@ def _observed(evidence: Evidence, column: int) -> tuple[Array, Array]:
     is_early=True,
 )
 def softmax_twice(evidence: Evidence) -> Symptom | None:
-    """The training's own graph is believed. Without it, the probe's loss and the last activation tell."""
+    """Find probabilities in a loss for logits.
+
+    The training's own graph is believed. Without it, the probe's loss and the last activation tell.
+    """
     header, outputs = evidence.header, [layer for layer in evidence.layers if layer.node.output]
     if header.loss_facts and header.loss_facts.kind:
         pair = header.loss_facts.squashed
@@ -109,7 +112,7 @@ def unscaled_inputs(evidence: Evidence) -> Symptom | None:
 
 
 def _is_normalised(evidence: Evidence, name: str) -> bool:
-    """A norm layer comes next, or the layer was not recorded."""
+    """Whether a norm layer comes next. A layer that was not recorded gets the benefit of the doubt."""
     nodes = evidence.header.nodes
     following = [nodes[edge.target] for edge in evidence.header.edges if nodes[edge.source].name == name]
     recorded = any(node.name == name for node in nodes)

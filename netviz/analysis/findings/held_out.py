@@ -50,7 +50,10 @@ def evaluated_in_train_mode(evidence: Evidence) -> Symptom | None:
     picture="accuracy",
 )
 def held_out_leak(evidence: Evidence) -> Symptom | None:
-    """An evaluation that holds all of the training, or nothing else, is meant to."""
+    """Find held-out rows that are trained on.
+
+    An evaluation that holds all of the training, or nothing else, is meant to.
+    """
     seen, facts = evidence.observed("overlap"), evidence.facts("overlap")
     if seen is None or facts["spare_bits"] < SPARE_BITS or facts["of_training"] > 0.9:
         return None
@@ -133,7 +136,10 @@ def held_out_mismatch(evidence: Evidence) -> Symptom | None:
 
 
 def _are_inputs_unlike(evidence: Evidence) -> bool:
-    """Augmentation changes inputs a little, so a small difference counts only if the results show it."""
+    """Whether the held-out inputs are scaled otherwise than the training's.
+
+    Augmentation changes inputs a little, so a small difference counts only if the results show it.
+    """
     facts, labels = evidence.facts("held-out inputs"), evidence.facts("held-out labels")
     low, high = sorted([facts["spread"], facts["training_spread"]])
     if facts["rows"] < FEWEST_ROWS or not low:

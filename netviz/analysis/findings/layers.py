@@ -163,7 +163,7 @@ def identical_units(evidence: Evidence) -> Symptom | None:
 
 
 def _units(layer: Layer, snapshot: int) -> Array:
-    """(units, inputs) of what is stored."""
+    """The stored weights of a layer, as (units, inputs)."""
     weight = layer.parameters["weight"].at(snapshot)
     weight = weight.swapaxes(0, 1) if layer.node.transposed else weight
     return weight.reshape(len(weight), -1)
@@ -198,7 +198,7 @@ def _position(layer: Layer) -> int:
     picture="network",
 )
 def no_activation(evidence: Evidence) -> Symptom | None:
-    """That is no fault where a linear model will do."""
+    """Find a stalled chain of linear layers. That is no fault where a linear model will do."""
     hidden, header = evidence.layers[:-1], evidence.header
     is_plain = header.is_chain and all(edge.offset == 0 for edge in header.edges)
     is_linear = all(layer.kind == "dense" and not layer.activation for layer in hidden)

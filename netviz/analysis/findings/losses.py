@@ -51,7 +51,10 @@ BLOCKS, OPENING, SPIKE = 20, 5, 10
     stops_gradients=True,
 )
 def non_finite(evidence: Evidence) -> Symptom | None:
-    """Within one step, the loss comes before the gradients, and those before the weights."""
+    """Find where the first NaN or infinity came from.
+
+    Within one step, the loss comes before the gradients, and those before the weights.
+    """
     data = evidence.header.observed.get("data")
     if data and data.facts["not_finite"] and evidence.has_broken:
         step = min(data.step, evidence.run.steps[min(evidence.sound, len(evidence.run.steps) - 1)])
@@ -216,14 +219,14 @@ def _ascends(evidence: Evidence) -> bool:
 
 
 def _ends_well(evidence: Evidence) -> bool:
-    """The last held-out accuracy is well above guessing, as when learning has only just begun."""
+    """Whether the last held-out accuracy is well above guessing, as when learning has only just begun."""
     accuracy = evidence.curve("accuracy", held_out=True)
     commonest = evidence.facts("held-out labels").get("commonest")
     return bool(accuracy and commonest and accuracy.line[-1] > commonest + 0.15 * (1 - commonest))
 
 
 def _was_good(evidence: Evidence, best: float, training: Curve) -> bool:
-    """Held-out results that were never better than guessing have not been spoilt by training too long."""
+    """Whether the held-out results were ever better than guessing, so that training could spoil them."""
     accuracy = evidence.curve("accuracy", held_out=True)
     commonest = evidence.facts("held-out labels").get("commonest")
     if accuracy and commonest and commonest < RARE:
@@ -245,13 +248,13 @@ def _is_classifier(evidence: Evidence) -> bool:
 
 
 def first_loss(curve: Curve) -> float:
-    """A noisy loss needs a few batches, and a smooth one may have fallen by then."""
+    """Where a loss began. A noisy one needs a few batches, and a smooth one may have fallen by then."""
     finite = curve.finite_values
     return float(finite[0] if curve.smooth is None else min(np.median(finite[:OPENING]), 1.5 * finite[0]))
 
 
 def last_value(curve: Curve) -> float:
-    """The figure beside its last dot, which the film and the verdict give too."""
+    """The figure beside a curve's last dot, which the film and the verdict give too."""
     return float(curve.line[np.isfinite(curve.line)][-1])
 
 

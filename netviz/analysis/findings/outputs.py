@@ -58,7 +58,10 @@ def outputs_limited(evidence: Evidence) -> Symptom | None:
     },
 )
 def unbounded_loss(evidence: Evidence) -> Symptom | None:
-    """A likelihood may go somewhat below 0, and a GAN's or an agent's loss far below."""
+    """Find a loss that falls without end.
+
+    A likelihood may go somewhat below 0, and a GAN's or an agent's loss far below.
+    """
     seen, values = evidence.observed("log probabilities"), evidence.finite_losses
     if not len(values) or evidence.has_rival:
         return None
@@ -86,7 +89,10 @@ def unbounded_loss(evidence: Evidence) -> Symptom | None:
     },
 )
 def one_class(evidence: Evidence) -> Symptom | None:
-    """A contrastive loss makes its own labels, which may all be 0."""
+    """Find training labels that are all the same.
+
+    A contrastive loss makes its own labels, which may all be 0.
+    """
     if ignored := evidence.observed("ignored class"):
         return symptom_of(ignored, "ignored")
     seen, facts = evidence.observed("labels"), evidence.facts("labels")

@@ -45,7 +45,10 @@ SPENT = 1.001e-3
     is_effect=True,
 )
 def rate_too_high(evidence: Evidence) -> Symptom | None:
-    """Large updates alone are no fault: Adam begins with them, and a rate finder ends with them."""
+    """Find large updates that have done harm.
+
+    Large updates alone are no fault: Adam begins with them, and a rate finder ends with them.
+    """
     if evidence.facts("data").get("not_finite") or _is_rate_finder(evidence):
         return None
     opening = evidence.largest_update(range(OPENING))
@@ -114,7 +117,10 @@ def rate_too_low(evidence: Evidence) -> Symptom | None:
 
 
 def _ended_schedule(evidence: Evidence) -> Symptom | None:
-    """A schedule may well decay once the loss has levelled off. One group of weights may be frozen."""
+    """Find a schedule that reaches 0 long before the training ends.
+
+    A schedule may well decay once the loss has levelled off. One group of weights may be frozen.
+    """
     rate = evidence.run.metrics.get("lr")
     if rate is None:
         return None
@@ -135,7 +141,10 @@ def _ended_schedule(evidence: Evidence) -> Symptom | None:
 
 
 def _slow(evidence: Evidence) -> Symptom | None:
-    """A pretrained model moves little too, but does not begin by guessing. Noise moves weights to and fro."""
+    """Find weights that creep steadily one way.
+
+    A pretrained model moves little too, but does not begin by guessing. Noise moves weights to and fro.
+    """
     curve, first, rate = falling_loss(evidence), evidence.facts("first loss"), evidence.run.metrics.get("lr")
     is_fresh = first["value"] > 0.7 * first["guessing"] if first else evidence.skill is not None
     is_warming_up = rate is not None and rate.values[-1] > 1.5 * np.median(rate.values)

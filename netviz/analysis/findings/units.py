@@ -35,7 +35,7 @@ def unit_shares(evidence: Evidence, column: int) -> tuple[Array, dict[str, Array
 
 
 def _shares(evidence: Evidence) -> tuple[Array, dict[str, Array]]:
-    """Steps, and by layer (steps, 2)."""
+    """Steps, and for each layer its shares of dead and saturated units at them, as (steps, 2)."""
     run = evidence.run
     if run.header.inside and run.tables.get(UNITS.name):
         by_layer = run.tables[UNITS.name].whole.swapaxes(0, 1)
@@ -47,7 +47,7 @@ def _shares(evidence: Evidence) -> tuple[Array, dict[str, Array]]:
 
 
 def _recomputed(evidence: Evidence) -> tuple[Array, Array]:
-    """An older run has no such series, but a chain of dense layers can be computed again."""
+    """Compute the shares for an older run, which lacks them. That takes a chain of dense layers."""
     run, rows = evidence.run, spread(evidence.sound, SNAPSHOTS)
     try:
         inputs, layers = chain_at(run, int(run.steps[evidence.last_sound])).inputs, dense_layers(run)
@@ -101,7 +101,10 @@ def dead_units(evidence: Evidence) -> Symptom | None:
     stops_gradients=True,
 )
 def saturated_units(evidence: Evidence) -> Symptom | None:
-    """Units that have learnt to be sure of themselves are saturated too, but were not so at the start."""
+    """Find layers that are mostly saturated.
+
+    Units that have learnt to be sure of themselves are saturated too, but were not so at the start.
+    """
     steps, layers = unit_shares(evidence, SATURATED)
     found = {n: s for n, s in layers.items() if s[-1] > MOST and (s[0] > MOST or not evidence.has_learnt)}
     return _symptom(steps, found, MOST, evidence.first)

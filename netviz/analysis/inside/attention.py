@@ -79,14 +79,14 @@ def _layers(record: InsideRecord) -> list[tuple[AttentionInfo, Table, Table | No
 
 
 def stored_heads(record: InsideRecord, position: int, example: int) -> Array:
-    """(moments, heads, queries, keys) of one use of attention."""
+    """The weights of one use of attention, as (moments, heads, queries, keys)."""
     return unpacked(_layers(record)[position][1].whole[:, example])
 
 
 def most_changed(
     record: InsideRecord, example: int, patterns: Sequence[str] | None, most: int
 ) -> tuple[list[Head], int]:
-    """In the model's order, with the number of heads that they were chosen from."""
+    """The heads that have changed most, in the model's order, and the number of heads to choose from."""
     layers = [own for own in _layers(record) if patterns is None or matches(own[0].name, patterns)]
     if not layers:
         raise no_match(patterns or (), (info.name for info in record.info.attention))

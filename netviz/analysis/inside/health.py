@@ -33,7 +33,7 @@ class LayerHealth:
 
 
 def watched_layers(record: InsideRecord, patterns: Sequence[str] | None) -> list[Layer]:
-    """By default those with an activation or, if there are none, all hidden ones."""
+    """The layers to show: by default those with an activation or, if there are none, all hidden ones."""
     units = record.table(UNITS)
     layers = [record.layers[name] for name in record.info.layers if name in record.layers]
     if not (layers and units and record.table(QUANTILES)):
@@ -48,7 +48,7 @@ def watched_layers(record: InsideRecord, patterns: Sequence[str] | None) -> list
 
 
 def health(record: InsideRecord, layers: Sequence[Layer], most: int) -> list[LayerHealth]:
-    """Of more layers than `most`, some that are evenly spread from the first to the last."""
+    """The health of these layers, or of `most` that are evenly spread from the first to the last."""
     run, found = record.run, []
     quantiles, units = (run.tables[series.name].whole for series in (QUANTILES, UNITS))
     updates = record.table(UPDATES)

@@ -48,7 +48,7 @@ def has_journey(run: Run) -> bool:
 
 
 def chances(record: InsideRecord, row: int) -> Array | None:
-    """(moments, classes): the probabilities that a classifier gives one row of the probe."""
+    """The probabilities that a classifier gives one row of the probe, as (moments, classes)."""
     info = record.probe.info
     if info.kind not in ("classes", "bits") or info.output_shape:
         return None
@@ -78,7 +78,7 @@ class Journey:
         self.chances = chances(record, self.row)
 
     def stages(self, most_maps: int, most_dots: int) -> list[Stage]:
-        """The hidden ones, each with the units that this example excites most by the end."""
+        """The hidden stages, each with the units that this example excites most by the end."""
         found = []
         for number, info in enumerate(self.record.info.stages):
             layer, maps = self.record.layers.get(info.layer), self.record.table(stage_tables(number)[0])
@@ -95,7 +95,7 @@ class Journey:
         return found
 
     def classes(self, most: int) -> Stage | None:
-        """Of many classes, the example's own and those that it was ever most taken for."""
+        """The last stage. Of many classes it has the example's own, and those it was most taken for."""
         record, targets = self.record, self.record.probe.targets
         if self.chances is None:
             return None
@@ -114,7 +114,7 @@ class Journey:
         return reads.whole[:, self._place].astype(np.float32) if reads else None
 
     def reads_image(self, stage: Stage) -> bool:
-        """Whether no other layer comes before it."""
+        """Whether no other layer comes before this stage."""
         return stage.layer.name == self.record.info.layers[0]
 
     def patterns(self, stage: Stage) -> Array | None:
@@ -139,7 +139,7 @@ class Journey:
         return changes.reshape(*values.shape[:2], channels, height, width)
 
     def joins(self, source: Stage, target: Stage) -> Joins | None:
-        """None unless the one feeds the other directly."""
+        """The lines between two stages, or None unless the one feeds the other directly."""
         found, stored = self._source(target.layer), self._weights(target)
         if stored is None or found is None or self.record.run.nodes[found[0]].name != source.layer.name:
             return None
@@ -157,7 +157,7 @@ class Journey:
         return Joins(np.sqrt(squares), are_contributions=False)
 
     def _weights(self, stage: Stage) -> tuple[Matrix, Array] | None:
-        """Of the stage's units, with their values as (moments, units, stored inputs, kernel)."""
+        """The weights of a stage's units, with their values as (moments, units, stored inputs, kernel)."""
         stored, record = matrix(stage.layer), self.record
         if stored is None or not np.isin(stage.units, stored.units).all():
             return None

@@ -86,7 +86,7 @@ def lesson(run: Run, example: str | int | None, at: int | None) -> ConvolutionLe
 
 
 def example_at_look(run: Run, example: str | int | None, at: int | None) -> Lesson:
-    """At the look nearest to step `at`, or the last."""
+    """One example at the look nearest to step `at`, or at the last."""
     record = InsideRecord(run)
     check_step(run, at)
     moment = len(record.steps) - 1 if at is None else nearest(record.steps, at)

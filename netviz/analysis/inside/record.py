@@ -37,13 +37,13 @@ class InsideRecord:
         return nearest(self.run.steps, int(self.steps[moment]))
 
     def outputs(self, moment: int, row: int) -> Array:
-        """The model's, for one row of the probe."""
+        """The model's outputs for one row of the probe."""
         evaluation = nearest(self.probe.steps, int(self.steps[moment]))
         outputs: Array = self.probe.outputs[evaluation][row]
         return outputs
 
     def example(self, wanted: str | int | None) -> int:
-        """Its place among those that are followed. By default the first that is held out, if one is."""
+        """An example's place among those that are followed. By default the first that is held out."""
         rows = self.info.examples
         if wanted is not None:
             return rows.index(find_example(self.probe, rows, wanted))

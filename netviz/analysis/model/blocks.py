@@ -103,7 +103,10 @@ class ModelStructure:
         return found if len(found) <= MOST_TOWERS else [self.columns]
 
     def _stacked(self, cells: list[MapCell]) -> list[list[MapCell]]:
-        """Cells at one depth share a column. So do unused ones; one with unknown connections stands alone."""
+        """Put single cells into columns.
+
+        Cells at one depth share a column. So do unused ones; one with unknown connections stands alone.
+        """
         linked = {item for link in self.links for item in (link.source, link.target)}
         levels: dict[MapCell, int] = {}
         for cell in cells:
@@ -150,7 +153,7 @@ def find_blocks(cells: list[MapCell]) -> list[Block]:
 
 
 def _with_twins(modules: dict[Path, dict[MapCell, Path]]) -> Iterator[Path]:
-    """Those whose path differs from another's only in its numbers, and that share half its roles."""
+    """The modules whose path differs from another's only in its numbers, and that share half its roles."""
     families: dict[str, dict[frozenset[Path], list[Path]]] = defaultdict(lambda: defaultdict(list))
     for path, roles in modules.items():
         families[re.sub(r"\d+[a-z]?\b", "#", ".".join(path))][frozenset(roles.values())].append(path)
@@ -163,7 +166,7 @@ def _with_twins(modules: dict[Path, dict[MapCell, Path]]) -> Iterator[Path]:
 
 
 def _share_their_input(modules: list[Set[MapCell]]) -> bool:
-    """Such modules are parallel branches, and not blocks that follow each other."""
+    """Whether these modules are parallel branches, and not blocks that follow each other."""
     parents = [set[MapCell]().union(*(cell.parents for cell in cells)) for cells in modules]
     inputs = {frozenset(own - cells) for own, cells in zip(parents, modules, strict=True)}
     return len(modules) > 1 and all(parents) and len(inputs) == 1
@@ -175,7 +178,10 @@ def are_alike(roles: Iterable[Path], others: Iterable[Path]) -> bool:
 
 
 def _branches(block: Block, joins: list[Join]) -> list[Branch]:
-    """Shortcuts inside another, such as an adapter's, are part of its branch."""
+    """Divide a block into branches.
+
+    Shortcuts inside another, such as an adapter's, are part of its branch.
+    """
     owner: dict[MapCell, Join] = {}
     for join in joins:
         owner |= dict.fromkeys(join.branch | join.on_shortcut, join)
@@ -195,7 +201,7 @@ def _branches(block: Block, joins: list[Join]) -> list[Branch]:
 
 
 def _feeders(cell: MapCell, joins: list[Join]) -> set[MapCell]:
-    """Its parents, and whatever is added to their results."""
+    """A cell's parents, and whatever is added to their results."""
     return cell.parents.union(*(join.sources for join in joins if join.target in cell.parents))
 
 

@@ -31,7 +31,7 @@ class LayerColumns:
 def choose_layers(
     header: Header, room: int, patterns: Sequence[str] | None = None, stack: int = STACK
 ) -> LayerColumns:
-    """At most `room` columns: the whole graph, else without its norm layers, else its two ends."""
+    """Fit layers into `room` columns: the whole graph, else without its norm layers, else its two ends."""
     nodes, edges = header.nodes, list(header.edges)
     layers = [n for n, node in enumerate(nodes) if node.kind != "input"]
     used = [n for n in layers if nodes[n].used] or layers
@@ -89,7 +89,10 @@ def _columns(header: Header, present: list[int], wanted: list[int], edges: list[
 
 
 def _without_norms(header: Header, edges: list[Edge], keep: list[int]) -> tuple[list[int], list[Edge]]:
-    """A norm layer maps each unit to itself, so its source can stand in for it."""
+    """The norm layers to leave out, and the edges without them.
+
+    A norm layer maps each unit to itself, so its source can stand in for it.
+    """
     stand_in: dict[int, int] = {}
     for n, node in enumerate(header.nodes):
         if node.kind == "norm" and n not in keep:
@@ -132,6 +135,6 @@ def fits(run: Run, patterns: Sequence[str] | None = None, columns: int = USUAL_C
 
 
 def is_small(run: Run) -> bool:
-    """Its weights are all recorded, and dots and lines tell how it learns."""
+    """Whether its weights are all recorded, and dots and lines tell how it learns."""
     mixed = any(edge.offset is None for edge in run.header.edges)
     return fits(run) and not mixed and not any(info.kept for info in run.header.parameters)

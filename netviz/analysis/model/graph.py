@@ -33,7 +33,7 @@ class MapCell:
 
 @dataclass(frozen=True)
 class Join:
-    """Something is added to the result of `target`."""
+    """A place where something is added to the result of `target`."""
 
     target: MapCell
     sources: set[MapCell]
@@ -85,7 +85,7 @@ class CellGraph:
             ends.append(end)
 
     def _add(self, layer: Layer, parents: set[MapCell]) -> set[MapCell]:
-        """Returns its last cells."""
+        """Add a layer's cells, and return its last ones."""
         matrices = {role: p for role, p in layer.parameters.items() if len(p.info.shape) > 1}
         rest = [p for role, p in layer.parameters.items() if role not in matrices]
         if len(matrices) <= 1:
@@ -107,7 +107,7 @@ class CellGraph:
         others: list[Parameter],
         parents: set[MapCell],
     ) -> MapCell:
-        """A twin joins the cell of the first of its kind."""
+        """Add a cell for these weights. A twin joins the cell of the first of its kind instead."""
         shared = self._shared_names.get(layer.name)
         if shared and (cell := self._first_twins.get((shared, role))):
             cell.twins.append(layer)
@@ -136,7 +136,10 @@ class CellGraph:
 
 
 def _stage(role: str) -> tuple[int, bool]:
-    """A layer's matrices work side by side, except an RNN's stacked layers and what projects a result."""
+    """A key that orders the matrices of one layer.
+
+    A layer's matrices work side by side, except an RNN's stacked layers and what projects a result.
+    """
     stacked = re.search(r"_l(\d+)", role)
     return int(stacked[1]) if stacked else 0, role.startswith(("out_proj", "weight_hr"))
 

@@ -75,7 +75,7 @@ def _in_part(parameter: Parameter) -> bool:
 
 
 def _squared_distances(run: Run, parameters: list[Parameter]) -> tuple[Array, Array]:
-    """(snapshots, parameters), and for each parameter whether that is of the whole tensor."""
+    """Each ‖W − W₀‖², as (snapshots, parameters), and whether each is that of the whole tensor."""
     moved, exact = _squares(run, run.values, run.values[0]), np.array([not _in_part(p) for p in parameters])
     if DISTANCES.name not in run.tables:
         return moved, exact
@@ -87,7 +87,7 @@ def _squared_distances(run: Run, parameters: list[Parameter]) -> tuple[Array, Ar
 
 
 def _squares(run: Run, table: Table, origin: Array | float = 0) -> Array:
-    """(rows, parameters) sums of squares, scaled up from the stored part to the whole tensor."""
+    """Sums of squares, as (rows, parameters), scaled up from the stored part to the whole tensor."""
     starts = [parameter.start for parameter in run.parameters.values()]
     shares = [info.stored_size / prod(info.shape) for info in run.header.parameters]
     sums = [

@@ -19,7 +19,10 @@ type Members = dict[int, list[int]]
 
 @dataclass(frozen=True)
 class _Graph:
-    """Sets of nodes are bits of an integer, as a deep model has thousands."""
+    """What each node reads and depends on.
+
+    Sets of nodes are bits of an integer, as a deep model has thousands.
+    """
 
     sources: list[int]
     upstream: list[int]
@@ -50,7 +53,7 @@ def _graph(run: Run) -> _Graph:
 
 
 def _numbered_lists(run: Run) -> Iterator[tuple[str, Members]]:
-    """Each with what comes before the number in its members' names."""
+    """The model's lists of numbered modules, each with what comes before the number in their names."""
     lists: dict[str, Members] = defaultdict(lambda: defaultdict(list))
     for position, layer in enumerate(run.nodes):
         for number in _NUMBER.finditer(layer.name) if layer.parameters else ():
@@ -59,7 +62,7 @@ def _numbered_lists(run: Run) -> Iterator[tuple[str, Members]]:
 
 
 def _are_twins(run: Run, graph: _Graph, front: str, members: Members) -> bool:
-    """They have one form, some of them read the same input, and none depends on another."""
+    """Whether these modules have one form, some read the same input, and none depends on another."""
     forms, seen, shared = set(), 0, 0
     bits = {number: sum(1 << position for position in own) for number, own in members.items()}
     everyone = sum(bits.values())

@@ -32,7 +32,7 @@ class WeightSurvey:
         self.change: Array = self.last - self._values[0]
 
     def sizes(self, index: Array, quantity: str = "weights") -> Array:
-        """(sampled snapshots,): how large the large values at `index` are."""
+        """How large the large values at `index` are, for each sampled snapshot."""
         values = (self._gradients if quantity == "gradients" else self._values)[:, index.ravel()]
         if quantity == "change":
             values = values - values[0]

@@ -47,7 +47,7 @@ class Matrix:
 
 
 def matrix(layer: Layer) -> Matrix | None:
-    """None for a layer whose weights do not each join one input to one unit."""
+    """A layer's weights as a matrix, or None if they do not each join one input to one unit."""
     weight, node = layer.parameters.get("weight"), layer.node
     if weight is None or node.kind not in ("dense", "conv", "norm") or not weight.info.stored_size:
         return None
@@ -182,7 +182,7 @@ class Wiring:
         return self._most(weights.units, moved, block.total, room)
 
     def _read_units(self, block: DrawnLayer, joins: list[Connection], room: int) -> Array:
-        """For units with no weights of their own: those whose outgoing weights changed most."""
+        """Choose among units with no weights of their own: those whose outgoing weights changed most."""
         reads, moved = np.zeros((2, block.total))
         for source, target, edge in joins:
             if source is block:
@@ -224,7 +224,7 @@ def _owners(target: DrawnLayer, edge: Edge) -> tuple[Array, Array]:
 
 
 def _pixels_as_units(joins: list[Connection]) -> list[Connection]:
-    """An image that is only ever flattened is shown by its pixels, not by its one or three channels."""
+    """Show an image that is only ever flattened by its pixels, and not by its one or three channels."""
     for block in {source for source, _, _ in joins if source.layer and source.layer.kind == "input"}:
         spans = {edge.span for source, _, edge in joins if source is block}
         if len(spans) == 1:

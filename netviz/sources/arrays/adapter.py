@@ -56,7 +56,7 @@ class ArrayAdapter:
         self._announced = self._placed = self._counted_by_log = self._has_gradients = False
 
     def look(self) -> None:
-        """scikit-learn makes its weights in the first partial_fit."""
+        """Read the model, if it has weights yet. scikit-learn makes them in the first partial_fit."""
         if not self._is_scikit or hasattr(self._given.model, "coefs_"):
             self._read_model()
 
@@ -65,7 +65,7 @@ class ArrayAdapter:
         self.logbook = Logbook(self._writer)
 
     def _model(self) -> Any:
-        """Its arrays, as the user holds them."""
+        """The model's arrays, as the user holds them."""
         model = self._given.model
         if self._is_scikit:
             return list(zip(model.coefs_, model.intercepts_, strict=True))
@@ -138,7 +138,7 @@ class ArrayAdapter:
             )
 
     def _note_derivation(self, batch: ArrayExamples | None) -> None:
-        """The step and the examples of the first gradients, for gradcheck."""
+        """Store the step and the examples of the first gradients, for gradcheck."""
         assert self._reading
         record, self._has_gradients = Record(changes={"derived_at": self.step}), True
         rows = batch_rows(self._reading, batch) if batch else None
@@ -148,7 +148,7 @@ class ArrayAdapter:
         self._due = self.step
 
     def _advance(self, step: int) -> None:
-        """A step is stored when the next one begins, as its gradients may come after it was counted."""
+        """Begin a step and store the one before, whose gradients may have come after it was counted."""
         if not self._weights:
             if not hasattr(self._given.model, "coefs_"):
                 raise NetvizError("The model has no weights yet. Call rec.step() after partial_fit.")
@@ -203,7 +203,7 @@ class ArrayAdapter:
             self._weights, self._due = named_arrays(self._model()), self.step
 
     def hold(self) -> None:
-        """Each step's weights are copied anyway, and only the loop's own calls lead here."""
+        """Do nothing: each step's weights are copied anyway, and only the loop's own calls lead here."""
 
     rest = stop = hold
 
@@ -239,7 +239,10 @@ def _numbers(values: Iterable[Any]) -> list[float]:
 
 
 def are_tensors_arrays(given: Arguments) -> bool:
-    """A dict of tensors has no `forward` to run, and without gradients no graph to show its layers either."""
+    """Whether a dict of tensors is best read as a chain of arrays.
+
+    A dict of tensors has no `forward` to run, and without gradients no graph to show its layers either.
+    """
     if any(detail is not None for detail in (given.probe, given.activations, given.layout, given.bias)):
         return True
     is_state_dict = any("." in str(name) or tensor.requires_grad for name, tensor in given.model.items())

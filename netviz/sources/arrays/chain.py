@@ -73,7 +73,7 @@ class ArrayChain:
 
     @property
     def has_crosswise_biases(self) -> bool:
-        """X·W gives rows and W·x gives columns, and a bias lies the way of what it is added to."""
+        """Whether a bias lies across what it is added to. X·W gives rows, and W·x gives columns."""
         axis = 0 if self.layout == "inputs-first" else 1
         return any(len(self.shapes[bias]) == 2 and self.shapes[bias][axis] > 1 for bias in self.biases)
 
@@ -101,7 +101,7 @@ class ArrayChain:
 def possible_chains(
     arrays: Arrays, activations: Activations, layout: Layout | None, bias: BiasPlace | None
 ) -> list[ArrayChain]:
-    """All that fit the shapes and whatever the user has said."""
+    """All chains that fit the shapes and whatever the user has said."""
     for name, given, known in (("layout", layout, get_args(Layout)), ("bias", bias, get_args(BiasPlace))):
         if given not in (None, *known):
             raise NetvizError(f'{name} is "{known[0]}" or "{known[1]}", not {given!r}.')
@@ -149,7 +149,7 @@ def _pairings(shapes: Shapes) -> Iterator[Pairs]:
 
 
 def _widths(shapes: Shapes, pairs: Pairs, layout: Layout, is_folded: bool) -> list[int]:
-    """Empty if the layers do not fit end to end."""
+    """The units from input to output, or none if the layers do not fit end to end."""
     widths: list[int] = []
     for weight, bias in pairs:
         shape = shapes[weight]

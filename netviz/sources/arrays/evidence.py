@@ -32,7 +32,10 @@ class FirstStep:
 
 
 def supported(readings: list[ArrayReading], first: FirstStep) -> list[ArrayReading]:
-    """Only an exact match counts, so a wrong derivation or a loss of other examples rules nothing out."""
+    """The readings that the first step leaves possible.
+
+    Only an exact match counts, so a wrong derivation or a loss of other examples rules nothing out.
+    """
     misfits: list[Callable[[ArrayReading, FirstStep], Iterator[float]]] = [_loss_misfits, _slope_misfits]
     for misfit in misfits:
         if len(readings) > 1:
@@ -45,7 +48,7 @@ def supported(readings: list[ArrayReading], first: FirstStep) -> list[ArrayReadi
 
 
 def with_own_loss(reading: ArrayReading, first: FirstStep) -> ArrayReading:
-    """With its loss halved or summed, if only that gives a number which the loop has logged."""
+    """The reading with its loss halved or summed, if only that gives a number which the loop has logged."""
     if reading.loss is None or not first.logged:
         return reading
     with np.errstate(all="ignore"):
@@ -54,7 +57,7 @@ def with_own_loss(reading: ArrayReading, first: FirstStep) -> ArrayReading:
 
 
 def batch_rows(reading: ArrayReading, batch: ArrayExamples) -> ArrayExamples:
-    """A batch lies the way of the probe where it can. It may also be a single example."""
+    """A batch with an example in each row. It is read as the probe lies, or else the other way round."""
     with suppress(NetvizError):
         return batch.in_rows(reading.chain, _has_columns(reading), None)
     return batch.in_rows(reading.chain, not _has_columns(reading), None)
@@ -83,7 +86,7 @@ def _losses(reading: ArrayReading) -> list[str]:
 
 
 def _loss_variants(reading: ArrayReading, first: FirstStep) -> Iterator[tuple[ArrayReading, float]]:
-    """Each with its relative distance from a logged number."""
+    """The forms that the loss may have, each with its relative distance from a logged number."""
     for _, values, targets in _passes(reading, first):
         for name in _losses(reading):
             mean = np.float64(LOSSES[name].value(values[-1].a, targets))

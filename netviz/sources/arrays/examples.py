@@ -20,7 +20,7 @@ class ArrayExamples:
     y: Array | None
 
     def in_rows(self, chain: ArrayChain, in_columns: bool, classes: Sequence[Any] | None) -> ArrayExamples:
-        """As the chain takes them, with one example in each row. Raises if they do not fit it."""
+        """The examples as the chain takes them, one in each row. Raises if they do not fit it."""
         x, y, width = self.x, self.y, chain.widths[0]
         if in_columns:
             x, y = x.reshape(len(x), -1).T, None if y is None else np.atleast_2d(y).T
@@ -37,7 +37,7 @@ class ArrayExamples:
 
 
 def given_examples(inputs: Any, targets: Any) -> ArrayExamples:
-    """Copies, as a loop may shuffle its own."""
+    """Copies of the user's examples, as a loop may shuffle its own."""
     try:
         if targets is None and isinstance(inputs, list) and inputs and isinstance(inputs[0], tuple):
             inputs, targets = zip(*inputs, strict=True)
@@ -54,7 +54,7 @@ def given_examples(inputs: Any, targets: Any) -> ArrayExamples:
 
 
 def given_batch(batch: Any) -> ArrayExamples | None:
-    """`(x, y)`, or a list of such pairs."""
+    """A copy of a batch that is `(x, y)`, or a list of such pairs."""
     if batch is None:
         return None
     is_pair = len(batch) == 2 and not isinstance(batch[0], tuple)
@@ -62,7 +62,7 @@ def given_batch(batch: Any) -> ArrayExamples | None:
 
 
 def _targets(given: Array, rows: int, outputs: int, classes: Sequence[Any] | None) -> Array:
-    """(rows,) class numbers, or else (rows, outputs)."""
+    """The targets as (rows,) class numbers, or else as (rows, outputs)."""
     if classes is not None and given.size == rows:
         places = {name: n for n, name in enumerate(classes)}
         if strangers := [name for name in given.ravel().tolist() if name not in places]:

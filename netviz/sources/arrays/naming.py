@@ -24,7 +24,7 @@ def as_array(value: Any) -> Array:
 
 
 def named_arrays(value: Any, name: str = "") -> Arrays:
-    """Copies of them all, in their order. None may hold the place of an input layer."""
+    """Copies of all arrays in nested lists and dicts, in order. None may stand for an input layer."""
     if isinstance(value, Mapping | list | tuple) and not (name and _is_list_of_numbers(value)):
         items = value.items() if isinstance(value, Mapping) else enumerate(value)
         return {
@@ -42,7 +42,7 @@ def named_arrays(value: Any, name: str = "") -> Arrays:
 
 
 def _is_list_of_numbers(value: Any) -> bool:
-    """A vector or a matrix in plain Python."""
+    """Whether it is a vector or a matrix in plain Python."""
     if not isinstance(value, list) or not value:
         return False
     if all(map(_is_list_of_numbers, value)):
@@ -51,13 +51,13 @@ def _is_list_of_numbers(value: Any) -> bool:
 
 
 def by_layer(names: list[str]) -> list[str]:
-    """Where all names have numbers, as W2 and b1 do, those give the order."""
+    """The names in the order of their numbers if all have them, as W2 and b1 do, or else as they are."""
     numbers = {name: list(map(int, re.findall(r"\d+", name))) for name in names}
     return sorted(names, key=numbers.__getitem__) if all(numbers.values()) else names
 
 
 def matched_gradients(gradients: Any, model: Any, weights: Arrays) -> Arrays:
-    """Under the weights' own names. Two dicts are matched by name, and anything else by position."""
+    """The gradients under the weights' names. Two dicts are matched by name, and all else by position."""
     given = named_arrays(gradients)
     if isinstance(gradients, Mapping) and isinstance(model, Mapping):
         keys = [_gradient_key(name, list(given)) for name in weights]
@@ -69,7 +69,10 @@ def matched_gradients(gradients: Any, model: Any, weights: Arrays) -> Arrays:
 
 
 def _spread(gradient: Array, key: str, weight: Array) -> Array:
-    """A sum over too many axes still trains, by broadcasting, and it is for gradcheck to name it."""
+    """A gradient, broadcast to the size of its weight.
+
+    A sum over too many axes still trains, by broadcasting, and it is for gradcheck to name it.
+    """
     try:
         return gradient if gradient.size == weight.size else np.broadcast_to(gradient, weight.shape)
     except ValueError:
@@ -79,7 +82,7 @@ def _spread(gradient: Array, key: str, weight: Array) -> Array:
 
 
 def _gradient_key(name: str, keys: list[str]) -> str:
-    """The shortest that spells the weight's name, as dW1, grad_W1 and W1_grad do."""
+    """The shortest key that spells the weight's name, as dW1, grad_W1 and W1_grad do."""
     spelt = "/".join(rf"[^/]*?{re.escape(part)}(_[a-z]+)?" for part in name.split("/"))
     found = [key for key in keys if re.fullmatch(spelt, key, re.IGNORECASE)]
     shortest = [key for key in found if len(key) == min(map(len, found))]

@@ -100,7 +100,7 @@ class ArrayProbe:
         )
 
     def check_scale(self, logged: float) -> None:
-        """`logged` is the loop's first loss, which should be near the probe's."""
+        """Tell the user if `logged`, the loop's first loss, is far above the probe's."""
         if self._first_loss and logged > OTHER_SCALE * self._first_loss:
             tell(
                 f"Your loss starts at {logged:.4g} and the probe's mean loss at {self._first_loss:.4g}. "

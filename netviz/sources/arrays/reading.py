@@ -46,7 +46,10 @@ def fitting_readings(
 
 
 def _as_in_torch(reading: ArrayReading) -> ArrayReading:
-    """A textbook's cross-entropy takes probabilities, and torch's, which netviz follows, takes logits."""
+    """The reading in torch's terms.
+
+    A textbook's cross-entropy takes probabilities, and torch's, which netviz follows, takes logits.
+    """
     *hidden, last = reading.chain.activations
     if reading.loss == "cross_entropy" and last == "softmax":
         return replace(reading, chain=replace(reading.chain, activations=[*hidden, None]))
@@ -68,7 +71,7 @@ def likeliest(readings: list[ArrayReading]) -> list[ArrayReading]:
 
 
 def _oddities(reading: ArrayReading) -> tuple[bool, ...]:
-    """The weightiest first."""
+    """The ways in which a reading is unusual, the weightiest first."""
     chain, targets = reading.chain, reading.probe.y if reading.probe else None
     has_idle_outputs = targets is not None and targets.ndim == 1 and targets.max() + 1 < chain.widths[-1]
     return (
@@ -87,7 +90,7 @@ def _is_same(one: ArrayChain, other: ArrayChain) -> bool:
 
 
 def the_reading(readings: list[ArrayReading]) -> ArrayReading:
-    """Raises where two are left."""
+    """The one likely reading. Where two are left, this raises an error that asks which."""
     first, *others = likeliest(readings)
     if not others:
         return first

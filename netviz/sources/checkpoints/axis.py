@@ -30,7 +30,10 @@ class Aligned:
 
 
 def aligned(saved: CheckpointSequence, log: list[LoggedCurve], steps_per_epoch: int | None) -> Aligned:
-    """In steps if anything counts them and says how many an epoch has. Otherwise as the checkpoints count."""
+    """Put checkpoints and curves on one axis.
+
+    That is steps if anything counts them and says how many an epoch has, and else the checkpoints' unit.
+    """
     places = np.array(list(saved.by_place))
     last = max(saved.by_place)
     log = [_without_restarting_steps(curve, steps_per_epoch) for curve in log]
@@ -70,7 +73,7 @@ def aligned(saved: CheckpointSequence, log: list[LoggedCurve], steps_per_epoch: 
 
 
 def _without_restarting_steps(curve: LoggedCurve, steps_per_epoch: int | None) -> LoggedCurve:
-    """A column of steps may count only within each epoch."""
+    """The curve with steps that run on, where its column of steps counts only within each epoch."""
     steps, epochs = curve.counters.get("step"), curve.counters.get("epoch")
     if steps is None or epochs is None or not ((np.diff(epochs) > 0) & (np.diff(steps) <= 0)).any():
         return curve
@@ -84,7 +87,7 @@ def _ratio(counter: Array, last: int) -> float:
 
 
 def _likely_unit(last: int, log: list[LoggedCurve]) -> Unit:
-    """Of checkpoints that are only numbered: the one in which the log ends where they do."""
+    """The unit of checkpoints that are only numbered: the one in which the log ends where they do."""
     ratios: dict[Unit, float] = {}
     for curve in log:
         for unit, counter in curve.counters.items():
@@ -96,7 +99,7 @@ def _likely_unit(last: int, log: list[LoggedCurve]) -> Unit:
 
 
 def _with_unit(curve: LoggedCurve, unit: Unit, last: int) -> LoggedCurve:
-    """TensorBoard's steps count as the checkpoints do, unless they clearly cannot."""
+    """Give a unit to TensorBoard's steps. They count as the checkpoints do, unless they clearly cannot."""
     if (counter := curve.counters.get(None)) is None:
         return curve
     if unit == "epoch" and _ratio(counter, last) > FAR_LONGER:
@@ -107,7 +110,7 @@ def _with_unit(curve: LoggedCurve, unit: Unit, last: int) -> LoggedCurve:
 
 
 def _shift(epochs: Array, unit: Unit, log: list[LoggedCurve]) -> int:
-    """1 or −1 where one counts from 0 and the other from 1, which shows at both their ends."""
+    """What to add to the log's counter: 1 or −1 if both ends show that just one side counts from 0."""
     logged = [curve.counters[unit] for curve in log if unit in curve.counters]
     if not logged:
         return 0
@@ -130,7 +133,7 @@ def _is_finer_than_epochs(curve: LoggedCurve) -> bool:
 def _converter(
     saved: CheckpointSequence, epochs: Array | None, log: list[LoggedCurve], steps_per_epoch: int | None
 ) -> Callable[[Array], Array] | None:
-    """From epochs to the steps at their ends, if that is known. `epochs` are the checkpoints' own."""
+    """A function from epochs to the steps at their ends, if known. `epochs` are the checkpoints' own."""
     if steps_per_epoch:
         counted = [curve.counters["epoch"] for curve in log if "epoch" in curve.counters]
         is_from_zero = any(own.min() == 0 for own in counted) or (epochs is not None and epochs[0] == 0)

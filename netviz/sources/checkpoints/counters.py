@@ -23,7 +23,7 @@ BOOKKEEPING = re.compile(r"|_.*|.*__(min|max)|wall time|unnamed.*|.*_(runtime|pe
 
 
 def bare(word: object) -> str:
-    """So that `Global Step` and `global_step` are one word."""
+    """A word in one spelling, so that `Global Step` and `global_step` are the same."""
     return re.sub(r"[ -]", "_", str(word).strip().lower())
 
 

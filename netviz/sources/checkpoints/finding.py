@@ -38,7 +38,7 @@ class FileName:
 
 
 def find(sources: Iterable[str | os.PathLike[str]]) -> dict[Path, FileName]:
-    """Files, folders of them, and patterns."""
+    """The checkpoints in these files, folders and patterns, each with its name taken apart."""
     found: dict[Path, Path] = {}
     for source in sources:
         given = Path(source).expanduser()
@@ -76,7 +76,7 @@ def _within(folder: Path, depth: int = 0) -> Iterator[Path]:
 
 
 def _may_be_checkpoint(file: Path) -> bool:
-    """torch.save adds no suffix to a name, and what it writes is a zip archive."""
+    """Whether a file has a checkpoint's suffix, or is a zip archive with none, as torch.save may write."""
     return file.suffix in SUFFIXES or (not file.suffix[1:].isalpha() and is_zipfile(file))
 
 

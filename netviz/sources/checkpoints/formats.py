@@ -47,7 +47,7 @@ class Checkpoint:
 
     @contextmanager
     def tensors(self) -> Iterator[Callable[[str], Tensor]]:
-        """A function that reads one by its name."""
+        """Yield a function that reads one tensor by its name."""
         with _naming_damage(self.path):
             readers = {prefix: _open(path)[1] for prefix, path in self.parts.items()}
 
@@ -64,7 +64,7 @@ def is_checkpoint(folder: Path) -> bool:
 
 
 def checkpoint(path: Path) -> Checkpoint:
-    """A file or a folder. It may turn out to hold no weights."""
+    """Open a file or a folder as a checkpoint. It may turn out to hold no weights."""
     # accelerate numbers each further model.
     if path.is_dir() and (further := sorted(path.glob("*model_[0-9].*"))):
         models = {"model": _one_model(path)} | {file.stem: _one_model(file) for file in further}

@@ -57,7 +57,7 @@ def _measured(tensor: Tensor, info: ParameterInfo) -> tuple[Array, Sequence[floa
 def write_through_model(
     source: Aligned, header: Header, path: Path, config: RecorderConfig, part: str | None
 ) -> None:
-    """The weights go into a copy, so the user's model keeps its own."""
+    """Write a run by loading each checkpoint into a copy of the model, so the user's keeps its weights."""
     assert isinstance(config.model, nn.Module)
     model = copy.deepcopy(config.model)
     config = replace(config, model=model)

@@ -18,7 +18,7 @@ type Read = Callable[[str], Tensor]
 
 
 def loader(model: nn.Module, first: Checkpoint, part: str | None) -> Callable[[Read], None]:
-    """Whatever the model trains must be in the checkpoints."""
+    """A function that puts a checkpoint into the model. All that the model trains must be in it."""
     found = _matched(model, first, part)
     # These libraries save under other names than the model has.
     if len(found) < len(first.shapes) and part is None:

@@ -80,7 +80,10 @@ def _splitting(labels: list[Column], rows: Array, counters: list[Array]) -> list
 
 
 def _parts(name: str, labels: list[Column], rows: Array) -> dict[str, list[int]]:
-    """Such as train_loss and val_loss. A column that is just called value takes its names from the labels."""
+    """A column's rows by curve, such as train_loss and val_loss.
+
+    A column that is just called value takes its names from the labels.
+    """
     parts = defaultdict(list)
     own = [] if labels and folded(name) == "value" else [name]
     for row in rows.tolist():

@@ -23,7 +23,7 @@ MOST_EVENT_BYTES = 10_000_000_000
 
 
 def read_log(path: Path, encoding: str | None, passed_over: list[str]) -> list[LoggedCurve]:
-    """`passed_over` gets the columns that are no curves."""
+    """The curves of a log, or of a folder of logs. `passed_over` gets the columns that are no curves."""
     if not path.exists():
         raise NetvizError(f"Cannot read {path}: there is no such file.")
     files = [path]
@@ -46,13 +46,16 @@ def read_log(path: Path, encoding: str | None, passed_over: list[str]) -> list[L
 
 
 def _is_json(file: Path) -> bool:
-    """Lines of JSON are often called log.txt."""
+    """Whether a file holds JSON, by its suffix or its start. Lines of JSON are often called log.txt."""
     with file.open("rb") as opened:
         return file.suffix.lower() == ".json" or opened.read(2) == b'{"'
 
 
 def _sources(files: list[Path]) -> dict[Path, list[Path]]:
-    """The files of events in one folder are one log, and a Trainer's last state holds all before it."""
+    """Group files into logs.
+
+    The files of events in one folder are one log, and a Trainer's last state holds all before it.
+    """
     sources = defaultdict(list)
     for file in files[-1:] if files and files[0].suffix == ".json" else files:
         sources[file.parent if "tfevents" in file.name else file].append(file)
@@ -71,7 +74,7 @@ def _prefix(source: Path, given: Path, files: list[Path]) -> str:
 
 
 def json_curves(path: Path) -> list[LoggedCurve]:
-    """From records that each hold a step or an epoch, as a trainer_state.json's do."""
+    """The curves in records that each hold a step or an epoch, as a trainer_state.json's do."""
     points: defaultdict[tuple[str, Unit], list[tuple[float, float]]] = defaultdict(list)
     try:
         for record in _records(path):
@@ -90,7 +93,11 @@ def json_curves(path: Path) -> list[LoggedCurve]:
 
 
 def _records(path: Path) -> list[dict[str, Any]]:
-    """A list of them, alone or in an object; one on each line; or an object with a list for each name."""
+    """A JSON log's records.
+
+    It may have a list of them, alone or in an object, one on each line, or an object with a list for each
+    name.
+    """
     check_size(path, MOST_JSON_BYTES, "a JSON file")
     try:
         content = read_json(path)

@@ -31,7 +31,7 @@ def nodes_by_name(shapes: Shapes) -> tuple[Node, ...]:
 
 
 def _node(name: str, roles: dict[str, str], shapes: Shapes) -> Node:
-    """A kind is claimed only where the shapes prove it."""
+    """The node of one layer. A kind is claimed only where the shapes prove it."""
     weight, bias = (shapes.get(roles.get(role, "")) for role in ("weight", "bias"))
     if weight and len(weight) == 1 and roles["weight"] != name:
         return Node(name, "norm", weight[0], roles)

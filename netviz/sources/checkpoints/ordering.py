@@ -53,7 +53,10 @@ class Order:
 def training_order(
     series: Sequence[Saved], chosen: str | None, steps_per_epoch: int | None, logged: set[float]
 ) -> Order:
-    """`chosen` is the user's answer, and `logged` are the steps and epochs of their log."""
+    """Find where each checkpoint of a series stands.
+
+    `chosen` is the user's answer, and `logged` are the steps and epochs of their log.
+    """
     if chosen == BY_AGE:
         return Order((np.argsort(np.argsort(_ages(series))) + 1).tolist(), None)
     counts = _counts(series, chosen)
@@ -113,7 +116,10 @@ def _ages(series: Sequence[Saved]) -> list[float]:
 def _unlabelled(
     series: Sequence[Saved], counts: dict[CheckpointCount, list[int]], logged: set[float]
 ) -> CheckpointCount:
-    """A counter is evenly spaced, or is found in the log, or rises with the files' age. A score does not."""
+    """Choose the counter among numbers that have no telling name.
+
+    A counter is evenly spaced, or is found in the log, or rises with the files' age. A score does not.
+    """
     if len(series) == 1:
         return list(counts)[-1]
     ages = _ages(series)

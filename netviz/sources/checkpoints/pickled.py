@@ -30,7 +30,7 @@ class Inert:
 
 
 class InertDict:
-    """The same for a kind of dict, as torch fills only plain ones."""
+    """What stands in for a kind of dict, as torch fills only plain ones."""
 
     def __new__(cls, *arguments: Any) -> Any:
         return OrderedDict()
@@ -94,7 +94,7 @@ def _weights(content: Any) -> dict[str, Tensor]:
 
 
 def _entries(content: Any) -> dict[str, Any]:
-    """Those that may count its steps."""
+    """A checkpoint's entries that may count its steps."""
     if not isinstance(content, Mapping):
         return {}
     entries = _entries(content.get("meta")) | {str(key): _plain(value) for key, value in content.items()}

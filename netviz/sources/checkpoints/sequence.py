@@ -103,7 +103,7 @@ def _families(
 
 
 def _place(saved: Saved, order: Order, usual: FileName, is_spare: bool) -> int | None:
-    """By the count of the longest series. The number in a name such as best_91.pt may be anything."""
+    """A file's place by the count of the longest series. The number in best_91.pt may be anything."""
     name = saved[1]
     if order.count is None:
         return None
@@ -117,7 +117,7 @@ def _place(saved: Saved, order: Order, usual: FileName, is_spare: bool) -> int |
 
 
 def _obstacle(each: Checkpoint, place: int | None, found: dict[int, Checkpoint], unit: Unit | None) -> str:
-    """Why it cannot join the others, if it cannot."""
+    """Why a checkpoint cannot join the others, or nothing if it can."""
     other = next(iter(found.values()))
     if each.shapes != other.shapes:
         return f"is of another model than {other.path.name}"

@@ -43,7 +43,7 @@ def joined(parts: list[tuple[str, nn.Module]]) -> nn.ModuleDict:
 
 
 def name_of(model: Model) -> str:
-    """Its class, or for a mere container the script's variable."""
+    """A model's name: its class, or for a mere container the script's variable."""
     if not type(model).__module__.startswith(("torch.", "builtins")):
         return type(model).__name__
     names = [name for name, value in variables() if value is model and name != "self"]
@@ -51,7 +51,7 @@ def name_of(model: Model) -> str:
 
 
 def variable(name: str) -> Any:
-    """The innermost of this name, which may go on to attributes. Raises LookupError if there is none."""
+    """The innermost variable of this name, which may go on to attributes. Raises LookupError without one."""
     first, _, rest = name.partition(".")
     values = [value for key, value in variables() if key == first]
     if not values:

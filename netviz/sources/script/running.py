@@ -68,7 +68,7 @@ class Script:
         _look_first_in(Path(target).resolve().parent)
 
     def run(self) -> None:
-        """What the script raises goes on to Python, which then prints it and ends as it always does."""
+        """Run the script. What it raises goes on to Python, which prints it and ends as it always does."""
         sys.modules["__main__"] = ModuleType("__main__")
         variables = vars(sys.modules["__main__"])
         variables["__builtins__"] = builtins
@@ -88,7 +88,7 @@ class Script:
         return compile(self._source, path, "exec", dont_inherit=True)
 
     def _module_code(self, variables: dict[str, Any]) -> Any:
-        """Finding it imports the packages that hold it, so this is part of the script's own work."""
+        """The module's code. Finding it imports its packages, so this is part of the script's own work."""
         spec: Any = find_spec(self._target)
         if spec and spec.submodule_search_locations is not None:
             spec = find_spec(f"{self._target}.__main__")

@@ -102,7 +102,7 @@ class Session:
                     self._close(each, interrupted=False)
 
     def _trains_by_hand(self, frame: FrameType) -> None:
-        """The first backward pass has come, and no optimizer has been made."""
+        """Record the tensors that the first backward pass reaches, as no optimizer has been made."""
         self._first_backward.stop()
         tensors = trained_tensors(list(tensors_in(frame.f_locals["tensors"])))
         if tensors and is_first_rank():
@@ -131,7 +131,7 @@ class Session:
         self._open.append(Recorded(member, recorder, variables, WeakSet()))
 
     def _warn_early(self, path: Path) -> None:
-        """So that nobody waits an hour for a training that cannot work."""
+        """Tell of a certain fault now, so that nobody waits an hour for a training that cannot work."""
         if found := self._findings(path, is_early=True):
             tell_terminal(f"netviz has found a fault in the first steps. The training goes on.\n{found}")
 
@@ -151,7 +151,7 @@ class Session:
             member.printed.add(line)
 
     def _close(self, each: Recorded, interrupted: bool) -> None:
-        """A model that never trained leaves things as they were."""
+        """Finish one model's run. A model that never trained leaves things as they were."""
         recorder = each.recorder
         self._open.remove(each)
         each.variables.finish()

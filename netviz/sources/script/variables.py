@@ -21,7 +21,10 @@ from netviz.sources.script.discovery import script_frames
 
 
 class ChartedVariables:
-    """A variable makes a point whenever it has a new value. Of several between two steps, the last counts."""
+    """The variables that are charted.
+
+    One makes a point whenever it has a new value. Of several between two steps, the last counts.
+    """
 
     def __init__(self, names: Sequence[str], hearing: Hearing) -> None:
         self._names, self._hearing = names, hearing
@@ -61,7 +64,7 @@ class ChartedVariables:
         self._holders = [holder for holder in self._holders if holder is not frame]
 
     def _note(self, name: str, value: Any) -> None:
-        """A list stands for its last item."""
+        """Keep a variable's value if it is a new number. A list stands for its last item."""
         count = len(value) if isinstance(value, list) else 0
         value = value[-1] if count else value
         is_tensor = isinstance(value, Tensor) and value.numel() == 1

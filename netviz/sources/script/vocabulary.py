@@ -41,7 +41,7 @@ def _within(values: list[Any], depth: int, seen: set[int]) -> Iterator[Any]:
 
 
 def _texts(value: Any, size: int) -> tuple[str, ...] | None:
-    """A table may leave one row out, for padding or the start of a line."""
+    """The texts by id, if the value is such a table. It may leave one row out, as for padding."""
     if not issubclass(type(value), list | dict) or not size - 1 <= len(value) <= size:
         return None
     if isinstance(value, list):
@@ -54,14 +54,14 @@ def _texts(value: Any, size: int) -> tuple[str, ...] | None:
 
 
 def _spaced(texts: tuple[str, ...]) -> list[str]:
-    """Whole words come without the spaces between them, where letters and pieces of words have their own."""
+    """The texts, with a space before each if they are whole words. Letters and pieces have their own."""
     are_mostly_long = sum(len(text) > 1 for text in texts) > len(texts) / 2
     are_words = are_mostly_long and not any(text.startswith(" ") for text in texts)
     return [f" {text}" for text in texts] if are_words else list(texts)
 
 
 def _is_tokenizer(value: Any, size: int) -> bool:
-    """An embedding may be padded to a round size."""
+    """Whether it is a tokenizer for an embedding of this size, which may be padded to a round number."""
     with suppress(Exception):
         is_one = type(value).__module__.startswith("transformers.") and callable(value.decode)
         return is_one and 0.99 * size <= len(value) <= size

@@ -46,7 +46,10 @@ class Newcomer:
 
 
 class WaitingRoom:
-    """Each is listened to alone, and all of them as one, until a first step shows which was right."""
+    """The models that wait for their first step.
+
+    Each is listened to alone, and all of them as one, until a first step shows which was right.
+    """
 
     def __init__(self) -> None:
         self._alone: list[Newcomer] = []
@@ -64,7 +67,7 @@ class WaitingRoom:
         self._listen_to_all()
 
     def take(self, first: Newcomer) -> Newcomer:
-        """This one, which is making a step, with any that train through it or that it trains through."""
+        """Take out the model that is making a step, joined with any that train together with it."""
         together = self._together
         group = [
             each for each in self._alone if each is first or (together and _share(first, each, together))

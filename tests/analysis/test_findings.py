@@ -279,7 +279,9 @@ def test_released_runs_get_the_checks_that_they_allow(tmp_path):
     for file in files:
         result = netviz.check(file)
         assert result.findings == []
-        assert "gradients-not-cleared" in kinds(result.skipped) and "non-finite" not in kinds(result.skipped)
+        holds_habits = file.name == "all_tables2.npz"
+        assert ("gradients-not-cleared" in kinds(result.skipped)) != holds_habits
+        assert "non-finite" not in kinds(result.skipped)
 
 
 def test_dead_units_are_computed_again_for_a_run_that_does_not_hold_them(path):

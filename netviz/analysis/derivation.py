@@ -36,7 +36,10 @@ class Derivation:
 
 
 def derivation(run: Run, loss: Loss) -> Derivation:
-    """At the first step that has them. The loop may have called step() after its update, or before."""
+    """Check the first gradients that the user gave.
+
+    The loop may have called step() after its update or before, so the weights of both moments are tried.
+    """
     if flat := [layer.activation for layer in run.layers if layer.activation in THRESHOLDS]:
         raise NetvizError(f"No gradient passes through the {flat[0]} function, so there is none to check.")
     step = run.header.derived_at or 0
@@ -80,24 +83,20 @@ def _compare(run: Run, loss: Loss, x: Array, y: Array, snapshot: int, weights: i
         for layer, true in zip(recorded, trues, strict=True)
     ]
     factor, decay = _factor_and_decay(*triples[-1]["weight"])
+
+    def error(role: str, own: Array, true: Array, value: Array) -> float:
+        decays = {decay} if role == "weight" else {decay, 0}  # a penalty may or may not include the biases
+        return min(_error(own / factor, true + each * value) for each in decays)
+
     errors = [
-        (
-            layer.title,
-            {
-                # A penalty may or may not include the biases.
-                role: min(
-                    _error(own / factor, true + d * value) for d in {decay, decay if role == "weight" else 0}
-                )
-                for role, (own, true, value) in roles.items()
-            },
-        )
+        (layer.title, {role: error(role, *triple) for role, triple in roles.items()})
         for layer, roles in zip(recorded, triples, strict=True)
     ]
     return Derivation(int(run.steps[snapshot]), len(x), factor, decay, errors)
 
 
 def _factor_and_decay(own: Array, true: Array, weights: Array) -> tuple[float, float]:
-    """own = factor · (true + decay · weights), with a decay only if that accounts for all the difference."""
+    """Solve own = factor · (true + decay · weights), with a decay only if it explains all the difference."""
     factor = float(own @ true / (true @ true)) if true.any() and own @ true else 1.0
     if len(own) > 2 and ROUNDING < _error(own / factor, true) < np.inf:
         scale, shift = np.linalg.lstsq(np.column_stack([true, weights]), own)[0].tolist()

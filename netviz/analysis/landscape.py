@@ -42,9 +42,10 @@ class Descent:
 
 
 class Landscape:
-    """With two trainable parameters the plane is all there is.
+    """The loss over a plane of parameters, with each run's path across it.
 
-    With more, it holds the two directions in which the paths vary most, and their lowest point.
+    With two trainable parameters the plane is all there is. With more, it holds the two directions in which
+    the paths vary most, and their lowest point.
     """
 
     def __init__(self, runs: Sequence[Run]) -> None:
@@ -92,7 +93,10 @@ class Landscape:
         ]
 
     def window(self, aspect: float) -> Window:
-        """It holds the paths and a minimum near them. One scale serves both axes, or slopes would bend."""
+        """The area to show, with the paths and a minimum near them.
+
+        One scale serves both axes, or slopes would bend.
+        """
         points = np.concatenate([descent.points[descent.in_sight] for descent in self.descents])
         if self.exact:
             points = np.concatenate([points, self._near_minimum(points)])
@@ -111,7 +115,7 @@ class Landscape:
             return xs, ys, np.concatenate([self._heights(batch) for batch in batches]).reshape(side, side)
 
     def _heights(self, points: Array) -> Array:
-        """One network for each point, all in one forward pass."""
+        """The loss at each of these points of the plane, all from one forward pass."""
         kind = float if self.exact else np.float32
         values, layers = (self._origin + points @ self._directions).astype(kind), []
         for layer in self._layers:
@@ -124,7 +128,7 @@ class Landscape:
         return np.array([self._loss.value(each, self._targets) for each in outputs])
 
     def _path(self, run: Run, most: int) -> Descent:
-        """In all the parameters, before it is projected."""
+        """A run's path through all the parameters, before it is projected."""
         assert run.probe
         probe, recorded = run.probe, dense_layers(run)
         evaluations = spread(len(probe.steps), max(most, 20))
@@ -144,20 +148,23 @@ class Landscape:
         directions = np.linalg.qr(centred.T @ mixes[:, :-3:-1])[0].T
         self._origin, self.variance = points[losses.argmin()], float(variances[-2:].sum() / variances.sum())
         # The path runs from the upper left.
-        self._directions = (
-            directions * np.where(directions @ (points[0] - self._origin) * (-1, 1) < 0, -1, 1)[:, None]
-        )
+        start = directions @ (points[0] - self._origin)
+        signs = np.where(start * (-1, 1) < 0, -1, 1)
+        self._directions = directions * signs[:, None]
 
     def _near_minimum(self, points: Array) -> Array:
-        """(1, 2), or none if the lowest ground lies ever further away, or a path has found it."""
+        """The lowest point near the paths, as (1, 2).
+
+        There is none if the lowest ground lies ever further away, or a path has found it.
+        """
         reach = max(10.0, 3 * float(np.ptp(points, axis=0).max()))
         xs, ys, heights = self.surface((points.mean(axis=0), np.array([reach, reach])), 41)
         up, across = np.unravel_index(np.nan_to_num(heights, nan=np.inf).argmin(), heights.shape)
         best = min(np.nanmin(descent.losses) for descent in self.descents)
         is_inside = 0 < up < len(ys) - 1 and 0 < across < len(xs) - 1
-        return np.array(
-            [[xs[across], ys[up]]] if is_inside and heights[up, across] < best else np.zeros((0, 2))
-        )
+        if is_inside and heights[up, across] < best:
+            return np.array([[xs[across], ys[up]]])
+        return np.zeros((0, 2))
 
 
 def _parts(layer: Dense) -> dict[str, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, Curve, charts
 from netviz.analysis.findings.checks import diagnosis
-from netviz.analysis.findings.symptom import Symptom
+from netviz.analysis.findings.kind import Symptom
 from netviz.analysis.verdict import splits, wrong_parts
 from netviz.basics.arrays import Array
 from netviz.runfile.run import ProbeRecord, Run
@@ -78,37 +78,33 @@ class Milestone:
 
     @property
     def apart(self) -> list[Milestone]:
-        """One for each event."""
+        """A milestone for each of its events."""
         return [replace(self, events=[event]) for event in self.events]
 
 
 def milestones(run: Run) -> list[Milestone]:
-    """In the order of their steps, and at most one a step."""
+    """A run's milestones in the order of their steps, at most one for each step."""
     shown = charts([run])
     loss = next((chart for chart in shown if chart.subject == "loss"), None)
     home = (loss or shown[0]).name if shown else "loss"
-    found: list[Event] = [
-        *(Mark(*mark) for mark in run.marks),
-        *(Fault(symptom.step, run, symptom, rank) for rank, symptom in enumerate(diagnosis(run).symptoms)),
-        *(
-            _answers(run, run.probe)
-            if run.probe and run.probe.info.is_scored and run.probe.info.kind != "values"
-            else ()
-        ),
-        *(_best_held_out(loss) if loss else ()),
-    ]
+    found: list[Event] = [Mark(*mark) for mark in run.marks]
+    found += [Fault(symptom.step, run, symptom, rank) for rank, symptom in enumerate(diagnosis(run).symptoms)]
+    if run.probe and run.probe.info.is_scored and run.probe.info.kind != "values":
+        found += _answers(run, run.probe)
+    if loss:
+        found += _best_held_out(loss)
     found.sort(key=lambda event: event.step)
     groups = [list(events) for _, events in groupby(found, lambda event: event.step)]
     return [Milestone(g[0].step, g, "accuracy" if isinstance(g[0], AllRight) else home) for g in groups]
 
 
 def ranked_faults(found: Sequence[Milestone]) -> list[Fault]:
-    """The likely cause first."""
+    """The faults among these milestones, the likely cause first."""
     return sorted((fault for milestone in found for fault in milestone.faults), key=lambda fault: fault.rank)
 
 
 def captioned(found: Sequence[Milestone], last: int) -> list[tuple[int, Milestone]]:
-    """From which step each is a film's caption. Lesser news replaces no finding, and the cause ends it."""
+    """A film's captions, each with its first step. Lesser news replaces no finding, and the cause ends it."""
     faults, found = ranked_faults(found), list(map(_without_bits, found))
     if not faults:
         return [(milestone.step, milestone) for milestone in found]
@@ -118,7 +114,10 @@ def captioned(found: Sequence[Milestone], last: int) -> list[tuple[int, Mileston
 
 
 def _without_bits(milestone: Milestone) -> Milestone:
-    """In one line with the whole answer's "first time", a bit's "from here on" reads as the same claim."""
+    """The milestone without its single bits, if the whole answer goes wrong again.
+
+    In one line with the whole answer's "first time", a bit's "from here on" reads as the same claim.
+    """
     if not any(isinstance(event, AllRight) and event.wrong_again is not None for event in milestone.events):
         return milestone
     return replace(
@@ -138,7 +137,7 @@ def _best_held_out(loss: Chart) -> Iterator[Event]:
 
 
 def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
-    """Whole answers for each split, and single bits for the first."""
+    """When the whole answers of each split come right, and the single bits of the first."""
     for number, (held_out, rows) in enumerate(splits(probe).items()):
         # A long run keeps the accuracy of every evaluation, but the outputs of only some.
         accuracy = run.metrics.get("val_accuracy" if held_out else "accuracy")
@@ -149,8 +148,10 @@ def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
         else:
             steps, wrong = probe.steps, _failures(probe, rows).max(axis=1)
         solved, split = _right_from(wrong), (probe, held_out, int(rows.sum()))
-        if not wrong.all() and (first := int(wrong.argmin())) < solved:
-            yield AllRight(int(steps[first]), *split, steps, (), int(steps[first + wrong[first:].argmax()]))
+        first_right = int(wrong.argmin())
+        if not wrong.all() and first_right < solved:
+            wrong_again = first_right + wrong[first_right:].argmax()
+            yield AllRight(int(steps[first_right]), *split, steps, (), int(steps[wrong_again]))
         if solved < len(steps):
             yield AllRight(int(steps[solved]), *split, steps)
         if number == 0 and probe.info.kind == "bits" and probe.outputs.row_shape[-1] > 1:
@@ -163,12 +164,16 @@ def _answers(run: Run, probe: ProbeRecord) -> Iterator[Event]:
 def _bits(probe: ProbeRecord, rows: Array) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Each step from which some bits stay right, with those bits."""
     starts = np.array([_right_from(bit) for bit in _failures(probe, rows).T])
-    for start in sorted(set(starts[starts < len(probe.steps)]))[: None if len(starts) <= MOST_BITS else 1]:
+    reached = sorted(set(starts[starts < len(probe.steps)]))
+    for start in reached if len(starts) <= MOST_BITS else reached[:1]:
         yield int(probe.steps[start]), tuple(np.flatnonzero(starts == start).tolist())
 
 
 def _failures(probe: ProbeRecord, rows: Array) -> Array:
-    """(evaluations, parts): whether it is wrong in any of `rows`. A product is far quicker than any()."""
+    """Whether each part is wrong in any of `rows`, as (evaluations, parts).
+
+    A product is far quicker than any().
+    """
     counted = rows.astype(np.float32)
     return np.concatenate([counted @ wrong_parts(probe, block) > 0 for block in probe.outputs.blocks()])
 

@@ -35,12 +35,13 @@ class Projection:
 
 
 def has_features(run: Run) -> bool:
-    info, features = run.header.features, run.probe and run.probe.features
-    return (
-        bool(info)
-        and (len(_tokens(run)) if info and info.parameter else features.row_shape[0] if features else 0)
-        >= FEWEST_POINTS
-    )
+    info = run.header.features
+    if info is None:
+        return False
+    if info.parameter:
+        return len(_tokens(run)) >= FEWEST_POINTS
+    features = run.probe.features if run.probe else None
+    return bool(features and features.row_shape[0] >= FEWEST_POINTS)
 
 
 def require_features(run: Run) -> None:
@@ -101,7 +102,7 @@ def _principal(features: Array) -> tuple[Array, float]:
 
 
 def _followed(moments: list[Array]) -> list[Array]:
-    """Each moment's t-SNE goes on from the one before, turned to match it. All have the radius 1."""
+    """A t-SNE picture of radius 1 for each moment, which goes on from the one before and is turned to it."""
     pictures: list[Array] = []
     for features in moments:
         centred = features - features.mean(axis=0)
@@ -121,7 +122,7 @@ def _followed(moments: list[Array]) -> list[Array]:
 
 
 def _held_back(y: Array, before: Array) -> Array:
-    """Every move is shortened by the same length, so the points that most need to move still do."""
+    """Shorten every move by the same length, so that the points that most need to move still do."""
     moves = y - before
     lengths = np.linalg.norm(moves, axis=1, keepdims=True)
     cuts = np.linspace(0, lengths.max(), 200)

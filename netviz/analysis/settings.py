@@ -67,14 +67,16 @@ def seed_of(run: Run) -> object:
 
 
 def with_seeds_joined(runs: Sequence[Run]) -> list[Run]:
-    """The longest of the runs that differ only in their seed stands for them all, and knows the others."""
+    """Join the runs that differ only in their seed. The longest stands for them all, and knows the others."""
     groups: dict[object, list[Run]] = defaultdict(list)
     for number, run in enumerate(runs):
         groups[number if seed_of(run) is None else _all_but_the_seed(run)].append(run)
     joined = []
     for group in groups.values():
-        if not 1 < len(group) == len({str(seed_of(run)) for run in group}):
-            joined += group  # one seed twice: something else differs, which was not recorded
+        # Where one seed comes twice, something else differs, which was not recorded.
+        has_seed_twice = len({str(seed_of(run)) for run in group}) < len(group)
+        if len(group) == 1 or has_seed_twice:
+            joined += group
         elif len(group) > MOST_SEEDS:
             raise NetvizError(f"A mean and a range are drawn of up to {MOST_SEEDS} seeds, not {len(group)}.")
         else:

@@ -25,7 +25,7 @@ class Clock:
         self.first, self.last = int(self.ticks[0]), int(self.ticks[-1])
 
     def outruns(self, steps: Array) -> bool:
-        """Whether it shows steps besides these."""
+        """Whether the clock shows steps besides these."""
         return not np.isin(self.ticks, steps).all()
 
     def step(self, t: float) -> int:
@@ -33,7 +33,7 @@ class Clock:
 
 
 def epoch_length(runs: Sequence[Run]) -> float | None:
-    """In steps, if all the runs have the same. Their charts then count epochs."""
+    """The steps in an epoch, if all the runs have the same. Their charts then count epochs."""
     length, *others = {run.header.steps_per_epoch for run in runs}
     return None if others else length
 
@@ -44,7 +44,8 @@ def parameter_path(run: Run) -> tuple[Array, Array]:
     snapshots, index = spread(len(table), SAMPLES), spread(table.row_shape[0], 1024)
     path = np.stack([table[snapshot].take(index) for snapshot in snapshots]).astype(float)
     finite = np.abs(path[np.isfinite(path)])
-    return run.steps[snapshots], np.arctan(path / (4 * (finite.size and np.median(finite)) or 1))
+    usual = np.median(finite) if finite.size else 0
+    return run.steps[snapshots], np.arctan(path / (4 * usual or 1))
 
 
 def progress_made(paths: Sequence[tuple[Array, Array]], first: int, last: int) -> tuple[Array, Array]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from netviz.analysis.curves import Chart, charts
 from netviz.basics.arrays import Array
+from netviz.maths.encoding import unscaled
 from netviz.maths.margins import margins_and_rivals
-from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import IGNORED, answers, parts_right
 from netviz.runfile.header import Tally
 from netviz.runfile.run import ProbeRecord, Run
@@ -69,11 +69,9 @@ class Verdict:
 
 def verdict(run: Run) -> Verdict:
     probe = run.probe
-    scores = (
-        {split: _score(probe, rows) for split, rows in splits(probe).items()}
-        if probe and probe.info.is_scored
-        else {}
-    )
+    scores = {}
+    if probe and probe.info.is_scored:
+        scores = {split: _score(probe, rows) for split, rows in splits(probe).items()}
     last = {name: (metric.source, metric.steps[-1]) for name, metric in run.metrics.items()}
     tallies = {t.held_out: t for t in run.header.tallies if last.get(t.metric) == (t.source, t.step)}
     readings = []
@@ -92,7 +90,7 @@ def verdict(run: Run) -> Verdict:
 
 
 def has_nan(run: Run, snapshot: int) -> bool:
-    """In the parameters. A tensor's mean tells of the part of it that was not stored."""
+    """Whether a snapshot's parameters hold NaN. A tensor's mean tells of the part that was not stored."""
     partial = run.tables.get(STATISTICS.name)
     means = partial[snapshot][:, 0] if partial else ()
     return bool(np.isnan(run.values[snapshot]).any() or np.isnan(means).any())
@@ -102,17 +100,15 @@ def splits(probe: ProbeRecord) -> dict[bool, Array]:
     """The rows that can be marked, by whether they are held out."""
     if probe.targets is None:
         return {}
-    marked = (
-        np.ones_like(probe.held_out)
-        if probe.info.kind != "labels"
-        else (probe.targets != IGNORED).any(axis=1)
-    )
+    marked = np.ones_like(probe.held_out)
+    if probe.info.kind == "labels":
+        marked = (probe.targets != IGNORED).any(axis=1)
     both = {False: ~probe.held_out, True: probe.held_out}
     return {split: rows & marked for split, rows in both.items() if (rows & marked).any()}
 
 
 def wrong_parts(probe: ProbeRecord, outputs: Array) -> Array:
-    """(..., rows, parts) bool."""
+    """Whether each bit, label or class is wrong, as (..., rows, parts)."""
     assert probe.targets is not None
     return ~parts_right(probe.info.kind, outputs, probe.targets, probe.info.threshold)
 
@@ -130,7 +126,7 @@ def _score(probe: ProbeRecord, rows: Array) -> Score:
 
 
 def errors(probe: ProbeRecord) -> Array:
-    """(rows, outputs) at the last evaluation, in the targets' own units."""
+    """Outputs less targets at the last evaluation, as (rows, outputs) in the targets' own units."""
     assert probe.targets is not None
     scaling = probe.info.target_scaling
     with np.errstate(invalid="ignore"):

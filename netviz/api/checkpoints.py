@@ -64,7 +64,7 @@ def from_checkpoints(
 
     `probe`, `loss_fn`, `features`, `tokenizer` and `title` are as for `Recorder`.
     """
-    if not isinstance(model, nn.Module) and not (model is probe is features is None):
+    if not isinstance(model, nn.Module) and any(given is not None for given in (model, probe, features)):
         raise NetvizError("A probe and features need a model to run, and that must be a torch.nn.Module.")
     if count is not None and not re.fullmatch(r"step|epoch|age|[1-9]", str(count)):
         raise NetvizError(
@@ -109,7 +109,7 @@ def _read(
     count: str | None,
     steps_per_epoch: int | None,
 ) -> Aligned:
-    """Says what is passed over."""
+    """Read the checkpoints and the logs onto one axis, and say what is passed over."""
     texts: list[str] = []
     log = [
         replace(curve, name=f"{path.stem}/{curve.name}") if len(metrics) > 1 else curve

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 def quoted(word: str) -> str:
-    """For this system's shells. cmd.exe keeps single quotes, and PowerShell splits at a bare comma."""
+    """A word, quoted for this system's shells.
+
+    cmd.exe keeps single quotes, and PowerShell splits at a bare comma.
+    """
     if sys.platform != "win32":
         return shlex.quote(word)
     if re.fullmatch(r"[\w.:/\\+=-]+", word):
@@ -39,13 +42,16 @@ def matching_files(patterns: Iterable[str]) -> list[str]:
 
 def as_flag(name: str, value: object = None) -> str:
     flag = name.replace("_", "-")
-    if value is None or value is False:
-        return f"--{flag}" if value is None else f"--no-{flag}"
+    if value is None:
+        return f"--{flag}"
+    if value is False:
+        return f"--no-{flag}"
     if isinstance(value, tuple):
-        value = ("x" if name == "size" else ",").join(map(str, value)) or (
-            "0" if name == "hidden" else "none"
-        )
-    return f"--{flag} {quoted(f'{value:.15g}' if isinstance(value, float) else str(value))}"
+        separator = "x" if name == "size" else ","
+        nothing = "0" if name == "hidden" else "none"
+        value = separator.join(map(str, value)) or nothing
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    return f"--{flag} {quoted(text)}"
 
 
 def record_command(options: RecordOptions) -> str:
@@ -61,7 +67,7 @@ def report_commands(
     video: bool = False,
     slides: tuple[str, ...] = (),
 ) -> list[str]:
-    """Those that trained the runs, then the one that writes this report."""
+    """The commands that trained the runs, and then the one that writes this report."""
     runs = [seed for run in runs for seed in run.seeds or [run]]
     names = [f"./{run.path.name}" if run.path.name.startswith("-") else run.path.name for run in runs]
     if len(set(names)) < len(runs):
@@ -79,13 +85,18 @@ def report_commands(
             tr("# This report has a panel of its author's own, and was made in Python."),
         ]
     again = command_line(["netviz", "report", *names, "-o", f"report{suffix}"])
-    deck = ([as_flag("template", template.name)] if template else []) + (["--video"] if video else [])
-    deck += [as_flag("slides", slides)] if slides else []
+    deck = []
+    if template:
+        deck.append(as_flag("template", template.name))
+    if video:
+        deck.append("--video")
+    if slides:
+        deck.append(as_flag("slides", slides))
     return [*dict.fromkeys(lines), " ".join([again, *deck, *_flags(options, {})])]
 
 
 def _flags(options: Any, always: Mapping[str, object]) -> list[str]:
-    """For the fields that are not at their defaults, and those to give `always`."""
+    """The flags of the fields that are not at their defaults, and of those to give `always`."""
     values = vars(options) | dict(always)
     names = [f.name for f in fields(options) if f.name in always or values[f.name] != f.default]
     return [as_flag(name, values[name]) for name in names]

@@ -44,11 +44,9 @@ class Images(Media):
 
     def __init__(self, images: Any) -> None:
         shape = _shape(images)
-        single = len(shape) == 2 or (
-            len(shape) == 3
-            and (shape[0] in (1, 3) or shape[2] in (1, 3, 4))
-            and not isinstance(images, list | tuple)
-        )
+        is_list = isinstance(images, list | tuple)
+        has_channels = len(shape) == 3 and (shape[0] in (1, 3) or shape[2] in (1, 3, 4))
+        single = len(shape) == 2 or (has_channels and not is_list)
         self._total = 1 if single or not shape else shape[0]
         batch = _array("Images", images if single or not shape else images[:MOST_IMAGES])
         batch = batch[None] if single else batch
@@ -71,7 +69,7 @@ class Images(Media):
         self._batch = channels_last(batch)[..., :3]
 
     def rows(self, shape: tuple[int, ...] | None) -> tuple[Array, ...]:
-        """Bytes, and as notes the values of 0 and 255 and the counts kept and given."""
+        """The images as bytes, and as notes the values of 0 and 255 and the counts kept and given."""
         batch = self._batch
         if shape is None:
             count, height, width, channels = batch.shape
@@ -104,7 +102,9 @@ class Points(Media):
                 "in Recorder(features=...), and the space panel projects them."
             )
         xy = xy if xy.shape[1] == 2 else xy.T
-        given = np.asarray([""] * len(xy) if labels is None else getattr(labels, "tolist", lambda: labels)())
+        if labels is None:
+            labels = [""] * len(xy)
+        given = np.asarray(labels.tolist() if hasattr(labels, "tolist") else labels)
         if given.size != len(xy):
             raise NetvizError(f"Points has {len(xy):,} points, and labels of the shape {given.shape}.")
         if given.dtype.kind == "f" and (given % 1 == 0).all():
@@ -118,7 +118,7 @@ class Points(Media):
         self._notes = "\0".join([str(len(xy)), *(str(name)[:18].replace("\0", " ") for name in names)])
 
     def rows(self, shape: tuple[int, ...] | None) -> tuple[Array, ...]:
-        """x, y and class, and as notes the count given and the names of the classes."""
+        """Each point's x, y and class, and as notes the count given and the names of the classes."""
         row = np.full((MOST_POINTS, 3), np.nan, np.float32)
         row[: len(self._points)] = self._points
         return row, text_row(self._notes)
@@ -175,7 +175,7 @@ class LoggedMedia:
     notes: Table | None
 
     def images(self, row: int) -> Array:
-        """(count, height, width, 1 or 3), in the values that were logged, to one part in 255."""
+        """The images as (count, height, width, 1 or 3), in the logged values, to one part in 255."""
         assert self.notes
         low, high, count, _ = self.notes[row]
         return np.asarray(low + self.rows[row][: int(count)] * np.float32((high - low) / 255), np.float32)

@@ -76,15 +76,15 @@ type Tables = Mapping[str, Table]
 
 
 def validate_series(header: Header, tables: Tables) -> None:
-    """Each table must be as it is declared. Raises ValueError for damage, and NetvizError past a limit."""
+    """Check that each table is as declared. Raises ValueError for damage, and NetvizError past a limit."""
     for things, found, limit in (
         ("layers", header.nodes, MAX_NODES),
         ("metrics", header.metrics, MAX_METRICS),
     ):
         if len(found) > limit:
             raise NetvizError(f"it has {len(found):,} {things} and the limit is {limit:,}")
-    for name in tables.keys() - declared_names(header):
-        raise ValueError(f"its header does not declare {name}")
+    if undeclared := tables.keys() - declared_names(header):
+        raise ValueError(f"its header does not declare {min(undeclared)}")
     length = cache(partial(_steps, tables))
     for series in header.all_series:
         # A journal may declare a series just before its first rows.
@@ -98,7 +98,7 @@ def declared_names(header: Header) -> list[str]:
 
 
 def validate(header: Header, tables: Tables) -> None:
-    """The tables must also fit the model and the probe that the header describes."""
+    """Check that the tables fit the model and the probe that the header describes."""
     epoch = header.steps_per_epoch
     _require(epoch is None or 0 < epoch < MAX_STEP, f"it has {epoch} steps per epoch")
     _snapshots(header, tables)
@@ -106,9 +106,10 @@ def validate(header: Header, tables: Tables) -> None:
     _media(header, tables)
     _examples(header, tables)
     _optional(tables, MISS_PICTURES, (None, None, None, None))
-    _require(
-        all(0 <= t.right <= t.total > 0 for t in header.tallies), "it counts more right answers than rows"
-    )
+    for tally in header.tallies:
+        _require(
+            tally.total > 0 and 0 <= tally.right <= tally.total, "it counts more right answers than rows"
+        )
     if header.probe and tables.get(PROBE_STEPS.name):
         _probe(header.probe, tables)
         if header.inside and tables.get(INSIDE_STEPS.name):

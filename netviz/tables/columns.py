@@ -38,7 +38,10 @@ class Column:
 
 
 def read_columns(sheet: Sheet) -> list[Column]:
-    """A column that reads as numbers with either decimal mark, like 1,234, follows the other columns."""
+    """Read each column as numbers, dates or categories.
+
+    A column that reads as numbers with either decimal mark, like 1,234, follows the other columns.
+    """
     marks = {mark for reading in sheet.numbers if len(reading) == 1 for mark in reading}
     return [_column(sheet, position, reading, marks) for position, reading in enumerate(sheet.numbers)]
 
@@ -67,8 +70,7 @@ def _column(sheet: Sheet, position: int, reading: dict[str, Array], marks: set[s
         example = cells[int(np.argmax(np.abs(values) <= LARGEST))]
         raise NetvizError(
             f"{sheet.place(position, slips[0])} is not a {'date' if is_dated else 'number'} like "
-            f"{example!r}. "
-            "Correct it, or empty the cell."
+            f"{example!r}. Correct it, or empty the cell."
         )
     if not is_dated:
         return Column(name, reading[_decimal_mark(sheet, position, reading, marks)], None, tuple(texts))
@@ -97,7 +99,10 @@ def _decimal_mark(sheet: Sheet, position: int, reading: dict[str, Array], marks:
 
 
 def _categories(name: str, cells: tuple[str, ...]) -> Column:
-    """Letter case is spelling, unless it is all that tells the texts apart or they are genotypes."""
+    """Read a column as categories.
+
+    Letter case is spelling, unless it is all that tells the texts apart or they are genotypes.
+    """
     keys = {cell: folded(cell) for cell in dict.fromkeys(cells) if cell.casefold() not in EMPTY}
     if len(set(keys.values())) == 1 or all(map(_GENOTYPE.fullmatch, keys.values())):
         keys = {cell: tidied(cell) for cell in keys}

@@ -34,7 +34,7 @@ class Grid:
 
 
 def read_grids(path: Path, encoding: str | None) -> Iterator[Grid]:
-    """One for a CSV file, and one for each visible worksheet."""
+    """Read a table's rows: one grid for a CSV file, and one for each visible worksheet."""
     suffix = path.suffix.lower()
     if suffix in OTHER_SPREADSHEETS:
         raise NetvizError(f"Cannot read {path}: {suffix} files are not supported. Save it as .xlsx or CSV.")
@@ -95,7 +95,9 @@ def _delimiter(text: str) -> str:
 
     sample = "".join(islice(io.StringIO(text[:1_000_000], None), SAMPLE_LINES)).replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=DELIMITERS) if sample.strip() else None
-    return str(dialect.delimiter) if dialect and dialect.delimiter else "," if "," in sample else " "
+    if dialect and dialect.delimiter:
+        return str(dialect.delimiter)
+    return "," if "," in sample else " "
 
 
 def _worksheets(path: Path) -> Iterator[Grid]:

@@ -35,7 +35,7 @@ def table_task(
     keep: Sequence[str] = (),
     encoding: str | None = None,
 ) -> Task:
-    """With the values as the table has them, and NaN in its gaps, until `standardised` has the split."""
+    """A task that predicts one column. Its values are raw, with NaN in the gaps, until `standardised`."""
     sheet = read_sheet(path, [target_name], encoding, f"Give one of them to {keyword('target')}.")
     sheet = without_columns(sheet, ignore)
     notes = [sheet.note] if sheet.note else []
@@ -55,7 +55,8 @@ def table_task(
     classes = _classes(path, target)
     goal = f"one of {len(classes)} classes" if classes else "a number"
     notes.append(f"Predicting {target.name!r}, {goal}, from {known.sum():,} rows.")
-    if (size := len(target.values) * sum(len(c.categories or ()) or 1 for c in columns)) > MOST_INPUTS:
+    width = sum(len(column.categories) if column.categories else 1 for column in columns)
+    if (size := len(target.values) * width) > MOST_INPUTS:
         raise NetvizError(
             f"With an input for each text, {path} would have {size:,} values, and the limit is "
             f"{MOST_INPUTS:,}. Leave out some columns with {keyword('ignore')}."
@@ -96,7 +97,7 @@ def _words(column: Column) -> str:
 
 
 def standardised(task: Task, training: Array) -> Task:
-    """Filled, centred and scaled by the training rows alone, so that nothing held out leaks in."""
+    """The task filled, centred and scaled by the training rows alone, so that nothing held out leaks in."""
     inputs, input_scaling = _scaled(task.inputs, training)
     targets, target_scaling = (
         _scaled(task.targets, training) if task.kind == "values" else (task.targets, None)
@@ -135,7 +136,7 @@ def _classes(path: Path, target: Column) -> tuple[str, ...]:
 
 
 def _encoded(column: Column) -> list[tuple[str, Array]]:
-    """A number is one input, as is a choice between two texts. Otherwise each text gets an input."""
+    """A column's inputs by name: one for a number or a choice of two texts, and else one for each text."""
     if column.categories is None:
         return [(column.name, column.values)]
     values, gaps = column.distinct, np.isnan(column.values)

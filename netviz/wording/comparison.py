@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from netviz.analysis.curves import Chart, Curve, charts
+from netviz.basics.arrays import Array
 from netviz.basics.messages import listed, sentences, tr
 from netviz.runfile.run import Run
 from netviz.wording.curves import reading, split_measure
@@ -25,15 +26,20 @@ class Contest:
 
     @property
     def ranking(self) -> list[int]:
-        """The best first, and one that ends in NaN last."""
+        """The runs' numbers, the best first. One that ends in NaN comes last."""
         ends = np.array([curve.line[-1] for curve in self.chart.curves], float)
         return [int(n) for n in np.argsort(-ends if self.higher_is_better else ends, kind="stable")]
 
 
 def comparison(runs: Sequence[Run]) -> str:
-    """By the first measure on which one run is ahead. Nothing for runs that were set different tasks."""
+    """Say which run did best, by the first measure on which one is ahead.
+
+    Runs that were set different tasks get no sentence.
+    """
     tasks = {str([run.header.config.get(key) for key in ("task", "data", "target", "bits")]) for run in runs}
-    contests = list(_contests(runs)) if len(runs) > 1 == len(tasks) else []
+    if len(runs) < 2 or len(tasks) > 1:
+        return ""
+    contests = list(_contests(runs))
     for contest in contests:
         best, second, *_ = contest.ranking
         if contest.figures[best] != contest.figures[second]:
@@ -42,7 +48,7 @@ def comparison(runs: Sequence[Run]) -> str:
 
 
 def _contests(runs: Sequence[Run]) -> Iterator[Contest]:
-    """Held-out results count before those of the training, and accuracy before loss."""
+    """The measures to judge by: held-out results before the training's, and accuracy before loss."""
     shown = charts(runs)
     same_loss = len({run.header.loss for run in runs}) == 1
     judged = [chart for chart in shown if chart.is_reward or chart.subject == "accuracy"]
@@ -73,7 +79,13 @@ def _doubts(contest: Contest, runs: Sequence[Run]) -> Iterator[str]:
     first, second = (contest.chart.curves[n].band for n in contest.ranking[:2])
     if not (first and second):
         yield tr("Another seed may change that.")
-    elif first[0][-1] <= second[1][-1] and second[0][-1] <= first[1][-1]:
+    elif _end_overlapping(first, second):
         yield tr("The ranges of their seeds overlap.")
     if len({int(run.steps[-1]) for run in runs}) > 1:
         yield tr("The runs differ in length.")
+
+
+def _end_overlapping(first: tuple[Array, Array], second: tuple[Array, Array]) -> bool:
+    """Whether two bands, each from its lowest seed to its highest, overlap at their last step."""
+    (low, high), (other_low, other_high) = first, second
+    return bool(low[-1] <= other_high[-1] and other_low[-1] <= high[-1])

@@ -20,7 +20,7 @@ def measure_name(chart: Chart) -> str:
 
 
 def split_measure(chart: Chart) -> str:
-    """With one split this names it, as in "held-out loss". With several, each curve does."""
+    """A chart's measure, with its split if it has only one, as in "held-out loss"."""
     split, *others = {curve.split for curve in chart.curves}
     measure = measure_name(chart)
     if not split or others:
@@ -60,7 +60,7 @@ def reading(chart: Chart, value: float) -> str:
 
 
 def dated(value: str, step: int, now: int) -> str:
-    """With its step, if it is from an earlier one."""
+    """A value, with its step if it is from an earlier one."""
     return value if step == now else tr("{value} at step {step:,}", value=value, step=step)
 
 
@@ -80,7 +80,7 @@ def step_name(runs: Sequence[Run]) -> str:
 
 
 def sample_note(curves: Sequence[Curve]) -> str:
-    """Such as "held-out: 32 of 64 examples", where only some of these curves come from a sample."""
+    """A note such as "held-out: 32 of 64 examples", on those of these curves that come from a sample."""
     sampled = [curve for curve in curves if curve.sample]
     sizes = dict.fromkeys(curve.run for curve in curves) | {curve.run: curve.sample for curve in sampled}
     if len(set(sizes.values())) > 1:
@@ -120,9 +120,9 @@ def left_out(runs: Sequence[Run], shown: Sequence[Chart], media: Sequence[str] |
         rest = f" and {len(names) - MOST_NAMED:,} more (netviz info lists them)" if names[MOST_NAMED:] else ""
         option = keyword("metrics", ",".join(names[:2]))
         remarks.append(f"Not charted: {', '.join(names[:MOST_NAMED])}{rest}. To chart some, give {option}.")
-    if media is not None and (
-        names := list(dict.fromkeys(n for run in runs for n in run.media if n not in media))
-    ):
+    logged = dict.fromkeys(name for run in runs for name in run.media)
+    names = [] if media is None else [name for name in logged if name not in media]
+    if names:
         remarks.append(
             f"Not shown: {first_few(names, MOST_NAMED)}. To see one, give {keyword('main', names[0])}."
         )

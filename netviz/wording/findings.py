@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from netviz.analysis.findings.checks import KINDS
-from netviz.analysis.findings.kind import Words
-from netviz.analysis.findings.symptom import Symptom
+from netviz.analysis.findings.kind import Symptom, Words
 from netviz.basics.messages import filled, name_list, printable, sentences, tr, translatable, translated
 from netviz.runfile.run import Run
 
@@ -68,7 +67,7 @@ def _facts(run: Run, symptom: Symptom) -> dict[str, Any]:
 
 
 def finding_lines(run: Run, symptom: Symptom) -> list[str]:
-    """For a terminal."""
+    """A finding as lines for a terminal."""
     found = finding(run, symptom)
     head = f"{symptom.kind}, step {symptom.step:,}: {finding_caption(run, symptom)}"
     return list(map(printable, [head, f"  {found.evidence}", f"  Try: {found.advice}"]))

@@ -7,8 +7,7 @@ import numpy as np
 from netviz.analysis.verdict import Mistake
 from netviz.basics.arrays import Array
 from netviz.basics.messages import tr
-from netviz.maths.binary import number_of
-from netviz.maths.scaling import unscaled
+from netviz.maths.encoding import number_of, unscaled
 from netviz.maths.scoring import IGNORED, NO_ANSWER, answers, rows_right
 from netviz.runfile.header import ProbeInfo
 from netviz.runfile.run import ProbeRecord
@@ -55,7 +54,7 @@ def answer_words(info: ProbeInfo, outputs: Array, target: Array) -> list[str]:
 
 
 def probe_row_name(probe: ProbeRecord, row: int) -> str:
-    """Its own name, or else its index in the user's data, with its inputs if they are few."""
+    """An example's own name, or else its index in the user's data, with its inputs if they are few."""
     info = probe.info
     if info.example_names:
         return info.example_names[row]
@@ -77,13 +76,20 @@ def _spelt(info: ProbeInfo, answer: Array) -> str:
     if info.kind == "bits" and info.operands:
         return str(number_of(answer))
     names = (info.output_names if info.kind == "labels" else None) or ()
-    return ", ".join(
-        names[p] if 0 <= p < len(names) else "–" if p == IGNORED else str(p) for p in map(int, answer)
-    )
+
+    def spelt_part(part: int) -> str:
+        if 0 <= part < len(names):
+            return names[part]
+        return "–" if part == IGNORED else str(part)
+
+    return ", ".join(spelt_part(int(part)) for part in answer)
 
 
 def class_names(probe: ProbeRecord) -> tuple[str, ...]:
-    """A single bit tells two classes apart. Classes that have no names go by their numbers."""
+    """The names of the probe's classes.
+
+    A single bit tells two classes apart. Classes that have no names go by their numbers.
+    """
     names, count = probe.info.output_names, probe.outputs.row_shape[-1]
     if probe.info.kind == "bits":
         if not names:

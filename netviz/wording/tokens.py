@@ -8,11 +8,16 @@ from netviz.basics.arrays import Array
 from netviz.basics.messages import printable, tr
 from netviz.runfile.inside import TokenLines
 
+VOWEL, PLAIN, CAPITAL, DIGIT, OTHER = range(5)
+"""The kinds of token. A plain one is a consonant or a word."""
+
 
 def token_text(vocabulary: Mapping[int, str], token: int, *, alone: bool = False) -> str:
-    """Its number where its text is unknown. `alone`, it has no spaces around it."""
+    """A token's text, or its number where that is unknown. `alone`, it has no spaces around it."""
     text = printable(vocabulary.get(token, f" {token}").replace("\n", "↵"))
-    return (text.strip() or "␣") if alone else text or "·"
+    if alone:
+        return text.strip() or "␣"
+    return text or "·"
 
 
 def token_kinds(texts: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
@@ -22,11 +27,13 @@ def token_kinds(texts: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
 
     def kind(text: str) -> int:
         if not text.isalpha():
-            return 3 if text.isdigit() else 4
-        return 2 if text[0].isupper() else 0 if letters and text in "aeiou" else 1
+            return DIGIT if text.isdigit() else OTHER
+        if text[0].isupper():
+            return CAPITAL
+        return VOWEL if letters and text in "aeiou" else PLAIN
 
     if not any(texts):
-        return np.ones(len(texts), int), {}
+        return np.full(len(texts), PLAIN), {}
     kinds = np.array([kind((text or "").strip()) for text in texts])
     return kinds, {number: names[number] for number in sorted(set(kinds.tolist()))}
 
@@ -34,7 +41,7 @@ def token_kinds(texts: Sequence[str | None]) -> tuple[Array, dict[int, str]]:
 def attended_texts(
     vocabulary: Mapping[int, str], tokens: TokenLines | None, example: int, positions: Array
 ) -> list[str]:
-    """Where the tokens are not known, their positions from 1."""
+    """The texts of the tokens at these positions or, where they are not known, the positions from 1."""
     if tokens is None or positions.max() >= len(tokens.lines[example]):
         return [f"#{position + 1}" for position in positions]
     known = vocabulary if tokens.is_spelt else {}

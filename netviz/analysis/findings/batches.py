@@ -1,8 +1,7 @@
 """The checks of what goes into the model and into its loss."""
 
 from netviz.analysis.findings.evidence import Evidence
-from netviz.analysis.findings.kind import finds
-from netviz.analysis.findings.symptom import Symptom, symptom_of
+from netviz.analysis.findings.kind import Symptom, finds, symptom_of
 from netviz.basics.messages import translatable
 
 SLACK = 0.01
@@ -49,7 +48,7 @@ def targets_out_of_range(evidence: Evidence) -> Symptom | None:
     is_early=True,
 )
 def padding_in_loss(evidence: Evidence) -> Symptom | None:
-    """A background or an O tag is common too, but also stands between other labels."""
+    """Find a label that mostly fills the ends. A background or an O tag also stands between others."""
     seen, facts = evidence.observed("padding"), evidence.facts("padding")
     return symptom_of(seen) if seen and facts["share"] > 0.5 and facts["trailing"] > 0.95 else None
 
@@ -71,12 +70,16 @@ def padding_in_loss(evidence: Evidence) -> Symptom | None:
     is_early=True,
 )
 def answer_in_input(evidence: Evidence) -> Symptom | None:
-    """An autoencoder predicts its own tokens too, but reads all of them first."""
+    """Find a model that is given its targets.
+
+    An autoencoder predicts its own tokens too, but reads all of them first.
+    """
     seen, facts = evidence.observed("tokens"), evidence.facts("tokens")
     if seen is None:
         return None
     looks_ahead = facts["effect"] > DEPENDS
-    return symptom_of(seen, facts["targets"]) if looks_ahead == (facts["targets"] == "next") else None
+    can_read = looks_ahead if facts["targets"] == "next" else not looks_ahead
+    return symptom_of(seen, facts["targets"]) if can_read else None
 
 
 @finds(
@@ -92,10 +95,11 @@ def answer_in_input(evidence: Evidence) -> Symptom | None:
     ),
 )
 def batch_mixing(evidence: Evidence) -> Symptom | None:
-    """A GAN's critic may look at the whole batch on purpose."""
+    """Find examples that affect each other. A GAN's critic may look at the whole batch on purpose."""
     seen = evidence.observed("mixing")
-    is_mixed = seen and evidence.facts("mixing")["effect"] > DEPENDS and evidence.optimizers < 2
-    return symptom_of(seen) if seen and is_mixed else None
+    if seen is None or evidence.optimizers > 1:
+        return None
+    return symptom_of(seen) if evidence.facts("mixing")["effect"] > DEPENDS else None
 
 
 @finds(
@@ -108,7 +112,10 @@ def batch_mixing(evidence: Evidence) -> Symptom | None:
     advice=translatable("Shuffle the training examples, as with DataLoader(..., shuffle=True)."),
 )
 def unshuffled(evidence: Evidence) -> Symptom | None:
-    """Tasks that are learnt one after another have loaders of their own."""
+    """Find batches that are sorted by class.
+
+    Tasks that are learnt one after another have loaders of their own.
+    """
     seen, facts = evidence.observed("labels"), evidence.facts("labels")
     if seen is None or facts["rows"] < FEWEST_ROWS or facts["loaders"] > 1 or facts["by_chance"] > 0.9:
         return None

@@ -3,10 +3,8 @@
 import numpy as np
 
 from netviz.analysis.chain import chain_at, dense_layers, layers_at
-from netviz.analysis.findings.evidence import SNAPSHOTS, Evidence
-from netviz.analysis.findings.kind import finds
-from netviz.analysis.findings.losses import GOOD
-from netviz.analysis.findings.symptom import Symptom, UnsupportedError
+from netviz.analysis.findings.evidence import SNAPSHOTS, Evidence, UnsupportedError
+from netviz.analysis.findings.kind import Symptom, finds
 from netviz.basics.arrays import Array, spread
 from netviz.basics.messages import translatable
 from netviz.errors import NetvizError
@@ -37,7 +35,7 @@ def unit_shares(evidence: Evidence, column: int) -> tuple[Array, dict[str, Array
 
 
 def _shares(evidence: Evidence) -> tuple[Array, dict[str, Array]]:
-    """Steps, and by layer (steps, 2)."""
+    """Steps, and for each layer its shares of dead and saturated units at them, as (steps, 2)."""
     run = evidence.run
     if run.header.inside and run.tables.get(UNITS.name):
         by_layer = run.tables[UNITS.name].whole.swapaxes(0, 1)
@@ -49,10 +47,10 @@ def _shares(evidence: Evidence) -> tuple[Array, dict[str, Array]]:
 
 
 def _recomputed(evidence: Evidence) -> tuple[Array, Array]:
-    """An older run has no such series, but a chain of dense layers can be computed again."""
+    """Compute the shares for an older run, which lacks them. That takes a chain of dense layers."""
     run, rows = evidence.run, spread(evidence.sound, SNAPSHOTS)
     try:
-        inputs, layers = chain_at(run, int(run.steps[max(0, evidence.sound - 1)])).inputs, dense_layers(run)
+        inputs, layers = chain_at(run, int(run.steps[evidence.last_sound])).inputs, dense_layers(run)
     except NetvizError:
         raise UnsupportedError("unobserved") from None
     shares = np.full((len(rows), len(run.parameters), 2), np.nan)
@@ -83,7 +81,7 @@ def _recomputed(evidence: Evidence) -> tuple[Array, Array]:
 )
 def dead_units(evidence: Evidence) -> Symptom | None:
     steps, layers = unit_shares(evidence, DEAD)
-    limit = NEARLY_ALL if (evidence.skill or 0) >= GOOD else MOST
+    limit = NEARLY_ALL if evidence.has_learnt else MOST
     return _symptom(steps, {n: s for n, s in layers.items() if s[-1] > limit}, limit, evidence.first)
 
 
@@ -103,10 +101,12 @@ def dead_units(evidence: Evidence) -> Symptom | None:
     stops_gradients=True,
 )
 def saturated_units(evidence: Evidence) -> Symptom | None:
-    """Units that have learnt to be sure of themselves are saturated too, but were not so at the start."""
+    """Find layers that are mostly saturated.
+
+    Units that have learnt to be sure of themselves are saturated too, but were not so at the start.
+    """
     steps, layers = unit_shares(evidence, SATURATED)
-    learnt = (evidence.skill or 0) >= GOOD
-    found = {n: s for n, s in layers.items() if s[-1] > MOST and (s[0] > MOST or not learnt)}
+    found = {n: s for n, s in layers.items() if s[-1] > MOST and (s[0] > MOST or not evidence.has_learnt)}
     return _symptom(steps, found, MOST, evidence.first)
 
 

@@ -62,14 +62,15 @@ def is_one_head(run: Run) -> bool:
     if not (has_looks(run) and first) or second or run.layer_count > ONE_HEAD_LAYERS:
         return False
     _, heads, queries, _ = first.row_shape
-    return heads == 1 < queries
+    return heads == 1 and queries > 1
 
 
 def _layers(record: InsideRecord) -> list[tuple[AttentionInfo, Table, Table | None]]:
     found = []
     for position, info in enumerate(record.info.attention):
         maps, received = map(record.table, attention_tables(position))
-        found += [(info, maps, received)] if maps else []
+        if maps:
+            found.append((info, maps, received))
     if not found:
         raise NetvizError(
             f"{record.run.path} holds no attention: no softmax was seen to mix the values of whole examples."
@@ -78,14 +79,14 @@ def _layers(record: InsideRecord) -> list[tuple[AttentionInfo, Table, Table | No
 
 
 def stored_heads(record: InsideRecord, position: int, example: int) -> Array:
-    """(moments, heads, queries, keys) of one use of attention."""
+    """The weights of one use of attention, as (moments, heads, queries, keys)."""
     return unpacked(_layers(record)[position][1].whole[:, example])
 
 
 def most_changed(
     record: InsideRecord, example: int, patterns: Sequence[str] | None, most: int
 ) -> tuple[list[Head], int]:
-    """In the model's order, with the number of heads that they were chosen from."""
+    """The heads that have changed most, in the model's order, and the number of heads to choose from."""
     layers = [own for own in _layers(record) if patterns is None or matches(own[0].name, patterns)]
     if not layers:
         raise no_match(patterns or (), (info.name for info in record.info.attention))
@@ -122,4 +123,5 @@ def counted_tokens(head: Head) -> tuple[Array, Array]:
     attended = np.flatnonzero((head.weights > 0).any(axis=(0, 1)))
     if head.info.asking and head.info.asking == head.info.asked and len(attended) and queries == keys:
         return attended, attended
-    return np.arange(queries), attended if head.info.asked and len(attended) else np.arange(keys)
+    has_tokens = head.info.asked and len(attended)
+    return np.arange(queries), (attended if has_tokens else np.arange(keys))

@@ -31,7 +31,7 @@ class LayerColumns:
 def choose_layers(
     header: Header, room: int, patterns: Sequence[str] | None = None, stack: int = STACK
 ) -> LayerColumns:
-    """At most `room` columns: the whole graph, else without its norm layers, else its two ends."""
+    """Fit layers into `room` columns: the whole graph, else without its norm layers, else its two ends."""
     nodes, edges = header.nodes, list(header.edges)
     layers = [n for n, node in enumerate(nodes) if node.kind != "input"]
     used = [n for n in layers if nodes[n].used] or layers
@@ -46,9 +46,8 @@ def choose_layers(
     columns = _columns(header, present, wanted, edges)
     folded: list[int] = []
     if len(columns) > room:
-        folded, edges = _without_norms(
-            header, edges, keep=wanted if patterns and _all_norms(header, wanted) else []
-        )
+        asks_for_norms = patterns and all(nodes[n].kind == "norm" for n in wanted)
+        folded, edges = _without_norms(header, edges, keep=wanted if asks_for_norms else [])
         present, wanted = ([n for n in group if n not in folded] for group in (present, wanted))
         columns = _columns(header, present, wanted, edges)
     if len(columns) > room:
@@ -63,10 +62,6 @@ def choose_layers(
     unused = len(counted_layers(nodes[n] for n in set(layers) - set(used) - shown))
     edges = [edge for edge in edges if edge.source in shown and edge.target in shown]
     return LayerColumns(columns, edges, drawn, total, unused, bool(folded))
-
-
-def _all_norms(header: Header, nodes: list[int]) -> bool:
-    return all(header.nodes[n].kind == "norm" for n in nodes)
 
 
 def _columns(header: Header, present: list[int], wanted: list[int], edges: list[Edge]) -> list[list[int]]:
@@ -94,7 +89,10 @@ def _columns(header: Header, present: list[int], wanted: list[int], edges: list[
 
 
 def _without_norms(header: Header, edges: list[Edge], keep: list[int]) -> tuple[list[int], list[Edge]]:
-    """A norm layer maps each unit to itself, so its source can stand in for it."""
+    """The norm layers to leave out, and the edges without them.
+
+    A norm layer maps each unit to itself, so its source can stand in for it.
+    """
     stand_in: dict[int, int] = {}
     for n, node in enumerate(header.nodes):
         if node.kind == "norm" and n not in keep:
@@ -137,6 +135,6 @@ def fits(run: Run, patterns: Sequence[str] | None = None, columns: int = USUAL_C
 
 
 def is_small(run: Run) -> bool:
-    """Its weights are all recorded, and dots and lines tell how it learns."""
+    """Whether its weights are all recorded, and dots and lines tell how it learns."""
     mixed = any(edge.offset is None for edge in run.header.edges)
     return fits(run) and not mixed and not any(info.kept for info in run.header.parameters)

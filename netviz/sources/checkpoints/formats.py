@@ -47,7 +47,7 @@ class Checkpoint:
 
     @contextmanager
     def tensors(self) -> Iterator[Callable[[str], Tensor]]:
-        """A function that reads one by its name."""
+        """Yield a function that reads one tensor by its name."""
         with _naming_damage(self.path):
             readers = {prefix: _open(path)[1] for prefix, path in self.parts.items()}
 
@@ -64,7 +64,7 @@ def is_checkpoint(folder: Path) -> bool:
 
 
 def checkpoint(path: Path) -> Checkpoint:
-    """A file or a folder. It may turn out to hold no weights."""
+    """Open a file or a folder as a checkpoint. It may turn out to hold no weights."""
     # accelerate numbers each further model.
     if path.is_dir() and (further := sorted(path.glob("*model_[0-9].*"))):
         models = {"model": _one_model(path)} | {file.stem: _one_model(file) for file in further}
@@ -94,8 +94,11 @@ def _one_model(path: Path) -> Checkpoint:
 
 def _counters(entries: Mapping[str, Any]) -> dict[Unit, int]:
     given = {bare(key): value for key, value in entries.items() if isinstance(value, int | float | str)}
-    counts = ((unit, re.fullmatch(r"(\d+)(\.0)?", str(given.get(word)))) for word, unit in UNITS.items())
-    return {unit: int(count[1]) for unit, count in reversed(list(counts)) if count}
+    counters: dict[Unit, int] = {}
+    for word, unit in UNITS.items():
+        if count := re.fullmatch(r"(\d+)(\.0)?", str(given.get(word))):
+            counters.setdefault(unit, int(count[1]))
+    return counters
 
 
 def read_json(path: Path) -> Any:

@@ -14,8 +14,7 @@ from netviz.basics.arrays import Array
 from netviz.basics.files import check_size
 from netviz.errors import NetvizError
 from netviz.runfile.header import MAX_METRICS
-from netviz.sources.checkpoints.counters import UNITS, Unit, bare
-from netviz.sources.checkpoints.curves import LoggedCurve, is_curve
+from netviz.sources.checkpoints.counters import UNITS, LoggedCurve, Unit, bare, is_curve
 from netviz.sources.checkpoints.formats import MOST_JSON_BYTES, read_json
 from netviz.sources.checkpoints.log_tables import table_curves
 from netviz.sources.checkpoints.opened import natural
@@ -24,7 +23,7 @@ MOST_EVENT_BYTES = 10_000_000_000
 
 
 def read_log(path: Path, encoding: str | None, passed_over: list[str]) -> list[LoggedCurve]:
-    """`passed_over` gets the columns that are no curves."""
+    """The curves of a log, or of a folder of logs. `passed_over` gets the columns that are no curves."""
     if not path.exists():
         raise NetvizError(f"Cannot read {path}: there is no such file.")
     files = [path]
@@ -47,13 +46,16 @@ def read_log(path: Path, encoding: str | None, passed_over: list[str]) -> list[L
 
 
 def _is_json(file: Path) -> bool:
-    """Lines of JSON are often called log.txt."""
+    """Whether a file holds JSON, by its suffix or its start. Lines of JSON are often called log.txt."""
     with file.open("rb") as opened:
         return file.suffix.lower() == ".json" or opened.read(2) == b'{"'
 
 
 def _sources(files: list[Path]) -> dict[Path, list[Path]]:
-    """The files of events in one folder are one log, and a Trainer's last state holds all before it."""
+    """Group files into logs.
+
+    The files of events in one folder are one log, and a Trainer's last state holds all before it.
+    """
     sources = defaultdict(list)
     for file in files[-1:] if files and files[0].suffix == ".json" else files:
         sources[file.parent if "tfevents" in file.name else file].append(file)
@@ -72,16 +74,15 @@ def _prefix(source: Path, given: Path, files: list[Path]) -> str:
 
 
 def json_curves(path: Path) -> list[LoggedCurve]:
-    """From records that each hold a step or an epoch, as a trainer_state.json's do."""
+    """The curves in records that each hold a step or an epoch, as a trainer_state.json's do."""
     points: defaultdict[tuple[str, Unit], list[tuple[float, float]]] = defaultdict(list)
     try:
         for record in _records(path):
             numbers = {key: value for key, value in record.items() if type(value) in (int, float)}
             counters = {bare(key): value for key, value in numbers.items()}
             word = next(filter(counters.__contains__, UNITS), None)
-            if (
-                word and not {"train_loss", "train_runtime"} <= numbers.keys()
-            ):  # which sum up a whole training
+            sums_up_a_training = {"train_loss", "train_runtime"} <= numbers.keys()
+            if word and not sums_up_a_training:
                 for name in filter(is_curve, numbers):
                     points[name, UNITS[word]].append((counters[word], numbers[name]))
     except ValueError, TypeError, AttributeError:
@@ -92,7 +93,11 @@ def json_curves(path: Path) -> list[LoggedCurve]:
 
 
 def _records(path: Path) -> list[dict[str, Any]]:
-    """A list of them, alone or in an object; one on each line; or an object with a list for each name."""
+    """A JSON log's records.
+
+    It may have a list of them, alone or in an object, one on each line, or an object with a list for each
+    name.
+    """
     check_size(path, MOST_JSON_BYTES, "a JSON file")
     try:
         content = read_json(path)

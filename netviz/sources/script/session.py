@@ -1,8 +1,7 @@
 """The recorders of one script: one for each model that trains, or for each group that trains together."""
 
-import sys
 from collections.abc import Callable
-from contextlib import redirect_stderr, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -14,7 +13,7 @@ from weakref import WeakSet
 import torch
 from torch.optim import Optimizer
 
-from netviz.basics.console import tell
+from netviz.basics.console import tell, tell_terminal
 from netviz.errors import NetvizError
 from netviz.recorder import Recorder
 from netviz.recording import watching
@@ -103,7 +102,7 @@ class Session:
                     self._close(each, interrupted=False)
 
     def _trains_by_hand(self, frame: FrameType) -> None:
-        """The first backward pass has come, and no optimizer has been made."""
+        """Record the tensors that the first backward pass reaches, as no optimizer has been made."""
         self._first_backward.stop()
         tensors = trained_tensors(list(tensors_in(frame.f_locals["tensors"])))
         if tensors and is_first_rank():
@@ -132,10 +131,9 @@ class Session:
         self._open.append(Recorded(member, recorder, variables, WeakSet()))
 
     def _warn_early(self, path: Path) -> None:
-        """So that nobody waits an hour for a training that cannot work."""
+        """Tell of a certain fault now, so that nobody waits an hour for a training that cannot work."""
         if found := self._findings(path, is_early=True):
-            with redirect_stderr(sys.__stderr__):  # the script may have put its own log in that place
-                tell(f"netviz has found a fault in the first steps. The training goes on.\n{found}")
+            tell_terminal(f"netviz has found a fault in the first steps. The training goes on.\n{found}")
 
     def _findings(self, path: Path, *, is_early: bool) -> str:
         with suppress(NetvizError):  # a run that could not be written, which is said elsewhere
@@ -148,12 +146,12 @@ class Session:
         others = (path.with_stem(stem if n == 1 else f"{stem}-{n}") for n in count(1))
         return next(other for other in others if other not in self._paths) if path in self._paths else path
 
-    def _hear_line(self, numbers: list[tuple[str, float, bool]]) -> None:
+    def _hear_line(self, line: str) -> None:
         for member in [each.member for each in self._open] + self._waiting.newcomers:
-            member.printed.add(numbers)
+            member.printed.add(line)
 
     def _close(self, each: Recorded, interrupted: bool) -> None:
-        """A model that never trained leaves things as they were."""
+        """Finish one model's run. A model that never trained leaves things as they were."""
         recorder = each.recorder
         self._open.remove(each)
         each.variables.finish()
@@ -177,8 +175,7 @@ class Session:
         if idle and not (self._paths or interrupted):
             return (
                 f"netviz recorded nothing: the optimizer of {idle[0].name} never made a step. If it "
-                f"should have, "
-                "see that the loop gets batches, and calls optimizer.step()."
+                "should have, see that the loop gets batches, and calls optimizer.step()."
             )
         return "\n".join(self._paths.values())
 

@@ -14,7 +14,7 @@ from netviz.cli.main import main
 
 DOCS = Path(__file__).parents[1] / "docs"
 # These pages go on from the model and the run of the first example in recording.md.
-CONTINUING = ("probe.md", "large-models.md", "run-file.md", "architecture.md")
+CONTINUING = ("probe.md", "large-models.md", "run-file.md")
 
 
 def blocks(page, language):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -82,6 +83,7 @@ class Milestone:
         return [replace(self, events=[event]) for event in self.events]
 
 
+@lru_cache(maxsize=4)  # a report draws each run several times, and the checks read much of it
 def milestones(run: Run) -> list[Milestone]:
     """A run's milestones in the order of their steps, at most one for each step."""
     shown = charts([run])

@@ -87,8 +87,8 @@ def non_finite(evidence: Evidence) -> Symptom | None:
     "diverging",
     caption=translatable("the loss is diverging"),
     evidence={
-        "": translatable("The loss was down to {best:.3g}, and rose to {late:.3g}."),
-        "ascent": translatable("The loss was down to {best:.3g}, and rose to {late:.3g}."),
+        "": translatable("The loss rose from {best:.3g} to {late:.3g}."),
+        "ascent": translatable("The loss rose from {best:.3g} to {late:.3g}."),
         "spike": translatable(
             "The loss leapt from {start:.3g} to {peak:.3g}, and has only come back to {late:.3g}."
         ),

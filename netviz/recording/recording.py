@@ -280,5 +280,7 @@ class Recording:
         try:
             self.commit(last=True)
             self.logbook.flush()
+            if self.start.evaluator:
+                self.start.evaluator.tell_limits()
         finally:
             self.writer.finish(interrupted=interrupted, thin=not self._every)

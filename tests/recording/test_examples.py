@@ -128,7 +128,8 @@ def test_rows_whose_order_is_changed_in_the_batch_are_not_followed(path):
 
 def test_past_the_limit_a_sample_is_followed(path, monkeypatch):
     monkeypatch.setattr(followed, "MOST_FOLLOWED", 50)
-    seen = train(path, loaders()[0])
+    with pytest.warns(RuntimeWarning, match="one example in 3"):
+        seen = train(path, loaders()[0])
     assert_as_seen(path, {row: own for row, own in seen.items() if row % 3 == 0})
 
 

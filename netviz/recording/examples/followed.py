@@ -10,6 +10,7 @@ from netviz.maths.margins import Histories
 
 MOST_FOLLOWED = 1_000_000
 MOST_CLASSES = 2**15
+"""A class is stored in two bytes."""
 CONFLICTS = 0.02
 """If a row's label changes more often than this, an index does not stand for one example."""
 
@@ -18,7 +19,10 @@ class Followed:
     """The histories of a data set's rows, or of evenly spaced ones if there are too many."""
 
     def __init__(self, size: int, data: Any, is_stacked: bool) -> None:
-        """Unless `is_stacked`, a batch's rows may not be in the order of their indices."""
+        """Follow `size` rows.
+
+        Unless `is_stacked`, a batch's rows may not be in the order of their indices.
+        """
         self.data, self.is_stacked, self.stride = data, is_stacked, ceil(size / MOST_FOLLOWED)
         self.histories = Histories(ceil(size / self.stride))
 

@@ -38,24 +38,36 @@ class BatchSource:
 
 def find_source(inputs: Tensor, prints: Array) -> BatchSource | None:
     """The smallest of the running script's variables that has all of these rows. Its name does not matter."""
-    alike = {id(value): value for value in _variables() if _may_hold(value, inputs)}
-    for data in sorted(alike.values(), key=len)[:MOST_TRIED]:
+    for data in sorted(filter(_is_within_limits, _candidates(inputs)), key=len)[:MOST_TRIED]:
         source = BatchSource(data, inputs.dtype)
         if (source.rows(prints) >= 0).all():
             return source
     return None
 
 
+def has_too_large_source(inputs: Tensor) -> bool:
+    """Whether these rows may come from a variable that is too large to search."""
+    return not all(map(_is_within_limits, _candidates(inputs)))
+
+
+def _is_within_limits(data: Tensor | Array) -> bool:
+    return len(data) <= MOST_FOLLOWED and prod(data.shape) <= MOST_VALUES
+
+
+def _candidates(inputs: Tensor) -> list[Any]:
+    return list({id(value): value for value in _variables() if _may_hold(value, inputs)}.values())
+
+
 def _may_hold(value: Any, inputs: Tensor) -> bool:
     if type(value) is np.ndarray:
         is_plain = value.dtype.kind in "biuf"
+    elif type(value) is Tensor:
+        is_plain = value.layout == torch.strided and not (value.is_nested or value.is_meta)
     else:
-        is_plain = (
-            type(value) is Tensor and value.layout == torch.strided and not (value.is_nested or value.is_meta)
-        )
-    if not (is_plain and value.ndim and len(inputs) <= len(value) <= MOST_FOLLOWED):
         return False
-    return 0 < prod(value.shape) <= MOST_VALUES and prod(value.shape[1:]) == prod(inputs.shape[1:])
+    if not (is_plain and value.ndim and len(inputs) <= len(value)):
+        return False
+    return prod(value.shape) > 0 and prod(value.shape[1:]) == prod(inputs.shape[1:])
 
 
 def _variables() -> Iterator[Any]:

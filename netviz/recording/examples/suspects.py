@@ -7,8 +7,10 @@ import numpy as np
 from torch import Tensor
 
 from netviz.basics.arrays import Array, largest
+from netviz.basics.console import warn
 from netviz.maths.images import as_images, shrunk
-from netviz.recording.examples.followed import Followed
+from netviz.recording.examples.followed import MOST_CLASSES, MOST_FOLLOWED, Followed
+from netviz.recording.examples.source import MOST_VALUES
 from netviz.recording.examples.training import TrainingHistories
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import Model
@@ -43,7 +45,27 @@ def histories_record(
         names = class_names(followed.data, model, training.classes)
         sets.append(FollowedSet(followed is not trained, followed.stride, names, texts))
     record.changes = {"followed": tuple(sets)} if sets else {}
+    if remarks := _past_limits(training, sets):
+        warn(" ".join(remarks))
     return record
+
+
+def _past_limits(training: TrainingHistories, sets: list[FollowedSet]) -> list[str]:
+    """A sentence for each limit that has left examples out."""
+    remarks = []
+    if training.is_source_too_large:
+        remarks.append(
+            "netviz has not followed the training's examples. Without a DataLoader, it finds them only in "
+            f"a tensor of up to {MOST_FOLLOWED:,} rows and {MOST_VALUES:,} values."
+        )
+    stride = max((each.stride for each in sets), default=1)
+    if stride > 1:
+        remarks.append(
+            f"netviz has followed one example in {stride:,}, as the limit is {MOST_FOLLOWED:,} in each set."
+        )
+    if sets and training.classes > MOST_CLASSES:
+        remarks.append(f"netviz has followed only the examples of the first {MOST_CLASSES:,} classes.")
+    return remarks
 
 
 def _most_suspect(columns: dict[str, Array]) -> Array:

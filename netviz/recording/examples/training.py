@@ -10,7 +10,7 @@ from torch import Tensor
 
 from netviz.basics.arrays import Array, spread
 from netviz.recording.examples.followed import Followed
-from netviz.recording.examples.source import BatchSource, find_source
+from netviz.recording.examples.source import BatchSource, find_source, has_too_large_source
 from netviz.recording.habits.labels import LabelOrder
 from netviz.recording.heard.rows import fingerprints
 from netviz.recording.listening.events import Batch, LoaderRows
@@ -46,6 +46,7 @@ class TrainingHistories:
         self.dots = np.zeros(0, int)
         """The places in its histories of the examples that the film shows."""
         self.classes = 0
+        self.is_source_too_large = False
         self._waiting: list[WaitingBatch] = []
         self._layout: object = None
         self._first: Batch | None = None
@@ -71,6 +72,7 @@ class TrainingHistories:
         if is_sought and self._batches == 2 and prints is not None:
             seen = torch.cat([each.prints for each in self._waiting if each.prints is not None])
             self._source = find_source(feed.inputs, seen.cpu().numpy())
+            self.is_source_too_large = self._source is None and has_too_large_source(feed.inputs)
 
     def _prints(self, inputs: Tensor) -> Tensor | None:
         """A full batch is the same at every step."""

@@ -53,9 +53,10 @@ def gathered(uses: Sequence[HeardAttention]) -> dict[str, HeardAttention]:
     found = {}
     for name, own in by_module.items():
         if len(own) > 1 and len({use.weights.shape[:-1] for use in own}) == 1 == own[0].queries:
-            keys = max(use.weights.shape[-1] for use in own)
-            weights = torch.cat([_fitted(use.weights, (keys,)) for use in own], dim=-2)
-            found[name] = HeardAttention(name, weights, len(own), asked=own[0].asked)
+            keys = max(use.keys for use in own)
+            kept = max(use.weights.shape[-1] for use in own)
+            weights = torch.cat([_fitted(use.weights, (kept,)) for use in own], dim=-2)
+            found[name] = HeardAttention(name, weights, len(own), keys, asked=own[0].asked)
         else:
             found |= {f"{name}#{n}" if n > 1 else name: use for n, use in enumerate(own, 1)}
     return found
@@ -87,7 +88,7 @@ def holds_heads_first(
 
 
 def layout_of(name: str, heard: HeardAttention, rows: int, heads_first: bool, is_image: bool) -> MapLayout:
-    heads, keys = prod(heard.weights.shape[:-2]) // rows, heard.weights.shape[-1]
+    heads, keys = prod(heard.weights.shape[:-2]) // rows, heard.keys
     stored = min(heard.queries, MOST_TOKENS), min(keys, MOST_TOKENS)
     if is_image and heard.asked is None and keys <= MOST_PATCHES:
         stored = min(heard.queries, MOST_KEYS if keys <= MOST_KEYS else FIRST_QUERIES), keys

@@ -14,7 +14,10 @@ from netviz.recording.inside.measurement import WatchedPart
 from netviz.recording.inside.watch import Operation
 from netviz.recording.model.models import RunningModule
 from netviz.recording.tracing.operations import ELEMENTWISE, RESHAPES, TRANSPOSES
+from netviz.runfile.inside import MOST_PATCHES, MOST_TOKENS
 
+MOST_HEADS, LONGEST = 4096, 131_072
+"""The limits on the heads of a whole model that are stored, and on the keys of one attention."""
 PRODUCTS = ("matmul", "bmm", "baddbmm")
 MIXES = (*PRODUCTS, "einsum", "mul")
 KEEPS_SCORES = ELEMENTWISE | RESHAPES | TRANSPOSES | {"where"}
@@ -38,9 +41,10 @@ class HeardAttention:
     name: str
     """Of the module that has computed it."""
     weights: Tensor
-    """(..., queries, keys). The first axes hold the examples and the heads. Queries may be cut short."""
+    """(..., queries, keys). The first axes hold the examples and the heads. The others may be cut short."""
     queries: int
-    """How many there were."""
+    keys: int
+    """How many there were of each."""
     vectors: tuple[Tensor, ...] = ()
     """The queries, keys and values where they are known, each (..., tokens, units) like the weights."""
     asking: TokenBatch | None = None
@@ -49,7 +53,10 @@ class HeardAttention:
 
 
 class AttentionFinder:
-    """Torch's functions are asked again for their weights, so that the model's own pass is not changed."""
+    """Finds the attention in a pass.
+
+    Torch's functions are asked again for their weights, so that the model's own pass is not changed.
+    """
 
     def __init__(
         self,
@@ -58,7 +65,7 @@ class AttentionFinder:
         report: Callable[[HeardAttention], None],
         part: WatchedPart | None,
     ) -> None:
-        """Given the `part`, it may leave the rows after its examples at 0. Without one, it follows tokens."""
+        """With a `part`, it may leave the rows after its examples at 0. Without one, it follows tokens."""
         self._running, self._most_queries, self._report = RunningModule(model), most_queries, report
         self._part = part
         self._tokens: Any = WeakIdKeyDictionary()
@@ -69,6 +76,8 @@ class AttentionFinder:
         self.embeddings: set[tuple[int, int]] = set()
         """Those of all the tokens that layers have read."""
         self._reported: list[HeardAttention] = []
+        self.is_past_limits = False
+        """Some attention was too large to be asked for its weights."""
 
     def before(self, operation: Operation) -> None:
         pass
@@ -103,42 +112,56 @@ class AttentionFinder:
         for result in results if tokens else ():
             self._tokens[result] = tokens
 
+    def _is_within_limits(self, heads: int, keys: int) -> bool:
+        is_within = heads <= MOST_HEADS and keys <= LONGEST
+        self.is_past_limits |= not is_within
+        return is_within
+
+    def _wanted(self, keys: int) -> tuple[int, int]:
+        """How many queries and keys can be stored. More would take memory by the square of the length."""
+        return (self._most_queries, keys) if keys <= MOST_PATCHES else (MOST_TOKENS, MOST_TOKENS)
+
     def _hear_sdpa(self, operation: Operation) -> None:
-        """With the identity for its values, attention gives its own weights."""
+        """Report a call of torch's attention, which gives its own weights if its values are the identity."""
         given = dict(zip(SDPA_ARGUMENTS, operation.args, strict=False)) | operation.kwargs
         query, key, value = (given[name] for name in SDPA_ARGUMENTS[:3])
-        has_rows = self._part and query.ndim == key.ndim == 4 and len(query) == self._part.size
-        rows = slice(self._part.examples.max() + 1 if self._part and has_rows else None)
+        length = key.shape[-2]
+        if not self._is_within_limits(query.shape[-3] if query.ndim > 3 else 1, length):
+            return
+        queries, keys = self._wanted(length)
+        rows = slice(None)
+        if self._part and query.ndim == key.ndim == 4 and len(query) == self._part.size:
+            rows = slice(self._part.examples.max() + 1)
         few_keys = key[rows].float()
-        identity = torch.eye(key.shape[-2], device=key.device).expand(*few_keys.shape[:-1], -1)
-        given |= {"query": query[..., : self._most_queries, :][rows].float(), "key": few_keys}
+        identity = torch.eye(length, keys, device=key.device).expand(*few_keys.shape[:-1], -1)
+        given |= {"query": query[..., :queries, :][rows].float(), "key": few_keys}
         given |= {"value": identity, "dropout_p": 0.0}
         if (mask := given.get("attn_mask")) is not None:
-            mask = mask[..., : self._most_queries, :] if mask.ndim > 1 else mask
+            mask = mask[..., :queries, :] if mask.ndim > 1 else mask
             mask = mask[rows] if mask.ndim == 4 else mask
             given["attn_mask"] = mask.float() if mask.is_floating_point() else mask
         with sdpa_kernel(SDPBackend.MATH):
             weights = operation.function(**given)
-        if has_rows:
+        if rows.stop:
             weights = nn.functional.pad(weights, (0,) * 7 + (len(query) - len(weights),))
-        heard = HeardAttention(self._name(), weights, query.shape[-2], (query, key, value))
+        heard = HeardAttention(self._name(), weights, query.shape[-2], length, (query, key, value))
         self._report(replace(heard, asking=self._tokens.get(query), asked=self._tokens.get(value)))
 
     def _hear_multi_head(self, operation: Operation) -> None:
         given = inspect.signature(operation.function).bind(*operation.args, **operation.kwargs).arguments
+        query, key, value = (given[name] for name in SDPA_ARGUMENTS[:3])
+        if not self._is_within_limits(given["num_heads"], len(key)):
+            return
+        queries, _ = self._wanted(len(key))
         given |= {"need_weights": True, "average_attn_weights": False, "training": False}
-        weights, sources = operation.function(**given)[1], [given[name] for name in SDPA_ARGUMENTS[:3]]
-        vectors: tuple[Tensor, ...] = ()
-        if given["in_proj_weight"] is not None and weights.ndim == 4:
-            biases = [None] * 3 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
-            projected = map(
-                nn.functional.linear, sources, given["in_proj_weight"].chunk(3), biases, strict=True
-            )
-            vectors = tuple(
-                torch.unflatten(each, -1, (given["num_heads"], -1)).movedim(0, 2) for each in projected
-            )
-        heard = HeardAttention(self._name(), weights, weights.shape[-2], vectors)
-        self._report(replace(heard, asking=self._tokens.get(sources[0]), asked=self._tokens.get(sources[2])))
+        if len(query) > queries:
+            given["query"] = query[:queries]
+            if given.get("attn_mask") is not None:
+                given["attn_mask"] = given["attn_mask"][..., :queries, :]
+        weights = operation.function(**given)[1]
+        vectors = _projected(given) if weights.ndim == 4 else ()
+        heard = HeardAttention(self._name(), weights, len(query), weights.shape[-1], vectors)
+        self._report(replace(heard, asking=self._tokens.get(query), asked=self._tokens.get(value)))
 
     def _hear_softmax(self, operation: Operation, result: Tensor) -> None:
         """The softmax runs over the keys. The queries lie along the axis beside those."""
@@ -153,7 +176,8 @@ class AttentionFinder:
             weights = result.movedim((queries, keys), (-2, -1))
         factors = self._factors.get(operation.tensors[0], ())
         asking = self._tokens.get(result)
-        self._unused[result] = HeardAttention(self._name(), weights, weights.shape[-2], factors, asking)
+        query_count, key_count = weights.shape[-2:]
+        self._unused[result] = HeardAttention(self._name(), weights, query_count, key_count, factors, asking)
 
     def _hear_mix(self, operation: Operation) -> bool:
         """True if the operation weighs values by a softmax."""
@@ -173,6 +197,16 @@ class AttentionFinder:
 
     def _name(self) -> str:
         return self._running.innermost(beside=nn.Softmax)[0] or "attention"
+
+
+def _projected(given: dict[str, Any]) -> tuple[Tensor, ...]:
+    """The queries, keys and values of a multi-head attention with these arguments, if one matrix has all."""
+    if given["in_proj_weight"] is None:
+        return ()
+    sources = [given[name] for name in SDPA_ARGUMENTS[:3]]
+    biases = [None] * 3 if given["in_proj_bias"] is None else given["in_proj_bias"].chunk(3)
+    projected = map(nn.functional.linear, sources, given["in_proj_weight"].chunk(3), biases, strict=True)
+    return tuple(torch.unflatten(each, -1, (given["num_heads"], -1)).movedim(0, 2) for each in projected)
 
 
 def _are_tokens(ids: Tensor) -> bool:

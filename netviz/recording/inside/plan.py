@@ -19,7 +19,7 @@ from netviz.recording.inside.attention import (
     layout_of,
     token_lines,
 )
-from netviz.recording.inside.heads import AttentionFinder, HeardAttention
+from netviz.recording.inside.heads import LONGEST, MOST_HEADS, AttentionFinder, HeardAttention
 from netviz.recording.inside.layers import HeardLayer, LayerFinder
 from netviz.recording.inside.measurement import Measurement, WatchedPart
 from netviz.recording.inside.stages import Candidate, Stages, candidate, choose_stages, find_sliding
@@ -39,6 +39,10 @@ WATCHED_ROWS, CHEAP_ROWS, CHEAP = 64, 256, 2e7
 POSITIONS = 1024
 FIRST_EXAMPLES, MOST_CLASSES, MOST_PARTS, EXAMPLE_BYTES = 10, 10, 4, 200_000
 MOST_FAVOURED_LAYERS = 8
+PAST_LIMITS = (
+    "netviz has left out some of the model's attention. "
+    f"It stores up to {MOST_HEADS:,} heads in all, over sequences of up to {LONGEST:,} tokens."
+)
 
 type SidePass = Callable[[Callable[[Copier], None]], None]
 
@@ -53,6 +57,8 @@ class InsidePlan:
     of_layers: list[Measurement[HeardLayer]]
     of_attention: list[Measurement[HeardAttention]]
     most_queries: int
+    is_past_limits: bool
+    """Some attention is left out for its size."""
 
 
 class TrialPass:
@@ -77,7 +83,7 @@ class TrialPass:
             raise watch.error
         layers.finish()
         self.attention = gathered(uses)
-        self.embeddings = attention.embeddings
+        self.embeddings, self.is_past_limits = attention.embeddings, attention.is_past_limits
         if first := self._first:
             self.sliding, self._first = find_sliding(first, survey.look.input_of(part.batch)), None
 
@@ -111,7 +117,10 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
         if len(layers) <= MOST_FAVOURED_LAYERS:
             narrow = [layer.info.layer for layer in once if layer.info.units <= MOST_UNITS]
             of_layers.append(Favourites(layers, narrow, np.concatenate([part.rows for part in parts])))
-    if layouts := _map_layouts(survey, trial, first, is_image, most_queries, side_pass):
+    all_layouts = _map_layouts(survey, trial, first, is_image, most_queries, side_pass)
+    layouts = _within_limits(all_layouts)
+    is_past_limits = trial.is_past_limits or len(layouts) < len(all_layouts)
+    if layouts:
         of_attention.append(maps := AttentionMaps(layouts, trial.attention[next(iter(layouts))]))
         example_bytes += maps.example_bytes
 
@@ -127,7 +136,7 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
             for own in followed
         ]
         info = _with_attention(info, layouts, trials, followed, survey)
-    return InsidePlan(info, watched, distributions, of_layers, of_attention, most_queries)
+    return InsidePlan(info, watched, distributions, of_layers, of_attention, most_queries, is_past_limits)
 
 
 def _watched_parts(survey: Survey) -> list[Part]:
@@ -190,9 +199,20 @@ def _map_layouts(
     found = {}
     for name, heard in trial.attention.items():
         heads_first = holds_heads_first(heard, part.size, lambda name=name: rolled().get(name))  # type: ignore[misc]
-        if heads_first is not None and heard.weights.shape[-1] > 1:
+        if heads_first is not None and heard.keys > 1:
             found[name] = layout_of(name, heard, part.size, heads_first, is_image)
     return found
+
+
+def _within_limits(layouts: dict[str, MapLayout]) -> dict[str, MapLayout]:
+    """The first ones, for as long as there is room for their heads."""
+    kept, room = {}, MOST_HEADS
+    for name, layout in layouts.items():
+        heads = layout.stored[0]
+        if heads <= room and layout.info.keys <= LONGEST:
+            kept[name] = layout
+            room -= heads
+    return kept
 
 
 def _with_attention(

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from netviz.basics.console import warn
 from netviz.recording.inside.inspector import Inspection, Inspector
+from netviz.recording.inside.plan import PAST_LIMITS
 from netviz.recording.listening.calls import note_error
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
@@ -50,6 +52,11 @@ class Evaluator:
     @property
     def inside_info(self) -> InsideInfo | None:
         return self._inspector.plan.info if self._inspector else None
+
+    def tell_limits(self) -> None:
+        """Say if the looks inside have left something out for its size."""
+        if self._inspector and self._inspector.plan.is_past_limits:
+            warn(PAST_LIMITS)
 
     def has_looked_inside(self, step: int) -> bool:
         """Whether this step has had its look inside, or cannot have one."""

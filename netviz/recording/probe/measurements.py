@@ -27,7 +27,7 @@ EXACT_FEATURES = 1 << 14
 
 
 class ProbeMeasurement:
-    """One thing that one evaluation measures. It notes a little of each part, and makes rows of its series."""
+    """One thing that an evaluation measures. It notes a little of each part, and makes rows of its series."""
 
     def __init__(self, survey: Survey) -> None:
         self._survey = survey

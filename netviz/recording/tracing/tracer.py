@@ -77,6 +77,8 @@ class Tracer(TorchFunctionMode):
         results = list(tensors_in(args[0] if name == "setitem" else result))
         if results and (arguments := operations.data_arguments(name, args, kwargs)):
             self.largest = max(self.largest, results[0].numel())
+            if name == "multi_head_attention_forward":
+                self.largest = max(self.largest, _attention_weights(*args))
             flows = self._follow(function, name, args, kwargs, arguments, results)
             for tensor, flow in zip(results, flows, strict=False):
                 self._flows[tensor] = flow
@@ -256,6 +258,11 @@ def _named_inputs(
         else:
             found += named_tensors(value, name)
     return found
+
+
+def _attention_weights(query: Tensor, key: Tensor, _: Tensor, units: int, heads: int, *rest: Any) -> int:
+    """How many weights a multi-head attention has. In eval mode, torch holds all of them at once."""
+    return query.numel() // units * heads * len(key)
 
 
 def _applies_weights(name: str, arguments: list[Tensor], uses: dict[int, list[WeightUse]]) -> bool:

@@ -1,6 +1,7 @@
 """Recording under Hugging Face's Trainer: `Trainer(callbacks=[netviz.TrainerCallback()])`."""
 
 import os
+from math import ceil
 from typing import Any
 
 import transformers
@@ -23,12 +24,12 @@ class TrainerCallback(transformers.TrainerCallback):
             "config": {"seed": args.seed, "batch_size": args.train_batch_size, "lr": args.learning_rate},
             "start_step": state.global_step,
             "tokenizer": tokenizer if hasattr(tokenizer, "decode") else None,
-            "steps_per_epoch": -(-batches // args.gradient_accumulation_steps) or None,
+            "steps_per_epoch": ceil(batches / args.gradient_accumulation_steps) or None,
         }
         self._recorder = Recorder(parts["model"], parts["optimizer"], self._path, **known | self._options)
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        """An evaluation may stop the training, and other weights are swapped in for it or after it."""
+        """Keep the weights, as an evaluation may stop the training or swap in others."""
         if self._recorder and (control.should_training_stop or control.should_evaluate):
             self._recorder.hold()
 

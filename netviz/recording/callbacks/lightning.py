@@ -50,7 +50,7 @@ class LightningCallback(Callback):
         _set_callbacks(trainer, [self._ahead, *_callbacks(trainer)])
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
-        """SWA adds an epoch that only refreshes the statistics of its averaged model."""
+        """End the run before the epoch that SWA adds, which only refreshes its model's statistics."""
         if getattr(trainer.fit_loop, "_skip_backward", False):
             self._close(trainer, interrupted=False)
 
@@ -61,7 +61,7 @@ class LightningCallback(Callback):
         self._close(trainer, interrupted=True)
 
     def state_dict(self) -> dict[str, Any]:
-        """Lightning's own count runs faster than the recorder's where there are several optimizers."""
+        """The recorder's count of steps. Lightning's own runs faster where there are several optimizers."""
         return {"steps": self._recorder.steps if self._recorder else self._steps}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -80,5 +80,5 @@ def _callbacks(trainer: Any) -> list[Callback]:
 
 
 def _set_callbacks(trainer: Any, callbacks: list[Callback]) -> None:
-    """A new list, as the trainer is going through the old one."""
+    """Give the trainer a new list, as it is going through the old one."""
     trainer.callbacks = callbacks

@@ -23,15 +23,16 @@ class BatchSource:
     def __init__(self, data: Tensor | Array, dtype: torch.dtype) -> None:
         self.data = data
         step = max(1, VALUES_AT_ONCE // prod(data.shape[1:]))
-        parts = (data[start : start + step] for start in range(0, len(data), step))
-        tensors = (part.detach() if isinstance(part, Tensor) else torch.tensor(part.copy()) for part in parts)
-        prints = [
-            found.cpu().numpy() for part in tensors if (found := fingerprints(part.to(dtype))) is not None
-        ]
+        prints = []
+        for start in range(0, len(data), step):
+            part = data[start : start + step]
+            tensor = part.detach() if isinstance(part, Tensor) else torch.tensor(part.copy())
+            if (found := fingerprints(tensor.to(dtype))) is not None:
+                prints.append(found.cpu().numpy())
         self._prints, self._rows = np.unique(np.concatenate(prints), return_index=True)
 
     def rows(self, prints: Array) -> Array:
-        """−1 for a row that it does not have."""
+        """The row that has each fingerprint, or −1."""
         places = self._prints.searchsorted(prints).clip(max=len(self._prints) - 1)
         return np.where(self._prints[places] == prints, self._rows[places], -1)
 
@@ -71,10 +72,11 @@ def _may_hold(value: Any, inputs: Tensor) -> bool:
 
 
 def _variables() -> Iterator[Any]:
-    """The outermost first, as a shuffled copy is made later than its original."""
+    """The variables of the user's code, outermost first, as a shuffled copy is made after its original."""
     frames, frame = [], sys._getframe().f_back
     while frame:
-        frames += [] if is_library(frame.f_code) else [frame]
+        if not is_library(frame.f_code):
+            frames.append(frame)
         frame = frame.f_back
     for frame in reversed(frames):
         yield from list(frame.f_globals.values())

@@ -15,6 +15,7 @@ from netviz.recording.examples.training import TrainingHistories
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.model.models import Model
 from netviz.recording.probe.description import class_names
+from netviz.recording.probe.examples import parts_of
 from netviz.recording.probe.text import token_texts
 from netviz.recording.tensors import widened
 from netviz.runfile.header import FollowedSet
@@ -39,8 +40,9 @@ def histories_record(
             record.tables[SORTING_LABELS] = followed.histories.labels[training.dots]
             rows = columns["rows"][_most_suspect(columns)]
             with suppress(Exception):  # the user's data set, which may raise anything
-                pictures, texts = _looks(followed.data, rows.tolist(), tokenizer)
-                columns |= {} if pictures is None else {"pictures": pictures, "pictured_rows": rows}
+                pictures, texts = _pictures_or_texts(followed.data, rows.tolist(), tokenizer)
+                if pictures is not None:
+                    columns |= {"pictures": pictures, "pictured_rows": rows}
         record.tables |= {example_table(len(sets), name): column for name, column in columns.items()}
         names = class_names(followed.data, model, training.classes)
         sets.append(FollowedSet(followed is not trained, followed.stride, names, texts))
@@ -69,15 +71,15 @@ def _past_limits(training: TrainingHistories, sets: list[FollowedSet]) -> list[s
 
 
 def _most_suspect(columns: dict[str, Array]) -> Array:
-    """Of all, and of those that are still wrong."""
+    """The examples with the lowest margins: of all, and of those that are still wrong."""
     wrong = np.flatnonzero(columns["is_wrong"])
     return np.union1d(
         largest(-columns["margins"], SUSPECTS), wrong[largest(-columns["margins"][wrong], SUSPECTS)]
     )
 
 
-def _looks(data: Any, rows: list[int], tokenizer: Any) -> tuple[Array | None, dict[int, str]]:
-    """Their pictures or their texts. A data set is read as a probe's is, on copies."""
+def _pictures_or_texts(data: Any, rows: list[int], tokenizer: Any) -> tuple[Array | None, dict[int, str]]:
+    """What these rows look like. A data set is read as a probe's is, on copies."""
     inputs = Isolation().run(lambda copier: [_input(copier(data)[row]) for row in rows])
     if isinstance(inputs[0], str):
         return None, {row: _text(text) for row, text in zip(rows, inputs, strict=True)}
@@ -88,10 +90,8 @@ def _looks(data: Any, rows: list[int], tokenizer: Any) -> tuple[Array | None, di
 
 
 def _input(item: Any) -> Any:
-    """The largest text or array in it, as a label is small. Its own text says more than its tokens."""
-    parts = list(
-        item.values() if hasattr(item, "keys") else item if isinstance(item, tuple | list) else [item]
-    )
+    """An item's largest text or array, as a label is small. Its own text says more than its tokens."""
+    parts = list(item.values()) if hasattr(item, "keys") else parts_of(item)
     if texts := [part for part in parts if isinstance(part, str) and " " in part.strip()]:
         return max(texts, key=len)
     arrays = (widened(part.detach()).cpu().numpy() if isinstance(part, Tensor) else part for part in parts)
@@ -99,9 +99,11 @@ def _input(item: Any) -> Any:
 
 
 def _spelt(tokens: Array, tokenizer: Any) -> str:
-    """Without the padding at its end."""
-    length = np.flatnonzero(tokens != tokens[-1]).max(initial=-1) + 2
-    own = tokens[: min(length - (length < len(tokens)), MOST_TOKENS)].tolist()
+    """The text of some tokens, without the padding at their end."""
+    before_last_run = int(np.flatnonzero(tokens != tokens[-1]).max(initial=-1)) + 1
+    is_padded = len(tokens) - before_last_run > 1
+    length = before_last_run if is_padded else len(tokens)
+    own = tokens[: min(length, MOST_TOKENS)].tolist()
     known = token_texts(tokenizer, own)
     texts = [known.get(token, "?") for token in own]
     has_spaces = hasattr(tokenizer, "decode") or all(len(text) == 1 for text in texts)

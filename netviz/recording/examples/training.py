@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import torch
@@ -38,7 +37,7 @@ class WaitingBatch:
 
 
 class TrainingHistories:
-    """Batches wait on their device, and go to the journal thread many at a time."""
+    """The histories of the training's examples. Batches wait on their device, and go on many at a time."""
 
     def __init__(self) -> None:
         self.order = LabelOrder()
@@ -75,7 +74,7 @@ class TrainingHistories:
             self.is_source_too_large = self._source is None and has_too_large_source(feed.inputs)
 
     def _prints(self, inputs: Tensor) -> Tensor | None:
-        """A full batch is the same at every step."""
+        """The fingerprints of these rows. They are kept, as a full batch is the same at every step."""
         if not (self._latest and self._latest[0] is inputs and self._latest[1] == version(inputs)):
             self._latest = inputs, version(inputs), fingerprints(inputs.detach())
         return self._latest[2]
@@ -90,18 +89,16 @@ class TrainingHistories:
         if not waiting:
             return Record
         *_, threshold, ignored = waiting[0].scored
-        scores, labels = (torch.cat([each.scored[n] for each in waiting]) for n in (0, 1))  # type: ignore[misc]
-        answers = (
-            class_answers(scores, labels, ignored)
-            if threshold is None
-            else bit_answers(scores, labels, threshold)
-        )
+        scores = torch.cat([each.scored.scores for each in waiting])
+        labels = torch.cat([each.scored.labels for each in waiting])
+        if threshold is None:
+            answers = class_answers(scores, labels, ignored)
+        else:
+            answers = bit_answers(scores, labels, threshold)
         if answers is None:
             return Record
-        arrivals = [
-            fetch(t)
-            for t in (answers.wanted.flatten(), *margins_of(class_scores(scores, threshold), answers.wanted))
-        ]
+        margins, rivals = margins_of(class_scores(scores, threshold), answers.wanted)
+        arrivals = [fetch(column) for column in (answers.wanted.flatten(), margins, rivals)]
         sizes = [len(each.scored.scores) for each in waiting]
         steps, rows = np.repeat([each.step for each in waiting], sizes), self._rows(waiting, sizes)
         loaders = {each.loader for each in waiting}
@@ -114,7 +111,7 @@ class TrainingHistories:
         return record
 
     def _rows(self, waiting: list[WaitingBatch], sizes: list[int]) -> Callable[[], Array]:
-        """Their indices in the user's data, or −1."""
+        """Each waiting row's index in the user's data, or −1."""
         source, first = self._source, self._first
         if source and all(each.prints is not None for each in waiting):
             self.followed = self.followed or self._begin(len(source.data), source.data, None)
@@ -125,15 +122,12 @@ class TrainingHistories:
         batches = [(each.loader, each.indices) for each in waiting]
 
         def rows() -> Array:
-            parts = [
-                loader.in_data(np.array(indices))
-                if loader
-                and indices
-                and first
-                and (type(loader.data), loader.size) == (type(first.rows.data), first.rows.size)
-                else np.full(size, -1)
-                for (loader, indices), size in zip(batches, sizes, strict=True)
-            ]
+            parts = []
+            for (loader, indices), size in zip(batches, sizes, strict=True):
+                if loader and indices and first and _has_like_data(loader, first.rows):
+                    parts.append(loader.in_data(np.array(indices)))
+                else:
+                    parts.append(np.full(size, -1))
             return np.concatenate(parts)
 
         return rows
@@ -155,7 +149,9 @@ class TrainingHistories:
             start, self._last_step = end, int(steps[end - 1])
             if self._last_step >= due:
                 moments.append(self.moment().tables)
-        return Record({key: np.concatenate([each[key] for each in moments]) for key in chain(*moments[:1])})
+        if not moments:
+            return Record()
+        return Record({series: np.concatenate([each[series] for each in moments]) for series in moments[0]})
 
     def moment(self) -> Record:
         """The examples as they stand now, unless that is noted already."""
@@ -170,3 +166,7 @@ class TrainingHistories:
                 SORTING_GROUPS: histories.groups(self.dots)[None],
             }
         )
+
+
+def _has_like_data(loader: LoaderRows, other: LoaderRows) -> bool:
+    return type(loader.data) is type(other.data) and loader.size == other.size

@@ -31,7 +31,8 @@ class DropoutWatch(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in DROPOUTS and kwargs["p"] > 0:
             self.is_used = True
-            self.stays_on = self.stays_on or (site_of(sys._getframe()) if kwargs["training"] else ())
+            if kwargs["training"] and not self.stays_on:
+                self.stays_on = site_of(sys._getframe())
         return function(*args, **kwargs or {})
 
 
@@ -47,11 +48,9 @@ class Experiments:
         self._usual = self._output()
 
     def facts(self, call: LossCall | None) -> Iterator[Measured]:
-        """`call` is the pass's loss for classes, if it has one."""
-        yield (
-            "dropout",
-            {"is_used": self._dropout.is_used, "stays_on": place_of(self._dropout.stays_on) or ""},
-        )
+        """What the experiments show. `call` is the pass's loss for classes, if it has one."""
+        stays_on = place_of(self._dropout.stays_on) or ""
+        yield "dropout", {"is_used": self._dropout.is_used, "stays_on": stays_on}
         for topic, facts in (*self._tokens(call), *self._mixing()):
             # A pass that differs by itself, as one that samples does, shows nothing.
             if not facts["effect"] or torch.equal(self._usual, self._output()):
@@ -73,16 +72,13 @@ class Experiments:
         return output.detach().float()
 
     def _tokens(self, call: LossCall | None) -> Iterator[Measured]:
-        """Where the targets are an input's tokens or its next ones: whether a token moves earlier outputs."""
+        """Whether a token moves earlier outputs, where the targets are an input's tokens or its next ones."""
         if call is None or call.answers is None or call.arguments[0].ndim < 2:
             return
         wanted, classes = call.answers.wanted.cpu().numpy(), call.arguments[0].shape[1]
         for tokens in tensors_in(self._heard.arguments):
-            if (
-                tokens.ndim != 2
-                or tokens.is_floating_point()
-                or self._usual.numel() != tokens.numel() * classes
-            ):
+            are_tokens = tokens.ndim == 2 and not tokens.is_floating_point()
+            if not are_tokens or self._usual.numel() != tokens.numel() * classes:
                 continue
             if found := _relation(tokens.cpu().numpy(), wanted):
                 relation, axis = found
@@ -102,9 +98,8 @@ class Experiments:
             return
         changed = inputs.clone()
         if inputs.is_floating_point():  # zeros stay, as they may be padding
-            changed[0] *= torch.linspace(0.2, 1.6, inputs[0].numel(), device=inputs.device).reshape(
-                inputs.shape[1:]
-            )
+            factors = torch.linspace(0.2, 1.6, inputs[0].numel(), device=inputs.device)
+            changed[0] *= factors.reshape(inputs.shape[1:])
         elif (apart := (inputs[0] != inputs[1]).flatten().nonzero()).numel():
             changed[0].view(-1)[apart[0]] = inputs[1].flatten()[apart[0]]
         moves = (self._output(inputs, changed) - usual).abs().reshape(len(usual), -1).amax(1)
@@ -125,23 +120,18 @@ class Experiments:
         return bool(batch and batch.indices and len(batch.indices) == self._heard.rows)
 
     def _are_examples_in_rows(self, inputs: Tensor) -> bool:
-        """And not the steps of a sequence, the nodes of a graph, or pairs that are compared."""
+        """Whether the rows are examples, and not a sequence's steps, a graph's nodes or compared pairs."""
         rows, output, tensors = self._heard.rows, self._usual, list(tensors_in(self._heard.arguments))
         is_dense = all(t.layout == torch.strided and not t.is_nested for t in tensors)
         if rows < 3 or inputs.ndim < 2 or not is_dense or inputs.shape[0] != rows or len(output) != rows:
             return False
-        if any(
-            rows not in t.shape[:2] or t.shape[:2] == (rows, rows) for t in (*tensors[1:], output) if t.ndim
-        ):
-            return False
+        for tensor in (*tensors[1:], output):
+            if tensor.ndim and (rows not in tensor.shape[:2] or tensor.shape[:2] == (rows, rows)):
+                return False
         is_flat = inputs.ndim == 2 and inputs.is_floating_point()
         is_one_answer = output.ndim <= 2 and inputs.shape[1] not in (1, *output.shape[1:2])
-        return (
-            self._has_loader()
-            or is_flat
-            or is_one_answer
-            or (inputs.ndim == 4 and prod(output.shape[2:]) == 1)
-        )
+        is_one_for_an_image = inputs.ndim == 4 and prod(output.shape[2:]) == 1
+        return self._has_loader() or is_flat or is_one_answer or is_one_for_an_image
 
 
 def _relation(tokens: Any, wanted: Any) -> tuple[str, int] | None:

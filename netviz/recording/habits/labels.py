@@ -27,15 +27,13 @@ class LabelOrder:
             return
         new = np.bincount(labels, minlength=len(self.counts))
         self.counts = new + np.pad(self.counts, (0, len(new) - len(self.counts)))
-        batches = (
-            steps - steps[0]
-            if len(labels) >= WINDOW * (steps[-1] - steps[0] + 1)
-            else np.arange(len(labels)) // WINDOW
-        )
+        are_batches_large = len(labels) >= WINDOW * (steps[-1] - steps[0] + 1)
+        batches = steps - steps[0] if are_batches_large else np.arange(len(labels)) // WINDOW
         self._alike += _pairs(batches * len(new) + labels)
         self._pairs += _pairs(batches)
-        for loader in filter(None, loaders if len(self._loaders) < MOST_LOADERS else ()):
-            self._loaders[id(loader.data), loader.batches] = loader.in_order
+        if len(self._loaders) < MOST_LOADERS:
+            for loader in filter(None, loaders):
+                self._loaders[id(loader.data), loader.batches] = loader.in_order
 
     def facts(self, are_data: bool) -> Iterator[Measured]:
         if self._pairs:
@@ -53,6 +51,6 @@ class LabelOrder:
 
 
 def _pairs(keys: Array) -> int:
-    """How many pairs of them are equal."""
+    """How many pairs of keys are equal."""
     counts = np.unique(keys, return_counts=True)[1]
     return int(counts @ (counts - 1))

@@ -33,7 +33,7 @@ class Look:
     """The backward passes from one update of an optimizer to its next."""
 
     def __init__(self, step: int, optimizer: Optimizer | None, witness: Tensor | None) -> None:
-        """The `witness` stands for all that the optimizer holds. Its gradient is the last step's."""
+        """Begin after an update. The `witness` stands for all that the optimizer holds."""
         self.step, self.optimizer, self._witness = step, ref(optimizer) if optimizer else None, witness
         self._gradient = None if witness is None else witness.grad
         self._stale: list[Callable[[], Array]] = []
@@ -49,7 +49,7 @@ class Look:
         return self._witness is not None and self._witness.grad is self._gradient
 
     def carried_over(self) -> Callable[[], float]:
-        """1 if the old gradient was there at every backward pass and at the update, and NaN if unknown."""
+        """Whether the old gradient was there at every backward pass and at the update: 1, 0 or NaN."""
         if self._witness is None or not self.passes:
             return lambda: np.nan
         stale, held = self._stale, len(self._stale) == self.passes and self._holds_it()
@@ -62,7 +62,7 @@ class Looks:
     def __init__(
         self, model: Model, rounds: OptimizerRounds, step: int, on_loss: Callable[[list[Tensor]], None]
     ) -> None:
-        """`on_loss` gets the losses of the first steps."""
+        """Begin at this step. `on_loss` gets the losses of the first steps."""
         self._model, self._rounds, self._first, self._on_loss = model, rounds, step, on_loss
         self._modes = Modes(model)
         self._loss: LossFacts | None = None
@@ -86,7 +86,10 @@ class Looks:
                 self._on_loss(losses)
 
     def after_update(self, step: int, optimizer: Optimizer | None, recording: Recording) -> None:
-        """Called from step `due` on. Without an optimizer, the loop has updated the weights itself."""
+        """End the look that is open, and begin the next when it is due.
+
+        Called from step `due` on. Without an optimizer, the loop has updated the weights itself.
+        """
         if look := self._look:
             own = look.optimizer is None or look.optimizer() is optimizer
             if not own and step == look.step + 1:
@@ -113,7 +116,8 @@ class Looks:
         assert model
         optimizers = list(self._rounds.known)
         roles = model.roles(frozenset().union(*map(tensor_ids, optimizers)))
-        carried, left_off = (look.carried_over(), look.left_off) if look else (lambda: np.nan, None)
+        carried = look.carried_over() if look else lambda: np.nan
+        left_off = look.left_off if look else None
         changes: dict[str, Any] = {"loss_facts": self._loss}
         if left_off:
             changes["left_off"] = tuple(left_off[:MOST_NAMED])

@@ -56,36 +56,44 @@ def is_shared(losses: list[Tensor], model: Model) -> bool:
 
 
 def trained_tensors(losses: list[Tensor]) -> list[Tensor]:
-    """Those near the top of the graph that these losses will give a gradient."""
+    """The tensors near the top of the graph that these losses will give a gradient."""
     return _leaves(_nodes(losses))
 
 
 def differences(losses: list[Tensor]) -> dict[int, Tensor]:
-    """Where a loss squares `output - constant`, that difference, by the number of the output's node."""
+    """The difference in each loss that squares `output - constant`, by the number of the output's node."""
     found = {}
     for node in _nodes(losses):
-        inner = node.next_functions[0][0] if _name(node) in ("Pow", "Abs") else None
-        sides = [side for side, _ in inner.next_functions] if inner and _name(inner) == "Sub" else []
-        if sides.count(None) == 1:
-            source, difference = sides[0] or sides[1], saved_input(node).detach()
-            while RESHAPES.fullmatch(_name(source)):
-                found[node_number(source)] = difference if sides[0] else -difference
-                source = source.next_functions[0][0]
-            found[node_number(source)] = difference if sides[0] else -difference
+        inner = _input_if(node, "Pow", "Abs")
+        sides = [side for side, _ in inner.next_functions] if _name(inner) == "Sub" else []
+        if sides.count(None) != 1:
+            continue
+        source, difference = sides[0] or sides[1], saved_input(node).detach()
+        if not sides[0]:
+            difference = -difference
+        found[node_number(source)] = difference
+        while RESHAPES.fullmatch(_name(source)):
+            source = source.next_functions[0][0]
+            found[node_number(source)] = difference
     return found
 
 
 def all_pairs(losses: list[Tensor]) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
-    """Where a loss is the mean error between n outputs and n constants as n × n pairs: both those shapes."""
+    """The shapes of n outputs and of their n × n pairs with n constants, if a loss is the mean over those."""
     for node in _nodes(losses):
-        error = node.next_functions[0][0] if _name(node) in ("Mean", "Sum") else None
-        inner = error.next_functions[0][0] if error and _name(error) in ("Pow", "Abs") else None
-        sides = [side for side in inner.next_functions if side[0]] if inner and _name(inner) == "Sub" else []
+        inner = _input_if(_input_if(node, "Mean", "Sum"), "Pow", "Abs")
+        sides = [side for side in inner.next_functions if side[0]] if _name(inner) == "Sub" else []
         if len(sides) == 1 and prod(result_shapes(node)[0].shape) == 1:
-            own, pairs = (tuple(result_shapes(each)[n].shape) for each, n in (sides[0], (inner, 0)))
+            [(source, position)] = sides
+            own, pairs = tuple(result_shapes(source)[position].shape), tuple(result_shapes(inner)[0].shape)
             if prod(pairs) == prod(own) ** 2 > 1:
                 return own, pairs
     return None
+
+
+def _input_if(node: Any, *names: str) -> Any:
+    """The node of the first input, if this node is one of the named operations."""
+    return node.next_functions[0][0] if _name(node) in names else None
 
 
 def _nodes(losses: list[Tensor]) -> list[Any]:
@@ -108,7 +116,7 @@ def _name(node: Any) -> str:
 
 
 def last_operation(tensor: Tensor) -> str:
-    """The one that made its values, in lower case."""
+    """The operation that made a tensor's values, in lower case."""
     node = tensor.grad_fn
     return (_source(node) if KEEPS_VALUES.fullmatch(_name(node)) else _name(node)).lower()
 

@@ -17,9 +17,11 @@ class Modes:
         self._were_on: set[str] = set()
 
     def left_off(self) -> list[str]:
-        """A module that is off inside a network that is on was switched off on purpose."""
+        """The modules that were on, and are off with their whole network. One alone is off on purpose."""
+        if not isinstance(self._model, nn.Module):
+            return []
         found = []
-        for prefix, network in _networks(self._model, "") if isinstance(self._model, nn.Module) else ():
+        for prefix, network in _networks(self._model, ""):
             for name, module in named_modules(network, prefix):
                 if has_modes(module) and module.training:
                     self._were_on.add(name)
@@ -29,7 +31,7 @@ class Modes:
 
 
 def _networks(module: nn.Module, name: str) -> Iterator[tuple[str, nn.Module]]:
-    """A container that cannot be called holds several."""
+    """The module, or the several networks in it if it is a container that cannot be called."""
     if isinstance(module, nn.ModuleDict | nn.ModuleList):
         for key, child in module.named_children():
             yield from _networks(child, f"{name}.{key}".lstrip("."))

@@ -22,9 +22,8 @@ def finite_parts(feed: Feed, *, whole_batch: bool) -> dict[str, Tensor]:
     found = {}
     for part, tensors in (("inputs", [feed.inputs]), ("targets", feed.targets + others)):
         # A tensor with a gradient has come out of the model, and is no data.
-        if flags := [
-            tensor.isfinite().all() for tensor in tensors if _is_real(tensor) and not tensor.grad_fn
-        ]:
+        flags = [tensor.isfinite().all() for tensor in tensors if _is_real(tensor) and not tensor.grad_fn]
+        if flags:
             found[part] = reduce(operator.and_, flags)
     return found
 
@@ -51,7 +50,7 @@ class NanWatch(TorchFunctionMode):
 
 
 def first_nan(model: nn.Module, feed: Feed) -> NanWatch:
-    """From the same pass again, on copies. It finds nothing if the weights are to blame."""
+    """Find the first NaN in the same pass again, on copies. It finds none if the weights are to blame."""
     watch, (args, keywords) = NanWatch(), map_tensors(Tensor.detach, feed.arguments)
 
     def work(copier: Any) -> None:

@@ -46,21 +46,17 @@ class NormTrial:
 
     @property
     def wants_more(self) -> bool:
-        return bool(self._norms) and self._rows < ROWS and self._offers == len(self._batches) < ROWS
+        has_kept_all = self._offers == len(self._batches)
+        return bool(self._norms) and has_kept_all and self._rows < ROWS and self._offers < ROWS
 
     def add(self, heard: Pass, call: LossCall | None) -> None:
         if not self.wants_more:
             return
         self._offers += 1
         output, norms = heard.output, [norm for norm in self._norms if norm.training]
-        if not (
-            norms
-            and heard.module
-            and call
-            and id(call.code) in STOCK
-            and call.arguments
-            and output is not None
-        ):
+        if not norms or heard.module is None or output is None:
+            return
+        if not (call and id(call.code) in STOCK and call.arguments):
             return
         (scores, targets), tensors = call.arguments, list(tensors_in(heard.arguments))
         is_plain = all(t.shape[:1] == (heard.rows,) for t in (*tensors, scores, targets))

@@ -30,14 +30,14 @@ SAMPLED_BATCHES = 8
 
 
 def _may_replay(model: Model) -> TypeGuard[nn.Module]:
-    """A forward hook of the user's would fire again, and it may write somewhere."""
+    """Whether it is a module without forward hooks. One would fire again, and it may write somewhere."""
     return isinstance(model, nn.Module) and not any(
         vars(module).get(table) for module in model.modules() for table in HOOK_TABLES
     )
 
 
 class Observer:
-    """It measures, and leaves the judging to `netviz check`."""
+    """Measures a loop's data and loss, and leaves the judging to `netviz check`."""
 
     def __init__(self, trained: TrainedRows) -> None:
         self._sets = SeenSets(trained)
@@ -69,7 +69,7 @@ class Observer:
                 self._found.setdefault(topic, Observation(step, plain, place_of(site)))
 
     def first_step(self, step: int, model: Model, backwards: list[Backward], site: Site) -> None:
-        """One of those whose tensors are kept. `site` is that of its backward pass."""
+        """Measure one of the first steps, whose tensors are kept. `site` is that of its backward pass."""
         self._steps += 1
         if self._steps == 1 and _may_replay(model):
             self._norms = NormTrial(model)
@@ -77,15 +77,11 @@ class Observer:
         heard = next((heard for heard in reversed(backward.passes) if heard.arguments), None)
         calls = [call for call in backward.losses if heard and call in heard.losses and call.terms]
         if backward.pairs and self._steps == 1:
-            self._note(
-                step,
-                [("broadcast", dict(zip(("outputs", "pairs"), map(str, backward.pairs), strict=True)))],
-                site,
-            )
-        for call in calls if self._steps == 1 and heard else ():
-            assert heard
-            self._note(step, loss_facts(call, heard), call.site)
+            outputs, pairs = backward.pairs
+            self._note(step, [("broadcast", {"outputs": str(outputs), "pairs": str(pairs)})], site)
         if heard and self._steps == 1:
+            for call in calls:
+                self._note(step, loss_facts(call, heard), call.site)
             self._note(step, range_facts(heard, calls), calls[0].site if calls else site)
         if heard and self._norms:
             self._norms.add(heard, next(iter(calls), None))
@@ -114,12 +110,11 @@ class Observer:
                     self._note(step, [("first NaN", {"operation": found.operation})], found.site)
 
     def _note_data(self, step: int, are_finite: dict[str, Tensor]) -> None:
-        self._note(
-            step, [("data", {"not_finite": next((k for k, flag in are_finite.items() if not flag), "")})]
-        )
+        part = next((part for part, is_finite in are_finite.items() if not is_finite), "")
+        self._note(step, [("data", {"not_finite": part})])
 
     def evaluated(self, heard: Pass) -> Entry | None:
-        """Work for the journal thread."""
+        """Take note of a pass that has trained nothing. The result is work for the journal thread."""
         if heard.prints is None or any(call.selection is not None for call in heard.losses):
             return None
         answers = next((call.answers for call in heard.losses if call.answers and call.direct), heard.answers)
@@ -144,7 +139,7 @@ class Observer:
         return entry
 
     def finish(self, step: int, order: LabelOrder, *, are_labels_data: bool) -> Record:
-        """Once the journal thread has done all that it was given.
+        """The last observations, once the journal thread has done all that it was given.
 
         `are_labels_data` says that the labels come from the loader, and are not made by the loop.
         """

@@ -45,7 +45,7 @@ class SeenSet:
 
 
 class SeenSets:
-    """All of them."""
+    """All the sets that a loop evaluates."""
 
     def __init__(self, trained: TrainedRows) -> None:
         self._trained = trained
@@ -61,16 +61,15 @@ class SeenSets:
         own = self._latest = self._sets.setdefault(key, SeenSet(site=batch.site, first_step=batch.step))
         if not own.batches or own.batches[-1].step != batch.step:
             own.batches, own.rows = [], 0
-            own.evaluations, own.in_training_mode = (
-                own.evaluations + 1,
-                own.in_training_mode + batch.is_training,
-            )
+            own.evaluations += 1
+            if batch.is_training:
+                own.in_training_mode += 1
         if own.rows < MOST_ROWS:
             own.batches.append(batch)
             own.rows += batch.shape[0]
 
     def facts(self, samples: list[Array], label_counts: Array) -> Iterator[tuple[Measured, SeenSet]]:
-        """Each topic may come from several sets, the likeliest to be held out first.
+        """The facts of each set, the likeliest to be held out first. A topic may come from several.
 
         `samples` are of the training's inputs, and `label_counts` of its labels.
         """
@@ -89,15 +88,13 @@ class SeenSets:
             yield from ((measured, own) for measured in found)
 
     def _overlap(self, own: SeenSet, prints: Array, values: Array | None) -> Iterator[Measured]:
-        """Random windows of tokens meet by chance, and so do rows of a few coarse values."""
+        """The rows shared with the training. `spare_bits` says how unlikely they are to meet by chance."""
         loader = own.batches[0].loader
         share = self._trained.share_of_loader(loader)
         if share is not None:
             assert loader
-            yield (
-                "overlap",
-                {"share": share, "of_training": self._trained.share_within(loader), "spare_bits": 64},
-            )
+            of_training = self._trained.share_within(loader)
+            yield "overlap", {"share": share, "of_training": of_training, "spare_bits": 64}
         elif values is not None and (loader or values.dtype.kind == "f") and self._trained.distinct:
             share, distinct = self._trained.share_of(prints), self._trained.distinct
             spare = sum(map(_entropy, values.T)) - np.log2(distinct)
@@ -116,12 +113,10 @@ def _entropy(column: Array) -> float:
 
 
 def _modes(own: SeenSet, prints: Array) -> Iterator[Measured]:
-    """Rows that come again and again at one step are sampled with dropout on purpose."""
+    """The set's evaluations in training mode. Rows that repeat at one step use dropout on purpose."""
     is_sampled = own.is_repeated or len(np.unique(prints)) < 0.6 * len(prints)
-    yield (
-        "evaluation mode",
-        {"training": own.in_training_mode, "evaluations": own.evaluations, "is_sampled": is_sampled},
-    )
+    facts = {"training": own.in_training_mode, "evaluations": own.evaluations, "is_sampled": is_sampled}
+    yield "evaluation mode", facts
 
 
 def _inputs(values: Array | None, trained: Array | None) -> Iterator[Measured]:

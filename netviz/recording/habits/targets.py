@@ -20,14 +20,16 @@ type Measured = tuple[str, dict[str, Any]]
 
 
 def loss_facts(call: LossCall, heard: Pass) -> Iterator[Measured]:
-    """A loss for each example may be masked afterwards, so what it gets says nothing."""
+    """What a stock loss was given. One for each example says nothing, as it may be masked afterwards."""
     loss = STOCK.get(id(call.code))
     if loss is None or not call.arguments or call.reduction == "none":
         return
     scores, targets = call.arguments
     keywords = getattr(call.again, "keywords", {})
     weight = keywords.get("weight")
-    mean = float(call.value) / (call.terms or 1 if call.reduction == "sum" else 1)
+    mean = float(call.value)
+    if call.reduction == "sum" and call.terms:
+        mean /= call.terms
     if loss in ON_CLASSES:
         classes = scores.shape[min(1, scores.ndim - 1)]
         yield "first loss", {"value": mean, "guessing": log(classes), "outputs": classes}
@@ -45,10 +47,8 @@ def loss_facts(call: LossCall, heard: Pass) -> Iterator[Measured]:
             yield "binary targets", {"least": counted.min(), "most": counted.max()}
     else:
         pairs = np.broadcast_shapes(scores.shape, targets.shape)
-        yield (
-            "first loss",
-            {"value": mean, "guessing": loss(targets.float().mean().expand_as(targets), targets.float())},
-        )
+        guessing = loss(targets.float().mean().expand_as(targets), targets.float())
+        yield "first loss", {"value": mean, "guessing": guessing}
         yield "value targets", {"scale": targets.float().square().mean().sqrt()}
         if prod(pairs) > max(scores.numel(), targets.numel()):
             yield "broadcast", {"outputs": str(tuple(scores.shape)), "pairs": str(tuple(pairs))}
@@ -65,7 +65,8 @@ def range_facts(heard: Pass, calls: list[LossCall]) -> Iterator[Measured]:
     stock = (call.arguments[1] for call in calls if call.direct and STOCK.get(id(call.code)) in ON_VALUES)
     certain = next(stock, heard.targets)
     likely = (t for t in (heard.batch.tensors[1:] if heard.batch else ()) if t.numel() == output.numel())
-    if (targets := next(likely, None) if certain is None else certain) is not None:
+    targets = next(likely, None) if certain is None else certain
+    if targets is not None:
         (low, high), targets = LIMITS[function], targets.float()
         outside = ((targets < low - SLACK) | (targets > high + SLACK)).float().mean()
         facts = {"function": function, "least": targets.min(), "most": targets.max(), "outside": outside}

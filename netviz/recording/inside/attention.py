@@ -52,7 +52,8 @@ def gathered(uses: Sequence[HeardAttention]) -> dict[str, HeardAttention]:
         by_module.setdefault(use.name, []).append(use)
     found = {}
     for name, own in by_module.items():
-        if len(own) > 1 and len({use.weights.shape[:-1] for use in own}) == 1 == own[0].queries:
+        first_axes = {use.weights.shape[:-1] for use in own}
+        if len(own) > 1 and len(first_axes) == 1 and own[0].queries == 1:
             keys = max(use.keys for use in own)
             kept = max(use.weights.shape[-1] for use in own)
             weights = torch.cat([_fitted(use.weights, (kept,)) for use in own], dim=-2)
@@ -65,7 +66,7 @@ def gathered(uses: Sequence[HeardAttention]) -> dict[str, HeardAttention]:
 def holds_heads_first(
     heard: HeardAttention, rows: int, rolled: Callable[[], HeardAttention | None]
 ) -> bool | None:
-    """None if the weights are no one map for each example and head, as those of windows are not.
+    """Whether the heads come before the examples. None if there is no one map for each, as with windows.
 
     Where the shape does not tell, `rolled` gives the same attention with the examples moved on by one.
     """
@@ -73,18 +74,21 @@ def holds_heads_first(
     if not first_axes or prod(first_axes) % rows:
         return None
     if len(first_axes) > 1:
-        return False if first_axes[0] == rows else True if first_axes[-1] == rows else None
+        if first_axes[0] == rows:
+            return False
+        return True if first_axes[-1] == rows else None
     if rows in (1, first_axes[0]):
         return False
     if (other := rolled()) is None or other.weights.shape != heard.weights.shape:
         return None
-    errors = [
-        float(
-            (by_row(heard.weights, rows, order).roll(1, 0) - by_row(other.weights, rows, order)).abs().max()
-        )
-        for order in (False, True)
-    ]
-    return errors[1] < errors[0] if min(errors) <= max(errors) / 10 else None
+
+    def error(heads_first: bool) -> float:
+        expected = by_row(heard.weights, rows, heads_first).roll(1, 0)
+        return float((expected - by_row(other.weights, rows, heads_first)).abs().max())
+
+    rows_first, heads_first = error(False), error(True)
+    is_clear = min(rows_first, heads_first) <= max(rows_first, heads_first) / 10
+    return heads_first < rows_first if is_clear else None
 
 
 def layout_of(name: str, heard: HeardAttention, rows: int, heads_first: bool, is_image: bool) -> MapLayout:
@@ -145,9 +149,8 @@ class AttentionMaps:
         if queries < layout.info.queries and keys > MOST_TOKENS:
             found[received] = _fitted(weights.mean(2), (keys,))
         if number == 0 and self._vector_units:
-            for table, vectors, count in zip(
-                VECTORS, heard.vectors, (queries, *[min(keys, MOST_KEYS)] * 2), strict=False
-            ):
+            counts = queries, min(keys, MOST_KEYS), min(keys, MOST_KEYS)
+            for table, vectors, count in zip(VECTORS, heard.vectors, counts, strict=False):
                 if prod(vectors.shape[:-2]) % part.size == 0:
                     found[table] = of_examples(vectors[..., :count, :])[:, 0]
         return found
@@ -166,6 +169,6 @@ def _packed(weights: Callable[[], Array]) -> Array:
 
 
 def _fitted(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """With its last axes cut or padded to this shape, as a decoder may stop earlier or later than it did."""
+    """The tensor with its last axes cut or padded to this shape, as a decoder may stop at another point."""
     missing = [n - size for n, size in zip(shape, tensor.shape[-len(shape) :], strict=True)]
     return torch.nn.functional.pad(tensor, [side for count in reversed(missing) for side in (0, count)])

@@ -103,14 +103,16 @@ class AttentionFinder:
                     known[result] = found
 
     def _follow_tokens(self, operation: Operation, results: list[Tensor]) -> None:
-        """A result belongs to the tokens of its first argument that has any, as a residual stream does."""
+        """Give each result the tokens of the first argument that has any, as a residual stream does."""
         tokens = next(filter(None, map(self._tokens.get, operation.tensors)), None)
         if operation.name == "embedding" and _are_tokens(operation.tensors[0]):
-            tokens = TokenBatch(operation.tensors[0], (id(weight := operation.tensors[1]), len(weight)))
+            ids, weight = operation.tensors[:2]
+            tokens = TokenBatch(ids, (id(weight), len(weight)))
         elif tokens and operation.name in READERS:
             self.embeddings.add(tokens.embedding)
-        for result in results if tokens else ():
-            self._tokens[result] = tokens
+        if tokens:
+            for result in results:
+                self._tokens[result] = tokens
 
     def _is_within_limits(self, heads: int, keys: int) -> bool:
         is_within = heads <= MOST_HEADS and keys <= LONGEST
@@ -164,7 +166,7 @@ class AttentionFinder:
         self._report(replace(heard, asking=self._tokens.get(query), asked=self._tokens.get(value)))
 
     def _hear_softmax(self, operation: Operation, result: Tensor) -> None:
-        """The softmax runs over the keys. The queries lie along the axis beside those."""
+        """Keep a softmax as possible attention. It runs over the keys, and the queries lie beside those."""
         axis = operation.args[1] if len(operation.args) > 1 else operation.kwargs.get("dim")
         if axis is None:
             return
@@ -210,6 +212,6 @@ def _projected(given: dict[str, Any]) -> tuple[Tensor, ...]:
 
 
 def _are_tokens(ids: Tensor) -> bool:
-    """Positions and segments are looked up too, but those rise evenly or not at all."""
+    """Whether these ids are tokens. Positions and segments rise evenly or not at all."""
     steps = ids.diff().flatten() if ids.ndim == 2 else ids.new_zeros(0)
     return bool((steps != steps[:1]).any())

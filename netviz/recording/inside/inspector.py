@@ -73,10 +73,12 @@ class Inspection:
                 self._notes[measurement][name].append(note)
 
     def rows(self) -> Pending:
-        """Nothing if the look has failed. The evaluation counts all the same."""
+        """A row of each series, or nothing if the look has failed. The evaluation counts all the same."""
+        if self._has_failed:
+            return {}
         found: Pending = {}
         try:
-            for measurement, notes in () if self._has_failed else self._notes.items():
+            for measurement, notes in self._notes.items():
                 found |= measurement.rows(notes)
         except Exception:
             note_error()
@@ -97,23 +99,22 @@ class Inspector:
         self._shapes: dict[Series, tuple[int, ...]] = {}
 
     def look(self, step: int, *, is_last: bool) -> Inspection | None:
-        """If this evaluation is one to look at."""
+        """A new inspection, if this evaluation is due one."""
         if self._first_step is None or step <= self._first_step:  # the loop may have loaded other weights
             self._first_step, self._looks = step, 0
             self.plan.distributions.begin_again()
         self._passed += 1
         is_due = self._passed >= 2 ** (self._looks // LOOKS_PER_DOUBLING)
         if self._looks and self._survey.look.work > CHEAP and self.latest_step is not None:
-            is_due &= step - self.latest_step >= min(
-                COSTLY_GAP, (self.latest_step - self._first_step) * 3 // 4
-            )
+            gap = min(COSTLY_GAP, (self.latest_step - self._first_step) * 3 // 4)
+            is_due &= step - self.latest_step >= gap
         if not (is_last or is_due):
             return None
         self.latest_step, self._looks, self._passed = step, self._looks + 1, 0
         return Inspection(self._survey, self.plan)
 
     def finisher(self, step: int, inspection: Inspection) -> Callable[[], Rows]:
-        """The result waits for the device."""
+        """A function that waits for the device, and gives the inspection's rows."""
         pending = inspection.rows()
 
         def finish() -> Rows:

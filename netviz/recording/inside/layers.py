@@ -49,7 +49,7 @@ class HeardLayer:
 
 
 class LayerFinder:
-    """A layer is any operation that brings one of the model's matrices together with data."""
+    """Finds the layers in a pass: the operations that bring one of the model's matrices and data together."""
 
     def __init__(
         self, weights: Sequence[Weight], nodes: Sequence[Node], report: Callable[[HeardLayer], None]
@@ -68,7 +68,7 @@ class LayerFinder:
         self._is_activating = False
 
     def before(self, operation: Operation) -> None:
-        """An activation may overwrite its argument, so that is measured now."""
+        """Measure what an activation gets, as it may overwrite that."""
         layer, name = self._open, operation.name
         self._is_activating = False
         if not (layer and name in ACTIVATIONS and layer.node.activation in (None, name)):

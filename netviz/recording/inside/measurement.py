@@ -20,10 +20,13 @@ type Pending = dict[Series, Callable[[], Array]]
 
 
 class Measurement[Heard](Protocol):
-    """It notes a little of each use of a layer, and makes rows of its series from a pass's notes."""
+    """One measurement inside a model.
+
+    It notes a little of each use of a layer, and makes rows of the notes.
+    """
 
     def note(self, heard: Heard, part: WatchedPart) -> Any:
-        """None if this use does not concern it."""
+        """What is kept of one use, or None if that does not concern it."""
 
     def rows(self, notes: Notes[Any]) -> Pending: ...
 
@@ -56,18 +59,19 @@ class WatchedPart:
         return values[self._index(shape, values.device, lambda: self._positions(shape))]
 
     def _positions(self, shape: tuple[int, ...]) -> tuple[Array, ...]:
-        """Without the padding, where the batch says which that is."""
+        """The positions to sample. They leave out the padding, where the batch says which that is."""
         count = int(np.prod(shape))
         mask = dict(named_tensors(self.part.batch)).get("attention_mask")
-        is_masked = mask is not None and mask.numel() == count and len(shape) <= 2
-        among = np.flatnonzero(mask.cpu().numpy()) if mask is not None and is_masked else np.arange(count)
+        among = np.arange(count)
+        if mask is not None and mask.numel() == count and len(shape) <= 2:
+            among = np.flatnonzero(mask.cpu().numpy())
         chosen = np.random.default_rng(0).choice(among, min(len(among), self.samples), replace=False)
         return np.unravel_index(np.sort(chosen), shape)
 
     def _index(
         self, key: object, device: torch.device, make: Callable[[], tuple[Array, ...]]
     ) -> tuple[Tensor, ...]:
-        """Kept on the device, since a copy to a GPU makes the training wait."""
+        """An index that is kept on the device, since a copy to a GPU makes the training wait."""
         if (key, device) not in self._indices:
             self._indices[key, device] = tuple(torch.tensor(axis, device=device) for axis in make())
         return self._indices[key, device]

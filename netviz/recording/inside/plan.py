@@ -140,8 +140,9 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
 
 
 def _watched_parts(survey: Survey) -> list[Part]:
-    """Those that hold the probe's first rows, in the order in which they are evaluated."""
-    wanted, rows, chosen = CHEAP_ROWS if survey.look.work < CHEAP else WATCHED_ROWS, 0, []
+    """The parts that hold the probe's first rows, in the order in which they are evaluated."""
+    wanted = CHEAP_ROWS if survey.look.work < CHEAP else WATCHED_ROWS
+    rows, chosen = 0, []
     if survey.reading.kind == "labels":  # each position has an answer, and so says about as much as a row
         wanted = min(wanted, ceil(POSITIONS / survey.width))
     for part in sorted(survey.parts, key=lambda part: part.rows[0]):

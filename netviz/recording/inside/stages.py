@@ -41,9 +41,9 @@ def candidate(heard: HeardLayer, part: WatchedPart) -> Candidate | None:
         return None
     data = _data(heard)
     reads = data.shape[1] if node.kind == "dense" and data.shape[:-1] == (part.size,) else 0
-    return Candidate(
-        StageInfo(node.name, shape[-1], tuple(shape[1:-1])), reads * (reads <= MOST_READ), node.output
-    )
+    if reads > MOST_READ:
+        reads = 0
+    return Candidate(StageInfo(node.name, shape[-1], tuple(shape[1:-1])), reads, node.output)
 
 
 def _data(heard: HeardLayer) -> Tensor:
@@ -52,13 +52,13 @@ def _data(heard: HeardLayer) -> Tensor:
 
 
 def choose_stages(layers: Sequence[Candidate]) -> list[Candidate]:
-    """All hidden layers if they are few. Otherwise the first, and the last of each size of map."""
+    """The layers to store: all hidden ones if few, or else the first and the last of each size of map."""
     hidden = [layer for layer in layers if not layer.is_output]
     if len(hidden) > MOST_STAGES and any(layer.info.size for layer in hidden):
         last_of_size = {layer.info.size: layer for layer in hidden if layer.info.size}
         hidden = [layer for layer in hidden if layer is hidden[0] or layer in last_of_size.values()]
     outputs = [layer for layer in layers if layer.is_output and not layer.info.size]
-    return [hidden[n] for n in spread(len(hidden), MOST_STAGES)] + outputs[-1:] if hidden else outputs[-1:]
+    return [hidden[n] for n in spread(len(hidden), MOST_STAGES)] + outputs[-1:]
 
 
 def stored_shape(info: StageInfo) -> tuple[int, ...]:
@@ -106,33 +106,31 @@ def find_sliding(first: HeardLayer, images: Tensor | None) -> SlidingInfo | None
     given, weight, *bias = operation.tensors
     if given.shape[1] != weight.shape[1]:
         return None
-    images, wanted = (
-        images.reshape(given.shape)[:2].to(given),
-        operation.function(given[:2], *operation.args[1:], **operation.kwargs),
-    )
-    for stride, padding in product(range(1, max(weight.shape[2:]) + 1), range(max(weight.shape[2:]))):
-        sides = [
-            (n + 2 * padding - k) // stride + 1
-            for n, k in zip(given.shape[2:], weight.shape[2:], strict=True)
-        ]
-        if sides == list(wanted.shape[2:]) and torch.allclose(
-            F.conv2d(images, weight, next(iter(bias), None), stride=stride, padding=padding),
-            wanted,
-            atol=1e-5,
-        ):
+    images = images.reshape(given.shape)[:2].to(given)
+    wanted = operation.function(given[:2], *operation.args[1:], **operation.kwargs)
+    kernel = weight.shape[2:]
+    for stride, padding in product(range(1, max(kernel) + 1), range(max(kernel))):
+        sides = [(n + 2 * padding - k) // stride + 1 for n, k in zip(given.shape[2:], kernel, strict=True)]
+        if sides != list(wanted.shape[2:]):
+            continue
+        own = F.conv2d(images, weight, bias[0] if bias else None, stride=stride, padding=padding)
+        if torch.allclose(own, wanted, atol=1e-5):
             return SlidingInfo(tuple(given.shape[1:]), stride, padding, *_pooling(first))
     return None
 
 
 def _pooling(layer: HeardLayer) -> tuple[str | None, int]:
     """The kind and the size of the pooling after a layer, if its windows lie side by side."""
-    for operation in layer.pools[:1]:
-        given = (
-            torch.arange(operation.tensors[0][0].numel()).sin().reshape(1, *operation.tensors[0].shape[1:])
-        )
-        wanted = operation.function(given, *operation.args[1:], **operation.kwargs)
-        size = given.shape[-1] // wanted.shape[-1] if isinstance(wanted, Tensor) else 0
-        for kind, pool in POOLS.items() if 1 < size <= 4 else ():
-            if (own := pool(given, size)).shape == wanted.shape and torch.allclose(own, wanted, atol=1e-6):
+    if not layer.pools:
+        return None, 1
+    operation = layer.pools[0]
+    shape = operation.tensors[0].shape[1:]
+    given = torch.arange(prod(shape)).sin().reshape(1, *shape)
+    wanted = operation.function(given, *operation.args[1:], **operation.kwargs)
+    size = given.shape[-1] // wanted.shape[-1] if isinstance(wanted, Tensor) else 0
+    if 1 < size <= 4:
+        for kind, pool in POOLS.items():
+            own = pool(given, size)
+            if own.shape == wanted.shape and torch.allclose(own, wanted, atol=1e-6):
                 return kind, size
     return None, 1

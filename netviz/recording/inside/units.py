@@ -40,7 +40,7 @@ class UnitHealth:
             for row, name in zip(found, self._layers, strict=True):
                 if name in fetched:
                     kind, values = fetched[name]
-                    row[kind] = np.mean(values().max(axis=0) <= 0 if kind == DEAD else values())
+                    row[kind] = np.mean(values().max(axis=0) <= 0) if kind == DEAD else np.mean(values())
             return found
 
         return {UNITS: shares}
@@ -65,8 +65,8 @@ class Distributions:
         for name, own in notes.items():
             sample = own[0] if len(own) == 1 else torch.cat([n for n in own if n.shape[1] == own[0].shape[1]])
             sample = sample[:: ceil(len(sample) / (2 * SAMPLES))].float()
-            # An odd stride keeps it off any one unit.
-            values[name] = fetch(sample.flatten()[:: sample.numel() // MOST_VALUES | 1])
+            stride = (sample.numel() // MOST_VALUES) | 1  # an odd one keeps it off any one unit
+            values[name] = fetch(sample.flatten()[::stride])
             gram = _gram(sample)
             first = self._first.setdefault(name, gram)
             if first.shape == gram.shape:
@@ -103,7 +103,7 @@ class Favourites:
     """For each unit, the examples that excite it most. A channel counts by its mean over the image."""
 
     def __init__(self, layers: Sequence[str], chosen: Sequence[str], rows: Array) -> None:
-        """`rows` are the places in the probe of all that are watched."""
+        """Measure the `chosen` layers. `rows` are the places in the probe of all that are watched."""
         self._tables = {name: favourites_table(layers.index(name)) for name in chosen}
         self._rows = rows
 
@@ -118,7 +118,7 @@ class Favourites:
         return {table: lambda own=own: self._most_exciting(own()) for table, own in fetched.items()}  # type: ignore[misc]
 
     def _most_exciting(self, responses: Array) -> Array:
-        """(units, FAVOURITES) of (rows, units). It is −1 where an example does no more than the least."""
+        """Each unit's best examples, from (rows, units). It is −1 where one does no more than the least."""
         found = np.full((responses.shape[1], FAVOURITES), -1, np.int16)
         if len(responses) == len(self._rows):
             best = np.argsort(-responses, axis=0, kind="stable")[:FAVOURITES]

@@ -58,16 +58,8 @@ GENERATORS = (
 )
 MACHINERY = (
     *("threading", "multiprocessing", "concurrent.", "asyncio.", "logging", "weakref", "pathlib"),
-    *(
-        "torch._",
-        "netviz.recorder",
-        "netviz.recording.",
-        "lightning.",
-        "pytorch_lightning.",
-        "accelerate.",
-        "wandb.",
-        "pandas.",
-    ),
+    *("netviz.recorder", "netviz.recording."),
+    *("torch._", "lightning.", "pytorch_lightning.", "accelerate.", "wandb.", "pandas."),
 )
 """Modules whose objects stand for something outside the model, and would not work as copies."""
 TORCH_TABLES = frozenset(key for key, value in vars(nn.Module()).items() if isinstance(value, dict | set))
@@ -78,7 +70,7 @@ class Copier:
     """A maker of one copy of each object, so that copies refer to each other as their originals do."""
 
     def __init__(self, protect: Callable[[Tensor], None] | None = None, undo: ExitStack | None = None):
-        """`protect` is told of each tensor whose memory a copy shares. Without it, all are cloned.
+        """Begin with no copies. `protect` is told of each tensor whose memory is shared, or all are cloned.
 
         Until `undo` is closed, the user's classes give this thread copies of their attributes.
         """
@@ -117,7 +109,7 @@ class Copier:
         return self(function)
 
     def _way(self, kind: type) -> Callable[[Copier, Any], Any]:
-        """Remembered for this pass alone: a class that stayed alive would keep its script's files open."""
+        """How to copy this class. It is kept for this pass alone, or its script's files would stay open."""
         if kind not in self._ways:
             self._ways[kind] = _way_to_copy(kind)
             self._class(kind)
@@ -208,8 +200,9 @@ class Copier:
         made = self._keep(function, FunctionType(code, variables, function.__name__, None, cells))
         made.__defaults__, made.__kwdefaults__ = self(function.__defaults__), self(function.__kwdefaults__)
         self._attributes(function, made)
-        for name in () if library else global_names(code) & real.keys():
-            self._variable(real, name)
+        if not library:
+            for name in global_names(code) & real.keys():
+                self._variable(real, name)
         return made
 
     def _variables(self, real: dict[str, Any]) -> tuple[dict[str, Any], set[str]]:
@@ -241,7 +234,7 @@ class Copier:
         return property(self(value.fget), self(value.fset), self(value.fdel))
 
     def _file(self, file: io.IOBase) -> Any:
-        """What a pass writes goes nowhere, and what it reads is read again."""
+        """A stand-in for a file: what a pass writes goes nowhere, and what it reads is read again."""
         if file.writable() and not file.readable():
             return self._keep(file, doubles.Sink())
         if self._undo is not None:
@@ -271,12 +264,12 @@ class Copier:
         return made
 
     def _count(self, value: itertools.count[Any]) -> Any:
-        """It cannot be pickled, but shows its whole state."""
+        """A copy of a counter, which cannot be pickled but shows its whole state."""
         arguments = repr(value).removeprefix("count(").removesuffix(")")
         return self._keep(value, itertools.count(*ast.literal_eval(f"[{arguments}]")))
 
     def _instance(self, value: Any) -> Any:
-        """This raises for a lock, a file or anything else whose state is not Python's."""
+        """A copy of any other object. It raises for a lock or anything else whose state is not Python's."""
         kind: Any = type(value)
         made: Any = self._keep(value, object.__new__(_without_finalizer(kind)))
         self._attributes(value, made)
@@ -301,7 +294,7 @@ class Copier:
         return state
 
     def _queue(self, value: queue.Queue[Any]) -> Any:
-        """No thread serves the copy, so it must never wait."""
+        """A copy of a queue that never waits, as no thread serves it."""
         made = self._instance(value)
         made.maxsize, made.join = 0, lambda: None
         made.get = lambda *_, **__: queue.Queue.get(made, block=False)
@@ -358,7 +351,7 @@ def _way_to_copy(kind: type) -> Callable[[Copier, Any], Any]:
 
 
 def _without_finalizer(kind: type) -> type:
-    """A copy's `__del__` would close the file that it shares with its original."""
+    """The class without its `__del__`, by which a copy would close a file that its original has too."""
     if not isinstance(getattr(kind, "__del__", None), FunctionType):
         return kind
     return type(kind.__name__, (kind,), {"__del__": lambda _: None, "__slots__": ()})

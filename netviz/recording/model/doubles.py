@@ -45,7 +45,7 @@ QUIET_BUILTINS: dict[str, Any] = {"print": _print, "open": _open}
 
 
 class Withheld:
-    """In place of an iterator that cannot be copied. Code that only carries it along still runs."""
+    """A stand-in for an iterator that cannot be copied. Code that only carries it along still runs."""
 
     def __init__(self, kind: type) -> None:
         self._name = kind.__name__
@@ -93,14 +93,14 @@ class LentAttribute:
 
 
 class LentProperty(LentAttribute):
-    """A property, likewise."""
+    """A property of a class, of which one thread gets a copy."""
 
     def __set__(self, instance: object, value: object) -> None:
         self._value().__set__(instance, value)
 
 
 def lend_class(kind: type, copy: Copy, undo: ExitStack) -> None:
-    """Until `undo` is closed, its methods run on copies of their globals, and its data are copies."""
+    """Make a class's methods run on copies of their globals, and its data copies, until `undo` is closed."""
     originals = dict(vars(kind))
     undo.callback(_restore, kind, originals)
     for name, value in originals.items():
@@ -121,7 +121,7 @@ def _restore(kind: type, originals: dict[str, Any]) -> None:
 
 
 class LongList(list[Any]):
-    """A data set's million examples, of which only a few will be read."""
+    """A long list whose items are copied as they are read, such as a data set's million examples."""
 
     def __init__(self, items: list[Any], copier: Copy) -> None:
         super().__init__(items)

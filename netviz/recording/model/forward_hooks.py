@@ -36,7 +36,7 @@ class ForwardHooks:
         return bool(self._reach)
 
     def note_observers(self) -> None:
-        """A hook that changed nothing still counts if the model, the loss or such a hook reads its notes."""
+        """Note the hooks to leave out: they changed nothing, and nothing that runs reads their notes."""
         read, quiet = self._copier.reached, self._reach.keys() - self._acting
         needed = self._reach.keys() - quiet
         while True:
@@ -84,7 +84,9 @@ def _may_act_later(hook: Hook) -> bool:
     if not isinstance(code, CodeType):
         return False
     steps = list(dis.get_instructions(code))
-    returns = any(b.opname == "RETURN_VALUE" and a.argrepr != "None" for a, b in pairwise(steps))
+    returns = any(
+        step.opname == "RETURN_VALUE" and before.argrepr != "None" for before, step in pairwise(steps)
+    )
     in_place = any(name.endswith("_") and not name.endswith("__") for name in code.co_names)
     assigns = any(
         step.opname in ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE")

@@ -26,7 +26,7 @@ class OperationGuard(DispatchMode):
             self.turn_on()
 
     def turn_on(self) -> None:
-        """It slows every operation a little, so it waits until it is needed."""
+        """Begin to watch. That slows every operation a little, so it waits until it is needed."""
         if not self._on:
             self._on = True
             self.__enter__()  # type: ignore[no-untyped-call]

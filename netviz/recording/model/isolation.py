@@ -19,12 +19,7 @@ from netviz.recording.model.forward_hooks import ForwardHooks
 from netviz.recording.model.guard import OperationGuard
 from netviz.recording.model.randomness import Randomness
 from netviz.recording.process import side_pass
-from netviz.recording.torch_private import (
-    COMPILED_CALL,
-    GLOBAL_HOOKS,
-    HOOK_TABLES,
-    parameter_table,
-)
+from netviz.recording.torch_private import COMPILED_CALL, GLOBAL_HOOKS, HOOK_TABLES, parameter_table
 
 FAMILIES = (
     "activation",
@@ -50,7 +45,7 @@ class Isolation:
         self._differentiates = False
 
     def run[T](self, work: Callable[[Copier], T], autocast: torch.dtype | None = None) -> T:
-        """`work` gets a function that gives the pass's copy of anything."""
+        """Do some work in a side pass. `work` gets a function that gives the pass's copy of anything."""
         try:
             with self._pass(autocast) as copier:
                 # Inside a listener's callback, Python would tell nobody of the pass's calls.
@@ -123,7 +118,7 @@ def _devices(modules: list[nn.Module]) -> set[torch.device]:
 
 
 def _lend(modules: list[nn.Module], copier: Copier, hooks: ForwardHooks, stack: ExitStack) -> None:
-    """No module's `train` is called: that may change its weights."""
+    """Give the modules copies of their attributes, in eval mode. Their `train` might change weights."""
     for module in modules:
         copier.share(module)
     states = [_lent_state(module, copier, hooks) for module in modules]

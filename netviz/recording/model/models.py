@@ -28,7 +28,7 @@ def unwrap(module: nn.Module) -> nn.Module:
 
 
 def named_modules(module: nn.Module, name: str = "") -> Iterator[tuple[str, nn.Module]]:
-    """As torch names them, less the wrappers and the machinery of parametrizations."""
+    """The modules as torch names them, less the wrappers and the machinery of parametrizations."""
     module = unwrap(module)
     yield name, module
     for key, child in child_table(module).items():
@@ -41,7 +41,7 @@ def join(parent: str, name: str) -> str:
 
 
 def parameters(model: Model) -> list[Tensor]:
-    """Its tensors, each once. It may have been sharded at any time, and they must then be left alone."""
+    """The model's tensors, each once. It may have been sharded at any time, which is an error."""
     found = model.parameters() if isinstance(model, nn.Module) else model.values()
     tensors = list({id(tensor): tensor for tensor in found}.values())
     if _is_sharded(model, tensors):
@@ -80,7 +80,9 @@ def _is_sharded(model: Model, tensors: list[Tensor]) -> bool:
     wrappers = getattr(fsdp, "FullyShardedDataParallel", ()), getattr(fsdp, "FSDPModule", ())
     dtensor = getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ())
     modules = model.modules() if fsdp and isinstance(model, nn.Module) else ()
-    return any(isinstance(module, wrappers) for module in modules) or any(
+    if any(isinstance(module, wrappers) for module in modules):
+        return True
+    return any(
         isinstance(tensor, dtensor) or hasattr(tensor, "_fsdp_flattened") or hasattr(tensor, "ds_id")
         for tensor in tensors
     )
@@ -94,7 +96,7 @@ class RunningModule:
         self._names = {id(module): name for name, module in reversed(list(named_modules(model)))}
 
     def innermost(self, beside: type | tuple[type, ...] = ()) -> tuple[str, nn.Module]:
-        """With its name. Modules of the kinds `beside` are passed over."""
+        """The innermost running module and its name. Modules of the kinds `beside` are passed over."""
         # Not from this frame, which would then hold itself, and with it the locals of the training loop.
         frame: Any = sys._getframe(1)
         while frame:

@@ -124,11 +124,10 @@ def _uses_numpy(frame: FrameType) -> bool:
         values += [frame.f_locals.get(name) for name in code.co_freevars]
         module = any(value is np.random or (value is np and "random" in names) for value in values)
         imports = "numpy.random" in names or {"numpy", "random"} <= names
-        _numpy_users[code] = (
-            ((module or imports) and bool(names & NUMPY_DRAWS or not names & OWN_GENERATORS))
-            or any(map(_is_draw, values))
-            or "_random_state" in names  # where SciPy's distributions keep it
-        )
+        may_be_shared = bool(names & NUMPY_DRAWS) or not names & OWN_GENERATORS
+        through_module = (module or imports) and may_be_shared
+        through_scipy = "_random_state" in names  # where its distributions keep it
+        _numpy_users[code] = through_module or through_scipy or any(map(_is_draw, values))
     return _numpy_users[code]
 
 

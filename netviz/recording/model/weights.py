@@ -68,7 +68,7 @@ class Weight:
 
 
 def as_real(tensor: Tensor) -> Tensor:
-    """Complex numbers get a last axis for their two parts."""
+    """The tensor as real numbers. Complex ones get a last axis for their two parts."""
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 

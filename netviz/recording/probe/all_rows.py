@@ -41,13 +41,12 @@ def with_all_rows(sampled: Entry, evaluator: Evaluator, step: int, trained: int)
         metrics = whole().metrics
         if own.then or own.metrics.keys() != metrics.keys():
             return own
-        shares = {each.name: values[0] for each, (_, values) in metrics.items() if info.kind != "labels"}
-        tallies = [
-            Tally(name, "probe", held_out, step, round(shares[name] * total), total)
-            for held_out, prefix in PREFIXES.items()
-            if (name := f"{prefix}accuracy") in shares
-            and (total := int((wider.survey.held_out == held_out).sum()))
-        ]
+        last_values = {each.name: values[0] for each, (_, values) in metrics.items()}
+        tallies = []
+        for held_out, prefix in PREFIXES.items():
+            name, total = f"{prefix}accuracy", int((wider.survey.held_out == held_out).sum())
+            if info.kind != "labels" and name in last_values and total:
+                tallies.append(Tally(name, "probe", held_out, step, round(last_values[name] * total), total))
         changes = {"probe": replace(survey.scorer.info, last_rows=rows)}
         return replace(own, metrics=metrics, tallies=tallies, changes=changes)
 

@@ -1,7 +1,7 @@
 """Giving a batch to a model: as the probe's `call` says, or else in the first usual way that works."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ class Answer(NamedTuple):
 
     @property
     def scores(self) -> Any:
-        """Without all else that a Hugging Face model returns."""
+        """The outputs, or only their logits where a Hugging Face model returns more."""
         named = isinstance(self.outputs, Mapping) and "logits" in self.outputs
         return self.outputs["logits"] if named else self.outputs
 
@@ -85,8 +85,12 @@ class UsualCall:
 
     def __call__(self, batch: Prepared, copier: Copier) -> Answer:
         inputs, targets = copier(tuple(self._moved(batch)))
-        args = () if isinstance(inputs, Mapping) else inputs if isinstance(inputs, tuple) else (inputs,)
-        keywords = dict(inputs) if isinstance(inputs, Mapping) else {}
+        args: tuple[Any, ...] = ()
+        keywords: dict[str, Any] = {}
+        if isinstance(inputs, Mapping):
+            keywords = dict(inputs)
+        else:
+            args = inputs if isinstance(inputs, tuple) else (inputs,)
         if self.labels:
             keywords["labels"] = targets
         return _answer(self.model(*args, **keywords), targets)
@@ -99,7 +103,7 @@ class UsualCall:
         return next(tensors_in(batch.inputs), None) if _takes_labels(self.model) else None
 
     def _moved(self, batch: Prepared) -> Prepared:
-        """To the device, and inputs to the kind of real number, that the model has now."""
+        """The batch on the model's device, with real inputs in the model's precision."""
         like = next(self.model.parameters())
 
         def as_input(tensor: Tensor) -> Tensor:
@@ -109,7 +113,7 @@ class UsualCall:
 
         def as_target(tensor: Tensor) -> Tensor:
             # NumPy's numbers are float64, which Apple's GPU lacks.
-            narrow = tensor.dtype == torch.float64 != like.dtype and not like.is_cpu
+            narrow = tensor.dtype == torch.float64 and like.dtype != torch.float64 and not like.is_cpu
             return (tensor.float() if narrow else tensor).to(like.device)
 
         return Prepared(map_tensors(as_input, batch.inputs), map_tensors(as_target, batch.targets))
@@ -137,8 +141,10 @@ def find_caller(model: nn.Module, call: Any, batch: Any, isolation: Isolation, o
             return False
         return True
 
-    for rivals in [[UserCall(model, call)]] if call else _guesses(model, batch, own_loss):
-        if len(working := list(filter(works, rivals))) == 1:
+    groups: Iterable[list[Caller]] = [[UserCall(model, call)]] if call else _guesses(model, batch, own_loss)
+    for rivals in groups:
+        working = list(filter(works, rivals))
+        if len(working) == 1:
             return working[0]
     reason = f"{str(errors[0]).rstrip('.')} ({type(errors[0]).__name__})"
     cause = "The probe's call fails" if call else "The model cannot take the probe's inputs"
@@ -193,7 +199,7 @@ def _arguments(model: nn.Module) -> set[str]:
 
 
 def _takes_labels(model: nn.Module) -> bool:
-    """Hugging Face's convention. Any other model that takes labels may use them to cheat."""
+    """Whether it takes labels by Hugging Face's convention. Any other model may use them to cheat."""
     return hasattr(getattr(model, "config", None), "model_type") and "labels" in _arguments(model)
 
 

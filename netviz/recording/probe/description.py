@@ -35,19 +35,21 @@ def describe(probe: Probe, sample: Sample, kind: Kind) -> ProbeInfo:
 
 
 def class_names(data: Any, model: Any, count: int) -> tuple[str, ...] | None:
-    """Those that the model or the data set already has, if they name just so many classes."""
+    """The names that the model or the data set already has, if they are for just so many classes."""
     found: list[Any] = []
     with suppress(Exception):
         labels = model.config.id2label
-        found += [[labels[n] for n in range(len(labels))]] if labels[0] != "LABEL_0" else []
+        if labels[0] != "LABEL_0":
+            found.append([labels[n] for n in range(len(labels))])
     for _ in range(4):  # a loader of a subset of a data set
         found.append(getattr(data, "classes", None))
         with suppress(Exception):
             found += [getattr(column, "names", None) for column in data.features.values()]
         data = getattr(data, "dataset", None)
-    return next(
-        (_texts(names) for names in found if isinstance(names, list | tuple) and len(names) == count), None
-    )
+    for names in found:
+        if isinstance(names, list | tuple) and len(names) == count:
+            return _texts(names)
+    return None
 
 
 def check_description(info: ProbeInfo, rows: int, inputs: Array | None, outputs: int) -> None:
@@ -62,11 +64,9 @@ def held_out_rows(probe: Probe, sample: Sample) -> Array:
     flags = np.asarray(flags.cpu() if hasattr(flags, "cpu") else flags)
     if not np.isin(flags, (0, 1)).all():
         raise NetvizError("A probe's held_out is True, False or one of these for each example.")
-    return (
-        np.full(len(sample), bool(flags))
-        if not flags.ndim
-        else np.array(_of_sample("held-out flags", flags.ravel(), sample), bool)
-    )
+    if not flags.ndim:
+        return np.full(len(sample), bool(flags))
+    return np.array(_of_sample("held-out flags", flags.ravel(), sample), bool)
 
 
 def input_grid(columns: Array, side: int, margin: float = MARGIN) -> tuple[tuple[float, ...], Array]:
@@ -87,7 +87,9 @@ def _of_sample(things: str, values: Any, sample: Sample) -> list[Any]:
 
 
 def _texts(names: Iterable[object] | None) -> tuple[str, ...] | None:
-    return None if names is None else (names,) if isinstance(names, str) else tuple(map(str, names))
+    if names is None:
+        return None
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
 def _pairs(scaling: Sequence[Sequence[float]] | None) -> tuple[tuple[float, float], ...] | None:

@@ -53,12 +53,15 @@ class TensorRows:
 
     def _take(self, tensor: Tensor, rows: Array) -> Tensor:
         axis = self.axis_of(tensor)
-        return (
-            tensor if axis is None else tensor.index_select(axis, torch.as_tensor(rows, device=tensor.device))
-        )
+        if axis is None:
+            return tensor
+        return tensor.index_select(axis, torch.as_tensor(rows, device=tensor.device))
 
     def axis_of(self, tensor: Tensor) -> int | None:
-        """Beside time-first sequences, their labels have only the one axis. A mask may have none."""
+        """The axis of a tensor's examples.
+
+        Time-first sequences have labels with one axis; a mask has none.
+        """
         fitting = (axis for axis in (self.axis, 0) if tensor.shape[axis : axis + 1] == (self.population,))
         return next(fitting, None)
 
@@ -124,11 +127,8 @@ def sources(probe: Probe, isolation: Isolation) -> list[Source]:
         items, endless = isolation.run(lambda copier: _read_stream(copier(data), batched=False))
         return [DatasetItems(probe, isolation, items, range(len(items)), loader, endless)]
     if loader is not None:
-        return [
-            DatasetItems(
-                probe, isolation, data, isolation.run(lambda copier: _indices(loader, copier)), loader
-            )
-        ]
+        indices = isolation.run(lambda copier: _indices(loader, copier))
+        return [DatasetItems(probe, isolation, data, indices, loader)]
     if _is_dataset(data, probe):
         return [DatasetItems(probe, isolation, data, range(len(data)), None)]
 
@@ -140,9 +140,8 @@ def sources(probe: Probe, isolation: Isolation) -> list[Source]:
     first = next(tensors_in(batch), None)
     if first is not None and first.shape[:1] == (0,):
         raise NetvizError("The probe has no examples.")
-    cuts = [
-        TensorRows(batch, axis, size) for axis, size in enumerate(() if first is None else first.shape[:2])
-    ]
+    sizes = () if first is None else first.shape[:2]
+    cuts = [TensorRows(batch, axis, size) for axis, size in enumerate(sizes)]
     return [*filter(_may_be_cut, cuts), Batches([batch])]
 
 
@@ -162,9 +161,8 @@ def _of_stream(probe: Probe, isolation: Isolation, loader: Any) -> list[Source]:
         if length(targets) < sum(sizes) or (length(targets) > sum(sizes) and not endless):
             raise NetvizError(f"The probe has {sum(sizes):,} inputs but {length(targets):,} targets.")
         groups = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-        batches = list(
-            map(WithTargets, batches, TensorRows(targets, 0, length(targets)).batches(groups), strict=True)
-        )
+        own_targets = TensorRows(targets, 0, length(targets)).batches(groups)
+        batches = list(map(WithTargets, batches, own_targets, strict=True))
     layouts = {tuple(tensor.shape[1:] for tensor in tensors_in(batch)) for batch in batches}
     rows = [{tensor.shape[:1] for tensor in tensors_in(batch)} for batch in batches]
     if len(layouts) > 1 or any(len(found) != 1 or () in found for found in rows):
@@ -182,11 +180,16 @@ def _read_stream(stream: Iterable[Any], *, batched: bool) -> tuple[list[Any], bo
             return found, True
         found.append(_own(item))
         rows += length(item) if batched else 1
-        parts = (
-            item.values() if isinstance(item, Mapping) else item if isinstance(item, list | tuple) else [item]
-        )
-        size += sum(part.nbytes for part in parts if isinstance(part, np.ndarray)) + size_of(item)
+        arrays = [part for part in parts_of(item) if isinstance(part, np.ndarray)]
+        size += size_of(item) + sum(array.nbytes for array in arrays)
     return found, False
+
+
+def parts_of(item: Any) -> list[Any]:
+    """The fields of a data set's item, be it a dict, a tuple or a single thing."""
+    if isinstance(item, Mapping):
+        return list(item.values())
+    return list(item) if isinstance(item, list | tuple) else [item]
 
 
 def length(batch: Any) -> int:
@@ -199,12 +202,12 @@ def size_of(batch: Any) -> int:
 
 
 def _own(item: Any) -> Any:
-    """What a pass has written to the data set's memory is undone when it ends."""
+    """A copy of an item, as what a pass has written to the data set's memory is undone when it ends."""
     return map_tensors(Tensor.clone, item)
 
 
 def _may_be_cut(rows: TensorRows) -> bool:
-    """An index into rows that were cut away would be fatal on a GPU, so that is never tried."""
+    """Whether cutting is safe to try. An index into rows that were cut away would be fatal on a GPU."""
     tensors = list(tensors_in(rows.batch))
     uncut = [tensor for tensor in tensors if rows.axis_of(tensor) is None]
     targets = list(tensors_in(rows.batch.targets)) if isinstance(rows.batch, WithTargets) else []
@@ -239,7 +242,7 @@ def _indices(loader: DataLoader[Any], copier: Copier) -> Any:
 
 
 def _tensors(value: Any, *, strict: bool = True) -> Any:
-    """With arrays as tensors. Unless `strict`, what is no array is left for the probe's `call`."""
+    """The value with its arrays as tensors. Unless `strict`, all else is left for the probe's `call`."""
     if isinstance(value, Mapping):
         return {key: _tensors(item, strict=strict) for key, item in value.items()}
     if isinstance(value, tuple) and (not strict or all(hasattr(item, "shape") for item in value)):

@@ -34,7 +34,7 @@ class ProbeLoss:
         self._wants_all = False
 
     def fit(self, answer: Answer, copier: Copier) -> None:
-        """Of a model that names its outputs, a loss takes either the logits or all of them."""
+        """Find out whether the loss takes a model's logits or all of its named outputs."""
         try:
             self(answer, copier)
         except NetvizError:
@@ -63,7 +63,7 @@ class ProbeLoss:
             ) from error
 
     def fitted(self, targets: Any, outputs: Any) -> Any:
-        """Torch's own losses get targets in the form that they want. Any other gets them as they are."""
+        """The targets in the form that torch's own losses want. Any other loss gets them as they are."""
         if not isinstance(targets, Tensor):
             return targets
         if not (self._of_torch and isinstance(outputs, Tensor) and outputs.ndim):
@@ -90,36 +90,36 @@ def pooled(pooling: Pooling, losses: Sequence[float], rows: Sequence[int], label
     if pooling == "sum" or len(losses) == 1:
         return float(sum(losses))
     # The mean over no labels is NaN, and counts for nothing.
-    weighted = [
-        (loss, count) for loss, count in zip(losses, labels if pooling == "labels" else rows, strict=True)
-    ]
-    total = sum(count for _, count in weighted)
-    return sum(loss * count for loss, count in weighted if count) / total if total else float("nan")
+    counts = labels if pooling == "labels" else rows
+    weighted = [loss * count for loss, count in zip(losses, counts, strict=True) if count]
+    return sum(weighted) / sum(counts) if weighted else float("nan")
 
 
 def name_loss(isolation: Isolation, outputs: Tensor | None = None, targets: Any = None) -> str:
-    """A key of LOSSES only if the function is exactly that loss, on outputs and targets shaped like these."""
+    """The loss's name. It is a key of LOSSES only if it is exactly that loss, on tensors like these."""
     own: str = getattr(isolation.loss_fn, "__name__", type(isolation.loss_fn).__name__)
     if outputs is None or targets is None or outputs[0].numel() > TRIAL_OUTPUTS:
         floats = torch.linspace(0, 1, 6, device="cpu").reshape(2, 3).float()
         trials = [(floats, floats), (floats, torch.tensor([2, 0], device="cpu"))]
-    else:
+    elif torch.is_tensor(targets) and targets.ndim:
         # On the CPU: outputs that are not of a loss's kind raise there, and are fatal on a GPU.
-        trials = (
-            [(outputs.detach().cpu(), targets.cpu())] if torch.is_tensor(targets) and targets.ndim else []
-        )
+        trials = [(outputs.detach().cpu(), targets.cpu())]
+    else:
+        trials = []
 
     def formula(copier: Copier) -> str | None:
         loss_fn, names = isolation.loss(copier), sorted(LOSSES, key=lambda name: name != own)
         return next((name for name in names if any(_agrees(loss_fn, name, *trial) for trial in trials)), None)
 
-    return isolation.run(formula) or (
-        f"custom {own}" if own in LOSSES else "custom" if own == "<lambda>" else own
-    )
+    if known := isolation.run(formula):
+        return known
+    if own in LOSSES:
+        return f"custom {own}"
+    return "custom" if own == "<lambda>" else own
 
 
 def _agrees(loss_fn: Callable[..., Any], name: str, like: Tensor, targets: Tensor) -> bool:
-    """On small errors and large ones: a loss such as Huber's agrees with another on some."""
+    """Whether the function is the named loss, on small errors and large ones. Huber's agrees on some."""
     generator = np.random.default_rng(0)
     rows = max(TRIAL_ROWS, min(len(targets), TRIAL_VALUES // like[0].numel()))
     # A loss raises on outputs that are not of its kind, or warns that it broadcasts them.
@@ -130,9 +130,8 @@ def _agrees(loss_fn: Callable[..., Any], name: str, like: Tensor, targets: Tenso
             draws = generator.normal(0, scale, (rows, *like.shape[1:]))
             outputs = (0.5 + 0.499 * np.tanh(draws) if name == "bce" else draws).astype(np.float32)
             found = loss_fn(torch.from_numpy(outputs).to(like), targets.clone())
-            if not np.isclose(
-                float(found), LOSSES[name].value(outputs.reshape(rows, -1), expected), 2e-5, 1e-6
-            ):
+            formula = LOSSES[name].value(outputs.reshape(rows, -1), expected)
+            if not np.isclose(float(found), formula, rtol=2e-5, atol=1e-6):
                 return False
         return True
     return False

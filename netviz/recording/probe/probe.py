@@ -57,7 +57,7 @@ class Probe:
 
 
 def as_probe(given: Any) -> Probe:
-    """Bare examples are `(inputs, targets)` or anything that a Probe takes as its inputs."""
+    """The given Probe, or one of bare examples: `(inputs, targets)` or anything that it takes as inputs."""
     if isinstance(given, Probe):
         return given
     pair = isinstance(given, tuple) or (
@@ -84,5 +84,5 @@ class Sample:
 
 
 def random_positions(population: int, count: int) -> Array:
-    """Always the same ones, in rising order."""
+    """A random choice of positions in rising order, which is always the same."""
     return np.sort(np.random.default_rng(0).choice(population, min(count, population), replace=False))

@@ -41,7 +41,10 @@ class Budget:
 
 
 def plan(population: int, held: int, stored: int, work: int, asked: int | None, explicit: bool) -> Budget:
-    """One example takes `held` bytes, `stored` bytes at each evaluation and `work` multiplications."""
+    """Decide how many examples to use.
+
+    One example takes `held` bytes, `stored` bytes at each evaluation and `work` multiplications.
+    """
     whole = min(asked or population, population)
     affordable = int((CHEAP_IF_ASKED if explicit else CHEAP) // work)
     if whole <= min(affordable, MOST_ROWS):
@@ -91,7 +94,7 @@ def cut(
 
 
 def _batched(rows: Array, chunk: int | None, split: Split) -> list[Array]:
-    """Where an example's company matters, a data set is batched as its own loader would."""
+    """The rows in batches. Where an example's company matters, they are as large as its own loader's."""
     if split.independent:
         return np.array_split(rows, ceil(len(rows) / (chunk or 1)))
     assert isinstance(split.source, DatasetItems)

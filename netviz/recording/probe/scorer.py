@@ -31,10 +31,9 @@ class ProbeScorer:
         self._history.clear()
 
     def record(self, step: int, outputs: Array, losses: Mapping[str, float]) -> Record:
-        """`losses` is by the prefix of each group of rows."""
-        points = {f"{prefix}loss": loss for prefix, loss in losses.items()} | self._scores(
-            outputs, self.info.threshold
-        )
+        """One evaluation's points of the curves. `losses` is by the prefix of each group of rows."""
+        points = {f"{prefix}loss": loss for prefix, loss in losses.items()}
+        points |= self._scores(outputs, self.info.threshold)
         record = Record(metrics=_series({step: points}))
         if self._undecided and self._targets is not None:
             self._history[step] = {threshold: self._scores(outputs, threshold) for threshold in (0.0, 0.5)}
@@ -47,19 +46,20 @@ class ProbeScorer:
         return record
 
     def _scores(self, outputs: Array, threshold: float) -> dict[str, float]:
-        targets = self._targets
-        return {
-            prefix + name: value
-            for prefix, rows in self._groups.items()
-            if targets is not None
-            for name, value in scores(self.info.kind, outputs[rows], targets[rows], threshold).items()
-        }
+        if self._targets is None:
+            return {}
+        found: dict[str, float] = {}
+        for prefix, rows in self._groups.items():
+            own = scores(self.info.kind, outputs[rows], self._targets[rows], threshold)
+            found |= {prefix + name: value for name, value in own.items()}
+        return found
 
 
 def _fitting_threshold(outputs: Array, targets: Array) -> float:
-    """Where nothing says whether outputs are logits, they are whatever brings them closer to the targets."""
+    """0 if the outputs are closer to the targets as logits, and 0.5 if they are as probabilities."""
     wide, targets = outputs[targets != IGNORED].astype(float), targets[targets != IGNORED]
-    return 0.0 if np.mean((sigmoid(wide) - targets) ** 2) < np.mean((wide - targets) ** 2) else 0.5
+    error_as_logits, error_as_is = np.mean((sigmoid(wide) - targets) ** 2), np.mean((wide - targets) ** 2)
+    return 0.0 if error_as_logits < error_as_is else 0.5
 
 
 def _series(points: Mapping[int, Mapping[str, float]]) -> dict[MetricInfo, tuple[Array, Array]]:

@@ -45,7 +45,7 @@ def stored_examples(
     outputs: int,
     affordable: int,
 ) -> tuple[dict[Series, Array], Plane | None]:
-    """`order` brings the parts' rows into the order of the sample."""
+    """The tables of the examples, and their plane. `order` brings the parts' rows into the sample's."""
     tables = {series: rows[order] for series, rows in _inputs(look, parts).items()}
     if reading.targets is not None:
         tables[TARGETS] = reading.targets
@@ -56,14 +56,13 @@ def stored_examples(
         field = reading.kind == "values" and outputs in (1, 3) and len(order) >= FIELD_ROWS
         plane = plane_over(parts[0].batch.inputs, tables.get(INPUTS), outputs, affordable, field=field)
         if plane and field and len(plane.sides) == 2 and TARGETS in tables:
-            tables[PLANE_TARGETS] = on_plane(
-                plane, *(_all_examples(split, outputs) or (tables[INPUTS], tables[TARGETS]))
-            )
+            inputs, targets = _all_examples(split, outputs) or (tables[INPUTS], tables[TARGETS])
+            tables[PLANE_TARGETS] = on_plane(plane, inputs, targets)
     return tables, plane
 
 
 def _inputs(look: FirstLook, parts: list[Part]) -> dict[Series, Array]:
-    """If the model takes one tensor with an example in each row. Images that are too large are shrunk."""
+    """The inputs, if they are one tensor with an example in each row. Large images become thumbnails."""
     found = [look.input_of(part.batch) for part in parts]
     tensors = [t for t, part in zip(found, parts, strict=True) if t is not None and len(t) == len(part.rows)]
     if len(tensors) < len(found) or len({tensor.shape[1:] for tensor in tensors}) > 1 or not size_of(tensors):
@@ -73,15 +72,12 @@ def _inputs(look: FirstLook, parts: list[Part]) -> dict[Series, Array]:
     if tensors[0].ndim != 4 or not image_shape(tensors[0].shape[1:]):
         return {}
     side = int(sqrt(INPUT_BYTES / 2 / 3 / sum(map(len, tensors))))
-    return {
-        THUMBNAILS: np.concatenate([shrunk(channels_last(fetch(t)()), side) for t in tensors]).astype(
-            np.float16
-        )
-    }
+    thumbnails = [shrunk(channels_last(fetch(tensor)()), side) for tensor in tensors]
+    return {THUMBNAILS: np.concatenate(thumbnails).astype(np.float16)}
 
 
 def _groups(parts: list[Part]) -> Array | None:
-    """An autoencoder's loader often has classes, which can colour its examples."""
+    """Classes to colour the examples by, which an autoencoder's loader often has."""
     found = [part.batch.targets for part in parts if isinstance(part.batch, Prepared)]
     labels = [
         t for t, p in zip(found, parts, strict=False) if isinstance(t, Tensor) and t.shape == p.rows.shape
@@ -104,7 +100,7 @@ def _all_examples(split: Split, outputs: int) -> tuple[Array, Array] | None:
 def plane_over(
     inputs: Any, stored: Array | None, outputs: int, affordable: int, *, field: bool
 ) -> Plane | None:
-    """`stored` is `inputs` on the host. A model that cannot afford the full grid gets a coarser one.
+    """A grid over one or two inputs, coarser for a costly model. `stored` is `inputs` on the host.
 
     A `field` of values over two inputs is a picture of its own, so it has the full grid and no margin.
     """
@@ -114,10 +110,10 @@ def plane_over(
     count = columns.shape[1]
     if count not in SIDES or outputs > MOST_OUTPUTS or not np.isfinite(columns).all():
         return None
-    side = (
-        SIDES[count] if SIDES[count] ** count <= affordable or (field and count == 2) else SIDES[count] // 2
-    )
-    span, grid = input_grid(columns, side, 0 if field and count == 2 else MARGIN)
+    is_picture = field and count == 2
+    is_affordable = SIDES[count] ** count <= affordable
+    side = SIDES[count] if is_picture or is_affordable else SIDES[count] // 2
+    span, grid = input_grid(columns, side, 0 if is_picture else MARGIN)
     points = torch.from_numpy(grid).reshape(-1, *inputs.shape[1:]).to(inputs.dtype).to(inputs.device)
     return Plane(span, (side,) * count, points)
 
@@ -130,6 +126,5 @@ def on_plane(plane: Plane, inputs: Array, targets: Array) -> Array:
     places = (up * side + across)[inside].astype(int)
     sums = [np.bincount(places, column, side**2) for column in targets[inside].T.astype(float)]
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.transpose(sums / np.bincount(places, minlength=side**2)), np.float32).reshape(
-            side, side, -1
-        )
+        means = sums / np.bincount(places, minlength=side**2)
+    return np.asarray(means.T, np.float32).reshape(side, side, -1)

@@ -35,7 +35,7 @@ def chances(
     """(TOKENS,) the probability that one row of a batch gives to each of its tokens, padded with NaN."""
     assert layout.class_axis is not None
     scores = output.detach().movedim(layout.class_axis, -1)
-    scores = scores.movedim(layout.row_axis - (layout.class_axis < layout.row_axis), 0)
+    scores = scores.movedim(layout.row_axis_without_classes, 0)
     positions, tokens = (
         torch.from_numpy(a).to(output.device, non_blocking=output.is_cuda) for a in line_tokens(targets)
     )
@@ -45,11 +45,13 @@ def chances(
 
 
 def token_texts(tokenizer: Any, tokens: Iterable[int]) -> dict[int, str]:
-    """A token that the tokenizer does not know is left without."""
+    """The text of each token that the tokenizer knows."""
     if isinstance(tokenizer, Mapping) and all(isinstance(key, str) for key in tokenizer):
         tokenizer = {number: text for text, number in tokenizer.items()}
+    if tokenizer is None:
+        return {}
     texts = {}
-    for token in () if tokenizer is None else sorted(set(tokens)):
+    for token in sorted(set(tokens)):
         with suppress(Exception):
             texts[token] = str(_text(tokenizer, token)).encode(errors="replace").decode()[:40]
     return texts

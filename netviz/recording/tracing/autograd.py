@@ -31,7 +31,7 @@ CURVED = {
 
 
 def by_names(weights: list[Weight]) -> list[Node]:
-    """A matrix is a dense layer if a vector of like name fits just one of its sides: `W1` and `b1`."""
+    """Layers from names. A matrix is dense if a vector of like name fits just one side: `W1` and `b1`."""
     biases = {_stem(weight.name, "bias"): weight for weight in weights if len(weight.shape) == 1}
     layers = {}
     for weight in weights:
@@ -78,36 +78,39 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
         """The weight that a step of the graph stands for, and whether it was transposed."""
         if _name(step) in ("T", "ToCopy") or (_name(step) == "Permute" and permuted_axes(step) == (1, 0)):
             found = weight_at(step.next_functions[0][0])
-            return found and (found[0], found[1] != (_name(step) != "ToCopy"))
+            if found is None or _name(step) == "ToCopy":
+                return found
+            return found[0], not found[1]
         weight = known.get(id(step.variable)) if hasattr(step, "variable") else None
         return (weight, False) if weight else None
 
+    def matrix_at(step: Any) -> tuple[Weight, bool] | None:
+        found = weight_at(step)
+        return found if found and len(found[0].shape) == 2 else None
+
     def dense(left: Any, right: Any) -> tuple[LayerOutput, ...]:
-        found = [w if w and len(w[0].shape) == 2 else None for w in map(weight_at, (left, right))]
-        if bool(found[0]) == bool(found[1]):
+        on_left, on_right = matrix_at(left), matrix_at(right)
+        if on_right and not on_left:
+            (weight, flipped), data, axis = on_right, left, -1
+            transposed = not flipped
+        elif on_left and not on_right:
+            (weight, transposed), data, axis = on_left, right, -2
+        else:
             return _mixed(strands(left) + strands(right))
-        (weight, flipped), data, axis = (found[1], left, -1) if found[1] else (found[0], right, -2)  # type: ignore[misc]
-        transposed = flipped != (axis == -1)
         units, inputs = weight.shape[::-1] if transposed else weight.shape
         links = [strand.link(axis) for strand in strands(data)]
         if data is None:
             links = [Link(graph.add(Node("input", "input", inputs, shape=(inputs,)), []), None, 0)]
         name = weight.name.removesuffix(".weight")
-        return (
-            LayerOutput(
-                graph.add(Node(name, "dense", units, {"weight": weight.name}, transposed=transposed), links),
-                axis,
-            ),
-        )
+        node = Node(name, "dense", units, {"weight": weight.name}, transposed=transposed)
+        return (LayerOutput(graph.add(node, links), axis),)
 
     def biased(found: tuple[LayerOutput, ...], step: Any) -> tuple[LayerOutput, ...]:
-        bias, vertex = weight_at(step), graph.vertices[found[0].node] if len(found) == 1 else None
-        if (
-            bias
-            and vertex
-            and found[0] == LayerOutput(found[0].node, -1)
-            and bias[0].shape == (vertex.node.units,)
-        ):
+        bias = weight_at(step)
+        if bias is None or len(found) != 1:
+            return found
+        vertex, is_untouched = graph.vertices[found[0].node], found[0] == LayerOutput(found[0].node, -1)
+        if is_untouched and bias[0].shape == (vertex.node.units,):
             vertex.node = replace(vertex.node, parameters={"bias": bias[0].name} | vertex.node.parameters)
         return found
 

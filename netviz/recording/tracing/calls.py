@@ -61,7 +61,10 @@ class CallListener:
     """A listener for the first call of a model or, where only its parts are called, of each outermost one."""
 
     def __init__(self, model: nn.Module, around: Callable[[], Callable[[], None]] | None = None) -> None:
-        """`around` is called before the first call with gradients, and what it returns after that call."""
+        """Begin to listen.
+
+        `around` is called before the first call with gradients, and its result after it.
+        """
         self._model, self._around = model, around
         self._calls: dict[int, Call] = {}
         self._call: Call | None = None

@@ -41,7 +41,7 @@ class Flow:
         )
 
     def relabelled(self, labels: Tensor | None) -> Flow:
-        """With its elements moved, and without the sources that no element is left of."""
+        """The flow with its elements moved, and without the sources that no element is left of."""
         if labels is None or len(self.sources) == 1:
             return Flow(self.sources, labels)
         left = compact(labels)
@@ -50,7 +50,7 @@ class Flow:
         return Flow({node: a for node, a in self.sources.items() if hidden or node in present}, labels)
 
     def unit_axis(self) -> int | None:
-        """Counted from the end: the only axis along which units differ."""
+        """The only axis along which units differ, counted from the end."""
         if self.labels is None:
             return None
         axes = range(-self.labels.ndim, 0)
@@ -64,7 +64,7 @@ class Flow:
 
 
 def merged(flows: list[Flow]) -> Flow:
-    """A source that arrives by several ways keeps the plainest: x / sqrt(mean(x²)) has no activation."""
+    """All these flows as one. A source that comes twice keeps the plainest way: x / |x| has no activation."""
     ways = [way for flow in flows for way in flow.sources.items()]
     plainest = dict(sorted(ways, key=lambda way: (way[1] is None, way[1] != CUSTOM)))
     return Flow({node: plainest[node] for node, _ in ways})
@@ -73,18 +73,19 @@ def merged(flows: list[Flow]) -> Flow:
 def units_of(node: int, shape: torch.Size, axis: int) -> Flow:
     """The output of a node whose units lie along `axis`."""
     line = torch.arange(shape[axis], device="cpu") + (node << UNIT_BITS)
-    return Flow({node: None}, line.reshape(-1, *[1] * (len(shape) - 1 - axis % len(shape))).expand(shape))
+    axes_after = len(shape) - 1 - axis % len(shape)
+    return Flow({node: None}, line.reshape(-1, *[1] * axes_after).expand(shape))
 
 
 def elements_of(node: int, shape: torch.Size) -> Flow:
-    """An input: which axis holds its units is only known once a layer reads it."""
+    """The flow of an input. Which axis holds its units is only known once a layer reads it."""
     if prod(shape) > MAX_LABELS:
         return Flow({node: None})
     return Flow({node: None}, torch.arange(prod(shape), device="cpu").reshape(shape) + (node << UNIT_BITS))
 
 
 def compact(labels: Tensor) -> Tensor:
-    """Without the repeats along broadcast axes."""
+    """The labels without their repeats along broadcast axes."""
     return labels[tuple(slice(None) if stride else slice(1) for stride in labels.stride())]
 
 
@@ -93,7 +94,7 @@ def unit_numbers(labels: Tensor) -> Tensor:
 
 
 def pooled(labels: Tensor, axes: list[int]) -> Tensor:
-    """With `axes` shrunk to one element, which is mixed where they held different units."""
+    """The labels with `axes` shrunk to one element, which is mixed where they held different units."""
     if not axes:
         return labels
     low, high = compact(labels).amin(axes, keepdim=True), compact(labels).amax(axes, keepdim=True)

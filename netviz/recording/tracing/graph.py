@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from math import prod
+from typing import Literal
 
 from netviz.recording.tracing.flow import Activation, Flow, Placement, placement
 from netviz.runfile.header import Edge, Node
@@ -80,13 +81,11 @@ class Graph:
                 applied[link.source].add(link.activation)
         place = {position: n for n, position in enumerate(alive)}
         nodes = [_labelled(self.vertices[position], applied[position]) for position in alive]
-        edges = (
-            Edge(
-                place[link.source], place[position], "skip" if link.skip else "feeds", link.offset, link.span
-            )
-            for position in alive
-            for link in self.vertices[position].links
-        )
+        edges = []
+        for position in alive:
+            for link in self.vertices[position].links:
+                kind: Literal["skip", "feeds"] = "skip" if link.skip else "feeds"
+                edges.append(Edge(place[link.source], place[position], kind, link.offset, link.span))
         return nodes, list(dict.fromkeys(edges))
 
     def _needed(self) -> list[int]:
@@ -98,7 +97,7 @@ class Graph:
         return sorted(needed)
 
     def _fold_sums(self, alive: list[int]) -> None:
-        """A sum becomes the deepest layer that only it reads, and the other summands skip to that layer."""
+        """Merge each sum into the deepest layer that only it reads. The other summands skip to that layer."""
         vertices = self.vertices
         readers = Counter(link.source for position in alive for link in vertices[position].links)
         depth: dict[int, int] = {}
@@ -125,12 +124,12 @@ class Graph:
 
 
 def _labelled(vertex: Vertex, applied: set[Activation | None]) -> Node:
-    """A node has an activation only if all that read it agree on it."""
+    """The vertex's node, with an activation only if all that read it agree on it."""
     node = replace(vertex.node, output=bool(vertex.results))
     if node.kind == "input":
-        return (
-            node if node.units or len(node.shape or ()) != 1 else replace(node, units=prod(node.shape or ()))
-        )
+        if not node.units and node.shape and len(node.shape) == 1:
+            return replace(node, units=node.shape[0])
+        return node
     return _activated(node, next(iter(applied))) if len(applied) == 1 else node
 
 

@@ -55,7 +55,7 @@ def describe(
     result: Tensor,
     caller: tuple[str, nn.Module],
 ) -> LayerCall:
-    """`uses` holds the weights behind each argument, by the argument's id, in the arguments' order."""
+    """The layer that an operation is. `uses` has the weights behind each argument, by its id and in order."""
     kind = next((kind for kind, pattern in KINDS.items() if re.fullmatch(pattern, operation)), None)
     all_uses = [use for group in uses.values() for use in group]
     weights = list(dict.fromkeys(use.weight for use in all_uses))
@@ -121,7 +121,7 @@ def _conv(
 
 
 def layer_name(weight: Weight, caller: str) -> str:
-    """The module that owns the weight, where it is that module's `weight`. A tied one goes by its caller."""
+    """The name of the module whose `weight` this is, or else its own. A tied one goes by its caller."""
     alias = next((name for name in weight.aliases if name.rpartition(".")[0] == caller), weight.name)
     owner, _, attribute = alias.rpartition(".")
     return owner if attribute == "weight" and (owner or weight.module) else alias
@@ -134,9 +134,9 @@ def boxed(weights: list[Weight], kind: str, caller: str) -> Node:
         next((name for name in weight.aliases if name.startswith(prefix)), weight.name) for weight in weights
     ]
     roles = {name.removeprefix(prefix): weight.name for name, weight in zip(names, weights, strict=True)}
-    owned = all(name.startswith(prefix) for name in names) and (
-        len(weights) > 1 or (caller and kind != "weights")
-    )
+    is_all_inside = all(name.startswith(prefix) for name in names)
+    is_known_layer = bool(caller) and kind != "weights"
+    owned = is_all_inside and (len(weights) > 1 or is_known_layer)
     return Node(caller if owned else layer_name(weights[0], caller), kind, parameters=roles)
 
 
@@ -145,7 +145,9 @@ def module_kind(module: nn.Module | None) -> str:
     name = getattr(module, "original_name", type(module).__name__).lower().removeprefix("parametrized")
     if module is None or any(key != "parametrizations" for key, _ in module.named_children()):
         return "weights"
-    return "norm" if "norm" in name else "weights" if name in KINDS or name in ("input", "sum") else str(name)
+    if "norm" in name:
+        return "norm"
+    return "weights" if name in (*KINDS, "input", "sum") else str(name)
 
 
 def declared(weights: list[Weight]) -> list[Node]:

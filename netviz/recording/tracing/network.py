@@ -44,7 +44,7 @@ class Network:
     input_scales: dict[str, float] = field(default_factory=dict)
 
     def only(self, patterns: Sequence[str]) -> Network:
-        """Without the layers that no pattern matches, and without the connections through them."""
+        """The network without the layers that no pattern matches, and the connections through them."""
         chosen = {n for n, node in enumerate(self.nodes) if _is_chosen(node, patterns)}
         names = list(dict.fromkeys(node.name for node in self.nodes if node.parameters))
         if not chosen:
@@ -62,7 +62,7 @@ class Network:
 
 
 def _is_chosen(node: Node, patterns: Sequence[str]) -> bool:
-    """A module inside a layer, such as an attention's `out_proj`, chooses that layer."""
+    """Whether a pattern matches the layer or a module inside it, such as an attention's `out_proj`."""
     inside = (join(node.name, role.rpartition(".")[0]).rstrip(".") for role in node.parameters)
     return any(matches(name, patterns) or matches(node.name, patterns) for name in inside)
 
@@ -79,8 +79,9 @@ def find_network(model: Model, weights: list[Weight], evidence: Evidence, isolat
 def _of_tensors(weights: list[Weight], loss: Tensor | None) -> Network:
     nodes: list[Node] = []
     edges: list[Edge] = []
-    with suppress(RecursionError):
-        nodes, edges = (nodes, edges) if loss is None else autograd.from_loss(weights, loss)
+    if loss is not None:
+        with suppress(RecursionError):
+            nodes, edges = autograd.from_loss(weights, loss)
     rest = autograd.by_names(_unseen(weights, nodes))
     reason = (
         translatable("some tensors' use could not be followed")
@@ -110,7 +111,7 @@ def _unseen(weights: list[Weight], nodes: list[Node]) -> list[Weight]:
 
 
 def _sound(node: Node, shapes: dict[str, tuple[int, ...]]) -> Node:
-    """A layer whose weights are not shaped as its class promises, such as a packed one, is just a box."""
+    """The node, or just a box if its weights are not shaped as its class promises, as packed ones are not."""
     try:
         validate_node(node, shapes)
     except ValueError:

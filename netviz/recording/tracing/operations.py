@@ -47,7 +47,7 @@ SHAPED_BY_SECOND = _names("to type_as view_as reshape_as expand_as")
 
 
 def plain_name(function: Callable[..., Any]) -> str:
-    """`torch.relu_`, `F.relu` and `Tensor.relu` are all `relu`, and `__radd__` is `add`."""
+    """One name for all forms of a function: `relu` for `torch.relu_` and `F.relu`, `add` for `__radd__`."""
     name: str = getattr(function, "__name__", "")
     if name == "__get__":  # a property, such as Tensor.T
         name = getattr(function, "__self__").__name__  # noqa: B009
@@ -96,7 +96,7 @@ def reshaped(flow: Flow, result: Tensor) -> Flow:
 
 
 def resampled(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], flow: Flow, result: Tensor) -> Flow:
-    """Pooling, resizing and averaging keep units apart where each works within one unit. All else mixes."""
+    """The flow after pooling, resizing or averaging, which may keep units apart. All else mixes them."""
     labels = flow.labels
     if labels is None or not labels.ndim or not labels.numel():
         return flow.mixed()
@@ -107,7 +107,8 @@ def resampled(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], flow: Fl
     elif name == "interpolate":
         axes = axes[2:]
     elif name == "pad":
-        axes = [axes[-1 - n // 2] for n, width in enumerate(args[1] if args[1:] else kwargs["pad"]) if width]
+        widths = args[1] if len(args) > 1 else kwargs["pad"]
+        axes = [axes[-1 - n // 2] for n, width in enumerate(widths) if width]
     elif name in REDUCTIONS and isinstance(dims, int | list | tuple) and dims != ():
         axes = [axes[dim] for dim in ([dims] if isinstance(dims, int) else dims)]
     else:

@@ -82,11 +82,8 @@ class Tracer(TorchFunctionMode):
             flows = self._follow(function, name, args, kwargs, arguments, results)
             for tensor, flow in zip(results, flows, strict=False):
                 self._flows[tensor] = flow
-                if (
-                    name in ("setitem", "copy", "add")
-                    and tensor is args[0]
-                    and (base := view_base(tensor)) is not None
-                ):
+                is_in_place = name in ("setitem", "copy", "add") and tensor is args[0]
+                if is_in_place and (base := view_base(tensor)) is not None:
                     self._flows[base] = merged([self._flow(base), flow])
         return result
 
@@ -96,7 +93,7 @@ class Tracer(TorchFunctionMode):
         return flow.mixed() if stale else flow
 
     def _uses_of(self, tensor: Tensor) -> list[WeightUse]:
-        """Pruning and the old weight norms compute their weight anew as the layer is called."""
+        """The weights behind a tensor. Pruning and the old weight norms compute theirs anew at each call."""
         fresh = [
             WeightUse(weight)
             for weight in self._computed
@@ -145,13 +142,11 @@ class Tracer(TorchFunctionMode):
         return [merged(flows)] * len(results)
 
     def _note_scale(self, node: Node, arguments: list[Tensor]) -> None:
-        """Of the model's inputs as a layer gets them, after whatever the model itself does to them."""
+        """Note the size of the model's inputs as a layer gets them, after what the model does to them."""
+        if node.kind not in ("dense", "conv", "recurrent") or node.name in self.input_scales:
+            return
         tensor = next((tensor for tensor in arguments if self._flow(tensor).sources), None)
-        if (
-            tensor is None
-            or node.kind not in ("dense", "conv", "recurrent")
-            or node.name in self.input_scales
-        ):
+        if tensor is None:
             return
         raw = all(self.graph.vertices[n].node.kind == "input" for n in self._flow(tensor).sources)
         plain = tensor.is_floating_point() and tensor.layout == torch.strided and not tensor.is_nested
@@ -177,7 +172,7 @@ class Tracer(TorchFunctionMode):
         return merged(flows)
 
     def _sum(self, flows: list[Flow]) -> Flow:
-        """A node of its own for now. It has the units of the latest summand that is one layer's output."""
+        """Add a node for a sum. It has the units of the latest summand that is one layer's output."""
         vertices = self.graph.vertices
         clean = [
             flow for flow in flows if _is_whole(flow) and vertices[min(flow.sources)].node.kind != "input"
@@ -218,18 +213,17 @@ class Tracer(TorchFunctionMode):
         else:
             self.looped |= node.kind != "recurrent"
         position = self._layers[key]
-        return [
-            units_of(position, tensor.shape, layout.writes)
-            if layout.writes is not None
-            and tensor.ndim
-            and tensor.shape[layout.writes] == node.units
-            and (tensor is result or node.kind == "recurrent")
-            else Flow({position: None})
-            for tensor in results
-        ]
+
+        def flow_of(tensor: Tensor) -> Flow:
+            axis, is_output = layout.writes, tensor is result or node.kind == "recurrent"
+            if axis is not None and tensor.ndim and tensor.shape[axis] == node.units and is_output:
+                return units_of(position, tensor.shape, axis)
+            return Flow({position: None})
+
+        return [flow_of(tensor) for tensor in results]
 
     def _absorb_bias(self, flow: Flow, use: WeightUse, alone: Node) -> bool:
-        """In `x @ W + b`, the vector is the bias of the layer that was just made."""
+        """Make the vector of `x @ W + b` the bias of the layer that was just made. True if it is that."""
         position = len(self.graph.vertices) - 1
         if flow.sources != {position: None} or flow.labels is None:
             return False
@@ -247,7 +241,7 @@ class Tracer(TorchFunctionMode):
 def _named_inputs(
     module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[tuple[str, Tensor]]:
-    """A packed sequence is one input, so the tensors that only hold its lengths and order get no name."""
+    """A call's tensors with their names. Those that hold a packed sequence's lengths and order get none."""
     code = getattr(inspect.unwrap(module.forward), "__code__", None)
     names = list(code.co_varnames[1 : code.co_argcount]) if code else []
     names += [f"input {n + 1}" for n in range(len(names), len(args))]
@@ -266,7 +260,7 @@ def _attention_weights(query: Tensor, key: Tensor, _: Tensor, units: int, heads:
 
 
 def _applies_weights(name: str, arguments: list[Tensor], uses: dict[int, list[WeightUse]]) -> bool:
-    """A layer that reads no input of the model, such as an embedding of positions."""
+    """Whether it is a layer that reads no input of the model, such as an embedding of positions."""
     return name.startswith(("embedding", "linear", "conv")) and id(arguments[0]) not in uses
 
 

@@ -34,9 +34,14 @@ class OutputLayout:
     """None if the output has a value for each of the target's."""
     target: int = 0
 
+    @property
+    def row_axis_without_classes(self) -> int:
+        are_classes_first = self.class_axis is not None and self.class_axis < self.row_axis
+        return self.row_axis - 1 if are_classes_first else self.row_axis
+
     def by_row(self, tensor: Tensor, rows: int) -> Tensor:
         """(rows, values), of a tensor that is shaped like the output less its classes."""
-        axis = self.row_axis - (self.class_axis is not None and self.class_axis < self.row_axis)
+        axis = self.row_axis_without_classes
         return (tensor.movedim(axis, 0) if axis else tensor).reshape(rows, tensor.numel() // rows)
 
 
@@ -137,7 +142,7 @@ def _gradients(
 
 
 def _is_mask(output: Tensor) -> bool:
-    """A model may hand its loss the positions to count, and those must stay as they are."""
+    """Whether an output marks the positions that the loss is to count. Those must stay as they are."""
     return bool(((output == 0) | (output == 1)).all() and output.any())
 
 

@@ -71,7 +71,7 @@ class FirstLook:
         return answer, listener.calls
 
     def _check_lengths(self, answer: Answer) -> None:
-        """Targets that match no axis of the outputs are a slip, unless a loss or a call picks among them."""
+        """Refuse targets that match no axis of the outputs, unless a loss or a call picks among them."""
         source = self._split.source
         batch = source.whole[0] if isinstance(source, Batches) else None
         if isinstance(batch, WithTargets) and isinstance(self._split.caller, UsualCall):
@@ -81,7 +81,7 @@ class FirstLook:
                 raise NetvizError(f"The probe has {inputs:,} inputs but {targets:,} targets.")
 
     def _count(self, source: Batches) -> list[int]:
-        """Each batch has an example for each row of its outputs. If it hides how many, the model is asked."""
+        """The examples in each batch: one for each row of its outputs. If need be, the model is asked."""
         caller = self._split.caller
         if len(source.whole) == 1:
             return [len(self._scores)]
@@ -94,9 +94,9 @@ class FirstLook:
         if not self._loss.is_given:
             return None
         scores, targets = self._scores, self._answer.targets
-        return name_loss(
-            self._isolation, scores, None if targets is None else self._loss.fitted(targets, scores)
-        )
+        if targets is not None:
+            targets = self._loss.fitted(targets, scores)
+        return name_loss(self._isolation, scores, targets)
 
     def clues(self, kind: Kind | None, *, echoes: bool) -> OutputClues:
         scores, axis = self._scores, self.network.unit_axis
@@ -122,7 +122,10 @@ class FirstLook:
         return bool(((tokens.to(labels.device) == labels) | (labels == IGNORED)).all())
 
     def _may_shift(self) -> bool:
-        """A model's own loss tells a causal one from a masked one."""
+        """Whether the model may shift its labels itself.
+
+        Its own loss tells a causal one from a masked one.
+        """
         scores, labels, loss = self._scores, self._target, self._answer.own_loss
         if labels is None or labels.ndim != 2 or labels.shape != scores.shape[:-1]:
             return False
@@ -148,7 +151,7 @@ class FirstLook:
             return False
 
     def unsqueezed(self, answer: Answer) -> Answer:
-        """For a batch of one: `squeeze()` takes the axis of rows as well."""
+        """The answer to a batch of one, with the axis of rows that a `squeeze()` in the model has taken."""
         pairs = zip(tensors_in(answer.outputs), self.outputs, strict=True)
         outputs = (tensor[None] if tensor.ndim < like.ndim else tensor for tensor, like in pairs)
         return Answer(replace_tensors(answer.outputs, outputs), answer.targets)
@@ -162,9 +165,8 @@ class FirstLook:
             tensors = list(tensors_in(batch.inputs))
         else:
             pairs = zip(tensors_in(batch), tensors_in(self._split.few), strict=False)
-            tensors = [
-                t.reshape(-1, *self._heard[0].shape[1:]) for t, like in pairs if self._was_heard(like)
-            ][:1]
+            heard = [tensor for tensor, like in pairs if self._was_heard(like)]
+            tensors = [heard[0].reshape(-1, *self._heard[0].shape[1:])] if heard else []
         plain = len(tensors) == 1 and tensors[0].layout == torch.strided and not tensors[0].is_complex()
         return tensors[0] if plain and tensors[0].ndim else None
 
@@ -177,10 +179,7 @@ class FirstLook:
         return np.concatenate([np.zeros(0, int), *(fetch(t)().ravel() for t in firsts if t is not None)])
 
     def _was_heard(self, tensor: Tensor) -> bool:
-        if (
-            len(self._heard) != 1
-            or tensor.layout != torch.strided
-            or tensor.numel() != self._heard[0].numel()
-        ):
+        if len(self._heard) != 1 or tensor.layout != torch.strided:
             return False
-        return torch.equal(tensor.to(self._heard[0]).flatten(), self._heard[0].flatten())
+        [heard] = self._heard
+        return tensor.numel() == heard.numel() and torch.equal(tensor.to(heard).flatten(), heard.flatten())

@@ -38,14 +38,18 @@ def find_pooling(
             together = float(torch.as_tensor(loss(joined(answers, split.axes), copier)))
         return answers, values, together
 
-    [whole] = trials.run(partial(losses, [split.few]))[1]
+    _, [whole], _ = trials.run(partial(losses, [split.few]))
     answers, halves, together = trials.run(partial(losses, split.halves))
     small = size_of(look.outputs) / look.rows * rows <= JOINED_BYTES
     if small and split.independent and loss.is_given and isclose(together, whole, rel_tol=1e-5):
         return "joined"
     labels = [_labels_in(answer, reading) for answer in answers]
     ways: tuple[Pooling, ...] = ("labels", "rows", "sum")
-    return min(ways, key=lambda way: round(abs(pooled(way, halves, [1, 1], labels) / (whole or 1) - 1), 5))
+
+    def error(way: Pooling) -> float:
+        return round(abs(pooled(way, halves, [1, 1], labels) / (whole or 1) - 1), 5)
+
+    return min(ways, key=error)
 
 
 def _labels_in(answer: Answer, reading: OutputReading) -> int:
@@ -54,4 +58,6 @@ def _labels_in(answer: Answer, reading: OutputReading) -> int:
     if counted is None or reading.kind != "labels":
         return 1
     targets = fetch(list(tensors_in(answer.targets))[reading.layout.target])()
-    return int(np.isin(targets[..., int(reading.shifted) :], counted[counted != IGNORED]).sum())
+    if reading.shifted:
+        targets = targets[..., 1:]
+    return int(np.isin(targets, counted[counted != IGNORED]).sum())

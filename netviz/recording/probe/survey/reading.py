@@ -63,7 +63,7 @@ class OutputReading:
     """The values kept for each example, if not all."""
 
     def example_shape(self, shape: torch.Size, rows: int) -> tuple[int, ...] | None:
-        """Of one example's row of the table, given the output's shape for a batch."""
+        """The shape of one example's row of the table, given the output's shape for a batch."""
         axes = (self.layout.row_axis, self.layout.class_axis if self.kind == "labels" else None)
         own = tuple(size for axis, size in enumerate(shape) if axis not in axes)
         return own if shape[self.layout.row_axis] == rows and len(own) > 1 else None
@@ -75,18 +75,20 @@ class OutputReading:
         return torch.zeros((), dtype=dtype, device="cpu").expand(sizes)
 
     def table(self, output: Tensor, rows: int) -> Tensor:
-        """(rows, outputs), as stored."""
+        """The (rows, outputs) table that is stored of an output."""
         output, axis = as_real(output.detach()), self.layout.class_axis
         if self.kind == "labels" and axis is not None:
             best, chosen = output.max(axis)
             table = self.layout.by_row(torch.where(best.isnan(), NO_ANSWER, chosen).int(), rows)
             return table[:, :-1] if self.shifted else table
         table = replace(self.layout, class_axis=None).by_row(output, rows)
-        return table[:, : self.most] if self.doubt else table.int() if table.dtype == torch.bool else table
+        if self.doubt:
+            return table[:, : self.most]
+        return table.int() if table.dtype == torch.bool else table
 
 
 def read(parts: list[dict[OutputLayout, LossResponse]], clues: OutputClues) -> OutputReading:
-    """`parts` holds what each batch has shown."""
+    """Decide what the outputs mean, from what each batch has shown."""
     if clues.target_shape is None:
         return _without_targets(clues)
     found = {
@@ -107,13 +109,11 @@ def _in_all(layout: OutputLayout, parts: list[dict[OutputLayout, LossResponse]])
 def _joined(parts: list[LossResponse]) -> LossResponse:
     targets, first = stacked([part.targets for part in parts], IGNORED), parts[0]
     exact = all(part.exact for part in parts)
-    asked = [
-        stacked(arrays, 0)
-        for column in zip(
-            *((part.wanted, part.sometimes, part.always, part.favoured) for part in parts), strict=True
-        )
-        if len(arrays := [array for array in column if array is not None]) == len(parts)
-    ]
+    asked = []
+    for column in zip(*((p.wanted, p.sometimes, p.always, p.favoured) for p in parts), strict=True):
+        arrays = [array for array in column if array is not None]
+        if len(arrays) == len(parts):
+            asked.append(stacked(arrays, 0))
     return LossResponse(targets, first.classes, exact, *asked)
 
 
@@ -121,7 +121,8 @@ def _verified(asked: dict[OutputLayout, LossResponse], clues: OutputClues) -> Ou
     """The reading that the loss agrees with best."""
     choices = []
     for layout, evidence in asked.items():
-        for shift in (0, 1) if evidence.classes and evidence.targets.shape[1] > 1 else (0,):
+        is_sequence = evidence.classes and evidence.targets.shape[1] > 1
+        for shift in (0, 1) if is_sequence else (0,):
             targets, counted = _counted(evidence, shift)
             if counted.any() and (support := _support(evidence, targets, counted)):
                 marked = targets if counted.all() else np.where(counted, targets, np.int64(IGNORED))
@@ -159,12 +160,13 @@ def _support(evidence: LossResponse, targets: Array, counted: Array) -> float:
         return 1 + share if share >= AGREEMENT else 0
     with np.errstate(all="ignore"):
         correlation = -np.corrcoef(pulls[0], truth)[0, 1] if len(truth) > 1 else np.nan
-    # Where targets or gradients are all alike, nothing speaks against the reading.
-    return CORRELATION if np.isnan(correlation) else correlation if correlation >= CORRELATION else 0
+    if np.isnan(correlation):  # targets or gradients are all alike, so nothing speaks against the reading
+        return CORRELATION
+    return correlation if correlation >= CORRELATION else 0
 
 
 def _by_shapes(found: dict[OutputLayout, LossResponse], clues: OutputClues) -> OutputReading:
-    """Without a loss to ask."""
+    """The reading that the shapes alone suggest, where there is no loss to ask."""
     own = {
         layout: e for layout, e in found.items() if (layout.output, layout.target) == (clues.main.output, 0)
     }
@@ -208,13 +210,14 @@ def _of_labels(
 
 
 def _of_like_targets(layout: OutputLayout, targets: Array, clues: OutputClues) -> OutputReading:
-    """Where there is a target for each output."""
+    """The reading where there is a target for each output."""
     size, kind, counted = targets.shape[1], clues.kind, targets != IGNORED
     binary = bool(np.isin(targets[counted], (0, 1)).all())
     shares = size > 1 and bool((targets >= 0).all()) and np.allclose(targets.sum(axis=1), 1, atol=1e-2)
     chooses = clues.loss in ON_CLASSES or clues.activation in CHOOSING
     one_hot = binary and clues.loss not in (*ON_LOGITS, *ON_PROBABILITIES)
-    if kind == "classes" or (kind is None and shares and len(clues.shape) == 2 and (chooses or one_hot)):
+    seems_classes = shares and len(clues.shape) == 2 and (chooses or one_hot)
+    if kind == "classes" or (kind is None and seems_classes):
         scores = replace(layout, class_axis=1 - layout.row_axis)
         return _of_labels(scores, targets.argmax(axis=1)[:, None], size, kind, shifted=False)
     if kind == "bits" and not binary:

@@ -109,15 +109,16 @@ def _tried(
             _close(_rows(a, axis, FEW)[own], _rows(b, axis, count)[theirs], share) for a, b, axis in pairs
         )
 
-    # A model that draws noise draws the same in each pass, but other noise for a batch of another size.
-    everyone = list(range(FEW))
-    independent = (
-        axes[main] is not None
-        and agree(outputs(doubled), [0, 2], [0, 2], FEW, 1e-5)
-        and (
-            agree(half, [2, 3], [0, 1], 2, ROUNDING) or not agree(outputs(few, 2), everyone, everyone, FEW, 0)
-        )
-    )
+    def is_independent() -> bool:
+        if axes[main] is None or not agree(outputs(doubled), [0, 2], [0, 2], FEW, 1e-5):
+            return False
+        if agree(half, [2, 3], [0, 1], 2, ROUNDING):
+            return True
+        # A model that draws noise draws the same in each pass, but other noise for a batch of another size.
+        everyone = list(range(FEW))
+        return not agree(outputs(few, times=2), everyone, everyone, FEW, 0)
+
+    independent = is_independent()
     return Split(source, caller, few, axes, independent, [first, second])
 
 
@@ -126,7 +127,10 @@ def _axis(four: Tensor, two: Tensor) -> int | None:
     sizes = list(zip(four.shape, two.shape, strict=False))
     if (FEW, 2) in sizes:
         return sizes.index((FEW, 2))
-    return 0 if sizes and sizes[0][0] == 2 * sizes[0][1] and sizes[0][0] % FEW == 0 else None
+    if not sizes:
+        return None
+    rows_of_four, rows_of_two = sizes[0]
+    return 0 if rows_of_four == 2 * rows_of_two and rows_of_four % FEW == 0 else None
 
 
 def _rows(tensor: Tensor, axis: int, count: int) -> Tensor:

@@ -29,11 +29,7 @@ from netviz.recording.probe.survey.reading import known_threshold, read
 from netviz.recording.probe.survey.splitting import Trials, find_split
 from netviz.recording.probe.text import choose_lines, line_tokens
 from netviz.recording.tensors import fetch, tensors_in
-from netviz.runfile.series import (
-    HELD_OUT,
-    INPUTS,
-    ROWS,
-)
+from netviz.runfile.series import HELD_OUT, INPUTS, ROWS
 from netviz.runfile.writing.records import Rows
 
 CHUNK_VALUES = 1 << 20
@@ -41,7 +37,7 @@ PREFIXES = {False: "", True: "val_"}
 
 
 def survey_of(given: Any, model: nn.Module, isolation: Isolation, features: str | None) -> Survey:
-    """A list holds examples, or else batches of them."""
+    """Survey a probe. A list is tried as examples, and then as batches of them."""
     try:
         return Survey(given, model, isolation, features)
     except Exception:
@@ -153,18 +149,18 @@ class Survey:
 
     def _classes(self) -> int | None:
         layout = self.reading.layout
-        return (
-            None if layout.class_axis is None else self.look.outputs[layout.output].shape[layout.class_axis]
-        )
+        if layout.class_axis is None:
+            return None
+        return self.look.outputs[layout.output].shape[layout.class_axis]
 
     def _read_text(self) -> tuple[int, ...]:
-        """A language model chooses among the rows of one of its embeddings. Returns its lines to follow."""
+        """Note the tokens, and return the lines to follow. A language model chooses a row of an embedding."""
         targets, classes = self.reading.targets, self._classes()
         sizes = [m.num_embeddings for m in self.model.modules() if isinstance(m, nn.Embedding)]
         self.vocabulary, self.line_tokens, self.lines = None, list[int](), tuple[int, ...]()
-        self.tokens = (
-            self.look.tokens([part.batch for part in self.parts]) if self.features else np.zeros(0, int)
-        )
+        self.tokens = np.zeros(0, int)
+        if self.features:
+            self.tokens = self.look.tokens([part.batch for part in self.parts])
         if self.reading.kind == "labels" and targets is not None and classes in sizes:
             self.vocabulary, self.tokens = classes, targets.ravel().astype(int)
             self.lines = choose_lines(targets, self.held_out)
@@ -175,9 +171,10 @@ class Survey:
         reading, source = self.reading, self.split.source
         echoes = self.look.like_inputs and reading.kind == "values"
         # Of a label at each position, or of a sample, the last hidden layer is as large as the answer.
-        one_answer = (
-            self.width == 1 if reading.kind == "labels" else reading.kind != "values" or self.width <= 128
-        )
+        if reading.kind == "labels":
+            one_answer = self.width == 1
+        else:
+            one_answer = reading.kind != "values" or self.width <= 128
         if self.features is None and (self.vocabulary or not (one_answer or echoes)):
             return None
         time_first = isinstance(source, TensorRows) and source.axis == 1

@@ -13,7 +13,7 @@ from netviz.recording.capture.edits import SilentUpdates
 from netviz.recording.capture.optimizers import OptimizerRounds, tensor_ids
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig
-from netviz.recording.habits.looks import Looks
+from netviz.recording.habits.spot_checks import SpotChecks
 from netviz.recording.heard.hearing import Hearing
 from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.model.models import parameters
@@ -56,7 +56,7 @@ class Loop:
             self._silent.reset(start.model.watched)
         self.recording = Recording(start, lock, header, config)
         self._latest = OpenStep(config.model, self.recording, self.rounds)
-        self._looks = Looks(config.model, self.rounds, self.step, self.recording.learn_wiring)
+        self._looks = SpotChecks(config.model, self.rounds, self.step, self.recording.learn_wiring)
 
     def listen(self, hearing: Hearing | None, count_by_hand: Callable[[], object]) -> None:
         """`count_by_hand` is that method, made safe."""
@@ -369,4 +369,4 @@ class Loop:
 
     def _look_afresh(self) -> None:
         self._looks.stop()
-        self._looks = Looks(self._config.model, self.rounds, self.step, self.recording.learn_wiring)
+        self._looks = SpotChecks(self._config.model, self.rounds, self.step, self.recording.learn_wiring)

@@ -105,7 +105,7 @@ class Inspector:
             self.plan.distributions.begin_again()
         self._passed += 1
         is_due = self._passed >= 2 ** (self._looks // LOOKS_PER_DOUBLING)
-        if self._looks and self._survey.look.work > CHEAP and self.latest_step is not None:
+        if self._looks and self._survey.first_pass.work > CHEAP and self.latest_step is not None:
             gap = min(COSTLY_GAP, (self.latest_step - self._first_step) * 3 // 4)
             is_due &= step - self.latest_step >= gap
         if not (is_last or is_due):

@@ -85,7 +85,7 @@ class TrialPass:
         self.attention = gathered(uses)
         self.embeddings, self.is_past_limits = attention.embeddings, attention.is_past_limits
         if first := self._first:
-            self.sliding, self._first = find_sliding(first, survey.look.input_of(part.batch)), None
+            self.sliding, self._first = find_sliding(first, survey.first_pass.input_of(part.batch)), None
 
     def _hear(self, heard: HeardLayer) -> None:
         self._first = self._first or heard
@@ -141,7 +141,7 @@ def make_plan(survey: Survey, side_pass: SidePass) -> InsidePlan:
 
 def _watched_parts(survey: Survey) -> list[Part]:
     """The parts that hold the probe's first rows, in the order in which they are evaluated."""
-    wanted = CHEAP_ROWS if survey.look.work < CHEAP else WATCHED_ROWS
+    wanted = CHEAP_ROWS if survey.first_pass.work < CHEAP else WATCHED_ROWS
     rows, chosen = 0, []
     if survey.reading.kind == "labels":  # each position has an answer, and so says about as much as a row
         wanted = min(wanted, ceil(POSITIONS / survey.width))

@@ -18,11 +18,11 @@ CHEAP, TRAINED_SHARE = 1e10, 0.25
 def with_all_rows(sampled: Entry, evaluator: Evaluator, step: int, trained: int) -> Entry:
     """The sample's evaluation, with the curves' points of all rows, or of as many as the limits allow."""
     survey, probe = evaluator.survey, as_probe(evaluator.given)
-    info, look = survey.scorer.info, survey.look
+    info, first_pass = survey.scorer.info, survey.first_pass
     if probe.rows or not info.population or info.endless or isinstance(survey.split.source, Batches):
         return sampled
-    row_bytes = size_of(survey.split.few) / look.rows + survey.width * survey.dtype.itemsize
-    affordable = max(CHEAP / look.work, TRAINED_SHARE * trained)
+    row_bytes = size_of(survey.split.few) / first_pass.rows + survey.width * survey.dtype.itemsize
+    affordable = max(CHEAP / first_pass.work, TRAINED_SHARE * trained)
     rows = int(min(info.population, MOST_ROWS, MOST_BYTES / row_bytes, affordable))
     if rows <= len(survey.held_out):
         return sampled

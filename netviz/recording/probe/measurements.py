@@ -128,7 +128,7 @@ class Chances(ProbeMeasurement):
 
     def note(self, part: Part, answer: Answer, copier: Copier) -> None:
         reading, output = self._survey.reading, self._output(answer)
-        are_logits = self._survey.look.activation != "softmax"
+        are_logits = self._survey.first_pass.activation != "softmax"
         assert reading.targets is not None
         for place, row in enumerate(part.rows.tolist()):
             if row in self._survey.lines:

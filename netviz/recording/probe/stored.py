@@ -14,7 +14,7 @@ from netviz.recording.probe.calling import Prepared, UsualCall
 from netviz.recording.probe.description import INPUT_BYTES, MARGIN, MOST_OUTPUTS, SIDES, input_grid
 from netviz.recording.probe.examples import TensorRows, size_of
 from netviz.recording.probe.sampling import Part
-from netviz.recording.probe.survey.first_look import FirstLook
+from netviz.recording.probe.survey.first_pass import FirstPass
 from netviz.recording.probe.survey.reading import OutputReading
 from netviz.recording.probe.survey.splitting import Split
 from netviz.recording.tensors import fetch
@@ -38,7 +38,7 @@ class Plane:
 
 def stored_examples(
     split: Split,
-    look: FirstLook,
+    first_pass: FirstPass,
     parts: list[Part],
     order: Array,
     reading: OutputReading,
@@ -46,7 +46,7 @@ def stored_examples(
     affordable: int,
 ) -> tuple[dict[Series, Array], Plane | None]:
     """The tables of the examples, and their plane. `order` brings the parts' rows into the sample's."""
-    tables = {series: rows[order] for series, rows in _inputs(look, parts).items()}
+    tables = {series: rows[order] for series, rows in _inputs(first_pass, parts).items()}
     if reading.targets is not None:
         tables[TARGETS] = reading.targets
     elif (groups := _groups(parts)) is not None:
@@ -61,9 +61,9 @@ def stored_examples(
     return tables, plane
 
 
-def _inputs(look: FirstLook, parts: list[Part]) -> dict[Series, Array]:
+def _inputs(first_pass: FirstPass, parts: list[Part]) -> dict[Series, Array]:
     """The inputs, if they are one tensor with an example in each row. Large images become thumbnails."""
-    found = [look.input_of(part.batch) for part in parts]
+    found = [first_pass.input_of(part.batch) for part in parts]
     tensors = [t for t, part in zip(found, parts, strict=True) if t is not None and len(t) == len(part.rows)]
     if len(tensors) < len(found) or len({tensor.shape[1:] for tensor in tensors}) > 1 or not size_of(tensors):
         return {}

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from netviz.basics.arrays import Array
 from netviz.maths.scoring import IGNORED
-from netviz.recording.probe.survey.asking import OutputLayout
+from netviz.recording.probe.survey.loss_response import OutputLayout
 
 LINES, TOKENS = 6, 120
 

@@ -13,7 +13,7 @@ from netviz.recording.model.copying import Copier
 from netviz.recording.probe.calling import Answer
 from netviz.recording.probe.examples import size_of
 from netviz.recording.probe.losses import Pooling, ProbeLoss, joined, pooled
-from netviz.recording.probe.survey.first_look import FirstLook
+from netviz.recording.probe.survey.first_pass import FirstPass
 from netviz.recording.probe.survey.reading import OutputReading
 from netviz.recording.probe.survey.splitting import Split, Trials
 from netviz.recording.tensors import fetch, tensors_in
@@ -22,11 +22,11 @@ JOINED_BYTES = 64e6
 
 
 def find_pooling(
-    split: Split, loss: ProbeLoss, look: FirstLook, reading: OutputReading, trials: Trials, rows: int
+    split: Split, loss: ProbeLoss, first_pass: FirstPass, reading: OutputReading, trials: Trials, rows: int
 ) -> Pooling:
     """Whichever way gives the loss of a few rows from those of their two halves."""
     if not split.halves:
-        return "sum" if look.sums() else "labels"
+        return "sum" if first_pass.sums() else "labels"
 
     def losses(batches: list[Any], copier: Copier) -> tuple[list[Answer], list[float], float]:
         answers, values = [], []
@@ -40,7 +40,7 @@ def find_pooling(
 
     _, [whole], _ = trials.run(partial(losses, [split.few]))
     answers, halves, together = trials.run(partial(losses, split.halves))
-    small = size_of(look.outputs) / look.rows * rows <= JOINED_BYTES
+    small = size_of(first_pass.outputs) / first_pass.rows * rows <= JOINED_BYTES
     if small and split.independent and loss.is_given and isclose(together, whole, rel_tol=1e-5):
         return "joined"
     labels = [_labels_in(answer, reading) for answer in answers]

@@ -12,7 +12,7 @@ from netviz.maths.losses import ON_LOGITS
 from netviz.maths.scoring import IGNORED, NO_ANSWER
 from netviz.recording.model.weights import as_real
 from netviz.recording.probe.probe import HOW_TO_CALL
-from netviz.recording.probe.survey.asking import LossResponse, OutputLayout, stacked
+from netviz.recording.probe.survey.loss_response import LossResponse, OutputLayout, stacked
 from netviz.runfile.header import Kind
 
 MOST_BITS = 64

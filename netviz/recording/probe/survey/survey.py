@@ -22,8 +22,8 @@ from netviz.recording.probe.probe import Probe, Sample, as_probe
 from netviz.recording.probe.sampling import cut, plan
 from netviz.recording.probe.scorer import ProbeScorer
 from netviz.recording.probe.stored import stored_examples
-from netviz.recording.probe.survey.asking import LossResponse, OutputLayout, evidence
-from netviz.recording.probe.survey.first_look import FirstLook
+from netviz.recording.probe.survey.first_pass import FirstPass
+from netviz.recording.probe.survey.loss_response import LossResponse, OutputLayout, evidence
 from netviz.recording.probe.survey.pooling import find_pooling
 from netviz.recording.probe.survey.reading import known_threshold, read
 from netviz.recording.probe.survey.splitting import Trials, find_split
@@ -56,23 +56,23 @@ class Survey:
         self.isolation, self.loss = isolation, ProbeLoss(isolation)
         trials = Trials(model, isolation)
         self.split = split = find_split(probe, model, trials, isolation, own_loss=not self.loss.is_given)
-        self.look = look = FirstLook(model, split, self.loss, isolation)
-        self.network, self.loss_name = look.network, look.loss_name
+        self.first_pass = first_pass = FirstPass(model, split, self.loss, isolation)
+        self.network, self.loss_name = first_pass.network, first_pass.loss_name
 
-        population = sum(look.counts) if isinstance(split.source, Batches) else split.source.population
-        held = size_of(split.few) // look.rows
+        population = sum(first_pass.counts) if isinstance(split.source, Batches) else split.source.population
+        held = size_of(split.few) // first_pass.rows
         self.budget = plan(
-            population, held, look.stored_bytes, look.work, probe.rows, explicit=probe is given
+            population, held, first_pass.stored_bytes, first_pass.work, probe.rows, explicit=probe is given
         )
-        self.chunk = max(1, CHUNK_VALUES // look.largest)
-        chunk = self.chunk if look.knows_rows else None
-        sample, self.parts = cut(probe, split, self.budget.rows, chunk, look.counts)
+        self.chunk = max(1, CHUNK_VALUES // first_pass.largest)
+        chunk = self.chunk if first_pass.knows_rows else None
+        sample, self.parts = cut(probe, split, self.budget.rows, chunk, first_pass.counts)
         self.budget = replace(self.budget, rows=len(sample))
         self.held_out = held_out_rows(probe, sample)
         self.order = np.argsort(np.concatenate([part.rows for part in self.parts]))
 
         asked, echoes, widths = zip(*isolation.run(self._ask), strict=True)
-        reading = read(list(asked), look.clues(probe.kind, echoes=all(echoes)))
+        reading = read(list(asked), first_pass.clues(probe.kind, echoes=all(echoes)))
         targets = None if reading.targets is None else reading.targets[self.order]
         self.reading = replace(reading, targets=targets)
         if reading.doubt:
@@ -83,8 +83,8 @@ class Survey:
             )
         sides = {bool(self.held_out[part.rows[0]]) for part in self.parts}
         self.pooling: Pooling = "rows"
-        if len(self.parts) > len(sides) and look.has_loss:
-            self.pooling = find_pooling(split, self.loss, look, self.reading, trials, len(sample))
+        if len(self.parts) > len(sides) and first_pass.has_loss:
+            self.pooling = find_pooling(split, self.loss, first_pass, self.reading, trials, len(sample))
         self.model, self.features = model, features
         self._describe(probe, sample, list(widths))
 
@@ -98,18 +98,18 @@ class Survey:
                 answer = Answer(answer.outputs, copier(part.batch.targets))
             else:
                 answer, before = self.answer(part.batch, len(part.rows), copier), sizes
-            asked = evidence(answer, len(part.rows), self.look.axes, self.loss, copier)
+            asked = evidence(answer, len(part.rows), self.first_pass.axes, self.loss, copier)
             shapes = [tensor.shape for tensor in tensors_in(answer.outputs)]
-            found.append((asked, self.look.echoes(part.batch, answer), shapes))
+            found.append((asked, self.first_pass.echoes(part.batch, answer), shapes))
         return found
 
     def answer(self, batch: Any, rows: int, copier: Copier) -> Answer:
         answer = self.split.caller(batch, copier)
-        return self.look.unsqueezed(answer) if rows == 1 else answer
+        return self.first_pass.unsqueezed(answer) if rows == 1 else answer
 
     def _describe(self, probe: Probe, sample: Sample, shapes: list[list[torch.Size]]) -> None:
-        reading, look = self.reading, self.look
-        blank = partial(reading.blank, look.outputs[reading.layout.output].dtype)
+        reading, first_pass = self.reading, self.first_pass
+        blank = partial(reading.blank, first_pass.outputs[reading.layout.output].dtype)
         tables = [
             reading.table(blank(own[reading.layout.output]), len(part.rows))
             for part, own in zip(self.parts, shapes, strict=True)
@@ -117,7 +117,7 @@ class Survey:
         self.width = max(table.shape[1] for table in tables)
         self.dtype = fetch(torch.empty(0, dtype=tables[0].dtype, device="cpu"))().dtype
         constants, self.plane = stored_examples(
-            self.split, look, self.parts, self.order, reading, self.width, self.budget.affordable
+            self.split, first_pass, self.parts, self.order, reading, self.width, self.budget.affordable
         )
         self.constants: Rows = {HELD_OUT: self.held_out, ROWS: sample.rows}
         self.constants.update(constants.items())
@@ -141,7 +141,7 @@ class Survey:
             for flag in PREFIXES
             if flag in self.held_out
         }
-        known = known_threshold(self.loss_name, look.activation)
+        known = known_threshold(self.loss_name, first_pass.activation)
         threshold = known if probe.threshold is None else float(probe.threshold)
         self.scorer = ProbeScorer(info, reading.targets, groups, threshold)
         self._rows = len(sample) + (0 if self.plane is None else len(self.plane.points))
@@ -151,7 +151,7 @@ class Survey:
         layout = self.reading.layout
         if layout.class_axis is None:
             return None
-        return self.look.outputs[layout.output].shape[layout.class_axis]
+        return self.first_pass.outputs[layout.output].shape[layout.class_axis]
 
     def _read_text(self) -> tuple[int, ...]:
         """Note the tokens, and return the lines to follow. A language model chooses a row of an embedding."""
@@ -160,7 +160,7 @@ class Survey:
         self.vocabulary, self.line_tokens, self.lines = None, list[int](), tuple[int, ...]()
         self.tokens = np.zeros(0, int)
         if self.features:
-            self.tokens = self.look.tokens([part.batch for part in self.parts])
+            self.tokens = self.first_pass.tokens([part.batch for part in self.parts])
         if self.reading.kind == "labels" and targets is not None and classes in sizes:
             self.vocabulary, self.tokens = classes, targets.ravel().astype(int)
             self.lines = choose_lines(targets, self.held_out)
@@ -169,7 +169,7 @@ class Survey:
 
     def _find_tap(self) -> FeatureTap | None:
         reading, source = self.reading, self.split.source
-        echoes = self.look.like_inputs and reading.kind == "values"
+        echoes = self.first_pass.like_inputs and reading.kind == "values"
         # Of a label at each position, or of a sample, the last hidden layer is as large as the answer.
         if reading.kind == "labels":
             one_answer = self.width == 1

@@ -17,7 +17,7 @@ from netviz.recording.probe.calling import Answer, UsualCall
 from netviz.recording.probe.examples import Batches, TensorRows, WithTargets, length
 from netviz.recording.probe.losses import ProbeLoss, joined, name_loss
 from netviz.recording.probe.probe import HOW_TO_CALL
-from netviz.recording.probe.survey.asking import OutputLayout
+from netviz.recording.probe.survey.loss_response import OutputLayout
 from netviz.recording.probe.survey.reading import OutputClues
 from netviz.recording.probe.survey.splitting import FEW, Split
 from netviz.recording.tensors import fetch, replace_tensors, tensors_in
@@ -28,7 +28,7 @@ from netviz.runfile.header import Kind
 MOST_COUNTED = 64
 
 
-class FirstLook:
+class FirstPass:
     """The model's answer to a few examples."""
 
     def __init__(self, model: nn.Module, split: Split, loss: ProbeLoss, isolation: Isolation) -> None:

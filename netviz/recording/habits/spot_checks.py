@@ -1,4 +1,4 @@
-"""A close look at one step of the loop now and then: often at first, and ever more rarely."""
+"""Checking one step of the loop closely now and then: often at first, and ever more rarely."""
 
 from collections.abc import Callable
 from types import FrameType
@@ -25,11 +25,11 @@ from netviz.runfile.series import HABITS, LOOK_STEPS, ROLES
 from netviz.runfile.writing.records import Record, Rows
 
 GROWTH = 4
-"""Looks are a quarter of the run so far apart."""
+"""Checks are a quarter of the run so far apart."""
 MOST_PASSES, LOSS_STEPS, MOST_NAMED = 16, 2, 20
 
 
-class Look:
+class SpotCheck:
     """The backward passes from one update of an optimizer to its next."""
 
     def __init__(self, step: int, optimizer: Optimizer | None, witness: Tensor | None) -> None:
@@ -56,8 +56,8 @@ class Look:
         return lambda: float(held and all(found() for found in stale))
 
 
-class Looks:
-    """All the looks at one loop."""
+class SpotChecks:
+    """All the spot checks of one loop."""
 
     def __init__(
         self, model: Model, rounds: OptimizerRounds, step: int, on_loss: Callable[[list[Tensor]], None]
@@ -68,42 +68,42 @@ class Looks:
         self._loss: LossFacts | None = None
         self._written: dict[str, Any] = {}
         self.due = step + 1
-        self._look: Look | None = Look(step, None, None)
+        self._check: SpotCheck | None = SpotCheck(step, None, None)
         self._ear = Ear(torch.autograd.backward, started=self._before_backward)
 
     def _before_backward(self, frame: FrameType) -> None:
-        look = self._look
-        if look is None or in_isolation() or not is_real():
+        check = self._check
+        if check is None or in_isolation() or not is_real():
             return
-        if look.passes + 1 >= MOST_PASSES:  # this loop may be over, and these passes another's
+        if check.passes + 1 >= MOST_PASSES:  # this loop may be over, and these passes another's
             self._ear.stop()
-        look.left_off = self._modes.left_off()
-        look.before_backward()
-        if look.step - self._first < LOSS_STEPS:
+        check.left_off = self._modes.left_off()
+        check.before_backward()
+        if check.step - self._first < LOSS_STEPS:
             losses = list(tensors_in(frame.f_locals["tensors"]))
             self._loss = read_loss(losses, set(map(id, parameters(self._model))), self._loss)
             if self._loss:
                 self._on_loss(losses)
 
     def after_update(self, step: int, optimizer: Optimizer | None, recording: Recording) -> None:
-        """End the look that is open, and begin the next when it is due.
+        """End the check that is open, and begin the next when it is due.
 
         Called from step `due` on. Without an optimizer, the loop has updated the weights itself.
         """
-        if look := self._look:
-            own = look.optimizer is None or look.optimizer() is optimizer
-            if not own and step == look.step + 1:
+        if check := self._check:
+            own = check.optimizer is None or check.optimizer() is optimizer
+            if not own and step == check.step + 1:
                 return
             self.stop()
-            self._write(step, look if own else None, recording)
+            self._write(step, check if own else None, recording)
             self.due = step + (step - self._first) // GROWTH
         if step >= self.due:
-            self._look, self.due = Look(step, optimizer, self._witness(optimizer)), step + 1
+            self._check, self.due = SpotCheck(step, optimizer, self._witness(optimizer)), step + 1
             self._ear = Ear(torch.autograd.backward, started=self._before_backward)
 
     def stop(self) -> None:
         self._ear.stop()
-        self._look = None
+        self._check = None
 
     def _witness(self, optimizer: Optimizer | None) -> Tensor | None:
         held = [t for group in optimizer.param_groups for t in group["params"]] if optimizer else None
@@ -111,13 +111,13 @@ class Looks:
         dense = [t for t in learning if t.grad is not None and not t.grad.is_sparse]
         return min((dense or learning)[-2:], key=Tensor.numel, default=None)
 
-    def _write(self, step: int, look: Look | None, recording: Recording) -> None:
+    def _write(self, step: int, check: SpotCheck | None, recording: Recording) -> None:
         model = recording.model
         assert model
         optimizers = list(self._rounds.known)
         roles = model.roles(frozenset().union(*map(tensor_ids, optimizers)))
-        carried = look.carried_over() if look else lambda: np.nan
-        left_off = look.left_off if look else None
+        carried = check.carried_over() if check else lambda: np.nan
+        left_off = check.left_off if check else None
         changes: dict[str, Any] = {"loss_facts": self._loss}
         if left_off:
             changes["left_off"] = tuple(left_off[:MOST_NAMED])

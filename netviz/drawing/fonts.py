@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
@@ -55,6 +56,16 @@ def advance(ruler: RendererAgg, text: str, properties: FontProperties) -> float:
         ruler.get_text_width_height_descent(s, properties, False)[0] for s in (f"|{text}|", "||")
     )
     return float(between - bars)
+
+
+def broken_into_lines(words: Iterable[str], width: float, measure: Callable[[str], float]) -> list[str]:
+    """The words joined into lines of this width. A word that is wider has a line to itself."""
+    lines = [""]
+    for word in words:
+        if lines[-1] and measure(lines[-1] + word) > width:
+            lines.append("")
+        lines[-1] += word
+    return lines
 
 
 @cache

@@ -1,8 +1,15 @@
-"""Rectangles on the canvas, whose origin is at the top left."""
+"""Rectangles, positions and curves on the canvas, whose origin is at the top left."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from math import ceil
+
+import numpy as np
+
+from netviz.basics.arrays import Array
+
+type Point = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -13,6 +20,11 @@ class Rect:
     top: float
     right: float
     bottom: float
+
+    @classmethod
+    def around(cls, x: float, y: float, across: float, down: float) -> Rect:
+        """The rectangle that reaches so far from a point."""
+        return cls(x - across, y - down, x + across, y + down)
 
     @property
     def width(self) -> float:
@@ -46,11 +58,28 @@ class Rect:
     def rows(self, shares: Sequence[float], gap: float = 0) -> list[Rect]:
         return [Rect(self.left, a, self.right, b) for a, b in _split(self.top, self.height, shares, gap)]
 
+    def cells(self, count: int, across: int, column_gap: float, row_gap: float) -> list[Rect]:
+        """So many equal cells, in rows of `across`."""
+        rows = self.rows([1] * ceil(count / across), row_gap)
+        return [cell for row in rows for cell in row.columns([1] * across, column_gap)][:count]
+
     def fit(self, aspect: float) -> Rect:
         """The largest centred rectangle that is `aspect` times as wide as high."""
         width = min(self.width, self.height * aspect)
         x, y = (self.width - width) / 2, (self.height - width / aspect) / 2
         return self.inset(x, y, x, y)
+
+
+def centred(middle: float, count: int, pitch: float) -> Array:
+    """Positions that lie `pitch` apart, evenly on both sides of the middle."""
+    return middle + (np.arange(count) - (count - 1) / 2) * pitch
+
+
+def bezier(controls: Sequence[Point], count: int) -> Array:
+    """(count, 2) points along the cubic curve with these four control points."""
+    t = np.linspace(0, 1, count)
+    weights = np.column_stack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
+    return np.asarray(weights @ controls)
 
 
 def _split(start: float, length: float, shares: Sequence[float], gap: float) -> list[tuple[float, float]]:

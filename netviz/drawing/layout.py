@@ -143,8 +143,7 @@ def grid(rect: Rect, count: int, *, in_a_row: bool = False) -> list[Rect]:
         return min(rect.width / across / (1 if in_a_row else 1.25), rect.height / ceil(count / across))
 
     across = max(range(1, count + 1), key=size)
-    rows = rect.rows([1] * ceil(count / across), 10)
-    return [cell for row in rows for cell in row.columns([1] * across, 24)][:count]
+    return rect.cells(count, across, 24, 10)
 
 
 def _shared(count: int, parts: int) -> list[int]:

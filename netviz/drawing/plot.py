@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from netviz.analysis.timeline import Clock
 from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
@@ -14,6 +15,9 @@ from netviz.wording.numbers import format_tick
 
 GUTTER, FOOT = 56, 24
 """Room for the numbers to the left of a plot and under it."""
+CURVE_WIDTH = 2.6
+AHEAD = 0.22
+"""How much of its colour a curve has where the film has not reached it yet."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class Axis:
     log: bool = False
     percent: bool = False
     whole: bool = False
+
+    @classmethod
+    def of_steps(cls, clock: Clock, unit: float = 1) -> Axis:
+        """From a film's first step to its last, counted in units of so many steps."""
+        return cls(clock.first / unit, max(clock.last, clock.first + 1) / unit, whole=unit == 1)
 
     @classmethod
     def around(cls, values: Array, margin: float = 0.05) -> Axis:
@@ -103,3 +112,8 @@ class Plot:
             canvas.line([rect.left, rect.right], [rect.bottom] * 2)
         for value, text in self.across.ticks(int(np.clip(rect.width // 62 + 1, 2, 7))).items():
             canvas.text(float(self.x(value)), rect.bottom + 15, text, align="center")
+
+
+def dot_size(area: Rect, least: float) -> float:
+    """The size of a scatter plot's dots, which grow with their panel."""
+    return least * max(1, min(area.width, area.height) / 340)

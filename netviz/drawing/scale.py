@@ -1,6 +1,6 @@
 """From a value to its look: one of 256 levels, and each level's colour, opacity and width."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -84,3 +84,6 @@ class Pen:
         widths = thinnest + (widest - thinnest) * np.minimum(_SIZES / reach, 1)
         opacities[NAN:], widths[NAN:] = 1, min(widest, 2)
         return cls(colours(theme), opacities, widths * points)
+
+    def in_one_colour(self, colour: str) -> Pen:
+        return replace(self, colours=np.tile(rgba(colour), (256, 1)))

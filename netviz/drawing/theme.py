@@ -64,6 +64,10 @@ class Theme:
         """`colour` thinned toward the background."""
         return self.blend(self.background, colour, share)
 
+    def ink_on(self, fill: str | tuple[float, float, float]) -> str:
+        """The colour for text on this fill: that of text or of the background, whichever stands out more."""
+        return max(self.text, self.background, key=lambda ink: contrast(ink, fill))
+
     @staticmethod
     def blend(start: str, end: str, share: float) -> str:
         return to_hex(tuple(mix(start, end, share)[:3] / 255))

@@ -106,8 +106,3 @@ class AnswersPanel(Panel):
             tr("train {right:,} of {n:,}", right=train.sum(), n=len(train)),
             tr("held-out {right:,} of {n:,}", right=held_out.sum(), n=len(held_out)),
         ]
-
-
-def dot_size(area: Rect, least: float) -> float:
-    """Dots grow with their panel."""
-    return least * max(1, min(area.width, area.height) / 340)

@@ -6,12 +6,12 @@ from matplotlib.artist import Artist
 
 from netviz.basics.arrays import Array, latest, spread
 from netviz.basics.messages import tr
-from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
+from netviz.drawing.answers.panel import POINTS, AnswersPanel
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.heading import Key, key_beneath
-from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
+from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot, dot_size
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.spots.examples import point_spots
 from netviz.drawing.spots.spot import Spot

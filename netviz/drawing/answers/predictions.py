@@ -2,9 +2,9 @@
 
 from netviz.basics.arrays import Array, spread
 from netviz.basics.messages import tr
-from netviz.drawing.answers.panel import POINTS, AnswersPanel, dot_size
+from netviz.drawing.answers.panel import POINTS, AnswersPanel
 from netviz.drawing.geometry import Rect
-from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
+from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot, dot_size
 from netviz.maths.scaling import unscaled
 
 

@@ -12,9 +12,8 @@ from netviz.basics.arrays import Array
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas, short_name
 from netviz.drawing.explain.page import Units, among
-from netviz.drawing.geometry import Rect
+from netviz.drawing.geometry import Rect, centred
 from netviz.drawing.scale import Pen, levels
-from netviz.drawing.theme import contrast
 from netviz.wording.numbers import cells
 
 DOT, CAPTIONS = 58, 44
@@ -79,9 +78,7 @@ class ExampleNetwork:
         self._points: dict[int, Array] = {}
         for c, x in zip(self.span, xs, strict=True):
             units = columns[c].units
-            ys = inner.y + (np.arange(units.slots) - (units.slots - 1) / 2) * min(
-                1.3 * pitch, inner.height / units.slots
-            )
+            ys = centred(inner.y, units.slots, min(1.3 * pitch, inner.height / units.slots))
             self._points[c] = np.column_stack([np.full(units.slots, x), ys])[: len(units.shown)]
             caption = short_name(
                 canvas, columns[c].caption, (column_pitch(canvas) - 6) * SMALL / canvas.sized(NORMAL)
@@ -162,7 +159,7 @@ class ExampleNetwork:
         values, colour = fill[0].ravel()[shown], fill[1]
         shares = _brightness(np.nan_to_num(values), activations=colour == theme.accuracy)
         faces = [theme.tint(colour, share) for share in shares]
-        inks = [max(theme.text, theme.background, key=lambda ink: contrast(ink, face)) for face in faces]
+        inks = [theme.ink_on(face) for face in faces]
         return list(zip(faces, [colour] * len(faces), cells(values), inks, strict=True))
 
     def _among(self, layer: int, matrix: Array) -> Array:

@@ -101,10 +101,9 @@ class AttentionPanel(MomentPanel):
 
 
 def _cells(rect: Rect, count: int) -> list[Rect]:
-    """As near to squares as they can be."""
+    """Cells for so many heads, as near to squares as they can be."""
     across = max(range(1, count + 1), key=lambda n: min(rect.width / n, rect.height / ceil(count / n)))
-    rows = rect.rows([1] * ceil(count / across), 8)
-    return [cell for row in rows for cell in row.columns([1] * across, 16)][:count]
+    return rect.cells(count, across, 16, 8)
 
 
 def _name(canvas: Canvas, head: Head, names: list[str], width: float) -> str:

@@ -6,7 +6,7 @@ from netviz.analysis.inside.journey import Journey
 from netviz.basics.arrays import Array
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.canvas import NORMAL, SMALL, Canvas
-from netviz.drawing.geometry import Rect
+from netviz.drawing.geometry import Rect, centred
 from netviz.drawing.theme import rgba
 
 LARGEST_PITCH = 64
@@ -20,7 +20,7 @@ class ChanceBars:
         assert journey.chances is not None
         self._chances = journey.chances[:, classes]
         pitch = min(rect.height / len(classes), LARGEST_PITCH)
-        self.ys = rect.y + (np.arange(len(classes)) - (len(classes) - 1) / 2) * pitch
+        self.ys = centred(rect.y, len(classes), pitch)
         size = NORMAL if pitch > 22 else SMALL
         names = [probe.info.output_names[n] if probe.info.output_names else str(n) for n in classes]
         wanted = np.zeros(len(classes), bool)

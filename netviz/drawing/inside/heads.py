@@ -1,6 +1,5 @@
 """One attention head: as a matrix between its tokens, or laid over an image."""
 
-from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -17,7 +16,6 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.images import draw_picture
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.shades import Shades
-from netviz.drawing.theme import rgba
 from netviz.maths.images import resized
 from netviz.wording.tokens import attended_texts
 
@@ -68,7 +66,7 @@ class HeadOnTokens:
 
         pitch = min((rect.height - top) / rows, (rect.width - left) / columns, LARGEST_PITCH)
         width, height = left + columns * pitch, top + rows * pitch
-        self.area = Rect(rect.x - width / 2, rect.y - height / 2, rect.x + width / 2, rect.y + height / 2)
+        self.area = Rect.around(rect.x, rect.y, width / 2, height / 2)
         grid = self.area.inset(left=left, top=top)
         self._cells = canvas.add(Cells(grid, (rows, columns), canvas.theme.background), changing=True)
         self._size = size = float(np.clip(pitch / 2.2, SMALL, 20)) if is_upright else SMALL
@@ -122,8 +120,9 @@ class HeadOnTokens:
 
     def _add_lines(self, segments: Array) -> None:
         canvas, theme = self._canvas, self._canvas.theme
-        pen = Pen.make(theme, 4.5, lines=4 * len(segments), points=canvas.points)
-        pen = replace(pen, colours=np.tile(rgba(theme.accuracy), (256, 1)))
+        pen = Pen.make(theme, 4.5, lines=4 * len(segments), points=canvas.points).in_one_colour(
+            theme.accuracy
+        )
         pen.opacities[:2] = 0  # no weight, no line
         self._strokes = canvas.add(Strokes(segments, pen, theme.background), changing=True)
 

@@ -15,10 +15,11 @@ from netviz.basics.arrays import Array, latest
 from netviz.basics.messages import tr
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import NORMAL, Canvas
-from netviz.drawing.geometry import Rect
+from netviz.drawing.fonts import broken_into_lines
+from netviz.drawing.geometry import Rect, centred
 from netviz.drawing.header import leading
 from netviz.drawing.inside.panel import LINE, usual_peak
-from netviz.drawing.plot import Axis, Plot
+from netviz.drawing.plot import AHEAD, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.runfile.layers import without_shared_front
 from netviz.wording.curves import step_counter
@@ -58,10 +59,8 @@ class HistogramsPanel(Panel):
         names = [_broken(canvas, self._name(row), rect.width / 5) for row in range(count)]
         gutter = max(canvas.measure(line) for lines in names for line in lines)
         for lines, row in zip(names, body.rows([1] * count, 10), strict=True):
-            for line, text in enumerate(lines):
-                canvas.text(
-                    row.left, row.y + (line - (len(lines) - 1) / 2) * 16, text, colour=canvas.theme.text
-                )
+            for text, y in zip(lines, centred(row.y, len(lines), 16), strict=True):
+                canvas.text(row.left, y, text, colour=canvas.theme.text)
         body = body.inset(left=gutter + 14)
         quantities = self._quantities()[: max(0, int(body.width // (NARROWEST + 6)) - views)]
         columns = body.columns([2.2 / views**0.8] * views + [1] * len(quantities), 18)
@@ -149,7 +148,7 @@ class HistogramsPanel(Panel):
             quantity.title,
             canvas.fit([tr("{low} to {high}", low=ends[0], high=ends[1]), ""], column.width + 14),
         )
-        across, reached = Axis(clock.first, max(clock.last, clock.first + 1)), []
+        across, reached = Axis.of_steps(clock), []
         has_figures = len(histories) * canvas.measure("0.0e−0") < column.width + 16
         for row, cell in enumerate(column.rows([1] * count, 10)):
             plot = Plot(cell.inset(top=17 * has_figures), across, up)
@@ -158,7 +157,7 @@ class HistogramsPanel(Panel):
                 if row >= len(own):
                     continue
                 (steps, values), ink = own[row], canvas.ink(self._inks[run])
-                canvas.line(plot.x(steps), plot.y(values), canvas.theme.tint(ink, 0.22), 1.4)
+                canvas.line(plot.x(steps), plot.y(values), canvas.theme.tint(ink, AHEAD), 1.4)
                 reached.append(canvas.line(plot.x(steps), plot.y(values), ink, 1.6))
                 if has_figures:
                     x = cell.left + (run + 1) * cell.width / len(histories)
@@ -180,12 +179,8 @@ class HistogramsPanel(Panel):
 
 
 def _broken(canvas: Canvas, name: str, width: float) -> list[str]:
-    """Up to three lines that break after dots. Of more, the middle is left out."""
-    lines = [""]
-    for part in re.findall(r"[^.]+\.?", name):
-        if lines[-1] and canvas.measure(lines[-1] + part) > width:
-            lines.append("")
-        lines[-1] += part
+    """A name in up to three lines that break after dots. Of more, the middle is left out."""
+    lines = broken_into_lines(re.findall(r"[^.]+\.?", name), width, canvas.measure)
     lines = lines if len(lines) <= 3 else [*lines[:2], f"…{lines[-1]}"]
     return [canvas.fit([line], width) for line in lines]
 

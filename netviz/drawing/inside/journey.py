@@ -1,7 +1,6 @@
 """The panel `inside`: one image on its way through the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +12,7 @@ from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import Shapes
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import Canvas, short_name
-from netviz.drawing.geometry import Rect
+from netviz.drawing.geometry import Rect, centred
 from netviz.drawing.images import draw_picture, image_bytes
 from netviz.drawing.inside.bars import ChanceBars
 from netviz.drawing.inside.panel import (
@@ -27,9 +26,8 @@ from netviz.drawing.panels.heading import heading
 from netviz.drawing.scale import Pen, levels, weight_ramp
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades, weight_tint
-from netviz.drawing.spots.journey import journey_spots
+from netviz.drawing.spots.journey import StageColumn, journey_spots
 from netviz.drawing.spots.spot import Spot
-from netviz.drawing.theme import rgba
 from netviz.runfile.layers import telling_front
 from netviz.wording.explanation import labelled_example
 from netviz.wording.numbers import format_tick
@@ -38,15 +36,6 @@ GAP, SMALLEST_MAP, LARGEST_MAP, DOT_PITCH, NARROWEST_COLUMN = 5, 40, 96, 24, 84
 MOST_MAPS, MOST_DOTS = 8, 16
 
 type Painter = Callable[[int], None]
-
-
-@dataclass(frozen=True)
-class StageColumn:
-    """Where a stage's units stand."""
-
-    left: float
-    right: float
-    ys: Array
 
 
 class JourneyPanel(MomentPanel):
@@ -124,7 +113,7 @@ class JourneyPanel(MomentPanel):
         widest = cell.width if patterns is None else (cell.width - GAP) / (1.7 if stage.info.size else 2)
         pitch = min((cell.height + GAP) / count, 1.3 * LARGEST_MAP)
         side = max(1, min(pitch - GAP, widest * height / width, LARGEST_MAP if stage.info.size else 56))
-        ys = cell.y + (np.arange(count) - (count - 1) / 2) * pitch
+        ys = centred(cell.y, count, pitch)
         own_width = side * width / height if stage.info.size else min(side, 26)
         pattern_side = (
             0
@@ -196,7 +185,7 @@ class JourneyPanel(MomentPanel):
         if joins.are_contributions:
             canvas.ramps["weights"] = weight_ramp(theme)
         else:
-            pen = replace(pen, colours=np.tile(rgba(theme.tint(theme.muted, 0.7)), (256, 1)))
+            pen = pen.in_one_colour(theme.tint(theme.muted, 0.7))
         strokes = canvas.add(Strokes(segments, pen, theme.background), changing=True)
         limit = film_limit(joins.values, 0.98) * (1.1 if joins.are_contributions else 1.6)
         found = levels(joins.values.reshape(len(joins.values), -1), limit)

@@ -5,6 +5,7 @@ from itertools import groupby
 from netviz.analysis.model.blocks import Block, short_roles
 from netviz.analysis.model.graph import MapCell
 from netviz.drawing.canvas import Canvas, short_name
+from netviz.drawing.fonts import broken_into_lines
 from netviz.drawing.geometry import Rect
 from netviz.drawing.map.places import LINE, Band, MapPlaces
 from netviz.drawing.map.rows import pieces
@@ -63,11 +64,7 @@ def _broken(places: MapPlaces, name: str, width: float, most: int) -> list[str]:
 
 
 def _lines(places: MapPlaces, words: list[str], width: float) -> list[str]:
-    lines = [""]
-    for word in words:
-        if lines[-1] and places.measure(lines[-1] + word) > width:
-            lines.append("")
-        lines[-1] += word
+    lines = broken_into_lines(words, width, places.measure)
     return [*lines[:-1], lines[-1].rstrip("._")]
 
 

@@ -12,7 +12,7 @@ from netviz.analysis.model.blocks import ModelStructure
 from netviz.analysis.model.graph import CellGraph, MapCell
 from netviz.analysis.model.movement import Movement, movement, output_change
 from netviz.basics.arrays import Array, latest, spread
-from netviz.basics.messages import keyword, tr, translated
+from netviz.basics.messages import comma_list, first_few, keyword, tr, translated
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.shapes import tiles
 from netviz.drawing.canvas import HEADING, NORMAL, SMALL, Canvas, short_name
@@ -26,9 +26,8 @@ from netviz.drawing.panels.heading import heading_with_scale
 from netviz.drawing.panels.views import CELL_HEADING, name_views
 from netviz.drawing.plot import FOOT, Axis
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.drawing.spots.map import map_spots
-from netviz.drawing.spots.spot import Spot
-from netviz.drawing.theme import contrast, mix, rgba
+from netviz.drawing.spots.spot import Spot, SpotHistory
+from netviz.drawing.theme import mix, rgba
 from netviz.errors import NetvizError
 from netviz.runfile.run import Run
 from netviz.wording.curves import step_name
@@ -71,10 +70,7 @@ class _MovementPanel(Panel):
         if count == 1:
             return [body]
         across = 2 if count > 3 or body.width > 2.4 * body.height else 1
-        rows = body.rows([1] * -(-count // across), 4)
-        cells = [cell.inset(top=CELL_HEADING) for row in rows for cell in row.columns([1] * across, 24)][
-            :count
-        ]
+        cells = [cell.inset(top=CELL_HEADING) for cell in body.cells(count, across, 24, 4)]
         name_views(canvas, cells, self.spec)
         return cells
 
@@ -138,12 +134,13 @@ class MapPanel(_MovementPanel):
             drawn.show(self.spec.clock.step(t) if step is None else step)
 
     def spots(self) -> list[Spot]:
-        name = tr("RMS gradient") if self.gradients else tr("relative movement")
-        name, runs, text = tr("change of output") if self.outputs else name, self.spec.runs, self.scale.text
+        if self.outputs:
+            quantity = tr("change of output")
+        else:
+            quantity = tr("RMS gradient") if self.gradients else tr("relative movement")
+        pairs = zip(self.spec.views, self.maps, strict=True)
         return [
-            spot
-            for (n, _), drawn in zip(self.spec.views, self.maps, strict=True)
-            for spot in map_spots(runs[n], drawn.places.cells, self.movements[n], name, text)
+            spot for (number, _), drawn in pairs for spot in drawn.spots(self.spec.runs[number], quantity)
         ]
 
 
@@ -161,10 +158,7 @@ class ModelMap:
         draw_names(canvas, places)
         self._colours = shade_colours(theme)
         canvas.ink(theme.broken if not np.isfinite(moved.values).all() else None)
-        self._inks = [
-            max(theme.text, theme.background, key=lambda ink: contrast(ink, tuple(c[:3] / 255)))
-            for c in self._colours
-        ]
+        self._inks = [theme.ink_on(tuple(colour[:3] / 255)) for colour in self._colours]
         self._inks[FROZEN] = theme.muted
         width, height = min(r.width for r in rects), min(r.height for r in rects)
         size = NORMAL if width > 56 and height > 30 else SMALL
@@ -209,6 +203,20 @@ class ModelMap:
         for number, label in self.repeats:
             label.set_color(self._inks[shades[number]])
 
+    def spots(self, run: Run, quantity: str) -> list[Spot]:
+        moved, spots = self._moved, []
+        for cell, rect in sorted(self.places.cells.items(), key=lambda place: place[0].number):
+            values, frozen = moved.values[:, cell.number], moved.frozen[:, cell.number]
+            texts = [
+                tr("frozen") if is_frozen else self._scale.text(value)
+                for value, is_frozen in zip(values.tolist(), frozen, strict=True)
+            ]
+            shapes = ["×".join(map(str, weight.info.shape)) for weight in cell.weights]
+            note = comma_list(filter(None, [translated(cell.layer.kind), first_few(shapes, 3)]))
+            history = SpotHistory(run, cell.title, quantity, moved.steps, values, note, texts)
+            spots.append(Spot("box", rect, history))
+        return spots
+
 
 class DepthPanel(_MovementPanel):
     """A row for each layer, from the input at the top, over the steps."""
@@ -246,7 +254,7 @@ class DepthPanel(_MovementPanel):
                 canvas.text(
                     area.left - 6, y, short_name(canvas, layers[n], area.left - rect.left), align="right"
                 )
-        axis = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)
+        axis = Axis.of_steps(clock)
         for value, text in axis.ticks(int(np.clip(area.width // 70 + 1, 2, 7))).items():
             canvas.text(
                 area.left + float(axis.share(value)) * area.width, area.bottom + 12, text, align="center"

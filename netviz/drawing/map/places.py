@@ -143,7 +143,7 @@ class MapPlaces:
         height = band.pitch - min(7, 0.16 * band.pitch)
 
         def put(cell: MapCell, x: float, y: float) -> None:
-            self.cells[cell] = Rect(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+            self.cells[cell] = Rect.around(x, y, width / 2, height / 2)
 
         for column, (left, right) in zip(band.columns, band.spans, strict=True):
             if isinstance(column, list):

@@ -9,11 +9,10 @@ from netviz.analysis.model.blocks import Block, Branch, Item, MapLink
 from netviz.analysis.model.graph import MapCell
 from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
-from netviz.drawing.geometry import Rect
+from netviz.drawing.geometry import Point, Rect, bezier
 from netviz.drawing.map.places import ARCS, Band, MapPlaces
 from netviz.drawing.map.rows import Slot, slots
 
-type Point = tuple[float, float]
 NARROWEST = 14
 """In narrower blocks the branches would be a smear, and only the path is drawn."""
 MANY_ARCS, SIDESTEP = 24, 12
@@ -237,7 +236,4 @@ def _whole(item: Item | None) -> int:
 
 
 def _curve(*points: Point) -> Array:
-    t = np.linspace(0, 1, 14)
-    return np.asarray(
-        np.column_stack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3]) @ points
-    )
+    return bezier(points, 14)

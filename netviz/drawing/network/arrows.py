@@ -4,11 +4,11 @@ import numpy as np
 
 from netviz.analysis.model.wiring import DrawnLayer
 from netviz.drawing.canvas import Canvas
+from netviz.drawing.geometry import Point, bezier
 from netviz.drawing.network.places import ARCS, Place
 from netviz.drawing.network.plan import NetworkPlan
 
 WIDTH = 1.6
-type Point = tuple[float, float]
 
 
 def draw_arrows(canvas: Canvas, plan: NetworkPlan, places: dict[DrawnLayer, Place]) -> None:
@@ -33,9 +33,8 @@ def _arrow(canvas: Canvas, start: Point, end: Point) -> None:
 
 
 def _arc(canvas: Canvas, start: Point, end: Point, height: float, added: bool) -> None:
-    theme, t = canvas.theme, np.linspace(0, 1, 40)
-    bezier = np.column_stack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
-    xs, ys = (bezier @ [start, (start[0] + 10, height), (end[0] - 10, height), end]).T
+    theme = canvas.theme
+    xs, ys = bezier([start, (start[0] + 10, height), (end[0] - 10, height), end], 40).T
     canvas.line(xs, ys, theme.muted, WIDTH, changing=True)
     canvas.marks(xs[-1:], ys[-1:], None, 14 if added else 9, "o" if added else "v", changing=True)
     if added:

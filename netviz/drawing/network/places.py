@@ -10,7 +10,7 @@ from matplotlib.transforms import Affine2D
 from netviz.analysis.model.wiring import DrawnLayer
 from netviz.basics.arrays import Array
 from netviz.drawing.canvas import NORMAL, Canvas
-from netviz.drawing.geometry import Rect
+from netviz.drawing.geometry import Rect, centred
 from netviz.drawing.network.plan import LINE, NetworkPlan
 
 ARCS = 34
@@ -138,7 +138,7 @@ def _slots(block: DrawnLayer) -> int:
 def _spaced(block: DrawnLayer, x: float, cell: Rect, radius: float) -> Place:
     slots, count = _slots(block), len(block.units)
     pitch = min(cell.height / slots, max(8 * radius, cell.height / (slots + 1.5)))
-    ys = cell.y + (np.arange(slots) - (slots - 1) / 2) * pitch
+    ys = centred(cell.y, slots, pitch)
     ellipsis = max(ys[-1], ys[count - 1] + radius + 8) if block.in_part else None
     return Place(x, ys[:count], radius, cell, ellipsis)
 

@@ -1,5 +1,7 @@
 """Curves over the steps, faint where the film has not reached them yet."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.patches import Polygon
@@ -13,7 +15,7 @@ from netviz.drawing.canvas import Canvas
 from netviz.drawing.geometry import Rect
 from netviz.drawing.panels.curves import coloured_curves, thinned, value_axis
 from netviz.drawing.panels.heading import heading
-from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
+from netviz.drawing.plot import AHEAD, CURVE_WIDTH, FOOT, GUTTER, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.wording.curves import chart_title, curve_label, reading, sample_note, seeds_note, step_name
 
@@ -49,10 +51,7 @@ class ChartPanel(Panel):
         self._readouts, body = heading(
             canvas, rect, chart_title(chart), list(zip(widest, colours, strict=True))
         )
-        span, up = spec.clock, value_axis(chart, self._curves)
-        across = Axis(
-            span.first / self._unit, max(span.last, span.first + 1) / self._unit, whole=self._unit == 1
-        )
+        across, up = Axis.of_steps(spec.clock, self._unit), value_axis(chart, self._curves)
         self._plot = plot = Plot(body.inset(GUTTER, 0, 0, FOOT), across, up)
         plot.draw(canvas)
         canvas.text(rect.left, plot.rect.bottom + 15, tr("epoch") if epoch else step_name(spec.runs))
@@ -116,9 +115,9 @@ class ChartPanel(Panel):
         if curve.smooth is not None:
             parts.append(canvas.line(*raw, tint(colour, 0.35), 1))
             line = thinned(xs, plot.y(plot.up.to_edge(curve.smooth)))
-        style = {"dashes": (2.5, 1.5)} if dashed else {}
-        canvas.line(*line, tint(colour, 0.22), 2, **style)  # type: ignore[arg-type]
-        parts.append(canvas.line(*line, colour, 2.6, solid_joinstyle="round", **style))  # type: ignore[arg-type]
+        style: dict[str, Any] = {"dashes": (2.5, 1.5)} if dashed else {}
+        canvas.line(*line, tint(colour, AHEAD), 2, **style)
+        parts.append(canvas.line(*line, colour, CURVE_WIDTH, solid_joinstyle="round", **style))
         if len(xs) <= SPARSE:
             parts.append(canvas.marks(xs, ys, colour, 6))
         for faults, marker in ((curve.values > plot.up.high, "^"), (~np.isfinite(curve.values), "X")):

@@ -12,7 +12,7 @@ from matplotlib.transforms import Bbox
 from netviz.analysis.timeline import Clock
 from netviz.drawing.canvas import HEADING, SMALL, Canvas
 from netviz.drawing.geometry import Rect
-from netviz.drawing.plot import FOOT, GUTTER
+from netviz.drawing.plot import CURVE_WIDTH, FOOT, GUTTER
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.options import Draw
 
@@ -94,7 +94,7 @@ def _settings(canvas: Canvas) -> dict[Any, Any]:
         "axes.prop_cycle": f"cycler(color={theme.series})",
         "font.family": canvas.font("", SMALL).get_family(),
         "font.size": SMALL * canvas.points,
-        "lines.linewidth": 2.6,
+        "lines.linewidth": CURVE_WIDTH,
         "axes.titlesize": canvas.sized(HEADING) * canvas.points,
         "axes.titleweight": "bold",
         "axes.titlelocation": "left",

@@ -8,12 +8,11 @@ import numpy as np
 
 from netviz.basics.arrays import largest, latest, spread
 from netviz.basics.messages import tr
-from netviz.drawing.answers.panel import dot_size
 from netviz.drawing.canvas import SMALL, Canvas, one_line
 from netviz.drawing.geometry import Rect
 from netviz.drawing.images import image_bytes, image_grid
 from netviz.drawing.panels.heading import Key, heading, key_beneath
-from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot
+from netviz.drawing.plot import FOOT, GUTTER, Axis, Plot, dot_size
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.errors import NetvizError
 from netviz.maths.images import value_range

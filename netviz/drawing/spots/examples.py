@@ -9,7 +9,7 @@ from netviz.basics.arrays import Array
 from netviz.basics.messages import tr
 from netviz.drawing.artists.cells import Cells
 from netviz.drawing.geometry import Rect
-from netviz.drawing.spots.spot import Outline, Spot, SpotHistory, Track, around
+from netviz.drawing.spots.spot import Outline, Spot, SpotHistory, Track
 from netviz.maths.margins import margins_and_rivals
 from netviz.maths.scaling import unscaled
 from netviz.maths.scoring import parts_right
@@ -34,13 +34,13 @@ def grid_spots(run: Run, grid: Cells, cells: tuple[Array, Array]) -> list[Spot]:
 
 def point_spots(run: Run, rows: Array, xs: Array, ys: Array, size: float) -> list[Spot]:
     """`rows` is true of those that are drawn, as dots that are `size` wide."""
-    rects = [around(x, y, size / 2, size / 2) for x, y in zip(xs[rows], ys[rows], strict=True)]
+    rects = [Rect.around(x, y, size / 2, size / 2) for x, y in zip(xs[rows], ys[rows], strict=True)]
     return example_spots(run, np.flatnonzero(rows), rects, "dot")
 
 
 def column_spots(run: Run, rows: Array, centres: Array, size: tuple[float, float], top: float) -> list[Spot]:
     """Columns of pictures. Each reaches `top` further up than the bottom one, which has its centre given."""
-    rects = [around(x, y, size[0] / 2, size[1] / 2).inset(top=-top) for x, y in centres.tolist()]
+    rects = [Rect.around(x, y, size[0] / 2, size[1] / 2).inset(top=-top) for x, y in centres.tolist()]
     return example_spots(run, rows, rects)
 
 
@@ -48,7 +48,7 @@ def moving_spots(run: Run, found: Projection, places: Array, sizes: Array) -> li
     """`places` is (moments, points, 2), and `sizes` (points, 2) is that of each one's thumbnail, or 0."""
     reaches = np.maximum(sizes / 2, DOT_REACH).tolist()
     return [
-        Spot("dot", around(0, 0, *reaches[n]), history, Track(found.steps, places[:, n]))
+        Spot("dot", Rect.around(0, 0, *reaches[n]), history, Track(found.steps, places[:, n]))
         for n, history in enumerate(_histories(run, found.rows))
     ]
 

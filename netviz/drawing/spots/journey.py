@@ -1,8 +1,8 @@
 """The units and lines of the panel `inside`, for the example that it follows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,11 +14,17 @@ from netviz.drawing.spots.network import unit_name
 from netviz.drawing.spots.spot import Spot, SpotHistory
 from netviz.wording.explanation import row_name
 
-if TYPE_CHECKING:  # the panel imports this module
-    from netviz.drawing.inside.journey import StageColumn
-
 GAP = 4
 """Between a column and its lines."""
+
+
+@dataclass(frozen=True)
+class StageColumn:
+    """Where a stage's units stand."""
+
+    left: float
+    right: float
+    ys: Array
 
 
 def journey_spots(

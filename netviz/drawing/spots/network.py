@@ -11,7 +11,7 @@ from netviz.basics.messages import tr
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.places import Place
 from netviz.drawing.network.plan import NetworkPlan
-from netviz.drawing.spots.spot import Spot, SpotHistory, around
+from netviz.drawing.spots.spot import Outline, Spot, SpotHistory
 from netviz.runfile.run import Layer
 
 
@@ -56,7 +56,8 @@ def network_spots(plan: NetworkPlan, places: dict[DrawnLayer, Place], segments: 
                 history = SpotHistory(run, name, quantity, run.steps, norms)
             else:
                 continue
-            units.append(Spot("dot" if block.matrix and not plan.tiled else "box", around(*circle), history))
+            shape: Outline = "dot" if block.matrix and not plan.tiled else "box"
+            units.append(Spot(shape, Rect.around(*circle), history))
     return units + lines
 
 

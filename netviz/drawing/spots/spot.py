@@ -45,8 +45,3 @@ class Spot:
     history: SpotHistory
     track: Track | None = None
     """What is added to `rect`, if it moves."""
-
-
-def around(x: float, y: float, across: float, down: float) -> Rect:
-    """The rectangle that reaches so far from a point."""
-    return Rect(x - across, y - down, x + across, y + down)

@@ -106,7 +106,7 @@ def _family_with(character: str) -> str | None:
 
 @cache
 def _installed() -> list[str]:
-    """Asks the system, because matplotlib's own list misses fonts installed after it was made."""
+    """The system's own list of fonts, as matplotlib's misses those installed after it was made."""
     return sorted(font_manager.findSystemFonts(), key=lambda path: ("sans" not in path.lower(), path))
 
 

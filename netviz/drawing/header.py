@@ -26,7 +26,7 @@ class HeaderLines(NamedTuple):
 
 
 def header_lines(canvas: Canvas) -> HeaderLines:
-    """Under a slide's own title, the two are one."""
+    """The lines of this canvas's header. Under a slide's own title, the two are one."""
     if canvas.framed:
         return HeaderLines(11, 11, 30)
     return HeaderLines(13, 37, 54) if canvas.compact else HeaderLines(18, 53, 76)
@@ -35,7 +35,7 @@ def header_lines(canvas: Canvas) -> HeaderLines:
 def draw_header(
     canvas: Canvas, rect: Rect, title: str, subtitle: Sequence[str], taken: tuple[float, float] = (0, 0)
 ) -> None:
-    """`taken` is the width that other things need at the right of each of the two lines."""
+    """Draw the title and subtitle. `taken` is the width kept free at the right of each line."""
     width, lines = rect.width - taken[0], header_lines(canvas)
     size = canvas.largest_size(title, width, (TITLE, 26, 22, 18))
     canvas.text(rect.left, rect.top + lines.first, title, size, canvas.theme.text, bold=True, width=width)
@@ -61,7 +61,7 @@ class Banner:
     """The header of a training scene, with the step counter and the caption of the latest milestone."""
 
     def __init__(self, canvas: Canvas, rect: Rect, spec: SceneSpec, *, run_key: bool) -> None:
-        """With `run_key`, it names compared runs in place of the subtitle."""
+        """Draw the header. With `run_key`, it names compared runs in place of the subtitle."""
         runs, white, self._clock = spec.runs, canvas.theme.text, spec.clock
         subtitle = description(runs[0])
         if any(description(run) != subtitle for run in runs[1:]):

@@ -35,11 +35,10 @@ def image_grid(canvas: Canvas, rect: Rect, count: int, shape: tuple[int, ...]) -
 
     across = max(range(1, count + 1), key=lambda n: (round(height(n)), count % n == 0))
     pitch = np.array([height(across) * aspect, height(across)]) + GAP
-    places = np.column_stack(np.divmod(np.arange(count), across)[::-1])
+    rows, columns = np.divmod(np.arange(count), across)
+    offsets = np.column_stack([columns + (0.5 - across / 2), rows + 0.5]) * pitch
     pictures = canvas.add(Pictures((pitch[0] - GAP, pitch[1] - GAP)), changing=True)
-    pictures.place(
-        np.arange(count), (rect.x, rect.top - GAP / 2) + (places + np.array([0.5 - across / 2, 0.5])) * pitch
-    )
+    pictures.place(np.arange(count), np.array([rect.x, rect.top - GAP / 2]) + offsets)
     canvas.free_areas.append(rect)
     return pictures
 
@@ -47,7 +46,7 @@ def image_grid(canvas: Canvas, rect: Rect, count: int, shape: tuple[int, ...]) -
 def draw_picture(
     canvas: Canvas, picture: Array, room: Rect, *, changing: bool = False
 ) -> tuple[Pictures, Rect]:
-    """As large as it can be in the middle of `room`."""
+    """Draw one picture, as large as it can be in the middle of `room`."""
     area = room.fit(picture.shape[1] / picture.shape[0])
     artist = canvas.add(Pictures((area.width, area.height)), changing=changing)
     artist.set_images(picture[None])

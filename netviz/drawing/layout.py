@@ -34,7 +34,7 @@ class Layout:
 def lay_out(
     canvas: Canvas, page: Rect, panels: Sequence[Panel], *, beneath: bool = False, top: float | None = None
 ) -> Layout:
-    """The first panel is the main one. The others go to its right on a wide page, and otherwise beneath.
+    """Place the first panel as the main one, and the others to its right on a wide page or else beneath.
 
     One that is too wide for a column there gets a band across the bottom. `top` is the header's height, if
     that is not the usual one.
@@ -42,20 +42,22 @@ def lay_out(
     gap = 26 if canvas.compact else 44
     if top is None:
         is_narrow = page.width < 900 and not canvas.compact  # such a page gives captions a line of their own
-        top = header_lines(canvas).height + 24 * is_narrow
+        top = header_lines(canvas).height + (24 if is_narrow else 0)
     header, body = page.inset(bottom=page.height - top), page.inset(top=top)
     landscape, side = page.width > 1.2 * page.height, min(SIDE, 0.38 * body.width)
     if canvas.compact:
         side = max(min(side, body.width - gap - panels[0].least[0]), 0.3 * body.width)
-    wide = [panel for panel in panels[1:] if panel.least[0] > (side if landscape and not beneath else COLUMN)]
+    column_width = side if landscape and not beneath else COLUMN
+    wide = [panel for panel in panels[1:] if panel.least[0] > column_width]
     small = [panel for panel in panels[1:] if panel not in wide]
     beside = landscape and bool(wide or not beneath)
     main, rects = body, {}
     is_poster = not panels[0].tall and (panels[0].height or any(panel.tall for panel in small))
-    if landscape and is_poster and small and not (wide or beneath):
+    may_be_poster = bool(small) and not wide and not beneath
+    if may_be_poster and landscape and is_poster:
         with suppress(NoRoomError):
             return _checked(Layout(header, _poster(body, panels)), panels)
-    if page.height > 1.2 * page.width and panels[0].height and small and not (wide or beneath):
+    if may_be_poster and page.height > 1.2 * page.width and panels[0].height:
         return _checked(Layout(header, _upright_poster(body, panels)), panels)
 
     def cut_bands(area: Rect, bands: Sequence[Panel]) -> Rect:
@@ -107,8 +109,12 @@ def _upright_poster(body: Rect, panels: Sequence[Panel]) -> list[Rect]:
     main, pictures = panels[0], [panel for panel in panels[1:] if panel.tall]
     others = [panel for panel in panels[1:] if not panel.tall]
     charts = [others[n : n + 2] for n in range(0, len(others), 2)]
-    rows = [[main], *filter(None, [pictures]), *charts]
-    heights = [min(max(main.height, 220), 520), *([480] if pictures else []), *[240] * len(charts)]
+    rows, heights = [[main]], [min(max(main.height, 220), 520)]
+    if pictures:
+        rows.append(pictures)
+        heights.append(480)
+    rows += charts
+    heights += [240] * len(charts)
     rects: dict[Panel, Rect] = {}
     for row, rect in zip(rows, body.inset(top=4).rows(heights, 18), strict=True):
         rects.update(zip(row, rect.columns([1] * len(row), 40), strict=True))

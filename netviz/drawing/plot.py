@@ -39,24 +39,25 @@ class Axis:
     def around(cls, values: Array, margin: float = 0.05) -> Axis:
         finite = values[np.isfinite(values)]
         low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
-        # Any closer, and the ticks would need more digits than there is room for.
-        pad = (
-            max((high - low) * margin, 1e-3 * abs(high) - (high - low)) if high > low else abs(high) / 2 or 1
-        )
+        if high > low:
+            # Any closer, and the ticks would need more digits than there is room for.
+            pad = max((high - low) * margin, 1e-3 * abs(high) - (high - low))
+        else:
+            pad = abs(high) / 2 or 1
         return cls(low - pad, high + pad)
 
     @classmethod
     def logarithmic(cls, values: Array) -> Axis | None:
-        """Only for finite values that are all positive and differ widely."""
+        """A logarithmic axis for these finite values, if they are all positive and differ widely."""
         wide = values.size and 0 < 8 * values.min() < values.max()
         return cls(float(values.min()) / 1.15, float(values.max()) * 1.15, log=True) if wide else None
 
     def within(self, values: Array) -> Array:
-        """NaN where they are off the scale, as a line along the edge would pass for data."""
+        """The values, with NaN for those off the scale, as a line along the edge would pass for data."""
         return np.where((values >= self.low) & (values <= self.high), values, np.nan)
 
     def to_edge(self, values: Array) -> Array:
-        """A line runs to the edge where it leaves the scale, and no further. What is not finite is a gap."""
+        """The values of a line that runs to the edge where it leaves the scale, and NaN for the rest."""
         is_inside = np.pad(~np.isnan(self.within(values)), 1)
         is_drawn = is_inside[:-2] | is_inside[1:-1] | is_inside[2:]
         return np.where(is_drawn & np.isfinite(values), values, np.nan)
@@ -73,7 +74,8 @@ class Axis:
             return {0: "0", 0.5: "50%", 1: "100%"} if most > 2 else {0: "0", 1: "100%"}
         if self.log:
             powers = range(ceil(log10(self.low)), floor(log10(self.high)) + 1)
-            found = [10.0**power for power in powers[:: -max(1, ceil(len(powers) / most))]]
+            stride = max(1, ceil(len(powers) / most))
+            found = [10.0**power for power in powers[::-stride]]
             if len(found) < 2:
                 found = [m * 10.0**p for p in range(powers.start - 1, powers.stop) for m in (1, 3)]
         else:

@@ -55,11 +55,10 @@ def weight_ramp(theme: Theme) -> Array:
 
 def heat(theme: Theme) -> Array:
     """(256, 4) bytes by level for maps and tiles, in which zero fades out as a weak line does."""
-    return np.where(
-        (np.arange(256) < NAN)[:, None],
-        mix(theme.faint, mix(theme.negative, theme.positive, _SIGNED > 0), np.abs(2 * _SIGMOID - 1) ** 2),
-        rgba(theme.broken),
-    )
+    sign_colours = mix(theme.negative, theme.positive, _SIGNED > 0)
+    table = mix(theme.faint, sign_colours, np.abs(2 * _SIGMOID - 1) ** 2)
+    table[NAN:] = rgba(theme.broken)
+    return table
 
 
 @dataclass(frozen=True)
@@ -72,15 +71,15 @@ class Pen:
 
     @classmethod
     def make(cls, theme: Theme, widest: float, *, reach: float = 1, lines: int = 1, points: float = 1) -> Pen:
-        """Width peaks at `reach` limits. The more `lines` share a space, the more the weak ones fade.
+        """A pen whose width peaks at `reach` limits. The more `lines` share a space, the more weak ones fade.
 
         `points` is the canvas's, for one unit of width.
         """
         crowd = float(np.clip(np.log10(lines) - 1, 0, 2))
-        faintest, thinnest = 0.55 / (1 + 1.3 * crowd**1.7), min(widest / 2, 1.4 - 0.3 * crowd)
-        opacities = faintest + (1 - faintest) * np.minimum(
-            _SIZES / min(reach, 1) * (2.2 - 0.55 * crowd), 1
-        ) ** (1 + crowd / 3)
+        faintest = 0.55 / (1 + 1.3 * crowd**1.7)
+        thinnest = min(widest / 2, 1.4 - 0.3 * crowd)
+        strength = np.minimum(_SIZES / min(reach, 1) * (2.2 - 0.55 * crowd), 1)
+        opacities = faintest + (1 - faintest) * strength ** (1 + crowd / 3)
         widths = thinnest + (widest - thinnest) * np.minimum(_SIZES / reach, 1)
         opacities[NAN:], widths[NAN:] = 1, min(widest, 2)
         return cls(colours(theme), opacities, widths * points)

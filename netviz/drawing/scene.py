@@ -79,7 +79,7 @@ class Panel(ABC):
 
     @abstractmethod
     def show(self, t: float) -> None:
-        """As `Animated.show`."""
+        """Restyle its changing artists. The result depends on nothing but `t`."""
 
     def steps_shown(self, step: int) -> list[int]:
         """For a panel that lags, the steps that it pictures while the counter shows this one."""

@@ -24,7 +24,7 @@ class Shades:
     """From shares of a limit, between −1 and 1, to colours."""
 
     def __init__(self, canvas: Canvas, *, signed: bool, power: float = 1) -> None:
-        """A `power` below 1 brightens small values."""
+        """Make the table of colours. A `power` below 1 brightens small values."""
         theme, self._power = canvas.theme, power
         below, above = (glow(theme, colour, STEPS + 1) for colour in (theme.loss, theme.accuracy))
         self._table = np.concatenate([below[:0:-1], above, [rgba(canvas.ink(theme.broken))]])

@@ -16,7 +16,7 @@ from netviz.wording.explanation import subject, why_only_forward
 
 
 class SceneMaker(Protocol):
-    """It draws some of a story's pages, counted from 0."""
+    """A function that draws some of a story's pages, counted from 0."""
 
     def __call__(
         self, options: Options, pages: Sequence[int], *, on_slides: bool = False

@@ -29,13 +29,8 @@ class BitBars(AnswersPanel):
         rect = rect.inset(left=margin + 8, right=16)
         self._length = max(2, int(rect.width))
         gap = rect.height / len(self._bits) * 0.4
-        bars = Cells(
-            rect.inset(0, gap / 2, 0, gap / 2),
-            (len(self._bits), self._length),
-            canvas.theme.background,
-            gap,
-            (1, self._length),
-        )
+        area, shape = rect.inset(0, gap / 2, 0, gap / 2), (len(self._bits), self._length)
+        bars = Cells(area, shape, canvas.theme.background, gap, (1, self._length))
         self._bars = canvas.add(bars, changing=True)
         self._fills = np.stack([rgba(canvas.theme.faint), rgba(canvas.theme.muted)])
         for bit, y in zip(self._bits, bars.rows.mean(axis=1), strict=True):
@@ -44,12 +39,8 @@ class BitBars(AnswersPanel):
             canvas.text(rect.left, rect.bottom + 13, "0", align="center")
         canvas.text(rect.right + 16, rect.bottom + 13, "100%", align="right")
         if len(self._bits) < len(names):
-            canvas.text(
-                rect.x - 8,
-                rect.bottom + 13,
-                tr("{shown} of {total:,}", shown=len(self._bits), total=len(names)),
-                align="center",
-            )
+            note = tr("{shown} of {total:,}", shown=len(self._bits), total=len(names))
+            canvas.text(rect.x - 8, rect.bottom + 13, note, align="center")
 
     def paint(self, evaluation: int, outputs: Array) -> None:
         shares = parts_right("bits", outputs, self.targets, self.info.threshold).mean(axis=0)[self._bits]
@@ -109,14 +100,15 @@ class TruthTable(AnswersPanel):
         canvas, inputs = self.canvas, self.probe.inputs.read()
         outputs = self.targets.shape[1]
         rows = rect.rows([1] * (len(inputs) + 1))
-        size = TITLE if rect.width > 700 and rows[0].height > 50 else NORMAL if rows[0].height > 21 else SMALL
+        size = NORMAL if rows[0].height > 21 else SMALL
+        if rect.width > 700 and rows[0].height > 50:
+            size = TITLE
         *columns, wanted, found, verdict = rect.columns(
             [*[1] * inputs.shape[1], 1.4 + outputs / 2, 2 * outputs, 1]
         )
         output = tr("output") if self.info.threshold else tr("logit")
-        for column, name in zip(
-            [*columns, wanted, found], [*self.input_names(len(columns)), tr("target"), output], strict=True
-        ):
+        names = [*self.input_names(len(columns)), tr("target"), output]
+        for column, name in zip([*columns, wanted, found], names, strict=True):
             canvas.text(column.x, rows[0].y - 3, name, align="center", width=column.width)
         canvas.line([rect.left, rect.right], [rows[0].bottom - 2] * 2)
         self._rows, self._rects = [], rows[1:]

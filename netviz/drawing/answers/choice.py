@@ -28,8 +28,7 @@ def answers_panel(spec: SceneSpec) -> Panel:
     if run.probe.info.kind == "labels":
         raise NetvizError(
             f"{run.path} has answers that are neither text, images nor a few classes. Record one class for "
-            "each "
-            'example with Probe(kind="classes"), or log your own with netviz.Text or netviz.Images.'
+            'each example with Probe(kind="classes"), or log your own with netviz.Text or netviz.Images.'
         )
     return _suiting(run.probe, one_neuron=run.layer_count == 1)(spec)
 
@@ -51,7 +50,7 @@ def fit_the_same_points(spec: SceneSpec) -> bool:
 
 
 def draws_one_line(run: Run) -> bool:
-    """It is a single neuron that parts a plane."""
+    """Whether the model is a single neuron that parts a plane."""
     probe = run.probe
     if run.layer_count > 1 or probe is None or probe.targets is None or probe.info.kind != "bits":
         return False

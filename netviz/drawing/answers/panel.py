@@ -43,9 +43,8 @@ class AnswersPanel(Panel):
             canvas.ink(theme.series[2] if self.split else theme.accuracy),
         ]
         """The colours of training and of held-out rows."""
-        widest = (
-            self._counts(np.ones(len(self.targets), bool)) if self.info.kind in ("bits", "classes") else []
-        )
+        has_counts = self.info.kind in ("bits", "classes")
+        widest = self._counts(np.ones(len(self.targets), bool)) if has_counts else []
         self._readouts, body = heading(canvas, rect, self.title(), list(zip(widest, self.inks, strict=False)))
         if not self.info.is_scored:
             canvas.note(tr("training examples"))
@@ -86,11 +85,9 @@ class AnswersPanel(Panel):
         """A title that says whether the examples were trained on."""
         if self.split:
             return capitalised(noun)
-        return (
-            tr("Held-out {noun}", noun=noun)
-            if self.probe.held_out.all()
-            else tr("Training {noun}", noun=noun)
-        )
+        if self.probe.held_out.all():
+            return tr("Held-out {noun}", noun=noun)
+        return tr("Training {noun}", noun=noun)
 
     def input_names(self, count: int) -> tuple[str, ...]:
         return self.info.input_names or tuple(f"x{n + 1}" for n in range(count))

@@ -58,20 +58,18 @@ class ImageRows(_PicturePanel):
 
     def __init__(self, spec: SceneSpec) -> None:
         super().__init__(spec)
-        probe, targets = self.probe, self.probe.targets
-        self._masks = self.info.kind == "labels" or (
-            targets is not None and bool(np.isin(targets, (0, 1)).all())
-        )
-        same = (
-            targets is not None
-            and probe.inputs
-            and np.array_equal(targets.ravel(), probe.inputs.read().ravel())
-        )
-        self._echoes = targets is None or bool(same)
-        self._masks &= not same
+        inputs, targets = self.probe.inputs, self.probe.targets
+        are_inputs = are_bits = False
+        if targets is not None:
+            are_inputs = inputs is not None and np.array_equal(targets.ravel(), inputs.read().ravel())
+            are_bits = bool(np.isin(targets, (0, 1)).all())
+        self._echoes = targets is None or are_inputs
+        self._masks = (self.info.kind == "labels" or are_bits) and not are_inputs
 
     def title(self) -> str:
-        return tr("Segmentation") if self._masks else tr("Reconstructions") if self._echoes else tr("Outputs")
+        if self._masks:
+            return tr("Segmentation")
+        return tr("Reconstructions") if self._echoes else tr("Outputs")
 
     def draw(self, rect: Rect) -> None:
         canvas, images, targets = self.canvas, self.probe.images, self.probe.targets
@@ -139,11 +137,11 @@ def _columns(rect: Rect, count: int, lines: int, aspect: float) -> tuple[tuple[f
 
     shapes = [(across, bands) for bands in range(1, 6) for across in range(1, count // bands + 1)]
     across, bands = max((shape for shape in shapes if height(*shape) > 0), key=lambda shape: worth(*shape))
-    side, (band, column) = height(across, bands), np.divmod(np.arange(across * bands), across)
+    side = height(across, bands)
+    band, column = np.divmod(np.arange(across * bands), across)
     xs = rect.left + (column + 0.5) * (side * aspect + GAP)
-    return (side * aspect, side), np.column_stack(
-        [xs, rect.top + side / 2 + band * (lines * (side + GAP) + BAND_GAP)]
-    )
+    ys = rect.top + side / 2 + band * (lines * (side + GAP) + BAND_GAP)
+    return (side * aspect, side), np.column_stack([xs, ys])
 
 
 class Field(AnswersPanel):
@@ -157,42 +155,43 @@ class Field(AnswersPanel):
     def draw(self, rect: Rect) -> None:
         assert self.probe.plane
         canvas, given = self.canvas, self.probe.plane_targets
-        target = [_filled(given.read())] if given else []
-        self._limits = value_range(target[0] if target else self.probe.plane[-1])
+        target = _filled(given.read()) if given else None
+        reference = self.probe.plane[-1] if target is None else target
+        self._limits = value_range(reference)
         if self.probe.plane.row_shape[-1] == 1:  # a quantity, and not a brightness
-            known = np.nan_to_num(target[0] if target else self.probe.plane[-1], posinf=0, neginf=0)
-            self._limits = float(known.min()), float(known.max()) if np.ptp(known) else float(known.min()) + 1
-        names = [tr("target"), tr("output")][-1 - len(target) :]
+            known = np.nan_to_num(reference, posinf=0, neginf=0)
+            low, high = float(known.min()), float(known.max())
+            self._limits = low, high if high > low else low + 1
+        names = [tr("output")] if target is None else [tr("target"), tr("output")]
         shares = [1] * len(names)
         cells = rect.columns(shares, 12) if rect.width > 0.9 * rect.height else rect.rows(shares, 6)
         for name, cell in zip(names, cells, strict=True):
             self._pictures = image_grid(canvas, cell.inset(top=20), 1, (1, 1))
             canvas.text(cell.x, cell.top + 6, name, align="center")
-            self._paint_field(target[0] if target else self.probe.plane[0])
+            self._paint_field(self.probe.plane[0] if target is None else target)
 
     def paint(self, evaluation: int, outputs: Array) -> None:
         assert self.probe.plane
         self._paint_field(self.probe.plane[evaluation])
 
     def _paint_field(self, field: Array) -> None:
-        """The second input runs upward."""
+        """Show a grid of values, with the second input running upward."""
         theme, pixels = self.canvas.theme, image_bytes(field[None, ::-1], self._limits, self.canvas.theme)
         if field.shape[-1] == 1:
             share = pixels[..., 0] / 127.5 - 1
-            signed = mix(
-                theme.faint,
-                np.where(share[..., None] < 0, rgba(theme.loss), rgba(theme.accuracy)),
-                abs(share),
-            )
+            sign_colours = np.where(share[..., None] < 0, rgba(theme.loss), rgba(theme.accuracy))
+            signed = mix(theme.faint, sign_colours, abs(share))
             pixels = np.where(np.isfinite(field[None, ::-1]), signed, pixels)
         self._pictures.set_images(pixels)
 
 
 def _filled(grid: Array) -> Array:
-    """Each gap takes the value of the nearest example."""
+    """The grid with each gap given the value of the nearest example."""
     known = np.asarray(np.isfinite(grid).all(axis=2))
     points, filled = np.argwhere(known), grid.copy()
-    for row in range(len(grid)) if len(points) else ():
+    if not len(points):
+        return filled
+    for row in range(len(grid)):
         gaps = np.flatnonzero(~known[row])
         near = ((points[:, 0] - row) ** 2 + (points[:, 1] - gaps[:, None]) ** 2).argmin(axis=1)
         filled[row, gaps] = grid[known][near]

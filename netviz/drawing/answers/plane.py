@@ -53,12 +53,12 @@ class _Examples(AnswersPanel):
         return [spot for points in self._drawn for spot in point_spots(self.run, *points)]
 
     def key(self) -> Key:
-        some = (
-            [(tr("{shown} of {total:,}", shown=POINTS, total=len(self.targets)), None)]
-            if len(self.targets) > POINTS
-            else []
-        )
-        return [*([(tr("○ held-out"), None)] if self.split else []), *some]
+        key: Key = []
+        if self.split:
+            key.append((tr("○ held-out"), None))
+        if len(self.targets) > POINTS:
+            key.append((tr("{shown} of {total:,}", shown=POINTS, total=len(self.targets)), None))
+        return key
 
 
 class Boundary(_Examples):
@@ -113,18 +113,14 @@ class Boundary(_Examples):
         if self._border:
             self._border.set_data(*self._neurons_line(evaluation).T)
         with np.errstate(all="ignore"):
-            scores = (
-                down[::-1] @ np.moveaxis(self.probe.plane[evaluation], -1, 0).astype(np.float32) @ across.T
-            )
+            recorded = np.moveaxis(self.probe.plane[evaluation], -1, 0).astype(np.float32)
+            scores = down[::-1] @ recorded @ across.T
             if self.info.kind == "bits":
                 chosen = answers("bits", scores[0], self.info.threshold)
                 lead = np.abs(scores[0] - self.info.threshold) * (2 if self.info.threshold else 0.25)
             else:
-                best, second, chosen = (
-                    scores[0],
-                    np.full_like(scores[0], -np.inf),
-                    np.zeros(scores[0].shape, int),
-                )
+                best, second = scores[0], np.full_like(scores[0], -np.inf)
+                chosen = np.zeros(best.shape, int)
                 for number, score in enumerate(scores[1:], 1):
                     chosen = np.where(score > best, number, chosen)
                     best, second = np.maximum(best, score), np.maximum(second, np.minimum(best, score))
@@ -138,12 +134,11 @@ class Boundary(_Examples):
         area, outputs = self._area, self.probe.plane[evaluation][..., 0]
         if not np.ptp(outputs) > UNDECIDED:  # the line would follow the rounding
             return np.zeros((0, 2))
-        xs, ys = (
-            np.linspace(area.left, area.right, outputs.shape[1]),
-            np.linspace(area.bottom, area.top, len(outputs)),
-        )
+        xs = np.linspace(area.left, area.right, outputs.shape[1])
+        ys = np.linspace(area.bottom, area.top, len(outputs))
         lines = contour_generator(xs, ys, outputs, line_type="ChunkCombinedNan").lines(self.info.threshold)
-        return np.zeros((0, 2)) if (points := lines[0][0]) is None else np.asarray(points)
+        points = lines[0][0]
+        return np.zeros((0, 2)) if points is None else np.asarray(points)
 
 
 class FittedCurve(_Examples):
@@ -176,7 +171,7 @@ class FittedCurve(_Examples):
         self._curves = [canvas.line(xs, xs, canvas.ink(ink), 3, changing=True) for ink in inks]
 
     def paint(self, evaluation: int, outputs: Array) -> None:
-        """Runs have their own evaluations, so `show` moves the curves."""
+        """Do nothing: runs have their own evaluations, so `show` moves the curves."""
 
     def show(self, t: float) -> None:
         super().show(t)

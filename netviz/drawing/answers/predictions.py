@@ -23,12 +23,8 @@ class Predictions(AnswersPanel):
         axis = Axis.around(truth, 0.12)
         self._plot = plot = Plot(rect.inset(GUTTER, 14, 0, FOOT), axis, axis)
         plot.draw(canvas)
-        canvas.line(
-            [plot.rect.left, plot.rect.right],
-            [plot.rect.bottom, plot.rect.top],
-            canvas.theme.muted,
-            dashes=(4, 4),
-        )
+        area = plot.rect
+        canvas.line([area.left, area.right], [area.bottom, area.top], canvas.theme.muted, dashes=(4, 4))
         canvas.text(rect.left, plot.rect.bottom + 15, tr("true"))
         if truth.size > POINTS:
             canvas.text(rect.left, rect.top + 2, tr("{shown} of {n:,} values", shown=POINTS, n=truth.size))
@@ -36,9 +32,8 @@ class Predictions(AnswersPanel):
         held_out = self.probe.held_out[self._picked // truth.shape[1]]
         self._marks = []
         right = rect.right
-        for rows, ink, name in reversed(
-            list(zip((~held_out, held_out), self.inks, (tr("● train"), tr("● held-out")), strict=True))
-        ):
+        sides = [(held_out, self.inks[1], tr("● held-out")), (~held_out, self.inks[0], tr("● train"))]
+        for rows, ink, name in sides:
             if rows.any():
                 canvas.text(right, rect.top + 2, name, colour=ink, align="right")
                 right -= canvas.measure(name) + 14

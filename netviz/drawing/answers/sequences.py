@@ -41,7 +41,9 @@ class Tokens(AnswersPanel):
             canvas, Rect(rect.left, rect.bottom - 20, rect.left + 150, rect.bottom), self._ramp, "0", "100%"
         )
         rect = rect.inset(bottom=22)
-        size = 22 if rect.width * rect.height > 200_000 else 17 if rect.height > 150 else 15
+        size = 17 if rect.height > 150 else 15
+        if rect.width * rect.height > 200_000:
+            size = 22
         placed = list(self._flow(rect, size))
         self._places = tuple(np.array([place for place, _, _ in placed], int).reshape(-1, 2).T)
         boxes = [box.inset(right=0.8) for _, _, box in placed]
@@ -59,9 +61,8 @@ class Tokens(AnswersPanel):
         most = max(2, int(rect.height / pitch / len(self.info.lines) + 0.4))
         for line, row in enumerate(self.info.lines):
             x, rows, tokens = rect.left, 1, self.targets[row]
-            for place, token in enumerate(
-                tokens[tokens != IGNORED][: self.probe.chances.row_shape[1]].tolist()
-            ):
+            counted = tokens[tokens != IGNORED][: self.probe.chances.row_shape[1]]
+            for place, token in enumerate(counted.tolist()):
                 text = token_text(self.run.header.vocabulary, token)
                 width = sum(map(advance, text))
                 if x + width > rect.right:

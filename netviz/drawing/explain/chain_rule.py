@@ -51,7 +51,8 @@ def _page(learning: Backpropagation, board: Storyboard) -> Page:
     carried, result = board.story.values[layer - 1].X[0, i], f" = {number(gradients.W[i, j])}"
     page = board.page(tr("The chain rule for one weight"))
     links = _from_the_loss(board, learning, layer, j)
-    if not 0 < len(links) < (5 if page.roomy and not board.canvas.compact else 3):
+    most_links = 4 if page.roomy and not board.canvas.compact else 2
+    if not links or len(links) > most_links:
         links = _from_the_neuron(board, learning, layer, j)
     meaning = tr("the value that the weight carries")
     links.append(Derivative(links[-1].under, f"∂{w}", carried, theme.accuracy, meaning))
@@ -110,7 +111,7 @@ def _from_the_loss(board: Storyboard, learning: Backpropagation, layer: int, j: 
 
 
 def _from_the_neuron(board: Storyboard, learning: Backpropagation, layer: int, j: int) -> list[Derivative]:
-    """The same with all the paths beyond the neuron summed up in one derivative."""
+    """The derivatives back to the neuron's sum, with all the paths beyond it summed up in one."""
     theme, gradients, index = board.canvas.theme, learning.gradients[layer - 1], f"^{{{layer}}}_{{{j + 1}}}"
     slope = board.story.chain.layers[layer - 1].activation.slope
     if not slope:
@@ -124,7 +125,7 @@ def _from_the_neuron(board: Storyboard, learning: Backpropagation, layer: int, j
 
 
 def _write_links(page: Page, w: str, links: list[Derivative]) -> None:
-    """As a row of fractions, and then one by one with their values."""
+    """Write the derivatives as a row of fractions, and then one by one with their values."""
     canvas, left = page.canvas, page.rect.left
     half = fraction_rise(canvas) + 14
     y, space = page.y + half + 20 * page.ease, " " if len(links) > 3 else "  "

@@ -45,7 +45,7 @@ class Formula:
         self.width = x
 
     def write(self, x: float, y: float) -> float:
-        """From `x`, centred on the height `y`. Returns where it ends."""
+        """Write it from `x`, centred on the height `y`. Returns where it ends."""
         for right, down, text, size, colour in self._letters:
             if text:
                 self._canvas.text(x + right, y + down, text, size, colour, changing=True)
@@ -53,7 +53,7 @@ class Formula:
 
 
 def plain(pieces: Sequence[Piece]) -> str:
-    """As ordinary text, with Unicode's small letters for the scripts."""
+    """A formula as ordinary text, with Unicode's small letters for the scripts."""
     markup = "".join(piece if isinstance(piece, str) else piece[0] for piece in pieces)
     parts = _PARTS.findall(re.sub(" {2,}", ",  ", markup))
     return "".join(
@@ -66,7 +66,7 @@ def fraction_rise(canvas: Canvas) -> float:
 
 
 def fraction(canvas: Canvas, x: float, y: float, over: str, under: str, colour: str) -> float:
-    """Returns where it ends."""
+    """Write a fraction from `x`, with its bar at the height `y`. Returns where it ends."""
     parts = [Formula(canvas, [(text, colour)], 24) for text in (over, under)]
     width = max(part.width for part in parts) + 8
     rise = fraction_rise(canvas)

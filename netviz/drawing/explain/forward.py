@@ -95,7 +95,8 @@ def _layer_view(layer: int, board: Storyboard) -> NetworkState:
 def _answer_page(board: Storyboard) -> Page:
     story, units, theme = board.story, board.drawn[-1].units, board.canvas.theme
     info, outputs, target = story.chain.probe.info, story.values[-1].a, story.example.target
-    names = info.output_names or [str(unit + (info.kind != "classes")) for unit in range(units.total)]
+    first = 0 if info.kind == "classes" else 1
+    names = info.output_names or [str(first + unit) for unit in range(units.total)]
     page = board.page(tr("The answer"))
     page.aside(_rule(info))
     given = _answer(story, outputs)
@@ -103,10 +104,8 @@ def _answer_page(board: Storyboard) -> Page:
     table = {tr("output"): cells(outputs[0, units.shown])}
     read = given if info.kind != "values" or info.target_scaling else None
     if info.kind == "classes" and story.chain.layers[-1].activation.symbol in ("", "log softmax"):
-        read, table[tr("probability")] = (
-            None,
-            [f"{chance:.1%}" for chance in softmax(outputs)[0, units.shown]],
-        )
+        read = None
+        table[tr("probability")] = [f"{chance:.1%}" for chance in softmax(outputs)[0, units.shown]]
     for title, values in ((tr("reads as"), read), (tr("target"), wanted)):
         if values is not None:
             table[title] = [number(value, 4) for value in values[units.shown]]
@@ -131,9 +130,12 @@ def _answer_view(board: Storyboard) -> NetworkState:
 
 
 def _table(page: Page, names: list[str], table: dict[str, list[str]], partial: bool) -> None:
-    """One line for each output."""
-    words = (220 if page.roomy else 150) if page.canvas.compact else 290
-    theme, pitch = page.theme, float(np.clip((page.rect.height - words) / (len(names) + partial), 17, 38))
+    """Write a table with one line for each output."""
+    words = 290
+    if page.canvas.compact:
+        words = 220 if page.roomy else 150
+    lines = len(names) + (1 if partial else 0)
+    theme, pitch = page.theme, float(np.clip((page.rect.height - words) / lines, 17, 38))
     size, width = float(np.clip(0.68 * pitch, SMALL, 20)), min(130, page.rect.width / 4.6)
     room = min(page.rect.width - 3 * width, max(page.canvas.measure(name, size) for name in names) + 10)
     xs = page.rect.left + room + width * np.arange(1, 4)
@@ -158,7 +160,7 @@ def _unscaled(story: Explanation, values: Array) -> Array:
 
 
 def _question(story: Explanation) -> str:
-    """Such as "3 + 5 = ", where the inputs spell out numbers."""
+    """The question, such as "3 + 5 = ", where the inputs spell out numbers."""
     info, x = story.chain.probe.info, story.example.x[0]
     if not info.operands or not np.isin(x, (0, 1)).all():
         return ""

@@ -47,7 +47,7 @@ def needs_split(story: Explanation, options: Options) -> bool:
 
 
 def share_out(canvas: Canvas, story: Explanation, *, is_split: bool) -> Rooms:
-    """The page goes beside the network, under it where the picture is not wide, or else after it."""
+    """Put the page beside the network, under it where the picture is not wide, or else after it."""
     if not canvas.framed and not 0.55 <= canvas.size[0] / canvas.size[1] <= 2:
         raise NetvizError(
             f"An explanation needs a {keyword('size')} between portrait (9:16) and twice as wide as high."
@@ -78,7 +78,7 @@ def _spacious(rect: Rect, story: Explanation) -> Rooms:
 
 
 def _compact(rect: Rect) -> Rooms:
-    """Fewer units. The diagram of a nearly square picture gets so little that it shows only three."""
+    """The rooms on a compact page, for fewer units. A nearly square picture's diagram shows only three."""
     if rect.width > 1.2 * rect.height:
         width = max(400, 0.55 * rect.width)
         network, page = rect.columns([rect.width - 20 - width, width], 20)
@@ -91,7 +91,7 @@ def _compact(rect: Rect) -> Rooms:
 
 
 def _split(canvas: Canvas, rect: Rect) -> Rooms:
-    """The diagram and the arithmetic each have the whole picture."""
+    """The rooms where the diagram and the arithmetic each have the whole picture."""
     network = rect if canvas.framed else rect.inset(top=HEADING_HEIGHT)
     legend = BAR if rect.height >= ROOMY else KEY_LINE
     drawn = max(3, min(MOST_UNITS, int((network.height - legend - CAPTIONS) / FLATTEST_DOT)))

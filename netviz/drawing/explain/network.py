@@ -121,8 +121,11 @@ class ExampleNetwork:
         self._pulses.set_offsets(
             ends[:, 0] + (1 - eased if view.backward else eased) * (ends[:, 1] - ends[:, 0])
         )
-        turns = self._turns * (not view.growing)  # in an update everything changes at once
-        looks = [pair[int(progress >= ARRIVAL + turn)] for pair, turn in zip(self._looks, turns, strict=True)]
+        turns = np.zeros_like(self._turns) if view.growing else self._turns  # an update changes all at once
+        looks = [
+            after if progress >= ARRIVAL + turn else before
+            for (before, after), turn in zip(self._looks, turns, strict=True)
+        ]
         self._dots.set(facecolor=[look[0] for look in looks], edgecolor=[look[1] for look in looks])
         for label, (_, _, text, ink) in zip(self._numbers, looks, strict=True):
             label.set_text(text)
@@ -197,7 +200,7 @@ def column_pitch(canvas: Canvas) -> float:
 
 
 def _brightness(values: Array, *, activations: bool) -> Array:
-    """A higher activation is brighter, and a sigmoid's 1 is always full. Of a δ, the size is what matters."""
+    """How much colour each dot gets: more for a higher activation, up to a sigmoid's 1, or a larger δ."""
     if not activations:
         return np.asarray(np.abs(values) / (np.abs(values).max() or 1))
     low, high = values.min(), max(values.max(), 1)

@@ -40,7 +40,7 @@ class Units:
 
     @property
     def slots(self) -> int:
-        return len(self.shown) + self.partial
+        return len(self.shown) + (1 if self.partial else 0)
 
 
 def among(matrix: Array, rows: Units, columns: Units) -> Array:
@@ -69,7 +69,7 @@ class _Patch(Sprite):
     """A part of a page that is uncovered at once."""
 
     def set_animated(self, b: bool) -> None:
-        """The parts take their fast paths too: hundreds of numbers are quick only from cached digits."""
+        """Let the parts take their fast paths too: hundreds of numbers are quick only from cached digits."""
         super().set_animated(b)
         for part in self.parts:
             part.set_animated(b)
@@ -79,7 +79,7 @@ class Page:
     """A page of an explanation. Each method writes at the height `y` and moves it down."""
 
     def __init__(self, canvas: Canvas, rect: Rect, slots: int = 1, *, is_headed: bool = True) -> None:
-        """Unless it `is_headed`, it goes on a slide, whose title is its heading."""
+        """Begin an empty page. Unless it `is_headed`, it goes on a slide, whose title is its heading."""
         self._is_headed = is_headed
         self.canvas, self.rect, self.theme = canvas, rect, canvas.theme
         self.y = rect.top
@@ -92,7 +92,11 @@ class Page:
         """The share of the usual gaps that there is room for."""
         if canvas.compact:
             least = _least_words(canvas)
-            words = 190 if self.roomy else least + LINE if spare >= least + LINE else least
+            words = least
+            if self.roomy:
+                words = 190
+            elif spare >= least + LINE:
+                words = least + LINE
             self.pitch = min(34, (rect.height - words) / rows)
         else:
             self.pitch = min(38, (rect.height - WORDS) / (max(slots, 4) + 6))
@@ -112,7 +116,7 @@ class Page:
         self.script.clear()
 
     def reveal(self, start: float = 0, stop: float = 0) -> None:
-        """What was written since the last call is uncovered from the left between these times."""
+        """Have what was written since the last call uncovered from the left between these times."""
         canvas = self.canvas
         parts = canvas.figure.artists[self._first :]
         taken = set(parts)
@@ -122,7 +126,7 @@ class Page:
         self._first, self._top = len(canvas.figure.artists), self.y
 
     def show(self, progress: float | None) -> None:
-        """From 0 to 1, or None to hide the page."""
+        """Show the page as it is at this progress, from 0 to 1. None hides it."""
         for sprite, start, stop in self._patches:
             sprite.set_visible(progress is not None and progress >= start)
             share = 1 if progress is None or progress >= stop else (progress - start) / (stop - start or 1)
@@ -193,12 +197,8 @@ class Page:
         symbols, numbers = (" + ".join(line) for line in zip(*written, strict=True))
         self.y += self.air if self.roomy else 0
         self.formula(f"{name} = {symbols}", size=18, aside=True)
-        self.formula(
-            f" = {numbers} = {number(total)}",
-            size=18,
-            indent=Formula(self.canvas, [name], 18).width,
-            aside=True,
-        )
+        indent = Formula(self.canvas, [name], 18).width
+        self.formula(f" = {numbers} = {number(total)}", size=18, indent=indent, aside=True)
         if not self.roomy:
             line = Formula(self.canvas, [f"{name} = {numbers} = {number(total)}"], 18)
             if self.y + LINE <= self.rect.bottom + self.air and line.width <= self.rect.width:
@@ -213,7 +213,7 @@ class Page:
     def matrix(
         self, name: str, values: Array, rows: Units, columns: Units, limit: float, letters: str
     ) -> None:
-        """With rows and columns numbered by two `letters`, and cells tinted like the diagram's lines."""
+        """Write a matrix, numbered by two `letters` and tinted like the diagram's lines."""
         values = among(values, rows, columns)
         self.text(self.left - 9, self.y + 8, letters[0], SMALL, align="right")
         for place, unit in enumerate(columns.shown):

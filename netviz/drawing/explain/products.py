@@ -15,7 +15,7 @@ SIGN, WORDS, CELL = 34, 300, 56
 
 
 def products(board: Storyboard) -> Page:
-    """With the first layer's own numbers. What all three have in common is framed."""
+    """Write the page with the first layer's own numbers. What all three have in common is framed."""
     rect = board.rect
     page = board.page(tr("A neuron, a layer, a batch: the same product"))
     W, (X, count) = board.story.chain.layers[0].W, _batch(board)
@@ -25,7 +25,8 @@ def products(board: Storyboard) -> Page:
     width, height = body.width - 2 * SIGN - (WORDS if beside else 0), body.height / 3 - (14 if beside else 32)
     most = int(np.clip(min(width / CELL / 3, height / 19), 2, 4))
     inputs, neurons = (_first(total, most) for total in W.shape)
-    rows, one = Units(np.arange(min(len(X), most - (count > most))), count), Units(np.zeros(1, int), 1)
+    most_rows = most - 1 if count > most else most  # the ellipsis takes a row
+    rows, one = Units(np.arange(min(len(X), most_rows)), count), Units(np.zeros(1, int), 1)
     is_flipped = board.neurons_first
     stacked, widest = (neurons, rows) if is_flipped else (rows, neurons)
     page.cell = min(80, width / (inputs.slots + 2 * widest.slots))
@@ -81,7 +82,7 @@ def _batch(board: Storyboard) -> tuple[Array, int]:
 
 
 def _first(total: int, most: int) -> Units:
-    """These matrices have no numbered rows, so what is shown must be their corner."""
+    """The first units. These matrices have no numbered rows, so what is shown must be their corner."""
     return Units(np.arange(total if total <= most else most - 1), total)
 
 
@@ -95,7 +96,7 @@ def _words_above(page: Page, band: Rect, title: str, *remarks: str) -> None:
 def _product(
     page: Page, area: Rect, factors: list[tuple[Array, str]], units: tuple[Units, Units, Units], room: int
 ) -> None:
-    """Each matrix stands in the same place in all three rows, with `room` for the most columns."""
+    """Write one product. Each matrix has the same place in all three, with `room` for the most columns."""
     (rows, inputs, columns), theme = units, page.theme
     (first, first_colour), (second, second_colour) = factors
     width = (inputs.slots + 2 * room) * page.cell + 2 * SIGN

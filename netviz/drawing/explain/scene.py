@@ -44,7 +44,7 @@ class ExplanationScene:
         on_slides: bool = False,
         is_split: bool = False,
     ) -> None:
-        """`pages` count from 0 through all the acts. If it `is_split`, diagrams have pages of their own."""
+        """Draw these pages, counted from 0 through all acts. If it `is_split`, diagrams have their own."""
         self.canvas = canvas = Canvas(options)
         (whole, body), rooms = margins(canvas), share_out(canvas, story, is_split=is_split)
         onward, back = _boards(canvas, rooms, story, options, headed=not on_slides)
@@ -79,7 +79,8 @@ class ExplanationScene:
                 self._diagrams[key] = ExampleNetwork(canvas, diagram, board.drawn, first, first + across)
             self._views.append((self._diagrams[key], view))
         self.pages: Sequence[float] = range(1, len(pages) + 1)
-        self.end = float(len(pages) - (len(pages) > 1 and acts[pages[-1]] == CODA))
+        ends_in_coda = len(pages) > 1 and acts[pages[-1]] == CODA
+        self.end = float(len(pages) - 1 if ends_in_coda else len(pages))
 
     def timeline(self) -> tuple[Array, Array]:
         numbers = np.arange(len(self.written))[:, None]
@@ -98,7 +99,7 @@ class ExplanationScene:
 def _boards(
     canvas: Canvas, rooms: Rooms, story: Explanation, options: Options, headed: bool
 ) -> tuple[Storyboard, Storyboard]:
-    """For the way forward, and for the way back. Where room is short, each shows its own units."""
+    """The storyboards for the way forward and back. Where room is short, each shows its own units."""
     written, drawn = (choose_columns(story, passed_on(story), most) for most in (rooms.written, rooms.drawn))
     in_sight = [
         among(layer.W, before.units, after.units).ravel()
@@ -115,7 +116,7 @@ def _boards(
 
 
 def _header(canvas: Canvas, rect: Rect, story: Explanation, options: Options, all_acts: bool) -> Rect:
-    """Returns the room for the names of the acts."""
+    """Draw the header. Returns the room for the names of the acts."""
     step = story.chain.step
     room = rect.width - (260 if canvas.framed else 130) - canvas.measure(at_step("", step), HEADING)
     example = canvas.fit([example_name(story)], room, HEADING)
@@ -136,22 +137,11 @@ def _tabs(canvas: Canvas, rect: Rect, acts: list[str], number: int) -> Page:
     for act in reversed(dict.fromkeys(acts if rect.width >= TABS else [acts[number]])):
         now, name = act == acts[number], names[act]
         width = canvas.measure(name, HEADING, bold=True)
-        page.text(
-            x - width / 2,
-            rect.top + lines.first,
-            name,
-            HEADING,
-            theme.text if now else None,
-            "center",
-            bold=now,
-        )
+        y = rect.top + lines.first
+        page.text(x - width / 2, y, name, HEADING, theme.text if now else None, "center", bold=now)
         if now:
-            canvas.line(
-                [x - width, x],
-                [rect.top + lines.first + (12 if canvas.compact else 16)] * 2,
-                theme.accuracy if act == "forward" else theme.loss,
-                3,
-            )
+            under = y + (12 if canvas.compact else 16)
+            canvas.line([x - width, x], [under, under], theme.accuracy if act == "forward" else theme.loss, 3)
         x -= width + 26
     if not canvas.framed:
         page.text(

@@ -33,7 +33,7 @@ class Storyboard:
     """Otherwise the pages go on slides, whose titles are their headings."""
 
     def page(self, heading: str, *units: Units) -> Page:
-        """With room for matrices of these units."""
+        """Begin a page with room for matrices of these units."""
         page = Page(self.canvas, self.rect, max([1, *(one.slots for one in units)]), is_headed=self.headed)
         page.begin(heading)
         return page
@@ -51,7 +51,7 @@ class Storyboard:
 
     @property
     def neurons_first(self) -> bool:
-        """Products are written as the user's own code has them: W·x if so, and otherwise X·W."""
+        """Whether products are written W·x and not X·W, as the user's own code has them."""
         return self.story.run.header.neurons_first
 
     def product(self, signal: Piece, weights: str) -> list[Piece]:
@@ -59,10 +59,12 @@ class Storyboard:
 
     def source(self, layer: int) -> str:
         """The name of a layer's input."""
-        return f"a^{{{layer - 1}}}" if layer > 1 else "x" if self.neurons_first else "X"
+        if layer > 1:
+            return f"a^{{{layer - 1}}}"
+        return "x" if self.neurons_first else "X"
 
     def weight_name(self, layer: int, i: int | str, j: int | str) -> str:
-        """Of the weight from input i to neuron j, which are positions or letters."""
+        """The name of the weight from input i to neuron j, which are positions or letters."""
         indices = [index if isinstance(index, str) else str(index + 1) for index in (i, j)]
         return f"w^{{{layer}}}_{{{','.join(reversed(indices) if self.neurons_first else indices)}}}"
 
@@ -112,7 +114,7 @@ def passed_on(story: Explanation) -> list[Array]:
 
 
 def passed_back(story: Explanation, learning: Backpropagation) -> list[Array]:
-    """The same on the way back: the size of its δ. Inputs have none, and stay as they were."""
+    """How much each unit matters on the way back: the size of its δ. Inputs stay as they were."""
     return [passed_on(story)[0], *(np.abs(gradients.delta[0]) for gradients in learning.gradients)]
 
 
@@ -122,7 +124,7 @@ def slots_for(total: int, most: int) -> int:
 
 
 def choose_columns(story: Explanation, signals: list[Array], most: int) -> list[UnitColumn]:
-    """A layer too wide to show keeps the units with the largest signals."""
+    """The units to show of each layer. One that is too wide keeps those with the largest signals."""
     layers, info = story.chain.layers, story.chain.probe.info
     columns = []
     for c, signal in enumerate(signals):

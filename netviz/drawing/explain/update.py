@@ -84,11 +84,6 @@ def _bar(page: Page, learning: Backpropagation, name: str, value: float, colour:
     length = (page.rect.width - 240) * (abs(value) / longest if np.isfinite(longest * value) else 0)
     page.text(page.rect.left, y, name, NORMAL)
     page.canvas.box(Rect(page.rect.left + 70, y - 13, page.rect.left + 71 + length, y + 13), colour)
-    page.text(
-        page.rect.left + 83 + length,
-        y,
-        number(value, digits_apart(learning.before, learning.after)),
-        20,
-        colour,
-    )
+    text = number(value, digits_apart(learning.before, learning.after))
+    page.text(page.rect.left + 83 + length, y, text, 20, colour)
     page.y += 32 + 10 * page.ease

@@ -12,12 +12,7 @@ from netviz.drawing.canvas import Canvas, short_name
 from netviz.drawing.geometry import Rect
 from netviz.drawing.images import draw_picture
 from netviz.drawing.inside.heads import HeadOnImage, HeadOnTokens, whole_side
-from netviz.drawing.inside.panel import (
-    LINE,
-    MomentPanel,
-    example_picture,
-    film_limit,
-)
+from netviz.drawing.inside.panel import LINE, MomentPanel, example_picture, film_limit
 from netviz.drawing.panels.heading import draw_scale, heading_with_scale
 from netviz.drawing.scene import SceneSpec
 from netviz.drawing.shades import Shades
@@ -52,12 +47,12 @@ class AttentionPanel(MomentPanel):
             needed = whole_side(first)
             whole = int(body.width // needed) * int(body.height // needed)
             room = whole if 2 <= whole < room else room
-        count = min(options.max_units or max(1, room - on_image), MOST_HEADS)
+        has_plain = on_image and room > 1  # the image itself takes a cell
+        count = min(options.max_units or (room - 1 if has_plain else room), MOST_HEADS)
         self._heads, total = most_changed(record, self._example, options.layers, count)
 
         shades = Shades(canvas, signed=False, power=0.65)
-        has_plain = on_image and room > 1
-        cells = _cells(body, len(self._heads) + has_plain)
+        cells = _cells(body, len(self._heads) + (1 if has_plain else 0))
         picture = example_picture(canvas, record.probe, row) if record.probe.images is not None else None
         if has_plain and picture is not None:
             draw_picture(canvas, picture, cells.pop(0).inset(top=LINE + 2))
@@ -75,9 +70,8 @@ class AttentionPanel(MomentPanel):
                 name = _name(canvas, head, [info.name for info in record.info.attention], cell.width)
                 canvas.text(cell.x, area.top - 11, name, colour=canvas.theme.text, align="center")
         self._limit = min(1, max(film_limit(drawn.weights, 0.98) for drawn in self._drawn))
-        draw_scale(
-            canvas, scale, shades.ramp, "0", "≥" * (self._limit < 1) + f"{format_tick(100 * self._limit)}%"
-        )
+        percent = f"{format_tick(100 * self._limit)}%"
+        draw_scale(canvas, scale, shades.ramp, "0", f"≥{percent}" if self._limit < 1 else percent)
         canvas.note(self._drawn[0].key, "")
         if len(self._heads) < total:
             facts = {"shown": len(self._heads), "total": total}
@@ -89,12 +83,8 @@ class AttentionPanel(MomentPanel):
             drawn.paint(moment, self._limit)
 
     def paths(self) -> list[tuple[Array, Array]]:
-        return [
-            (
-                self.record.steps,
-                np.hstack([head.weights.reshape(len(head.weights), -1) for head in self._heads]),
-            )
-        ]
+        weights = [head.weights.reshape(len(head.weights), -1) for head in self._heads]
+        return [(self.record.steps, np.hstack(weights))]
 
     def _grid(self, head: Head) -> tuple[int, ...] | None:
         return patch_grid(self.record, head.info, head.weights.shape[2])

@@ -56,4 +56,10 @@ class ChanceBars:
         chances = self._chances[moment]
         self._bars.colours = np.where((self._lengths < chances[:, None])[..., None], self._inks, self._empty)
         for figure, chance in zip(self._figures, chances.tolist(), strict=True):
-            figure.set_text("NaN" if np.isnan(chance) else f"{chance:.0%}" if chance >= 0.005 else "")
+            figure.set_text(_percent(chance))
+
+
+def _percent(chance: float) -> str:
+    if np.isnan(chance):
+        return "NaN"
+    return f"{chance:.0%}" if chance >= 0.005 else ""

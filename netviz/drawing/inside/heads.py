@@ -49,9 +49,8 @@ class HeadOnTokens:
         if is_alone and rect.width > LINES_FROM and info.queries > 1:
             rect, beside = rect.columns([0.62, 0.38], 30)
         left, top = (min(WIDEST_TOKEN, max(map(canvas.measure, texts))) + 10 for texts in (asking, asked))
-        is_upright = top - 10 <= max(
-            SMALLEST_PITCH, min(0.8 * LARGEST_PITCH, 0.7 * min(rect.width, rect.height) / len(keys))
-        )
+        likely_pitch = min(0.8 * LARGEST_PITCH, 0.7 * min(rect.width, rect.height) / len(keys))
+        is_upright = top - 10 <= max(SMALLEST_PITCH, likely_pitch)
         top = 24 if is_upright else top
         rows = max(1, min(len(queries), int((rect.height - top) // SMALLEST_PITCH)))
         columns = max(1, min(len(keys), int((rect.width - left) // SMALLEST_PITCH)))
@@ -149,7 +148,7 @@ def _answers(
 
 
 class HeadOnImage:
-    """What the class token reads or, without one, what all patches read on average."""
+    """A head laid over an image: what the class token reads, or else what all patches read on average."""
 
     cut = ""
 

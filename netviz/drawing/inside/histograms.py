@@ -87,7 +87,10 @@ class HistogramsPanel(Panel):
             sprite.edge = float(plot.x(now)) + 2
         for label, (steps, values), is_share in self._figures:
             point = latest(steps, now)
-            label.set_text("" if point < 0 else f"{values[point]:.0%}" if is_share else _power(values[point]))
+            if point < 0:
+                label.set_text("")
+            else:
+                label.set_text(f"{values[point]:.0%}" if is_share else _power(values[point]))
 
     def _name(self, row: int) -> str:
         titles = (without_shared_front([each.layer.title for each in own]) for own in self._health)
@@ -128,30 +131,23 @@ class HistogramsPanel(Panel):
             first = [canvas.line(own[0, :, 0], own[0, :, 1], canvas.theme.muted, 1) for own in corners]
             canvas.add(Sprite(first, column.inset(-2, -2, -2, -2)), changing=True)
             y = column.bottom + 14
-            canvas.text(column.left, y, "≤" * is_cut[0] + format_tick(low))
-            canvas.text(column.right, y, "≥" * is_cut[1] + format_tick(high), align="right")
-            names = [*([] if step is None else [step_counter(step)]), *labels[run]]
-            self._head(
-                column,
-                tr("activations"),
-                canvas.fit(leading(names), column.width + 12, bold=True),
-                self._inks[run],
-            )
+            canvas.text(column.left, y, ("≤" if is_cut[0] else "") + format_tick(low))
+            canvas.text(column.right, y, ("≥" if is_cut[1] else "") + format_tick(high), align="right")
+            names = labels[run] if step is None else [step_counter(step), *labels[run]]
+            beneath = canvas.fit(leading(names), column.width + 12, bold=True)
+            self._head(column, tr("activations"), beneath, self._inks[run])
 
     def _add_curves(self, quantity: Quantity, column: Rect, count: int) -> None:
         canvas, clock = self._canvas, self._spec.clock
         histories = [[quantity.history(layer) for layer in own] for own in self._health]
         up = Axis(0, 1) if quantity.is_share else _decades([values for own in histories for _, values in own])
         ends = ("0", "100%") if quantity.is_share else (format_tick(up.low), format_tick(up.high))
-        self._head(
-            column,
-            quantity.title,
-            canvas.fit([tr("{low} to {high}", low=ends[0], high=ends[1]), ""], column.width + 14),
-        )
+        beneath = canvas.fit([tr("{low} to {high}", low=ends[0], high=ends[1]), ""], column.width + 14)
+        self._head(column, quantity.title, beneath)
         across, reached = Axis.of_steps(clock), []
         has_figures = len(histories) * canvas.measure("0.0e−0") < column.width + 16
         for row, cell in enumerate(column.rows([1] * count, 10)):
-            plot = Plot(cell.inset(top=17 * has_figures), across, up)
+            plot = Plot(cell.inset(top=17 if has_figures else 0), across, up)
             canvas.line([cell.left, cell.right], [cell.bottom] * 2)
             for run, own in enumerate(histories):
                 if row >= len(own):
@@ -189,7 +185,10 @@ def _span(runs: list[Array]) -> tuple[float, float, tuple[bool, bool]]:
     """Round ends for each run's (layers, moments, quantiles), and whether any values lie beyond each end."""
     below = max(usual_peak(-own[:, :, 1].min(axis=0)) for own in runs)
     above = max(usual_peak(own[:, :, -2].max(axis=0)) for own in runs)
-    low, high = -round_up(below) if below else 0.0, round_up(above) if above else float(not below)
+    low = -round_up(below) if below else 0.0
+    high = round_up(above) if above else 0.0
+    if not below and not above:
+        high = 1.0
     return low, high, (any((own < low).any() for own in runs), any((own > high).any() for own in runs))
 
 

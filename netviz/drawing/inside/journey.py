@@ -15,12 +15,7 @@ from netviz.drawing.canvas import Canvas, short_name
 from netviz.drawing.geometry import Rect, centred
 from netviz.drawing.images import draw_picture, image_bytes
 from netviz.drawing.inside.bars import ChanceBars
-from netviz.drawing.inside.panel import (
-    LINE,
-    MomentPanel,
-    example_picture,
-    film_limit,
-)
+from netviz.drawing.inside.panel import LINE, MomentPanel, example_picture, film_limit
 from netviz.drawing.network.places import DOT
 from netviz.drawing.panels.heading import heading
 from netviz.drawing.scale import Pen, levels, weight_ramp
@@ -59,12 +54,11 @@ class JourneyPanel(MomentPanel):
         self._titles = [stage.layer.title for stage in stages]
         patterns = journey.patterns(stages[0]) if stages else None
 
-        shares = [
-            1.15,
-            *(1 if stage.info.size else 0.7 for stage in stages),
-            *([max(1.35, 0.42 * len(stages))] if classes else []),
-        ]
-        shares[1] += 0.6 * (patterns is not None)
+        shares = [1.15, *(1 if stage.info.size else 0.7 for stage in stages)]
+        if classes:
+            shares.append(max(1.35, 0.42 * len(stages)))
+        if patterns is not None:
+            shares[1] += 0.6
         cells = body.columns(shares, min(80, 0.36 * body.width / len(shares)))
         _, image = draw_picture(canvas, example_picture(canvas, self.record.probe, journey.row), cells[0])
         self._caption(cells[0], [tr("input")])
@@ -99,28 +93,30 @@ class JourneyPanel(MomentPanel):
         return journey_spots(self._journey, *self._drawn)
 
     def _choose(self, body: Rect) -> list[Stage]:
-        """Where there is no room for all, the first stages and the last."""
+        """The stages to draw. Where there is no room for all, they are the first ones and the last."""
         maps, dots = min(MOST_MAPS, body.height // SMALLEST_MAP), min(MOST_DOTS, body.height // DOT_PITCH)
         stages = self._journey.stages(
             self.options.max_units or max(1, int(maps)), self.options.max_units or max(1, int(dots))
         )
         room = max(1, int(body.width // NARROWEST_COLUMN) - 3)
-        return stages if len(stages) <= room else stages[: max(1, room - 1)] + stages[-1:] * (room > 1)
+        if len(stages) <= room:
+            return stages
+        return [*stages[: room - 1], stages[-1]] if room > 1 else stages[:1]
 
     def _add_stage(self, stage: Stage, cell: Rect, patterns: Array | None) -> StageColumn:
         canvas, count, limit = self._canvas, len(stage.units), film_limit(stage.values)
         height, width = stage.values.shape[2:]
-        widest = cell.width if patterns is None else (cell.width - GAP) / (1.7 if stage.info.size else 2)
+        widest = cell.width
+        if patterns is not None:
+            widest = (cell.width - GAP) / (1.7 if stage.info.size else 2)
         pitch = min((cell.height + GAP) / count, 1.3 * LARGEST_MAP)
         side = max(1, min(pitch - GAP, widest * height / width, LARGEST_MAP if stage.info.size else 56))
         ys = centred(cell.y, count, pitch)
         own_width = side * width / height if stage.info.size else min(side, 26)
-        pattern_side = (
-            0
-            if patterns is None
-            else min(side * (0.7 if stage.info.size else 1), cell.width - GAP - own_width)
-        )
-        whole_width = own_width + (pattern_side and pattern_side + GAP)
+        pattern_side = 0.0
+        if patterns is not None:
+            pattern_side = min(side * (0.7 if stage.info.size else 1), cell.width - GAP - own_width)
+        whole_width = own_width + (pattern_side + GAP if pattern_side else 0)
         left, right = cell.x - whole_width / 2, cell.x + whole_width / 2
 
         shares = stage.values / limit
@@ -138,17 +134,14 @@ class JourneyPanel(MomentPanel):
         if patterns is not None:
             pattern_height = pattern_side * patterns.shape[3] / patterns.shape[4]
             self._add_tiles(left, pattern_side, min(side, pattern_height), ys, self._colouring(patterns))
-        reach = (
-            f"±{format_tick(limit)}"
-            if (stage.values < 0).any()
-            else tr("0 to {high}", high=format_tick(limit))
-        )
+        high = format_tick(limit)
+        reach = f"±{high}" if (stage.values < 0).any() else tr("0 to {high}", high=high)
         name = short_name(canvas, telling_front(stage.layer.title, self._titles), 1.3 * cell.width)
         self._caption(cell, [name, *filter(None, [_count(stage)]), reach])
         return StageColumn(left, right, ys)
 
     def _colouring(self, patterns: Array) -> Callable[[int], Array]:
-        """Those of a colour image are in its colours, around grey. Others are coloured as weights are."""
+        """The patterns' colours by moment: a colour image's own around grey, or those of weights."""
         canvas, limit = self._canvas, film_limit(patterns)
         if patterns.shape[2] == 3:
             return lambda moment: image_bytes(
@@ -160,7 +153,7 @@ class JourneyPanel(MomentPanel):
     def _add_tiles(
         self, left: float, width: float, height: float, ys: Array, colours: Callable[[int], Array]
     ) -> None:
-        """`colours` gives (tiles, rows, columns, 4) bytes for a moment."""
+        """Add a column of tiles. `colours` gives (tiles, rows, columns, 4) bytes for a moment."""
         canvas, (count, rows, columns, _) = self._canvas, colours(0).shape
         area = Rect(left, ys[0] - height / 2, left + width, ys[-1] + height / 2)
         gap = ys[1] - ys[0] - height if count > 1 else 0
@@ -195,14 +188,8 @@ class JourneyPanel(MomentPanel):
         canvas = self._canvas
         for row, text in enumerate(lines[: 2 if canvas.compact else 3]):
             colour = None if row else canvas.theme.text
-            canvas.text(
-                cell.x,
-                cell.bottom + 14 + row * LINE,
-                text,
-                colour=colour,
-                align="center",
-                width=1.4 * cell.width + 8,
-            )
+            y = cell.bottom + 14 + row * LINE
+            canvas.text(cell.x, y, text, colour=colour, align="center", width=1.4 * cell.width + 8)
 
     def paths(self) -> list[tuple[Array, Array]]:
         chances = self._journey.chances

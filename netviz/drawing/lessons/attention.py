@@ -27,7 +27,7 @@ class KeyTable:
     """A row for each key, to which a page adds columns. Of many keys it has those that weigh most."""
 
     def __init__(self, story: AttentionLesson, page: Page, figures: int) -> None:
-        """It leaves room for so many columns of single figures, and for one row above and below."""
+        """Begin the table, with room for so many columns of single figures and a row above and below."""
         self._page, vocabulary = page, story.run.header.vocabulary
         page.gap(12)
         room = page.rect.bottom - page.y - (64 if page.roomy else 34)
@@ -35,12 +35,13 @@ class KeyTable:
         self.rows = largest(story.result.weights, most if len(story.seen) <= most else most - 1)
         self._is_partial = len(self.rows) < len(story.seen)
         others = 2.4 if page.roomy else 2.4 + GAP  # a roomy page has set the gap aside already
-        self.pitch = min(42, room / (len(self.rows) + self._is_partial + others))
+        extra_rows = 1 if self._is_partial else 0
+        self.pitch = min(42, room / (len(self.rows) + extra_rows + others))
         self.size = NORMAL if self.pitch > 24 else SMALL
         self._units = int(np.clip((page.rect.width - LABELS - FIGURE * figures) // CELL - 1, 1, MOST_UNITS))
         self.top, self.x = page.y, page.rect.left + LABELS
         self.ys = self.top + (2.2 + np.arange(len(self.rows))) * self.pitch
-        self.bottom = self.ys[-1] + (1.2 + self._is_partial) * self.pitch
+        self.bottom = self.ys[-1] + (1.2 + extra_rows) * self.pitch
         self.best = int(story.result.weights.argmax())
         texts = attended_texts(vocabulary, story.info.asked, story.example, story.seen[self.rows])
         for row, text, y in zip(self.rows, texts, self.ys, strict=True):
@@ -60,7 +61,7 @@ class KeyTable:
     def vectors(self, title: str, values: Array, extra: tuple[float, Array], colour: str) -> None:
         """A column of vectors, and one more at the height that `extra` gives."""
         page, count = self._page, min(self._units, values.shape[1])
-        is_cut = count < values.shape[1]
+        ellipsis = ["⋯"] if count < values.shape[1] else []
         page.text(self.x + 10, self.top + 0.3 * self.pitch, title, self.size)
         shown = np.vstack([values[self.rows], extra[1]])[:, :count]
         texts, theme = np.reshape(cells(shown), shown.shape).tolist(), page.theme
@@ -70,9 +71,9 @@ class KeyTable:
             page.canvas.add(Cells(area, (1, count), theme.background, gap=2)).colours = colours[None]
         lines = zip([*self.ys, extra[0]], texts, [page.theme.text] * len(self.ys) + [colour], strict=True)
         for y, line, ink in lines:
-            for place, text in enumerate(line + ["⋯"] * is_cut):
+            for place, text in enumerate(line + ellipsis):
                 page.text(self.x + (place + 1) * CELL - 8, y, text, self.size, ink, "right")
-        self.x += (count + is_cut) * CELL
+        self.x += (count + len(ellipsis)) * CELL
 
     def figures(self, title: str, texts: list[str], colour: str, beneath: str = "") -> None:
         page = self._page
@@ -95,7 +96,7 @@ def _percentages(weights: Array) -> list[str]:
 
 
 def _shortened(terms: list[str], count: int) -> str:
-    return " + ".join(terms + ["⋯"] * (len(terms) < count))
+    return " + ".join([*terms, "⋯"] if len(terms) < count else terms)
 
 
 def scores(story: AttentionLesson, page: Page) -> None:
@@ -110,19 +111,17 @@ def scores(story: AttentionLesson, page: Page) -> None:
     table = KeyTable(story, page, figures=1)
     [token] = attended_texts(story.run.header.vocabulary, story.info.asking, story.example, position)
     name = f"{story.position + 1}: {token}" if story.info.asking else token
-    table.label(table.top + 1.2 * table.pitch, tr("query {name}", name=name), theme.accuracy)
-    table.vectors(
-        tr("keys"),
-        story.keys,
-        (table.top + 1.2 * table.pitch, story.query),
-        theme.accuracy,
-    )
+    query_y = table.top + 1.2 * table.pitch
+    table.label(query_y, tr("query {name}", name=name), theme.accuracy)
+    table.vectors(tr("keys"), story.keys, (query_y, story.query), theme.accuracy)
     table.figures(tr("score"), [number(score) for score in story.result.scores], theme.loss)
     page.y = table.bottom - 0.4 * table.pitch
     page.reveal(0, SECOND)
-    scaling = (
-        f" / √{units}" if story.scale == 1 / sqrt(units) else f" × {number(story.scale)}" * (story.scale != 1)
-    )
+    scaling = ""
+    if story.scale == 1 / sqrt(units):
+        scaling = f" / √{units}"
+    elif story.scale != 1:
+        scaling = f" × {number(story.scale)}"
     key, most = story.keys[table.best], 2 if page.rect.width > 700 else 1
     terms = [f"{factor(q)} × {factor(k)}" for q, k in zip(story.query[:most], key, strict=False)]
     result = number(story.result.scores[table.best])

@@ -74,9 +74,8 @@ class NumberGrid:
     ) -> None:
         body = rect.inset(top=CAPTION)
         width, height = min(body.width / shape[1], 76), min(body.height / shape[0], 44)
-        self.area = area = body.inset(bottom=body.height - height * shape[0]).fit(
-            width * shape[1] / height / shape[0]
-        )
+        upper = body.inset(bottom=body.height - height * shape[0])
+        self.area = area = upper.fit(width * shape[1] / height / shape[0])
         canvas.text(area.x, area.top - 13, caption, align="center", width=rect.width + 20)
         self._cells = canvas.add(Cells(area, shape, canvas.theme.background, gap=2), changing=True)
         self._tint, self._background, self._is_tight = tint, canvas.theme.background, width < 50
@@ -91,13 +90,10 @@ class NumberGrid:
     def show(self, values: Array) -> None:
         self._cells.colours = mix(self._background, self._tint(values), 0.5 if self._labels else 1)
         for label, value in zip(self._labels, values.ravel().tolist(), strict=False):
-            text = (
-                tidy(f"{value:.2f}")
-                if 0.005 <= abs(value) < 9.995
-                else number(value, 2)
-                if abs(value) > 1
-                else "0"
-            )
+            if 0.005 <= abs(value) < 9.995:
+                text = tidy(f"{value:.2f}")
+            else:
+                text = number(value, 2) if abs(value) > 1 else "0"
             label.set_text(text.replace("0.", ".", 1) if self._is_tight and abs(value) < 0.995 else text)
 
 
@@ -113,7 +109,7 @@ def _rows(page: Page, lower: float) -> tuple[Rect, Rect, Rect]:
 
 
 def _grid_rooms(canvas: Canvas, rect: Rect, columns: int) -> list[Rect]:
-    """For pixels, kernel and products. A compact page gives up the products before it gives up numbers."""
+    """The room for pixels, kernel and products. A compact page gives up the products before the numbers."""
     three, two = (rect.columns([1] * count, 20 if canvas.compact else 30) for count in (3, 2))
     needed = columns * NARROWEST_NUMBER
     return two if canvas.compact and three[0].width < needed <= two[0].width else three
@@ -163,14 +159,15 @@ def kernel(story: ConvolutionLesson, page: Page) -> Motion:
         row, column = divmod(place, story.z.shape[1])
         image.show(row * sliding.stride, column * sliding.stride, size)
         result.show(row, column, filled=filled)
-        for grid, values in zip(
-            grids, (patches[row, column], story.kernel, products[row, column]), strict=False
-        ):
+        matrices = patches[row, column], story.kernel, products[row, column]
+        for grid, values in zip(grids, matrices, strict=False):
             grid.show(values[0])
         sums = products[row, column].sum(axis=(1, 2))
         terms = [tr("products {sum}", sum=factor(sums[0]))]
-        terms += [tr("other colours {sum}", sum=factor(sums[1:].sum()))] if is_colour else []
-        terms += [tr("bias {bias}", bias=factor(story.bias))] if story.bias else []
+        if is_colour:
+            terms.append(tr("other colours {sum}", sum=factor(sums[1:].sum())))
+        if story.bias:
+            terms.append(tr("bias {bias}", bias=factor(story.bias)))
         total.set_text(f"z = {' + '.join(terms)} = {number(story.z[row, column])}")
 
     return Motion(show)
@@ -191,12 +188,11 @@ def pooling(story: ConvolutionLesson, page: Page) -> Motion:
     shades, limit = Shades(canvas, signed=True), np.abs(a).max() or 1
     rooms = maps.columns([1] * 3, 36)
     sized = tr("after the activation, {rows} × {columns}", rows=a.shape[0], columns=a.shape[1])
+    shrunk = tr("pooled, {rows} × {columns}", rows=pooled.shape[0], columns=pooled.shape[1])
     pictures = {
         "z": shades(story.z / (np.abs(story.z).max() or 1)),
         canvas.fit([sized, tr("after the activation")], rooms[1].width + 20): shades(a / limit),
-        tr("pooled, {rows} × {columns}", rows=pooled.shape[0], columns=pooled.shape[1]): shades(
-            pooled / limit
-        ),
+        shrunk: shades(pooled / limit),
     }
     before, source, result = (
         MapView(canvas, cell, colours, caption)
@@ -204,16 +200,13 @@ def pooling(story: ConvolutionLesson, page: Page) -> Motion:
     )
     _between(canvas, before.area, source.area, "→")
     _between(canvas, source.area, result.area, "→")
-    _, *cells = numbers.columns([1] * 3, 36)
-    square, kept = (
-        NumberGrid(canvas, cell, shape, caption, lambda values: shades(values / limit))
-        for cell, shape, caption in zip(
-            cells,
-            ((side, side), (1, 1)),
-            (tr("the square"), tr("its largest") if is_max else tr("its mean")),
-            strict=True,
-        )
-    )
+    _, middle, right = numbers.columns([1] * 3, 36)
+
+    def tint(values: Array) -> Array:
+        return shades(values / limit)
+
+    square = NumberGrid(canvas, middle, (side, side), tr("the square"), tint)
+    kept = NumberGrid(canvas, right, (1, 1), tr("its largest") if is_max else tr("its mean"), tint)
     squares = windows(a[None], (side, side), side)[:, :, 0]
 
     def show(progress: float) -> None:

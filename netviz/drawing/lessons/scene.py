@@ -23,14 +23,15 @@ type Writer = Callable[[Page], Animated | None]
 
 
 def writers(story: Lesson, options: Options) -> dict[str, Writer]:
-    """By the name of its act, in order."""
+    """The writer of each page by the name of its act, in order."""
     if isinstance(story, AttentionLesson):
         pages = {"scores": attention.scores, "softmax": attention.softmax, "mix": attention.mixing}
         return {act: partial(write, story) for act, write in pages.items()}
     found: dict[str, Writer] = {}
     if isinstance(story, ConvolutionLesson):
         found["kernel"] = partial(convolution.kernel, story)
-        found |= {} if story.pooled is None else {"pooling": partial(convolution.pooling, story)}
+        if story.pooled is not None:
+            found["pooling"] = partial(convolution.pooling, story)
     return found | {"answer": partial(convolution.answer, story, options)}
 
 

@@ -52,7 +52,7 @@ def _name_singles(canvas: Canvas, places: MapPlaces, band: Band) -> None:
 
 
 def _broken(places: MapPlaces, name: str, width: float, most: int) -> list[str]:
-    """Into lines. If those are too many, it loses words at whichever end leaves it unlike the other names."""
+    """A name in lines. If those are too many, it loses words at the end that leaves it unlike the others."""
     words = pieces(name)
     others = [other for other in places.names.values() if other != name]
     for lost in range(len(words)):
@@ -69,26 +69,24 @@ def _lines(places: MapPlaces, words: list[str], width: float) -> list[str]:
 
 
 def _name_blocks(canvas: Canvas, places: MapPlaces, band: Band, lists: dict[tuple[str, ...], str]) -> None:
-    """Each by its own name if they all fit, and else each list of blocks by its name and their numbers."""
+    """Name each block if all names fit, and else each list of blocks with their numbers."""
     blocks = [(c, span) for c, span in zip(band.columns, band.spans, strict=True) if isinstance(c, Block)]
     groups = [([".".join(b.path[-2:]) if b.path[-1].isdecimal() else b.path[-1]], span) for b, span in blocks]
     repeated = len({names[0] for names, _ in groups}) < len(groups)
     if repeated or any(places.measure(names[0]) > right - left - 5 for names, (left, right) in groups):
         groups = []
         for parent, members in groupby(blocks, lambda pair: pair[0].path[:-1] or pair[0].path):
-            own = list(members)
-            first, last = own[0][0].path[-1], own[-1][0].path[-1]
-            name = lists.get(parent, "") if own[0][0].path[1:] else first
-            span = first if len(own) == 1 else f"{first}–{last}"
-            wordings = (
-                [name] if name == span or (len(own) <= 2 and first.isdecimal()) else [f"{name} {span}", name]
-            )
-            groups.append((wordings, (own[0][1][0], own[-1][1][1])))
+            own, spans = zip(*members, strict=True)
+            first, last = own[0].path[-1], own[-1].path[-1]
+            name = lists.get(parent, "") if own[0].path[1:] else first
+            numbers = first if len(own) == 1 else f"{first}–{last}"
+            is_name_enough = name == numbers or (len(own) <= 2 and first.isdecimal())
+            wordings = [name] if is_name_enough else [f"{name} {numbers}", name]
+            groups.append((wordings, (spans[0][0], spans[-1][1])))
     y = band.y - band.pitch * (max(len(section.above) for section in band.sections.values()) + 0.5) - LINE / 2
     for wordings, (left, right) in groups:
         room = right - left - 4
-        name = short_name(
-            canvas, next((w for w in wordings if places.measure(w) <= room), wordings[-1]), room
-        )
+        fitting = next((wording for wording in wordings if places.measure(wording) <= room), wordings[-1])
+        name = short_name(canvas, fitting, room)
         if not name.endswith("…"):
             canvas.text((left + right) / 2, y, name, colour=canvas.theme.text, align="center")

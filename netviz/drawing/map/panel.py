@@ -179,7 +179,7 @@ class ModelMap:
         self._shown = -1
 
     def _mark_repeats(self, canvas: Canvas, cells: list[MapCell]) -> None:
-        """A layer that is used several times says so under its number."""
+        """Say under its number how often a layer is used, if more than once."""
         for cell, label in zip(cells, self._labels, strict=False):
             rect, calls = self.places.cells[cell], cell.layer.node.calls
             if calls > 1 and rect.height >= 32:

@@ -84,10 +84,8 @@ class MapPlaces:
 
     def _share_height(self, band: Band) -> None:
         own, rect = band.sections.values(), band.rect
-        above, below = (
-            max((len(rows) for rows in side), default=0)
-            for side in ([s.above for s in own], [s.below for s in own])
-        )
+        above = max((len(section.above) for section in own), default=0)
+        below = max((len(section.below) for section in own), default=0)
         band.headroom = LINE if rect.height > 60 and own else 0
         rect = rect.inset(top=band.headroom, bottom=min(ARCS, rect.height / 6) if self.arcs else 0)
         rows = row_count(band.columns)
@@ -99,7 +97,7 @@ class MapPlaces:
         band.rect = rect
 
     def _share_width(self, band: Band) -> None:
-        """Names get their room unless the cells would then be too narrow."""
+        """Place the columns across a band. Names get their room unless the cells would then be too narrow."""
         width, count = band.rect.width - 2 * EDGE, sum(map(parts, band.columns))
         gutters = {
             s: min(max(150, width / 6), max(map(self.measure, s.names().values()))) + 12
@@ -109,12 +107,7 @@ class MapPlaces:
             gutters = {}
         width -= sum(gutters.values())
         singles = [column for column in band.columns if isinstance(column, list)]
-        wanted = np.array(
-            [
-                min(WIDEST, max(self.measure(w) for c in column for w in pieces(self.names[c])) + 8)
-                for column in singles
-            ]
-        )
+        wanted = np.array([self._name_width(column) for column in singles])
         units = np.linspace(min(WIDEST, width / count), 0.75 * min(NUMBERED[0], width / count), 24)
         fitting = (
             u for u in units if np.maximum(wanted, u).sum() + u * (count - len(singles)) <= width + 1e-6
@@ -129,14 +122,17 @@ class MapPlaces:
         x = band.rect.left + EDGE
         band.air = air = (width - sum(widths)) / len(widths)
         for column, span in zip(band.columns, widths, strict=True):
-            if (
-                isinstance(column, Block)
-                and (section := band.sections[column]) in gutters.keys() - band.gutters
-            ):
+            section = band.sections[column] if isinstance(column, Block) else None
+            if section and section in gutters and section not in band.gutters:
                 x += gutters[section]
                 band.gutters[section] = x + air / 2 - 4, gutters[section]
             band.spans.append((x + air / 2, x + air / 2 + span))
             x += span + air
+
+    def _name_width(self, column: list[MapCell]) -> float:
+        """The room for the longest piece of any name in a column."""
+        longest = max(self.measure(piece) for cell in column for piece in pieces(self.names[cell]))
+        return min(WIDEST, longest + 8)
 
     def _place_cells(self, band: Band) -> None:
         width = band.unit - min(26, 0.24 * band.unit)
@@ -149,13 +145,10 @@ class MapPlaces:
             if isinstance(column, list):
                 pitch = min(height + 2 * LINE + 4, band.rect.height / len(column))
                 half = pitch * (len(column) - 1) / 2
-                middle = (
-                    max(
-                        band.y, band.rect.top + half + height / 2 + (LINE if pitch > height + LINE - 4 else 0)
-                    )
-                    if half
-                    else band.y
-                )
+                middle = band.y
+                if half:
+                    for_name = LINE if pitch > height + LINE - 4 else 0
+                    middle = max(middle, band.rect.top + half + height / 2 + for_name)
                 middle = min(middle, band.rect.bottom - half - height / 2)
                 lanes = sorted(
                     column,
@@ -167,11 +160,8 @@ class MapPlaces:
             for slot in slots(column):
                 x = left + (slot.part + 0.5) * band.unit
                 for cell in slot.branch.cells:
-                    put(
-                        cell,
-                        x,
-                        band.y + band.pitch * band.sections[column].row(column.roles[cell], slot.above),
-                    )
+                    row = band.sections[column].row(column.roles[cell], slot.above)
+                    put(cell, x, band.y + band.pitch * row)
                 if slot.branch.on_shortcut:
                     put(slot.branch.on_shortcut, x, band.y)
 
@@ -182,7 +172,7 @@ class MapPlaces:
 
 
 def _split(columns: list[MapColumn], count: int) -> list[list[MapColumn]]:
-    """Into about equal stretches, cut where a new section begins if one does so nearby."""
+    """The columns in about equal stretches, cut where a new section begins if one does so nearby."""
     own = sections(columns)
     firsts = {columns.index(next(b for b in own if own[b] is section)) for section in set(own.values())}
     ends, cuts = np.cumsum(list(map(parts, columns))), [0]

@@ -26,9 +26,12 @@ class Slot:
 
 
 def slots(block: Block) -> list[Slot]:
-    """Of several branches the first stands above the path, so that it shares a column with the second."""
-    above = len(block.branches) > 1 and not any(branch.on_shortcut for branch in block.branches[:2])
-    return [Slot(branch, max(0, n - above), above and n == 0) for n, branch in enumerate(block.branches)]
+    """Where each branch stands. Of several, the first is above the path and shares a part with the second."""
+    branches = block.branches
+    if len(branches) > 1 and not any(branch.on_shortcut for branch in branches[:2]):
+        below = [Slot(branch, part, above=False) for part, branch in enumerate(branches[1:])]
+        return [Slot(branches[0], 0, above=True), *below]
+    return [Slot(branch, part, above=False) for part, branch in enumerate(branches)]
 
 
 def parts(column: MapColumn) -> int:
@@ -57,18 +60,17 @@ class Section:
                 self.on_path.append(block.roles[slot.branch.on_shortcut])
 
     def row(self, role: Path, above: bool) -> int:
-        """Counted from the path, which is row 0."""
+        """A role's row, counted from the path, which is row 0."""
         return self.above.index(role) - len(self.above) if above else self.below.index(role) + 1
 
     def names(self) -> dict[int, str]:
-        """By row. A role that is only a number is called by its kind."""
+        """The name of each row. A role that is only a number is called by its kind."""
         short = short_roles(self.kinds)
-        rows = {
-            self.row(role, rows is self.above): role for rows in (self.above, self.below) for role in rows
-        }
-        names = {row: short[role] for row, role in rows.items()} | (
-            {0: short[self.on_path[0]]} if self.on_path else {}
-        )
+        rows = {self.row(role, above=True): role for role in self.above}
+        rows |= {self.row(role, above=False): role for role in self.below}
+        names = {row: short[role] for row, role in rows.items()}
+        if self.on_path:
+            names[0] = short[self.on_path[0]]
         for count, (row, role) in enumerate(rows.items(), 1):
             if names[row].replace(".", "").isdecimal():
                 names[row] = f"{translated(self.kinds[role])} {count}"
@@ -87,7 +89,7 @@ def sections(columns: list[MapColumn]) -> dict[Block, Section]:
 
 
 def single_names(structure: ModelStructure) -> dict[MapCell, str]:
-    """For the cells that are in no block."""
+    """The short names of the cells that are in no block."""
     paths = {
         cell: tuple(cell.title.split(".")) for c in structure.columns if isinstance(c, list) for cell in c
     }

@@ -25,7 +25,7 @@ class MovementScale:
     """From a layer's movement or gradient to a shade."""
 
     def __init__(self, movements: Sequence[Movement], *, gradients: bool, shares: bool = False) -> None:
-        """`shares` lie between 0 and 1, and need no logarithm."""
+        """Fit the scale to these runs. `shares` lie between 0 and 1, and need no logarithm."""
         self._gradients, self._shares = gradients, shares
         sane = [np.where(m.values < BLOW_UP, m.values, 0) for m in movements]
         peaks = np.concatenate([values.max(axis=0) for values in sane])

@@ -62,7 +62,7 @@ class Wires:
                 self._branch(slot, band, middle if slot.part == 0 and own[0].above else start, end)
 
     def _branch(self, slot: Slot, band: Band, start: float, end: float) -> None:
-        """It takes the stretch of the path from `start` to `end`, and flows down through its cells.
+        """Wire a branch, which takes the path from `start` to `end` and flows down through its cells.
 
         A rail on the left feeds the cells that come first, and one on the right gathers those that come last.
         """
@@ -98,26 +98,24 @@ class Wires:
             self._sums.append((joins, y))
 
     def _inside(self, branch: Branch, lane: float) -> None:
-        """A cell that alone feeds the next is joined to it straight down. Others are joined by a rail."""
+        """Join a branch's cells: straight down where one alone feeds the next, and otherwise by a rail."""
         takers = Counter(feeder for feeders in branch.feeders.values() for feeder in feeders)
         for cell, feeders in branch.feeders.items():
             rect, sources = self._cells[cell], [self._cells[feeder] for feeder in feeders]
             if len(sources) > 1:
                 self._rail(rect.right + INNER * lane, (rect.x, rect.y), sources)
-            elif (
-                sources
-                and all(takers[feeder] == 1 for feeder in feeders)
-                and self._are_neighbours(sources[0], rect)
-            ):
-                self._lines.append([(rect.x, sources[0].y), (rect.x, rect.y)])
             elif sources:
-                self._rail(rect.left - INNER * lane, (rect.x, sources[0].y), [rect])
+                is_only_taker = all(takers[feeder] == 1 for feeder in feeders)
+                if is_only_taker and self._are_neighbours(sources[0], rect):
+                    self._lines.append([(rect.x, sources[0].y), (rect.x, rect.y)])
+                else:
+                    self._rail(rect.left - INNER * lane, (rect.x, sources[0].y), [rect])
 
     def _are_neighbours(self, upper: Rect, lower: Rect) -> bool:
         return not any(rect.x == upper.x and upper.y < rect.y < lower.y for rect in self._cells.values())
 
     def _rail(self, x: float, start: Point, rects: list[Rect]) -> None:
-        """From `start` to an upright line at `x`, and from that into each cell."""
+        """Add lines from `start` to an upright rail at `x`, and from that into each cell."""
         self._lines += [[start, (x, start[1]), (x, rect.y), (rect.x, rect.y)] for rect in rects]
 
     def _port(self, item: Item, *, out: bool) -> Point:
@@ -145,7 +143,7 @@ class Wires:
         return self._spans[item][0].y > self._spans[other][0].y
 
     def _descent(self, source: Item, target: Item, entry: MapCell) -> None:
-        """Into a lower band, along the gap above that and then down beside the cell that takes it."""
+        """Add a wire into a lower band: along the gap above it, and down beside the cell that takes it."""
         start, band = self._port(source, out=True), self._spans[target][0]
         rect = self._cells[entry]
         down, gap, beside = start[0] + 6, band.rect.top - band.headroom - 3, rect.left - 7
@@ -153,7 +151,7 @@ class Wires:
         self._arcs.append(np.array(way))
 
     def _arc(self, link: MapLink) -> None:
-        """Under the cells, from the foot of its source up into its target."""
+        """Add an arc under the cells, from the foot of its source up into its target."""
         band, _, right = self._spans[link.target]
         start = self._foot(link.source, out=True) if link.source else (band.rect.left + 4, band.y)
         if link.added:
@@ -172,9 +170,8 @@ class Wires:
         dip = max([start[1], end[1], *between]) + ARCS * min(1, 0.45 + (last - first) / band.rect.width) - 4
         turn = np.sign(end[0] - start[0]) * min(16, (last - first) / 2)
         down = _curve(start, (start[0], dip), (start[0], dip), (start[0] + turn, dip))
-        self._arcs.append(
-            np.concatenate([down, _curve((end[0] - turn, dip), (end[0], dip), (end[0], dip), end)])
-        )
+        up = _curve((end[0] - turn, dip), (end[0], dip), (end[0], dip), end)
+        self._arcs.append(np.concatenate([down, up]))
 
     def _foot(self, item: Item, under: MapCell | None = None, *, out: bool) -> Point:
         """Where an arc meets it: beneath it, or at its side if it stands over another cell."""

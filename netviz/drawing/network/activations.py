@@ -24,7 +24,7 @@ _RANGES = {"sigmoid": (0.5, 0.5), "softmax": (0.5, 0.5), "tanh": (0, 1)}
 
 
 def _grid(probe: ProbeRecord) -> Array:
-    """(rows, columns, inputs), from the top down."""
+    """The inputs that a tile is drawn over, as (rows, columns, inputs) from the top down."""
     if has_sums(probe):
         first, second = (operand.bits for operand in probe.info.operands)
         b, a = np.meshgrid(np.arange(2**second), np.arange(2**first)[::-1])
@@ -89,10 +89,8 @@ class ActivationTiles:
 
     def _column(self, x: float, place: Place, *, changing: bool) -> Cells:
         half, ys, (rows, columns) = place.radius, place.ys, self._shape
-        area, gap = (
-            Rect(x - half, ys[0] - half, x + half, ys[-1] + half),
-            min(np.diff(ys), default=0) - 2 * half,
-        )
+        area = Rect(x - half, ys[0] - half, x + half, ys[-1] + half)
+        gap = min(np.diff(ys), default=0) - 2 * half
         cells = Cells(area, (len(ys) * rows, columns), self._canvas.theme.background, gap, self._shape)
         return self._canvas.add(cells, changing=changing)
 

@@ -58,7 +58,7 @@ def draw_captions(
 
 
 def _briefly(canvas: Canvas, caption: str, width: float, size: float) -> str:
-    """Where room is short, "12 of 64" becomes 12/64, and "conv 3×3" its size alone."""
+    """A caption that fits: "12 of 64" may become 12/64, and "conv 3×3" its size alone."""
     fitted = canvas.fit([caption, re.sub(r"^[a-z]+ (?=\d+×)", "", caption.replace(" of ", "/"))], width, size)
     return "" if fitted.endswith("…") else fitted
 
@@ -74,8 +74,16 @@ def _draw_names(canvas: Canvas, rect: Rect, names: list[str], place: Place, on_t
     pitch = min(np.diff(place.ys), default=np.inf)
     if not names or pitch < SMALL:
         return
-    size = SMALL if pitch < 19 else HEADING if pitch > 40 and max(map(len, names)) < 4 else NORMAL
-    x = place.x + (place.reach + 8) * (-1 if on_the_left else 1)
-    room = 16 + (x - rect.left if on_the_left else rect.right - x)
+    size = NORMAL
+    if pitch < 19:
+        size = SMALL
+    elif pitch > 40 and max(map(len, names)) < 4:
+        size = HEADING
+    if on_the_left:
+        x = place.x - (place.reach + 8)
+        room = 16 + (x - rect.left)
+    else:
+        x = place.x + (place.reach + 8)
+        room = 16 + (rect.right - x)
     for y, name in zip(place.ys, names, strict=True):
         canvas.text(x, y, name, size, canvas.theme.text, "right" if on_the_left else "left", width=room)

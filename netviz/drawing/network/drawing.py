@@ -1,6 +1,7 @@
 """The network as columns of dots and lines."""
 
 import numpy as np
+from matplotlib.path import Path
 
 from netviz.analysis.model.weights import WeightReader
 from netviz.analysis.model.wiring import DrawnLayer
@@ -42,18 +43,17 @@ class NetworkDrawing:
             strip, rect = rect.inset(top=rect.height - STRIP), rect.inset(bottom=STRIP)
             self._parts.append(TileStrip(canvas, strip, plan.tiles, plan.survey, self._reader))
         captions = {block: caption(block, limits) for block in plan.wiring.blocks.values()}
-        responses = plan.tiled and (FavouriteTiles if plan.tiled == "examples" else ActivationTiles)(
-            canvas, plan.run
-        )
-        if responses:
-            captions = {
-                block: [*lines, *filter(None, [responses.caption(block)])]
-                for block, lines in captions.items()
-            }
-        has_wanted = (
-            plan.tiled == "sums" and plan.run.probe is not None and plan.run.probe.targets is not None
-        )
-        rect = rect.inset(right=min(WANTED, rect.width / 7) * has_wanted)
+        responses: FavouriteTiles | ActivationTiles | None = None
+        if plan.tiled == "examples":
+            responses = FavouriteTiles(canvas, plan.run)
+        elif plan.tiled:
+            responses = activations = ActivationTiles(canvas, plan.run)
+            for block, lines in captions.items():
+                lines.append(activations.caption(block))
+        probe = plan.run.probe
+        has_wanted = plan.tiled == "sums" and probe is not None and probe.targets is not None
+        if has_wanted:
+            rect = rect.inset(right=min(WANTED, rect.width / 7))
         places, middles = place(canvas, rect, plan, 1 + max(map(len, captions.values()), default=0))
 
         self._places = places
@@ -69,16 +69,12 @@ class NetworkDrawing:
                 canvas.box(places[block].box, outline=canvas.theme.tint(canvas.theme.muted, 0.6))
             if responses:
                 responses.add(block, places[block])
-        last = list(captions)[-1] if captions else None
-        if (
-            has_wanted
-            and isinstance(responses, ActivationTiles)
-            and last
-            and last.layer
-            and last.layer.node.output
-        ):
-            responses.add_wanted(rect.right + places[last].radius + 8, last, places[last])
-        self._parts += [responses] if responses else []
+        if has_wanted and isinstance(responses, ActivationTiles) and captions:
+            last = list(captions)[-1]
+            if last.layer and last.layer.node.output:
+                responses.add_wanted(rect.right + places[last].radius + 8, last, places[last])
+        if responses:
+            self._parts.append(responses)
         for x, column in zip(middles, plan.columns, strict=True):
             if not column:
                 canvas.marks([x - 12, x, x + 12], [rect.y - 14] * 3, None, 5)
@@ -100,7 +96,7 @@ class NetworkDrawing:
         self.strokes.expect(found[:, : len(self.strokes.segments)])
 
     def _levels(self, times: list[float]) -> Array:
-        """(times, lines and then dots)"""
+        """The level of each line and then of each dot, with a row for each time."""
         values = np.array([self._reader.at(t, self._index, self._plan.options.edges) for t in times])
         if self._scale.decades and self._scale.shared:
             return levels(logarithmic(values, self._scale.shared, self._scale.decades), 1)
@@ -112,24 +108,15 @@ class NetworkDrawing:
         ends = [join(places[g.source].circles[g.starts], places[g.target].circles[g.ends]) for g in groups]
         radius = min((places[group.target].radius for group in groups), default=1)
         crowd = max((len(group.index) for group in groups), default=1) * (19 / radius) ** 0.5
-        pen = Pen.make(
-            theme,
-            float(np.clip(radius * (0.36 if join is segments else 0.22), 1.5, 10)),
-            reach=reach,
-            lines=max(1, int(crowd)),
-            points=self._canvas.points,
-        )
+        widest = float(np.clip(radius * (0.22 if self._plan.tiled else 0.36), 1.5, 10))
+        pen = Pen.make(theme, widest, reach=reach, lines=max(1, int(crowd)), points=self._canvas.points)
         strokes = Strokes(np.concatenate([np.zeros((0, 2, 2)), *ends]), pen, theme.background)
         self.strokes = self._canvas.add(strokes, changing=True)
         return [(group.index, group.target) for group in groups]
 
     def _add_units(self, places: dict[DrawnLayer, Place]) -> Colouring:
         biases = {block: block.biases for block in places}
-        shapes = [
-            SQUARE if block.matrix is None else RING if biases[block] is None else DOT
-            for block in places
-            for _ in block.units
-        ]
+        shapes = [_unit_shape(block) for block in places for _ in block.units]
         self._biased = np.flatnonzero([shape is DOT for shape in shapes])
         circles = np.concatenate([np.zeros((0, 4)), *(where.circles for where in places.values())])
         if self._plan.tiled:  # the bias is the colour of the tile's frame
@@ -143,3 +130,9 @@ class NetworkDrawing:
             xs, ys = np.transpose(dots)
             self._canvas.marks(xs, ys, None, 2.6, changing=True, snap=False)
         return [(index, block) for block, index in biases.items() if index is not None]
+
+
+def _unit_shape(block: DrawnLayer) -> Path:
+    if block.matrix is None:
+        return SQUARE
+    return RING if block.biases is None else DOT

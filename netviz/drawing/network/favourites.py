@@ -17,15 +17,12 @@ from netviz.runfile.run import Run
 
 
 class FavouriteTiles:
-    """The strongest comes first. A unit that no example excites stays blank."""
+    """Each unit's favourite examples, the strongest first. A unit that none excites stays blank."""
 
     def __init__(self, canvas: Canvas, run: Run) -> None:
         self._canvas, self._record = canvas, InsideRecord(run)
         self._strips: list[tuple[Cells, Array, Array]] = []
         self._shown = -1
-
-    def caption(self, block: DrawnLayer) -> str:
-        return ""
 
     def add(self, block: DrawnLayer, place: Place) -> None:
         canvas, record, images = self._canvas, self._record, self._record.probe.images

@@ -22,7 +22,7 @@ NARROWEST_BAR = 135
 
 
 def add_notes(canvas: Canvas, plans: Sequence[NetworkPlan], limits: ColourLimits, options: Options) -> None:
-    """What is left out must be said. A key to a shape may go where room is short."""
+    """Add the network's small print. What is left out must be said, and a key may go for lack of room."""
     for plan in plans:
         for note in _omissions(plan):
             canvas.note(note)
@@ -37,13 +37,12 @@ def add_notes(canvas: Canvas, plans: Sequence[NetworkPlan], limits: ColourLimits
 def _omissions(plan: NetworkPlan) -> list[str]:
     layers, header = plan.layers, plan.run.header
     unused = tr_count("{count:,} unused layer left out", "{count:,} unused layers left out", layers.unused)
+    why = header.untraced and translated(header.untraced)
     notes = {
         tr("{drawn} of {total} layers shown", **vars(layers)): layers.drawn < layers.total,
         tr("norm layers left out"): layers.without_norms,
         unused: layers.unused,
-        tr(
-            "connections unknown: {why}", why=header.untraced and translated(header.untraced)
-        ): header.untraced,
+        tr("connections unknown: {why}", why=why): header.untraced,
         tr("large layers were recorded in part"): any(info.kept for info in header.parameters),
         tr("change = since step {step:,}", step=plan.run.steps[0]): plan.options.edges == "change",
     }
@@ -114,9 +113,9 @@ def colour_bar(canvas: Canvas, rect: Rect, limit: float | None, decades: int = 0
     theme, steps = canvas.theme, 181
     cells = Cells(rect, (1, steps), theme.background)
     places = np.linspace(-1, 1, steps)
-    cells.colours = theme.signed(
-        sigmoid((places * np.abs(places) if decades else places) * PLAIN_LIMIT)[None]
-    )
+    if decades:
+        places = places * np.abs(places)
+    cells.colours = theme.signed(sigmoid(places * PLAIN_LIMIT)[None])
     canvas.add(cells)
     canvas.ramps["weights"] = weight_ramp(theme)
     if limit is None:

@@ -37,12 +37,12 @@ def limit_for(size: float) -> float:
 
 
 def automatic_limit(size: float, least: float = 2, most: float = 10 * PLAIN_LIMIT) -> float:
-    """Plain sigmoid(value) for the sizes at which it has contrast."""
+    """The limit of plain sigmoid(value) for the sizes at which that has contrast, or else a round one."""
     return PLAIN_LIMIT if least <= size <= most else limit_for(size)
 
 
 def choose_limits(networks: Sequence[tuple[Wiring, WeightSurvey]], options: Options) -> ColourLimits:
-    """One answer for all the networks in a picture, so that their colours compare."""
+    """The colour scales of all the networks in a picture, chosen together so that they compare."""
     sizes: dict[DrawnLayer, float] = {}
     for wiring, survey in networks:
         for block in wiring.blocks.values():
@@ -57,34 +57,32 @@ def choose_limits(networks: Sequence[tuple[Wiring, WeightSurvey]], options: Opti
     plain = {"weights": 0.25 if sigmoid else 2, "change": 2, "gradients": np.inf}[options.edges]
     most = np.inf if sigmoid else 10 * PLAIN_LIMIT
     own = {block: automatic_limit(size or largest, plain, most) for block, size in sizes.items()}
+    smallest = min(filter(None, sizes.values()), default=largest)
+    are_close = max(own.values(), default=0) <= WIDELY * min(own.values(), default=0)
     if options.color_limit != "auto":
         own = dict.fromkeys(sizes, options.color_limit)
-    elif options.edges != "weights" and largest > FAR_APART * min(
-        filter(None, sizes.values()), default=largest
-    ):
+    elif options.edges != "weights" and largest > FAR_APART * smallest:
         return _logarithmic(sizes)
-    elif own and (
-        options.edges != "weights"
-        or max(own.values()) <= WIDELY * min(own.values())
-        or (sigmoid and largest >= plain)
-    ):
+    elif own and (options.edges != "weights" or are_close or (sigmoid and largest >= plain)):
         own = dict.fromkeys(sizes, max(own.values()))
     elif len(networks) > 1:  # the same layer of each run has the same scale
         names = {block: block.layer and block.layer.name for block in own}
         own = {block: max(v for other, v in own.items() if names[other] == names[block]) for block in own}
-    reach = float(np.clip(max((sizes[block] / own[block] for block in own), default=1) * 1.2, 0.5, REACH))
-    return ColourLimits(own, next(iter(own.values())) if len(set(own.values())) == 1 else None, reach)
+    fullest = max((sizes[block] / own[block] for block in own), default=1)
+    distinct = set(own.values())
+    shared = distinct.pop() if len(distinct) == 1 else None
+    return ColourLimits(own, shared, reach=float(np.clip(fullest * 1.2, 0.5, REACH)))
 
 
 def _logarithmic(sizes: dict[DrawnLayer, float]) -> ColourLimits:
-    """It reaches half a decade below the weakest layer. An even number of decades has a round middle."""
+    """A scale down to half a decade below the weakest layer. An even number of decades has a round middle."""
     limit = 10.0 ** ceil(log10(max(sizes.values())))
     decades = log10(limit / min(filter(None, sizes.values()))) + 0.5
     return ColourLimits(dict.fromkeys(sizes, limit), limit, 1, min(MOST_DECADES, 2 * ceil(decades / 2)))
 
 
 def _drawn(wiring: Wiring, block: DrawnLayer) -> Array:
-    """The weights set the scale; a few large biases would turn every line grey."""
+    """The positions of the weights that set a layer's scale. A few large biases would turn all lines grey."""
     return np.concatenate([lines.index for lines in wiring.lines if lines.target is block])
 
 

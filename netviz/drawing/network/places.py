@@ -70,7 +70,9 @@ def place(
             cells[block] = Rect(x - half, row.top, x + half, row.bottom - caption_lines * LINE - 6)
 
     # Tiles hold a picture, so they take more of the room than dots do.
-    fill, largest = (0.42, 40.0 if plan.stretch == 1 else 18) if plan.tiled else (0.33, 28)
+    fill, largest = 0.33, 28.0
+    if plan.tiled:
+        fill, largest = 0.42, 40 if plan.stretch == 1 else 18
     largest = min(largest, min(np.diff([x for x, _ in filled]), default=rect.width) / 7)
     fitting = {block: fill * cell.height / _slots(block) for block, cell in cells.items()}
     radius = max(1, min(largest, *fitting.values())) if cells else 1
@@ -84,12 +86,12 @@ def place(
             places[block] = replace(places[block], stretch=plan.stretch if block.matrix else 1)
     for number, (x, column) in enumerate(zip(xs, plan.columns, strict=True)):
         before = xs[number - 1] if number else rect.left - 24
-        inlet_x = before + (0.42 * (x - before) + 16 if number and plan.columns[number - 1] else 32)
+        has_neighbour = number > 0 and plan.columns[number - 1]
+        inlet_x = before + (0.42 * (x - before) + 16 if has_neighbour else 32)
+        inlet_radius = min(radius, max(PORT, radius / 2.5))
         for block in column:
             if block.inlet:
-                places[block.inlet] = _spaced(
-                    block.inlet, inlet_x, cells[block], min(radius, max(PORT, radius / 2.5))
-                )
+                places[block.inlet] = _spaced(block.inlet, inlet_x, cells[block], inlet_radius)
     return places, xs
 
 
@@ -101,18 +103,12 @@ def _middles(canvas: Canvas, rect: Rect, plan: NetworkPlan) -> list[float]:
     def margin(column: list[DrawnLayer]) -> float:
         if any(block.is_box for block in column):
             return _half_box(rect, plan) + 6
+        if not column:
+            return 12
         names = [canvas.measure(name, NORMAL) for block in column for name in plan.names(block)]
-        return (
-            max(
-                44,
-                min(max(names, default=0), rect.width / 6)
-                + 40
-                + 18 * (plan.stretch - 1)
-                + 8 * (plan.tiled == "sums"),
-            )
-            if column
-            else 12
-        )
+        for_names = min(max(names, default=0), rect.width / 6)
+        for_tiles = 8 if plan.tiled == "sums" else 18 * (plan.stretch - 1)
+        return max(44, for_names + 40 + for_tiles)
 
     def gap(before: list[DrawnLayer], column: list[DrawnLayer]) -> float:
         if any(block.inlet for block in column):
@@ -132,7 +128,8 @@ def _middles(canvas: Canvas, rect: Rect, plan: NetworkPlan) -> list[float]:
 
 
 def _slots(block: DrawnLayer) -> int:
-    return max(1, len(block.units) + block.in_part)
+    """The places that a layer takes: one for each unit shown, and one for the mark of any others."""
+    return max(1, len(block.units) + (1 if block.in_part else 0))
 
 
 def _spaced(block: DrawnLayer, x: float, cell: Rect, radius: float) -> Place:
@@ -152,5 +149,5 @@ def segments(starts: Array, ends: Array) -> Array:
 
 
 def sides(starts: Array, ends: Array) -> Array:
-    """The same between the facing sides of tiles: aimed at a centre, a line would pass behind other tiles."""
+    """Lines between the facing sides of tiles. Aimed at a centre, one would pass behind other tiles."""
     return np.stack([starts[:, :2] + starts[:, 2:4] * [1, 0], ends[:, :2] - ends[:, 2:4] * [1, 0]], axis=1)

@@ -36,12 +36,10 @@ class NetworkPlan:
         self.layers = choose_layers(run.header, columns, options.layers, stack)
         self.wiring = self._wire(height)
         self.tiled = _tile_kind(run) if options.nodes == "activations" else None
-        self.stretch = (
-            int(np.clip(width / len(self.layers.columns) // 56, 1, FAVOURITES))
-            if self.tiled == "examples"
-            else 1
-        )
+        self.stretch = 1
         """How many examples stand side by side for each unit."""
+        if self.tiled == "examples":
+            self.stretch = int(np.clip(width / len(self.layers.columns) // 56, 1, FAVOURITES))
         self.tiles = find_tiles(self.wiring) if height > 3 * STRIP and not self.tiled else None
         if self.tiles:
             self.wiring = self._wire(height - STRIP)
@@ -97,6 +95,5 @@ def _tile_kind(run: Run) -> Literal["sums", "plane", "examples"]:
         return "examples"
     raise NetvizError(
         f"{keyword('nodes', 'activations')} needs a probe, and a model of one or two inputs, of two "
-        f"operands, "
-        "or of images with up to eight layers, as in the tasks circle, adder and conv."
+        "operands, or of images with up to eight layers, as in the tasks circle, adder and conv."
     )

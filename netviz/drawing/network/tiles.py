@@ -33,7 +33,7 @@ class TileSet:
 
 
 def find_tiles(wiring: Wiring) -> TileSet | None:
-    """Of the first layer that reads images. Other weights have no order in which they would show anything."""
+    """The tiles of the first layer that reads images. Other weights have no order that shows anything."""
     for block in wiring.blocks.values():
         sources = [lines.source for lines in wiring.lines if lines.target is block]
         if len(sources) == 1 and (found := _tiles(block, sources[0])):
@@ -42,11 +42,9 @@ def find_tiles(wiring: Wiring) -> TileSet | None:
 
 
 def _tiles(block: DrawnLayer, source: DrawnLayer) -> TileSet | None:
-    if (
-        not (block.layer and block.matrix and source.layer)
-        or source.layer.kind != "input"
-        or block.layer.kind == "norm"
-    ):
+    if not (block.layer and block.matrix and source.layer):
+        return None
+    if source.layer.kind != "input" or block.layer.kind == "norm":
         return None
     index = block.matrix.index[block.matrix.rows(block.units[:MOST_TILES])]
     shape, kernels = source.layer.node.shape or (), len(block.matrix.kernel) == 2
@@ -80,7 +78,8 @@ class TileStrip:
         kernels = tr("{layer}: {n} kernels, {rows} × {columns}", **facts)
         parts = [kernels if tiles.kernels else tr("{layer}: {n} fields, {rows} × {columns}", **facts)]
         parts.append(tr("change ±{limit}", limit=format_tick(self._limit)) if size else tr("unchanged"))
-        parts += [tr("mean of {n} channels", n=channels)] if channels > 1 else []
+        if channels > 1:
+            parts.append(tr("mean of {n} channels", n=channels))
         canvas.text(rect.x, area.bottom + 14, canvas.fit(leading(parts), rect.width), align="center")
 
     def show(self, t: float) -> None:

@@ -41,7 +41,7 @@ MOST_VIEWS_WITH_CHARTS, MOST_RUNS_WITH_ANSWERS = 4, 2
 
 
 def _answers(spec: SceneSpec) -> Panel:
-    """Curves that were fitted to the same points share one panel."""
+    """The panel of the answers. Curves that were fitted to the same points share one."""
     if len(spec.runs) > 1 and not spec.moments and fit_the_same_points(spec):
         return FittedCurve(spec)
     return for_each_view(spec, answers_panel)
@@ -102,7 +102,9 @@ def panel_lists(spec: SceneSpec) -> Iterator[list[Panel]]:
         yield _once([main, *named, *(make_panel(c, spec) for c in options.panels if c not in taken)])
         return
     tall = [panel for panel in pictures.values() if panel.tall][: 1 if main.tall else MOST_PICTURES]
-    extras = tall or list(pictures.values())[: len(named) < SIDE_PANELS]
+    extras = tall
+    if not tall and len(named) < SIDE_PANELS:
+        extras = list(pictures.values())[:1]
     fewest = 1 if options.compact else 0  # however little room there is, the loss outlasts the answers
     for count in range(len(extras), -1, -1):
         beside = any(panel.tall for panel in extras[:count]) and not main.tall
@@ -129,16 +131,12 @@ def _pictures(spec: SceneSpec, small: bool) -> dict[str, Panel]:
     [run, *others], found = spec.runs, {}
     names = [] if others else [name for name in run.media if name not in MAKERS or name in LOOKS_INSIDE]
     # Images that a script saves anyway may be its data, or come too rarely for a film.
-    heard = [name for name in names if name in run.header.heard_media]
-    names, heard = (
-        [name for name in names if name not in heard],
-        [n for n in heard if len(run.media[n].steps) > 1],
-    )
+    logged = [name for name in names if name not in run.header.heard_media]
+    heard = [name for name in names if name not in logged and len(run.media[name].steps) > 1]
     # A small network's own picture tells enough, unless its inputs are images.
-    has_space = _space_tells(run) and not (
-        small and (others or run.probe is None or run.probe.images is None)
-    )
-    for name in [*names, "answers", *(["space"] if has_space else [])]:
+    has_images = not others and run.probe is not None and run.probe.images is not None
+    has_space = _space_tells(run) and (has_images or not small)
+    for name in [*logged, "answers", *(["space"] if has_space else [])]:
         with suppress(NetvizError):
             found[name] = make_panel(name, spec)
     if not any(panel.tall for panel in found.values()):
@@ -151,7 +149,7 @@ def _pictures(spec: SceneSpec, small: bool) -> dict[str, Panel]:
 
 
 def _space_tells(run: Run) -> bool:
-    """A pretrained embedding hardly moves, so there the film would stand still."""
+    """Whether the space moves enough for a film, which a pretrained embedding does not."""
     name = run.header.features and run.header.features.parameter
     if not name or name not in run.parameters:
         return True
@@ -161,7 +159,7 @@ def _space_tells(run: Run) -> bool:
 
 
 def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
-    """Dots and lines wherever they can show the whole network, or were asked for."""
+    """The name of the default main panel: the network, wherever it can be shown whole or was asked for."""
     options, runs = spec.options, spec.runs
     if options.edges == "outputs":
         return "map"
@@ -186,10 +184,10 @@ def _usual_main(spec: SceneSpec, pictures: dict[str, Panel]) -> str:
         return "inside"
     beside = any(panel.tall for panel in pictures.values())
     # Of a convolutional network that makes pictures, a few channels say nothing.
-    paints = isinstance(pictures.get("answers"), ImageRows) and any(
-        layer.kind == "conv" for layer in runs[0].layers
-    )
-    if not paints and all(fits(run, options.layers, USUAL_COLUMNS - beside) for run in runs):
+    is_convolutional = any(layer.kind == "conv" for layer in runs[0].layers)
+    paints = is_convolutional and isinstance(pictures.get("answers"), ImageRows)
+    columns = USUAL_COLUMNS - 1 if beside else USUAL_COLUMNS
+    if not paints and all(fits(run, options.layers, columns) for run in runs):
         return "network"
     few = len(CellGraph(runs[0], options.layers).cells) < FEWEST_MAPPED
     return next(iter(pictures), "map") if few and not beside else "map"
@@ -204,7 +202,7 @@ def _reads_images(run: Run) -> bool:
 
 
 def _once(panels: list[Panel]) -> list[Panel]:
-    """Two names, such as loss and val_loss, may stand for one chart."""
+    """The panels without repeats. Two names, such as loss and val_loss, may stand for one chart."""
     unique: dict[object, Panel] = {}
     for panel in panels:
         unique.setdefault(panel.chart.name if isinstance(panel, ChartPanel) else panel, panel)

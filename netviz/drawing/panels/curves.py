@@ -15,7 +15,7 @@ BLOW_UP = 100
 
 
 def coloured_curves(theme: Theme, chart: Chart, runs: int) -> tuple[list[Curve], list[str]]:
-    """With several runs, colour tells the run, and only whole answers are shown."""
+    """The curves to draw and their colours. Of several runs, each has a colour and only whole answers."""
     if runs > 1:
         curves = [curve for curve in chart.curves if not curve.minor]
         return curves, [theme.series[curve.run] for curve in curves]
@@ -33,13 +33,15 @@ def value_axis(chart: Chart, curves: Sequence[Curve]) -> Axis:
     if chart.subject == "loss" and early:
         values = values[values <= BLOW_UP * early]
     values = values.clip(-1e300, 1e300)
-    return (None if chart.is_reward else Axis.logarithmic(values)) or Axis.around(values)
+    logarithmic = None if chart.is_reward else Axis.logarithmic(values)
+    return logarithmic or Axis.around(values)
 
 
 def thinned(xs: Array, ys: Array, columns: int = 700) -> tuple[Array, Array]:
     """The same picture from fewer points: the lowest and highest in each narrow column."""
     if len(xs) <= 2 * columns:
         return xs, ys
-    starts = np.flatnonzero(np.diff(np.floor((xs - xs[0]) / ((xs[-1] - xs[0]) or 1) * columns), prepend=-1))
+    column = np.floor((xs - xs[0]) / ((xs[-1] - xs[0]) or 1) * columns)
+    starts = np.flatnonzero(np.diff(column, prepend=-1))
     extremes = np.column_stack([np.fmin.reduceat(ys, starts), np.fmax.reduceat(ys, starts)])
     return np.repeat(xs[starts], 2), extremes.ravel()

@@ -56,11 +56,12 @@ class ExamplesPanel(Panel):
             xs = xs + share * (self._xs[later] - xs) * (found.groups[later] == groups)
         for group, dots in enumerate(self._dots):
             dots.set_data(xs[groups == group], self._ys[groups == group])
-        for label, text in zip(self._counts, _counted(found.counts[moment] * (moment >= 0)), strict=True):
+        counts = found.counts[moment] if moment >= 0 else np.zeros_like(found.counts[moment])
+        for label, text in zip(self._counts, _counted(counts), strict=True):
             label.set_text(text)
 
     def _add_bands(self, canvas: Canvas, rect: Rect) -> Rect:
-        """Each class gets one if there is room for their names. Returns where the dots go."""
+        """Give each class a band, if there is room for their names. Returns where the dots go."""
         classes, bands = np.unique(self._found.labels, return_inverse=True)
         if len(classes) * 17 > rect.height:
             classes, bands = classes[:0], np.zeros_like(bands)
@@ -72,7 +73,7 @@ class ExamplesPanel(Panel):
                 rect.left + width, rect.top + (band + 0.5) * pitch, name, align="right", width=width + 1
             )
         self._ys = rect.top + (bands + np.random.default_rng(0).uniform(0.14, 0.86, len(bands))) * pitch
-        return rect.inset(left=width + 10 * bool(names))
+        return rect.inset(left=width + 10) if names else rect
 
     def _add_axis(self, canvas: Canvas, plot: Rect, low: float, high: float) -> None:
         zero, y = float(np.interp(0, (low, high), (plot.left + 4, plot.right - 4))), plot.bottom + 13
@@ -90,7 +91,7 @@ class ExamplesPanel(Panel):
             canvas.note(tr("{dots:,} of {total:,} drawn", dots=dots, total=total))
 
     def _add_suspects(self, canvas: Canvas, rect: Rect) -> Rect:
-        """Returns the room above them."""
+        """Draw the most suspect examples at the bottom. Returns the room above them."""
         examples = self._found.examples
         places = [n for n in examples.ranked()[:24].tolist() if examples.margins[n] < 0]
         if not places:
@@ -101,7 +102,10 @@ class ExamplesPanel(Panel):
         canvas.text(
             rect.left, area.top - 18, tr("Most suspect by the end"), NORMAL, canvas.theme.text, bold=True
         )
-        (self._add_cards if has_pictures else self._add_lines)(canvas, area, places)
+        if has_pictures:
+            self._add_cards(canvas, area, places)
+        else:
+            self._add_lines(canvas, area, places)
         return rect.inset(bottom=height + 42)
 
     def _add_cards(self, canvas: Canvas, rect: Rect, places: list[int]) -> None:
@@ -116,18 +120,11 @@ class ExamplesPanel(Panel):
         pictures.set_images(image_bytes(images, value_range(images), canvas.theme))
         pictures.place(np.arange(count), np.column_stack([xs, np.full(count, rect.top + CARD / 2)]))
         canvas.free_areas.append(rect.inset(bottom=2 * LINE))
+        inks = canvas.theme.text, canvas.theme.loss
         for x, pair in zip(xs, pairs, strict=False):
-            for line, (text, ink) in enumerate(
-                zip(pair, (canvas.theme.text, canvas.theme.loss), strict=True)
-            ):
-                canvas.text(
-                    x,
-                    rect.top + CARD + (line + 0.65) * LINE,
-                    text,
-                    colour=ink,
-                    align="center",
-                    width=pitch - 6,
-                )
+            for line, (text, ink) in enumerate(zip(pair, inks, strict=True)):
+                y = rect.top + CARD + (line + 0.65) * LINE
+                canvas.text(x, y, text, colour=ink, align="center", width=pitch - 6)
 
     def _add_lines(self, canvas: Canvas, rect: Rect, places: list[int]) -> None:
         examples, pairs = self._found.examples, [self._captions(n) for n in places[:MOST_LINES]]

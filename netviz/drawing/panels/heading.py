@@ -1,6 +1,7 @@
 """The words around a panel: its title and changing figures above, and its key beneath."""
 
 from collections.abc import Sequence
+from math import ceil
 
 from matplotlib.text import Text
 
@@ -16,14 +17,17 @@ NARROWEST_SCALE, WIDEST_SCALE = 135, 190
 def heading(
     canvas: Canvas, rect: Rect, title: str, readouts: Sequence[tuple[str, str]]
 ) -> tuple[list[Text], Rect]:
-    """Each readout is (its widest text, its colour). Returns their labels and the room left beneath."""
+    """Draw a panel's title, and a changing label for each readout.
+
+    Each readout is (its widest text, its colour). Returns their labels and the room left beneath.
+    """
     size = canvas.largest_size(title, rect.width, (HEADING, NORMAL, SMALL))
     canvas.text(rect.left, rect.top + 10, title, size, canvas.theme.text, bold=True, width=rect.width)
     widths = [canvas.measure(text, NORMAL) + SPACE for text, _ in readouts]
     beside = rect.width - canvas.measure(title[:200], size, bold=True)
     # All beside the title, or else in even columns beneath it.
     across = len(readouts)
-    row = int(sum(widths) > beside)
+    row = 1 if sum(widths) > beside else 0
     if row and sum(widths) > rect.width + SPACE:
         across = max(1, min(2, int((rect.width + SPACE) // max(widths))))
         widths = [max(widths)] * len(widths)
@@ -34,12 +38,12 @@ def heading(
         labels.append(
             canvas.text(x, rect.top + 10 + line * ROW, text, NORMAL, colour, "right", changing=True)
         )
-    rows = 1 + (row + (len(readouts) - 1) // across if readouts else 0)
+    rows = row + ceil(len(readouts) / across) if readouts else 1
     return labels, rect.inset(top=rows * ROW + 12)
 
 
 def heading_with_scale(canvas: Canvas, rect: Rect, title: str) -> tuple[Rect, Rect]:
-    """Returns the room for a colour scale, beside the title or else at the foot, and the rest."""
+    """Draw a title. Returns the room for a colour scale, beside it or else at the foot, and the rest."""
     _, body = heading(canvas, rect, title, [])
     spare = rect.width - canvas.measure(title, HEADING, bold=True) - 2 * SPACE
     if spare >= NARROWEST_SCALE:
@@ -60,7 +64,7 @@ type Key = list[tuple[str, str | None]]
 
 
 def key_beneath(canvas: Canvas, rect: Rect, key: Key) -> Rect:
-    """Returns the room above it."""
+    """Draw a key along the bottom. Returns the room above it."""
     x, row, places = 0.0, 0, []
     for text, _ in key:
         width = min(canvas.measure(text), rect.width / 2)

@@ -28,7 +28,7 @@ _landscape = lru_cache(maxsize=2)(Landscape)
 
 
 class LandscapePanel(Panel):
-    """One surface for all the runs. Off an exact surface, a path's dots are coloured by their own loss."""
+    """One loss surface for all the runs. Unless it is exact, a path's dots are coloured by their own loss."""
 
     share, least, tall = 2.0, (260, 200), True
 
@@ -86,7 +86,8 @@ class _Trail:
         self.held = self._places.clip(*self._corners)
         self._line = canvas.line([], [], canvas.ink(ink), 2, changing=True, solid_joinstyle="round")
         bands = np.array(shades)[edges[1:-1].searchsorted(descent.losses)]
-        size = 8 if len(set(shades)) > 1 else 6 if len(self.steps) < 100 else 4
+        plain_size = 6 if len(self.steps) < 100 else 4
+        size = 8 if len(set(shades)) > 1 else plain_size
         self._dots = [
             (np.flatnonzero(bands == shade), canvas.marks([], [], shade, size, changing=True))
             for shade in dict.fromkeys(shades)
@@ -95,7 +96,10 @@ class _Trail:
             artist.set_clip_box(TransformedBbox(Bbox(self._corners), canvas.transform))
 
     def add_head(self, moments: Sequence[int]) -> None:
-        """After all the paths, so that none covers it. A cross on the edge stands for a point beyond it."""
+        """Add the dot of the present, after all the paths.
+
+        A cross on the edge stands for a point beyond it.
+        """
         style: dict[str, Any] = {"mec": self._canvas.theme.background, "markeredgewidth": 2, "changing": True}
         earlier = self.held[[max(0, latest(self.steps, step)) for step in moments]]
         self._canvas.marks(earlier[:, 0], earlier[:, 1], self._ink, 13, **style)
@@ -115,7 +119,7 @@ class _Trail:
 
 
 def _band_edges(heights: Array, land: Landscape) -> Array:
-    """(BANDS + 1,) losses. By their roots, a bowl has evenly spaced rings."""
+    """The BANDS + 1 losses between the colours. Spaced by their roots, a bowl has even rings."""
     finite = heights[np.isfinite(heights)]
     low = min(finite.min(), *(np.nanmin(descent.losses) for descent in land.descents))
     high = max(np.quantile(finite, 0.98), low + 1e-12)
@@ -140,7 +144,7 @@ def _draw_surface(
 
 
 def _draw_axes(canvas: Canvas, plot: Plot, land: Landscape) -> None:
-    """The names stand inside, where no tick can run into them."""
+    """Draw the axes. Their names stand inside, where no tick can run into them."""
     plot.draw(canvas, grid=False)
     across, up = [tr("direction {n}", n=n) for n in (1, 2)]
     if land.exact:
@@ -155,16 +159,15 @@ def _draw_axes(canvas: Canvas, plot: Plot, land: Landscape) -> None:
 
 
 def _draw_key(canvas: Canvas, rect: Rect, edges: Array, ramps: list[list[str]]) -> None:
-    """Beside the title: the losses that the surface's colours stand for, and beneath them the dots'."""
+    """Draw beside the title the losses that the surface's colours stand for, and beneath those the dots'."""
     low, high = f"{number(edges[0], 2)}", f"≥ {number(edges[-2], 2)}"
     right = rect.right - 6 - canvas.measure(high) - 6
     title = canvas.measure(tr("Held-out loss surface"), 18, bold=True)
     left = max(right - 170, min(right - 40, rect.left + title + canvas.measure(low) + 18))
     canvas.text(left - 6, rect.top + 10, low, align="right")
     canvas.text(right + 6, rect.top + 10, high)
-    for row, ramp in zip(
-        Rect(left, rect.top + 3, right, rect.top + 17).rows([1] * len(ramps)), ramps, strict=True
-    ):
+    rows = Rect(left, rect.top + 3, right, rect.top + 17).rows([1] * len(ramps))
+    for row, ramp in zip(rows, ramps, strict=True):
         for cell, colour in zip(row.columns([1] * BANDS), ramp, strict=True):
             canvas.box(cell, colour)
 

@@ -62,19 +62,15 @@ class MediaPanel(Panel):
 
 
 class ImagesPanel(MediaPanel):
-    """A grid, with black and white at the same values throughout."""
+    """A grid of logged images, with black and white at the same values throughout."""
 
     def draw(self, rect: Rect) -> None:
         assert self.media.notes
         notes, shape = self.media.notes.read(), self.media.rows.row_shape
         self._limits, total = value_range(notes[:, :2]), int(notes[:, 3].max())
         if total > shape[0]:
-            self.canvas.text(
-                rect.right,
-                rect.bottom - 8,
-                tr("the first {n} of {total:,}", n=shape[0], total=total),
-                align="right",
-            )
+            note = tr("the first {n} of {total:,}", n=shape[0], total=total)
+            self.canvas.text(rect.right, rect.bottom - 8, note, align="right")
             rect = rect.inset(bottom=22)
         self._pictures = image_grid(self.canvas, rect, shape[0], shape[1:3])
         self._centres = self._pictures.centres
@@ -92,9 +88,8 @@ class PointsPanel(MediaPanel):
         canvas, inks = self.canvas, self.canvas.theme.classes
         clouds, labels, totals = zip(*map(self.media.points, self.surveyed), strict=True)
         names, counts = np.unique(np.concatenate(labels), return_counts=True)
-        self._names = sorted(
-            names[largest(counts, len(inks))].tolist(), key=lambda name: (len(name) * name.isdecimal(), name)
-        )
+        commonest = names[largest(counts, len(inks))].tolist()
+        self._names = sorted(commonest, key=lambda name: (len(name) if name.isdecimal() else 0, name))
         key: Key = [(f"● {name}", ink) for name, ink in zip(self._names, inks, strict=False) if name]
         if max(totals) > max(map(len, clouds)):
             key.append((tr("{shown} of {total:,}", shown=max(map(len, clouds)), total=max(totals)), None))
@@ -127,23 +122,14 @@ class TextPanel(MediaPanel):
         letters = "".join(set("".join(texts)))
         wide = any(unicodedata.east_asian_width(letter) in "WF" for letter in letters)
         for size in (30, 26, 22, 19, 16, SMALL):
-            self._columns = max(
-                2, int(rect.width / (size if wide else canvas.advance("0" * 10, size, mono=True) / 10))
-            )
+            letter_width = size if wide else canvas.advance("0" * 10, size, mono=True) / 10
+            self._columns = max(2, int(rect.width / letter_width))
             count = max(1, int(rect.height // (1.4 * size)))
             if all(len(self._wrapped(texts[row])) <= count for row in self.surveyed):
                 break
+        ys = [rect.top + 1.4 * size * (n + 0.5) for n in range(count)]
         self._lines = [
-            canvas.text(
-                rect.left,
-                rect.top + 1.4 * size * (n + 0.5),
-                letters,
-                size,
-                canvas.theme.text,
-                mono=True,
-                changing=True,
-            )
-            for n in range(count)
+            canvas.text(rect.left, y, letters, size, canvas.theme.text, mono=True, changing=True) for y in ys
         ]
 
     def paint(self, row: int) -> None:

@@ -73,21 +73,20 @@ class SpacePanel(Panel):
         share = float(np.clip((t - steps[moment]) / max(1, steps[later] - steps[moment]), 0, 1))
         if share and np.isfinite(self._places[later]).all():
             places = places + (self._places[later] - places) * share
-        drawn, wrong = (
-            self._drawn[later if share > 0.5 else moment] & np.isfinite(places[:, 0]),
-            self._wrong[moment],
-        )
+        drawn = self._drawn[later if share > 0.5 else moment] & np.isfinite(places[:, 0])
+        wrong = self._wrong[moment]
         for number, (dots, rings) in enumerate(zip(self._dots, self._rings, strict=True)):
             own = (self._classes == number) & ~drawn
             dots.set_data(*places[own & ~wrong].T)
             rings.set_data(*places[own & wrong].T)
         if self._thumbnails:
-            self._thumbnails.place(np.flatnonzero(drawn) + len(drawn) * wrong[drawn], places[drawn])
+            shown_rows = np.flatnonzero(drawn)
+            pictures = np.where(wrong[drawn], shown_rows + len(drawn), shown_rows)
+            self._thumbnails.place(pictures, places[drawn])
         for label, (x, y), shown in zip(self._tokens, places.tolist(), drawn.tolist(), strict=False):
             label.set_visible(shown)
-            label.set_position(
-                (x, y + 0.36 * label.get_fontproperties().get_size_in_points() / self._canvas.points)
-            )
+            drop = 0.36 * label.get_fontproperties().get_size_in_points() / self._canvas.points
+            label.set_position((x, y + drop))
 
     def steps_shown(self, step: int) -> list[int]:
         return [int(self._found.steps[max(0, latest(self._found.steps, step))])]
@@ -133,11 +132,8 @@ class SpacePanel(Panel):
         theme, probe = canvas.theme, self._probe
         if probe is None:
             kinds, names = token_kinds([self._run.header.vocabulary.get(token) for token in rows.tolist()])
-            return (
-                kinds,
-                list(theme.series),
-                [(f"● {name}", theme.series[kind]) for kind, name in names.items()],
-            )
+            key: Key = [(f"● {name}", theme.series[kind]) for kind, name in names.items()]
+            return kinds, list(theme.series), key
         targets = probe.groups.read() if probe.groups else probe.targets
         if targets is None or targets[0].size > 1:
             return np.zeros(len(rows), int), [theme.accuracy], []
@@ -151,18 +147,16 @@ class SpacePanel(Panel):
         named = largest(counts, len(theme.classes))
         classes = np.where(np.isin(classes, named), named.searchsorted(classes), len(named))
         texts = class_names(probe)
-        key: Key = [
+        key = [
             (f"● {texts[k] if 0 <= k < len(texts) else k}", ink)
             for k, ink in zip(kinds[named], theme.classes, strict=False)
         ]
-        return (
-            classes,
-            [*theme.classes[: len(named)], theme.muted],
-            [*key, (tr("● others"), None)] if len(kinds) > len(named) else key,
-        )
+        if len(kinds) > len(named):
+            key.append((tr("● others"), None))
+        return classes, [*theme.classes[: len(named)], theme.muted], key
 
     def _mistakes(self, found: Projection) -> Array:
-        """(moments, points) bool"""
+        """Whether each point's answer is wrong, as (moments, points)."""
         probe = self._probe
         if probe is None or probe.targets is None or probe.info.kind == "values":
             return np.zeros(found.points.shape[:2], bool)
@@ -170,7 +164,7 @@ class SpacePanel(Panel):
         return np.array([wrong_parts(probe, each)[found.rows].any(axis=1) for each in outputs])
 
     def _add_thumbnails(self, canvas: Canvas, inks: list[str]) -> Pictures | None:
-        """Each twice: as it is when its answer is right, and then with an outline."""
+        """Add each example's thumbnail twice: plain for a right answer, and outlined for a wrong one."""
         if self._probe is None or self._probe.images is None:
             return None
         theme, images = canvas.theme, self._probe.images
@@ -204,7 +198,7 @@ class SpacePanel(Panel):
         ]
 
     def _placed(self, found: Projection) -> Array:
-        """True coordinates have one scale for the whole film, which a few strays do not set."""
+        """The points on the canvas. True coordinates keep one scale, which a few strays do not set."""
         points, (width, height) = found.points, np.maximum(self._sizes.max(axis=0), 10) / 2
         area = self._area.inset(width, height, width, height + 4)
         sound = points[np.isfinite(points).all(axis=(1, 2))]
@@ -240,10 +234,12 @@ def _framed(pixels: Array, colours: Array, width: int) -> Array:
 
 
 def _with_room(places: Array, sizes: Array, most_beneath: float) -> Array:
-    """(moments, points) bool: glyphs that do not touch. One that is drawn stays so for as long as it can."""
+    """Which glyphs to draw at each moment, so that none touch. One that is drawn stays while it can."""
     drawn = np.zeros(places.shape[:2], bool)
+    if not sizes.any():
+        return drawn
     reach = (sizes.T[:, :, None] + sizes.T[:, None]).astype(np.float32) / 2
-    for moment, centres in enumerate(places.astype(np.float32) if sizes.any() else ()):
+    for moment, centres in enumerate(places.astype(np.float32)):
         across, up = (np.abs(along[:, None] - along) for along in centres.T)
         touching = (across < reach[0]) & (up < reach[1])
         beneath = ((across < sizes[:, :1] / 2) & (up < sizes[:, 1:] / 2)).sum(axis=1)

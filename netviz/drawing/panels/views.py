@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import ceil
 
 from netviz.basics.messages import tr
 from netviz.drawing.canvas import NORMAL, Canvas
@@ -28,7 +29,7 @@ class SideBySide(Panel):
         self.lags = any(panel.lags for panel in self._panels)
         self._height, across = height + CELL_HEADING, min(len(self._panels), 4)
         self.height = 400 if len(self._panels) == 3 else 0  # three leave a hole unless they stand in a row
-        self.least = across * (width + GAP) - GAP, self._height * -(-len(self._panels) // across)
+        self.least = across * (width + GAP) - GAP, self._height * ceil(len(self._panels) / across)
 
     def build(self, canvas: Canvas, rect: Rect) -> None:
         count, cells = len(self._panels), view_cells(rect, self._spec)
@@ -43,7 +44,7 @@ class SideBySide(Panel):
             panel.show(t if step is None else step)
 
     def steps_shown(self, step: int) -> list[int]:
-        """A moment that is pictured at the very step that names it needs no date."""
+        """The steps that the views picture, except where that is the very step that names the view."""
         return [
             shown
             for (_, held), panel in zip(self._spec.views, self._panels, strict=True)

@@ -21,31 +21,34 @@ DOT_REACH = 4
 
 
 def example_spots(run: Run, rows: Array, rects: Sequence[Rect], shape: Outline = "box") -> list[Spot]:
-    """Those rows of the probe, each in its rectangle."""
+    """A spot for each of these rows of the probe, in its rectangle."""
     return [Spot(shape, rect, history) for rect, history in zip(rects, _histories(run, rows), strict=False)]
 
 
 def grid_spots(run: Run, grid: Cells, cells: tuple[Array, Array]) -> list[Spot]:
-    """`cells` are the row and the column of each example."""
+    """A spot for each example in a grid. `cells` are their rows and their columns."""
     spans = zip(grid.rows[cells[0]].tolist(), grid.columns[cells[1]].tolist(), strict=True)
     rects = [Rect(left, top, right, bottom) for (top, bottom), (left, right) in spans]
     return example_spots(run, np.arange(len(rects)), rects)
 
 
 def point_spots(run: Run, rows: Array, xs: Array, ys: Array, size: float) -> list[Spot]:
-    """`rows` is true of those that are drawn, as dots that are `size` wide."""
+    """A spot for each example that is drawn as a dot, `size` wide. `rows` is true of those."""
     rects = [Rect.around(x, y, size / 2, size / 2) for x, y in zip(xs[rows], ys[rows], strict=True)]
     return example_spots(run, np.flatnonzero(rows), rects, "dot")
 
 
 def column_spots(run: Run, rows: Array, centres: Array, size: tuple[float, float], top: float) -> list[Spot]:
-    """Columns of pictures. Each reaches `top` further up than the bottom one, which has its centre given."""
+    """A spot for each column of pictures. It reaches `top` above the bottom one, whose centre is given."""
     rects = [Rect.around(x, y, size[0] / 2, size[1] / 2).inset(top=-top) for x, y in centres.tolist()]
     return example_spots(run, rows, rects)
 
 
 def moving_spots(run: Run, found: Projection, places: Array, sizes: Array) -> list[Spot]:
-    """`places` is (moments, points, 2), and `sizes` (points, 2) is that of each one's thumbnail, or 0."""
+    """A spot for each point that moves.
+
+    `places` is (moments, points, 2), and `sizes` (points, 2) is that of each one's thumbnail, or 0.
+    """
     reaches = np.maximum(sizes / 2, DOT_REACH).tolist()
     return [
         Spot("dot", Rect.around(0, 0, *reaches[n]), history, Track(found.steps, places[:, n]))
@@ -54,7 +57,7 @@ def moving_spots(run: Run, found: Projection, places: Array, sizes: Array) -> li
 
 
 def _histories(run: Run, rows: Array) -> list[SpotHistory]:
-    """None without targets, as there is then nothing to say of an answer."""
+    """The history of each row's answer. There are none without targets."""
     probe = run.probe
     if probe is None or probe.targets is None or not len(rows):
         return []

@@ -34,7 +34,7 @@ def journey_spots(
     columns: Sequence[StageColumn],
     joins: Sequence[Joins | None],
 ) -> list[Spot]:
-    """There is a column for each stage and for the classes, and `joins` lie between the columns."""
+    """The spots of the stages, the classes and the lines. `joins` lie between the `columns`."""
     record, probe = journey.record, journey.record.probe
     note = row_name(probe, journey.row)
 

@@ -16,7 +16,7 @@ from netviz.runfile.run import Layer
 
 
 def network_spots(plan: NetworkPlan, places: dict[DrawnLayer, Place], segments: Array) -> list[Spot]:
-    """`segments` are the ends of the lines, in the order of the wiring."""
+    """The spots of the units and the lines. `segments` are the lines' ends, in the order of the wiring."""
     run, groups, edges = plan.run, plan.wiring.lines, plan.options.edges
     biases = {block: index for block in places if (index := block.biases) is not None}
     # All in one pass, as each snapshot is read from disk.
@@ -62,7 +62,7 @@ def network_spots(plan: NetworkPlan, places: dict[DrawnLayer, Place], segments: 
 
 
 def unit_name(layer: Layer, unit: int) -> str:
-    """Counted from 1, as in the formulas."""
+    """A unit's name with its layer's. It is counted from 1, as in the formulas."""
     if layer.kind == "input":
         return f"{layer.title} {unit + 1}"
     if layer.kind == "conv":
@@ -82,4 +82,5 @@ def _element(layer: Layer | None, position: int) -> str:
     assert layer
     parameter = next(p for p in layer.parameters.values() if 0 <= position - p.start < p.info.stored_size)
     stored = np.unravel_index(position - parameter.start, parameter.info.stored_shape)
-    return f"{parameter.info.name}{[int(parameter.indices(axis)[n]) for axis, n in enumerate(stored)] or ''}"
+    indices = [int(parameter.indices(axis)[n]) for axis, n in enumerate(stored)]
+    return f"{parameter.info.name}{indices}" if indices else parameter.info.name

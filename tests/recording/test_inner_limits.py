@@ -1,6 +1,7 @@
 """Past the limits on examples, heads and lengths, a training goes on unchanged, with one message."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -98,12 +99,16 @@ CASES = {
 
 def test_the_training_goes_on_under_a_cap_on_memory_and_time(tmp_path):
     (tmp_path / "train.py").write_text(CAPPED)
-    done = subprocess.run([sys.executable, "train.py", *CASES], cwd=tmp_path, capture_output=True, text=True)
+    # Otherwise glibc may leave large freed blocks as holes in its heap, which count against the cap.
+    env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "1000000"}
+    command = [sys.executable, "train.py", *CASES]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     for (case, (expected, lengths)), line in zip(CASES.items(), done.stdout.splitlines(), strict=True):
         is_same, said, stored = json.loads(line)
         assert is_same and stored == lengths, case
-        assert [expected in message for message in said] == ([True] if expected else []), case
+        assert len(said) == (1 if expected else 0), (case, said)
+        assert all(expected in message for message in said), (case, said)
 
 
 class Layers(nn.Module):

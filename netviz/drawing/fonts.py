@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
@@ -57,6 +58,16 @@ def advance(ruler: RendererAgg, text: str, properties: FontProperties) -> float:
     return float(between - bars)
 
 
+def broken_into_lines(words: Iterable[str], width: float, measure: Callable[[str], float]) -> list[str]:
+    """The words joined into lines of this width. A word that is wider has a line to itself."""
+    lines = [""]
+    for word in words:
+        if lines[-1] and measure(lines[-1] + word) > width:
+            lines.append("")
+        lines[-1] += word
+    return lines
+
+
 @cache
 def chinese_family() -> str | None:
     """An installed family with the glyph forms of Simplified Chinese."""
@@ -95,7 +106,7 @@ def _family_with(character: str) -> str | None:
 
 @cache
 def _installed() -> list[str]:
-    """Asks the system, because matplotlib's own list misses fonts installed after it was made."""
+    """The system's own list of fonts, as matplotlib's misses those installed after it was made."""
     return sorted(font_manager.findSystemFonts(), key=lambda path: ("sans" not in path.lower(), path))
 
 

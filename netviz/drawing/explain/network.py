@@ -12,9 +12,8 @@ from netviz.basics.arrays import Array
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import NORMAL, SMALL, Align, Canvas, short_name
 from netviz.drawing.explain.page import Units, among
-from netviz.drawing.geometry import Rect
+from netviz.drawing.geometry import Rect, centred
 from netviz.drawing.scale import Pen, levels
-from netviz.drawing.theme import contrast
 from netviz.wording.numbers import cells
 
 DOT, CAPTIONS = 58, 44
@@ -79,9 +78,7 @@ class ExampleNetwork:
         self._points: dict[int, Array] = {}
         for c, x in zip(self.span, xs, strict=True):
             units = columns[c].units
-            ys = inner.y + (np.arange(units.slots) - (units.slots - 1) / 2) * min(
-                1.3 * pitch, inner.height / units.slots
-            )
+            ys = centred(inner.y, units.slots, min(1.3 * pitch, inner.height / units.slots))
             self._points[c] = np.column_stack([np.full(units.slots, x), ys])[: len(units.shown)]
             caption = short_name(
                 canvas, columns[c].caption, (column_pitch(canvas) - 6) * SMALL / canvas.sized(NORMAL)
@@ -124,8 +121,11 @@ class ExampleNetwork:
         self._pulses.set_offsets(
             ends[:, 0] + (1 - eased if view.backward else eased) * (ends[:, 1] - ends[:, 0])
         )
-        turns = self._turns * (not view.growing)  # in an update everything changes at once
-        looks = [pair[int(progress >= ARRIVAL + turn)] for pair, turn in zip(self._looks, turns, strict=True)]
+        turns = np.zeros_like(self._turns) if view.growing else self._turns  # an update changes all at once
+        looks = [
+            after if progress >= ARRIVAL + turn else before
+            for (before, after), turn in zip(self._looks, turns, strict=True)
+        ]
         self._dots.set(facecolor=[look[0] for look in looks], edgecolor=[look[1] for look in looks])
         for label, (_, _, text, ink) in zip(self._numbers, looks, strict=True):
             label.set_text(text)
@@ -162,7 +162,7 @@ class ExampleNetwork:
         values, colour = fill[0].ravel()[shown], fill[1]
         shares = _brightness(np.nan_to_num(values), activations=colour == theme.accuracy)
         faces = [theme.tint(colour, share) for share in shares]
-        inks = [max(theme.text, theme.background, key=lambda ink: contrast(ink, face)) for face in faces]
+        inks = [theme.ink_on(face) for face in faces]
         return list(zip(faces, [colour] * len(faces), cells(values), inks, strict=True))
 
     def _among(self, layer: int, matrix: Array) -> Array:
@@ -200,7 +200,7 @@ def column_pitch(canvas: Canvas) -> float:
 
 
 def _brightness(values: Array, *, activations: bool) -> Array:
-    """A higher activation is brighter, and a sigmoid's 1 is always full. Of a δ, the size is what matters."""
+    """How much colour each dot gets: more for a higher activation, up to a sigmoid's 1, or a larger δ."""
     if not activations:
         return np.asarray(np.abs(values) / (np.abs(values).max() or 1))
     low, high = values.min(), max(values.max(), 1)

@@ -1,6 +1,5 @@
 """One attention head: as a matrix between its tokens, or laid over an image."""
 
-from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -17,7 +16,6 @@ from netviz.drawing.geometry import Rect
 from netviz.drawing.images import draw_picture
 from netviz.drawing.scale import Pen, levels
 from netviz.drawing.shades import Shades
-from netviz.drawing.theme import rgba
 from netviz.maths.images import resized
 from netviz.wording.tokens import attended_texts
 
@@ -51,9 +49,8 @@ class HeadOnTokens:
         if is_alone and rect.width > LINES_FROM and info.queries > 1:
             rect, beside = rect.columns([0.62, 0.38], 30)
         left, top = (min(WIDEST_TOKEN, max(map(canvas.measure, texts))) + 10 for texts in (asking, asked))
-        is_upright = top - 10 <= max(
-            SMALLEST_PITCH, min(0.8 * LARGEST_PITCH, 0.7 * min(rect.width, rect.height) / len(keys))
-        )
+        likely_pitch = min(0.8 * LARGEST_PITCH, 0.7 * min(rect.width, rect.height) / len(keys))
+        is_upright = top - 10 <= max(SMALLEST_PITCH, likely_pitch)
         top = 24 if is_upright else top
         rows = max(1, min(len(queries), int((rect.height - top) // SMALLEST_PITCH)))
         columns = max(1, min(len(keys), int((rect.width - left) // SMALLEST_PITCH)))
@@ -68,7 +65,7 @@ class HeadOnTokens:
 
         pitch = min((rect.height - top) / rows, (rect.width - left) / columns, LARGEST_PITCH)
         width, height = left + columns * pitch, top + rows * pitch
-        self.area = Rect(rect.x - width / 2, rect.y - height / 2, rect.x + width / 2, rect.y + height / 2)
+        self.area = Rect.around(rect.x, rect.y, width / 2, height / 2)
         grid = self.area.inset(left=left, top=top)
         self._cells = canvas.add(Cells(grid, (rows, columns), canvas.theme.background), changing=True)
         self._size = size = float(np.clip(pitch / 2.2, SMALL, 20)) if is_upright else SMALL
@@ -122,8 +119,9 @@ class HeadOnTokens:
 
     def _add_lines(self, segments: Array) -> None:
         canvas, theme = self._canvas, self._canvas.theme
-        pen = Pen.make(theme, 4.5, lines=4 * len(segments), points=canvas.points)
-        pen = replace(pen, colours=np.tile(rgba(theme.accuracy), (256, 1)))
+        pen = Pen.make(theme, 4.5, lines=4 * len(segments), points=canvas.points).in_one_colour(
+            theme.accuracy
+        )
         pen.opacities[:2] = 0  # no weight, no line
         self._strokes = canvas.add(Strokes(segments, pen, theme.background), changing=True)
 
@@ -150,7 +148,7 @@ def _answers(
 
 
 class HeadOnImage:
-    """What the class token reads or, without one, what all patches read on average."""
+    """A head laid over an image: what the class token reads, or else what all patches read on average."""
 
     cut = ""
 

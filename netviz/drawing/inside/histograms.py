@@ -15,10 +15,11 @@ from netviz.basics.arrays import Array, latest
 from netviz.basics.messages import tr
 from netviz.drawing.artists.sprite import Sprite
 from netviz.drawing.canvas import NORMAL, Canvas
-from netviz.drawing.geometry import Rect
+from netviz.drawing.fonts import broken_into_lines
+from netviz.drawing.geometry import Rect, centred
 from netviz.drawing.header import leading
 from netviz.drawing.inside.panel import LINE, usual_peak
-from netviz.drawing.plot import Axis, Plot
+from netviz.drawing.plot import AHEAD, Axis, Plot
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.runfile.layers import without_shared_front
 from netviz.wording.curves import step_counter
@@ -58,10 +59,8 @@ class HistogramsPanel(Panel):
         names = [_broken(canvas, self._name(row), rect.width / 5) for row in range(count)]
         gutter = max(canvas.measure(line) for lines in names for line in lines)
         for lines, row in zip(names, body.rows([1] * count, 10), strict=True):
-            for line, text in enumerate(lines):
-                canvas.text(
-                    row.left, row.y + (line - (len(lines) - 1) / 2) * 16, text, colour=canvas.theme.text
-                )
+            for text, y in zip(lines, centred(row.y, len(lines), 16), strict=True):
+                canvas.text(row.left, y, text, colour=canvas.theme.text)
         body = body.inset(left=gutter + 14)
         quantities = self._quantities()[: max(0, int(body.width // (NARROWEST + 6)) - views)]
         columns = body.columns([2.2 / views**0.8] * views + [1] * len(quantities), 18)
@@ -88,7 +87,10 @@ class HistogramsPanel(Panel):
             sprite.edge = float(plot.x(now)) + 2
         for label, (steps, values), is_share in self._figures:
             point = latest(steps, now)
-            label.set_text("" if point < 0 else f"{values[point]:.0%}" if is_share else _power(values[point]))
+            if point < 0:
+                label.set_text("")
+            else:
+                label.set_text(f"{values[point]:.0%}" if is_share else _power(values[point]))
 
     def _name(self, row: int) -> str:
         titles = (without_shared_front([each.layer.title for each in own]) for own in self._health)
@@ -129,36 +131,29 @@ class HistogramsPanel(Panel):
             first = [canvas.line(own[0, :, 0], own[0, :, 1], canvas.theme.muted, 1) for own in corners]
             canvas.add(Sprite(first, column.inset(-2, -2, -2, -2)), changing=True)
             y = column.bottom + 14
-            canvas.text(column.left, y, "≤" * is_cut[0] + format_tick(low))
-            canvas.text(column.right, y, "≥" * is_cut[1] + format_tick(high), align="right")
-            names = [*([] if step is None else [step_counter(step)]), *labels[run]]
-            self._head(
-                column,
-                tr("activations"),
-                canvas.fit(leading(names), column.width + 12, bold=True),
-                self._inks[run],
-            )
+            canvas.text(column.left, y, ("≤" if is_cut[0] else "") + format_tick(low))
+            canvas.text(column.right, y, ("≥" if is_cut[1] else "") + format_tick(high), align="right")
+            names = labels[run] if step is None else [step_counter(step), *labels[run]]
+            beneath = canvas.fit(leading(names), column.width + 12, bold=True)
+            self._head(column, tr("activations"), beneath, self._inks[run])
 
     def _add_curves(self, quantity: Quantity, column: Rect, count: int) -> None:
         canvas, clock = self._canvas, self._spec.clock
         histories = [[quantity.history(layer) for layer in own] for own in self._health]
         up = Axis(0, 1) if quantity.is_share else _decades([values for own in histories for _, values in own])
         ends = ("0", "100%") if quantity.is_share else (format_tick(up.low), format_tick(up.high))
-        self._head(
-            column,
-            quantity.title,
-            canvas.fit([tr("{low} to {high}", low=ends[0], high=ends[1]), ""], column.width + 14),
-        )
-        across, reached = Axis(clock.first, max(clock.last, clock.first + 1)), []
+        beneath = canvas.fit([tr("{low} to {high}", low=ends[0], high=ends[1]), ""], column.width + 14)
+        self._head(column, quantity.title, beneath)
+        across, reached = Axis.of_steps(clock), []
         has_figures = len(histories) * canvas.measure("0.0e−0") < column.width + 16
         for row, cell in enumerate(column.rows([1] * count, 10)):
-            plot = Plot(cell.inset(top=17 * has_figures), across, up)
+            plot = Plot(cell.inset(top=17 if has_figures else 0), across, up)
             canvas.line([cell.left, cell.right], [cell.bottom] * 2)
             for run, own in enumerate(histories):
                 if row >= len(own):
                     continue
                 (steps, values), ink = own[row], canvas.ink(self._inks[run])
-                canvas.line(plot.x(steps), plot.y(values), canvas.theme.tint(ink, 0.22), 1.4)
+                canvas.line(plot.x(steps), plot.y(values), canvas.theme.tint(ink, AHEAD), 1.4)
                 reached.append(canvas.line(plot.x(steps), plot.y(values), ink, 1.6))
                 if has_figures:
                     x = cell.left + (run + 1) * cell.width / len(histories)
@@ -180,12 +175,8 @@ class HistogramsPanel(Panel):
 
 
 def _broken(canvas: Canvas, name: str, width: float) -> list[str]:
-    """Up to three lines that break after dots. Of more, the middle is left out."""
-    lines = [""]
-    for part in re.findall(r"[^.]+\.?", name):
-        if lines[-1] and canvas.measure(lines[-1] + part) > width:
-            lines.append("")
-        lines[-1] += part
+    """A name in up to three lines that break after dots. Of more, the middle is left out."""
+    lines = broken_into_lines(re.findall(r"[^.]+\.?", name), width, canvas.measure)
     lines = lines if len(lines) <= 3 else [*lines[:2], f"…{lines[-1]}"]
     return [canvas.fit([line], width) for line in lines]
 
@@ -194,7 +185,10 @@ def _span(runs: list[Array]) -> tuple[float, float, tuple[bool, bool]]:
     """Round ends for each run's (layers, moments, quantiles), and whether any values lie beyond each end."""
     below = max(usual_peak(-own[:, :, 1].min(axis=0)) for own in runs)
     above = max(usual_peak(own[:, :, -2].max(axis=0)) for own in runs)
-    low, high = -round_up(below) if below else 0.0, round_up(above) if above else float(not below)
+    low = -round_up(below) if below else 0.0
+    high = round_up(above) if above else 0.0
+    if not below and not above:
+        high = 1.0
     return low, high, (any((own < low).any() for own in runs), any((own > high).any() for own in runs))
 
 

@@ -11,12 +11,12 @@ from netviz.basics.messages import tr
 from netviz.drawing.geometry import Rect
 from netviz.drawing.network.places import Place
 from netviz.drawing.network.plan import NetworkPlan
-from netviz.drawing.spots.spot import Spot, SpotHistory, around
+from netviz.drawing.spots.spot import Outline, Spot, SpotHistory
 from netviz.runfile.run import Layer
 
 
 def network_spots(plan: NetworkPlan, places: dict[DrawnLayer, Place], segments: Array) -> list[Spot]:
-    """`segments` are the ends of the lines, in the order of the wiring."""
+    """The spots of the units and the lines. `segments` are the lines' ends, in the order of the wiring."""
     run, groups, edges = plan.run, plan.wiring.lines, plan.options.edges
     biases = {block: index for block in places if (index := block.biases) is not None}
     # All in one pass, as each snapshot is read from disk.
@@ -56,12 +56,13 @@ def network_spots(plan: NetworkPlan, places: dict[DrawnLayer, Place], segments: 
                 history = SpotHistory(run, name, quantity, run.steps, norms)
             else:
                 continue
-            units.append(Spot("dot" if block.matrix and not plan.tiled else "box", around(*circle), history))
+            shape: Outline = "dot" if block.matrix and not plan.tiled else "box"
+            units.append(Spot(shape, Rect.around(*circle), history))
     return units + lines
 
 
 def unit_name(layer: Layer, unit: int) -> str:
-    """Counted from 1, as in the formulas."""
+    """A unit's name with its layer's. It is counted from 1, as in the formulas."""
     if layer.kind == "input":
         return f"{layer.title} {unit + 1}"
     if layer.kind == "conv":
@@ -81,4 +82,5 @@ def _element(layer: Layer | None, position: int) -> str:
     assert layer
     parameter = next(p for p in layer.parameters.values() if 0 <= position - p.start < p.info.stored_size)
     stored = np.unravel_index(position - parameter.start, parameter.info.stored_shape)
-    return f"{parameter.info.name}{[int(parameter.indices(axis)[n]) for axis, n in enumerate(stored)] or ''}"
+    indices = [int(parameter.indices(axis)[n]) for axis, n in enumerate(stored)]
+    return f"{parameter.info.name}{indices}" if indices else parameter.info.name

@@ -23,46 +23,60 @@ class BatchSource:
     def __init__(self, data: Tensor | Array, dtype: torch.dtype) -> None:
         self.data = data
         step = max(1, VALUES_AT_ONCE // prod(data.shape[1:]))
-        parts = (data[start : start + step] for start in range(0, len(data), step))
-        tensors = (part.detach() if isinstance(part, Tensor) else torch.tensor(part.copy()) for part in parts)
-        prints = [
-            found.cpu().numpy() for part in tensors if (found := fingerprints(part.to(dtype))) is not None
-        ]
+        prints = []
+        for start in range(0, len(data), step):
+            part = data[start : start + step]
+            tensor = part.detach() if isinstance(part, Tensor) else torch.tensor(part.copy())
+            if (found := fingerprints(tensor.to(dtype))) is not None:
+                prints.append(found.cpu().numpy())
         self._prints, self._rows = np.unique(np.concatenate(prints), return_index=True)
 
     def rows(self, prints: Array) -> Array:
-        """−1 for a row that it does not have."""
+        """The row that has each fingerprint, or −1."""
         places = self._prints.searchsorted(prints).clip(max=len(self._prints) - 1)
         return np.where(self._prints[places] == prints, self._rows[places], -1)
 
 
 def find_source(inputs: Tensor, prints: Array) -> BatchSource | None:
     """The smallest of the running script's variables that has all of these rows. Its name does not matter."""
-    alike = {id(value): value for value in _variables() if _may_hold(value, inputs)}
-    for data in sorted(alike.values(), key=len)[:MOST_TRIED]:
+    for data in sorted(filter(_is_within_limits, _candidates(inputs)), key=len)[:MOST_TRIED]:
         source = BatchSource(data, inputs.dtype)
         if (source.rows(prints) >= 0).all():
             return source
     return None
 
 
+def has_too_large_source(inputs: Tensor) -> bool:
+    """Whether these rows may come from a variable that is too large to search."""
+    return not all(map(_is_within_limits, _candidates(inputs)))
+
+
+def _is_within_limits(data: Tensor | Array) -> bool:
+    return len(data) <= MOST_FOLLOWED and prod(data.shape) <= MOST_VALUES
+
+
+def _candidates(inputs: Tensor) -> list[Any]:
+    return list({id(value): value for value in _variables() if _may_hold(value, inputs)}.values())
+
+
 def _may_hold(value: Any, inputs: Tensor) -> bool:
     if type(value) is np.ndarray:
         is_plain = value.dtype.kind in "biuf"
+    elif type(value) is Tensor:
+        is_plain = value.layout == torch.strided and not (value.is_nested or value.is_meta)
     else:
-        is_plain = (
-            type(value) is Tensor and value.layout == torch.strided and not (value.is_nested or value.is_meta)
-        )
-    if not (is_plain and value.ndim and len(inputs) <= len(value) <= MOST_FOLLOWED):
         return False
-    return 0 < prod(value.shape) <= MOST_VALUES and prod(value.shape[1:]) == prod(inputs.shape[1:])
+    if not (is_plain and value.ndim and len(inputs) <= len(value)):
+        return False
+    return prod(value.shape) > 0 and prod(value.shape[1:]) == prod(inputs.shape[1:])
 
 
 def _variables() -> Iterator[Any]:
-    """The outermost first, as a shuffled copy is made later than its original."""
+    """The variables of the user's code, outermost first, as a shuffled copy is made after its original."""
     frames, frame = [], sys._getframe().f_back
     while frame:
-        frames += [] if is_library(frame.f_code) else [frame]
+        if not is_library(frame.f_code):
+            frames.append(frame)
         frame = frame.f_back
     for frame in reversed(frames):
         yield from list(frame.f_globals.values())

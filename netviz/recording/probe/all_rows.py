@@ -18,11 +18,11 @@ CHEAP, TRAINED_SHARE = 1e10, 0.25
 def with_all_rows(sampled: Entry, evaluator: Evaluator, step: int, trained: int) -> Entry:
     """The sample's evaluation, with the curves' points of all rows, or of as many as the limits allow."""
     survey, probe = evaluator.survey, as_probe(evaluator.given)
-    info, look = survey.scorer.info, survey.look
+    info, first_pass = survey.scorer.info, survey.first_pass
     if probe.rows or not info.population or info.endless or isinstance(survey.split.source, Batches):
         return sampled
-    row_bytes = size_of(survey.split.few) / look.rows + survey.width * survey.dtype.itemsize
-    affordable = max(CHEAP / look.work, TRAINED_SHARE * trained)
+    row_bytes = size_of(survey.split.few) / first_pass.rows + survey.width * survey.dtype.itemsize
+    affordable = max(CHEAP / first_pass.work, TRAINED_SHARE * trained)
     rows = int(min(info.population, MOST_ROWS, MOST_BYTES / row_bytes, affordable))
     if rows <= len(survey.held_out):
         return sampled
@@ -41,13 +41,12 @@ def with_all_rows(sampled: Entry, evaluator: Evaluator, step: int, trained: int)
         metrics = whole().metrics
         if own.then or own.metrics.keys() != metrics.keys():
             return own
-        shares = {each.name: values[0] for each, (_, values) in metrics.items() if info.kind != "labels"}
-        tallies = [
-            Tally(name, "probe", held_out, step, round(shares[name] * total), total)
-            for held_out, prefix in PREFIXES.items()
-            if (name := f"{prefix}accuracy") in shares
-            and (total := int((wider.survey.held_out == held_out).sum()))
-        ]
+        last_values = {each.name: values[0] for each, (_, values) in metrics.items()}
+        tallies = []
+        for held_out, prefix in PREFIXES.items():
+            name, total = f"{prefix}accuracy", int((wider.survey.held_out == held_out).sum())
+            if info.kind != "labels" and name in last_values and total:
+                tallies.append(Tally(name, "probe", held_out, step, round(last_values[name] * total), total))
         changes = {"probe": replace(survey.scorer.info, last_rows=rows)}
         return replace(own, metrics=metrics, tallies=tallies, changes=changes)
 

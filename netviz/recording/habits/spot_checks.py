@@ -1,4 +1,4 @@
-"""A close look at one step of the loop now and then: often at first, and ever more rarely."""
+"""Checking one step of the loop closely now and then: often at first, and ever more rarely."""
 
 from collections.abc import Callable
 from types import FrameType
@@ -25,15 +25,15 @@ from netviz.runfile.series import HABITS, LOOK_STEPS, ROLES
 from netviz.runfile.writing.records import Record, Rows
 
 GROWTH = 4
-"""Looks are a quarter of the run so far apart."""
+"""Checks are a quarter of the run so far apart."""
 MOST_PASSES, LOSS_STEPS, MOST_NAMED = 16, 2, 20
 
 
-class Look:
+class SpotCheck:
     """The backward passes from one update of an optimizer to its next."""
 
     def __init__(self, step: int, optimizer: Optimizer | None, witness: Tensor | None) -> None:
-        """The `witness` stands for all that the optimizer holds. Its gradient is the last step's."""
+        """Begin after an update. The `witness` stands for all that the optimizer holds."""
         self.step, self.optimizer, self._witness = step, ref(optimizer) if optimizer else None, witness
         self._gradient = None if witness is None else witness.grad
         self._stale: list[Callable[[], Array]] = []
@@ -49,58 +49,61 @@ class Look:
         return self._witness is not None and self._witness.grad is self._gradient
 
     def carried_over(self) -> Callable[[], float]:
-        """1 if the old gradient was there at every backward pass and at the update, and NaN if unknown."""
+        """Whether the old gradient was there at every backward pass and at the update: 1, 0 or NaN."""
         if self._witness is None or not self.passes:
             return lambda: np.nan
         stale, held = self._stale, len(self._stale) == self.passes and self._holds_it()
         return lambda: float(held and all(found() for found in stale))
 
 
-class Looks:
-    """All the looks at one loop."""
+class SpotChecks:
+    """All the spot checks of one loop."""
 
     def __init__(
         self, model: Model, rounds: OptimizerRounds, step: int, on_loss: Callable[[list[Tensor]], None]
     ) -> None:
-        """`on_loss` gets the losses of the first steps."""
+        """Begin at this step. `on_loss` gets the losses of the first steps."""
         self._model, self._rounds, self._first, self._on_loss = model, rounds, step, on_loss
         self._modes = Modes(model)
         self._loss: LossFacts | None = None
         self._written: dict[str, Any] = {}
         self.due = step + 1
-        self._look: Look | None = Look(step, None, None)
+        self._check: SpotCheck | None = SpotCheck(step, None, None)
         self._ear = Ear(torch.autograd.backward, started=self._before_backward)
 
     def _before_backward(self, frame: FrameType) -> None:
-        look = self._look
-        if look is None or in_isolation() or not is_real():
+        check = self._check
+        if check is None or in_isolation() or not is_real():
             return
-        if look.passes + 1 >= MOST_PASSES:  # this loop may be over, and these passes another's
+        if check.passes + 1 >= MOST_PASSES:  # this loop may be over, and these passes another's
             self._ear.stop()
-        look.left_off = self._modes.left_off()
-        look.before_backward()
-        if look.step - self._first < LOSS_STEPS:
+        check.left_off = self._modes.left_off()
+        check.before_backward()
+        if check.step - self._first < LOSS_STEPS:
             losses = list(tensors_in(frame.f_locals["tensors"]))
             self._loss = read_loss(losses, set(map(id, parameters(self._model))), self._loss)
             if self._loss:
                 self._on_loss(losses)
 
     def after_update(self, step: int, optimizer: Optimizer | None, recording: Recording) -> None:
-        """Called from step `due` on. Without an optimizer, the loop has updated the weights itself."""
-        if look := self._look:
-            own = look.optimizer is None or look.optimizer() is optimizer
-            if not own and step == look.step + 1:
+        """End the check that is open, and begin the next when it is due.
+
+        Called from step `due` on. Without an optimizer, the loop has updated the weights itself.
+        """
+        if check := self._check:
+            own = check.optimizer is None or check.optimizer() is optimizer
+            if not own and step == check.step + 1:
                 return
             self.stop()
-            self._write(step, look if own else None, recording)
+            self._write(step, check if own else None, recording)
             self.due = step + (step - self._first) // GROWTH
         if step >= self.due:
-            self._look, self.due = Look(step, optimizer, self._witness(optimizer)), step + 1
+            self._check, self.due = SpotCheck(step, optimizer, self._witness(optimizer)), step + 1
             self._ear = Ear(torch.autograd.backward, started=self._before_backward)
 
     def stop(self) -> None:
         self._ear.stop()
-        self._look = None
+        self._check = None
 
     def _witness(self, optimizer: Optimizer | None) -> Tensor | None:
         held = [t for group in optimizer.param_groups for t in group["params"]] if optimizer else None
@@ -108,12 +111,13 @@ class Looks:
         dense = [t for t in learning if t.grad is not None and not t.grad.is_sparse]
         return min((dense or learning)[-2:], key=Tensor.numel, default=None)
 
-    def _write(self, step: int, look: Look | None, recording: Recording) -> None:
+    def _write(self, step: int, check: SpotCheck | None, recording: Recording) -> None:
         model = recording.model
         assert model
         optimizers = list(self._rounds.known)
         roles = model.roles(frozenset().union(*map(tensor_ids, optimizers)))
-        carried, left_off = (look.carried_over(), look.left_off) if look else (lambda: np.nan, None)
+        carried = check.carried_over() if check else lambda: np.nan
+        left_off = check.left_off if check else None
         changes: dict[str, Any] = {"loss_facts": self._loss}
         if left_off:
             changes["left_off"] = tuple(left_off[:MOST_NAMED])

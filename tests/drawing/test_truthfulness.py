@@ -214,6 +214,8 @@ def test_a_neuron_that_answers_the_same_everywhere_draws_no_line(tmp_path):
         return [len(line.get_xdata()) > 0 for line in figure.findobj(Line2D) if line.get_linewidth() == 2.5]
 
     assert borders(task="xor", hidden=()) == [False]
+    plane = scene_of(netviz.load(tmp_path / "r.npz"), main="answers").panels[0]._cells.colours
+    assert (plane == plane[0, 0]).all()
     assert borders(task="and") == [True]
 
 

@@ -259,3 +259,21 @@ def mse(outputs, targets):
 )
 def test_a_loss_gets_a_formula_s_name_only_if_it_is_that_formula(loss_fn, name):
     assert name_loss(Isolation(loss_fn=loss_fn)) == name
+
+
+def test_examples_that_nobody_asked_for_are_evaluated_less_often_if_they_cost_much(tmp_path):
+    def evaluations(width):
+        model, x, y = (
+            nn.Sequential(nn.Linear(784, width), nn.ReLU(), nn.Linear(width, 10)),
+            torch.randn(60, 64, 784),
+            torch.arange(64) % 10,
+        )
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        with netviz.Recorder(model, path=tmp_path / f"{width}.npz"):
+            for batch in x:
+                optimizer.zero_grad()
+                nn.functional.cross_entropy(model(batch), y).backward()
+                optimizer.step()
+        return len(netviz.load(tmp_path / f"{width}.npz").probe.steps)
+
+    assert 12 < evaluations(256) < 25 < 50 < evaluations(16)

@@ -126,7 +126,8 @@ class Boundary(_Examples):
                     best, second = np.maximum(best, score), np.maximum(second, np.minimum(best, score))
                 lead = (best - second) * (1 if scores.min() >= 0 and scores.max() <= 1 else 0.25)
             shade = chosen * SHADES + (np.minimum(lead, 1) * (SHADES - 0.01)).astype(int)
-        self._cells.colours = self._shades.take(np.where(np.isnan(lead), -1, shade), axis=0)
+        is_undecided = np.isnan(lead) | (lead < UNDECIDED).all()  # then the regions would follow the rounding
+        self._cells.colours = self._shades.take(np.where(is_undecided, -1, shade), axis=0)
 
     def _neurons_line(self, evaluation: int) -> Array:
         """(points, 2) where a lone neuron's answer turns from 0 to 1."""

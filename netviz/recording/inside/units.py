@@ -121,7 +121,20 @@ class Favourites:
         """Each unit's best examples, from (rows, units). It is −1 where one does no more than the least."""
         found = np.full((responses.shape[1], FAVOURITES), -1, np.int16)
         if len(responses) == len(self._rows):
-            best = np.argsort(-responses, axis=0, kind="stable")[:FAVOURITES]
+            best = _highest(responses, FAVOURITES)
             excites = np.take_along_axis(responses, best, axis=0) > responses.min(axis=0)
             found[:, : len(best)] = np.where(excites, self._rows[best], -1).T
         return found
+
+
+def _highest(responses: Array, count: int) -> Array:
+    """The rows of each column's highest values, the highest first. For so few, sorting takes far longer."""
+    left, units = (
+        np.nan_to_num(responses.T.astype(np.float32, order="C"), nan=-np.inf),
+        np.arange(responses.shape[1]),
+    )
+    rows = []
+    for _ in range(min(count, len(responses))):
+        rows.append(left.argmax(axis=1))
+        left[units, rows[-1]] = -np.inf
+    return np.array(rows)

@@ -8,6 +8,8 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from types import NoneType
 from typing import Any
 
 import torch
@@ -34,6 +36,7 @@ FAMILIES = (
     "pooling",
 )
 LOSS_FUNCTIONS = (F.cross_entropy, F.nll_loss, F.mse_loss, F.l1_loss, F.binary_cross_entropy_with_logits)
+PLAIN_VALUES = (NoneType, bool, int, float, str)
 
 
 class Isolation:
@@ -151,6 +154,9 @@ def _put_back(table: dict[int, Any], hooks: dict[int, Any]) -> None:
 
 def is_stock(function: object) -> bool:
     """Whether calling it runs none of the user's code."""
+    if type(function) is partial:  # as a loss that was heard is called again
+        given = (*function.args, *function.keywords.values())
+        return is_stock(function.func) and all(type(value) in PLAIN_VALUES for value in given)
     if not isinstance(function, nn.Module):
         return any(function is known for known in LOSS_FUNCTIONS)
     kind: type = type(function)

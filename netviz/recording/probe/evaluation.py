@@ -41,6 +41,8 @@ class Evaluator:
         self.given, self.is_scored = given, is_scored
         self.survey = survey_of(given, model, isolation, features)
         self.survey.scorer.info = replace(self.survey.scorer.info, is_scored=is_scored)
+        if not is_scored:
+            self.survey.budget = self.survey.budget.unasked(self.survey.first_pass.work)
         self._tap = self.survey.tap
         self._side_pass = isolation.read if isinstance(self.survey.split.caller, UsualCall) else isolation.run
         self._inspector: Inspector | None = None

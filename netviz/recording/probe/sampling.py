@@ -1,6 +1,6 @@
 """How many of a probe's examples are used, how often, and in which batches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
 
@@ -15,6 +15,8 @@ from netviz.recording.probe.survey.splitting import Split
 MOST_ROWS = 4096
 CHEAP, CHEAP_IF_ASKED = 5e6, 1e8
 """Multiplications up to which every snapshot is evaluated; the second for an explicit Probe taken whole."""
+CHEAP_IF_HEARD = 3e7
+"""The same for the examples that netviz takes from the training unasked."""
 SHARE = 0.04
 """The part of the training time that a costlier probe may take."""
 HELD_BYTES, OUTPUT_BYTES = 64e6, 256e3
@@ -30,6 +32,10 @@ class Budget:
     rows: int
     affordable: int
     """The rows that are cheap enough to evaluate at every snapshot."""
+
+    def unasked(self, work: int) -> Budget:
+        """The budget for examples that only serve pictures, of which each takes `work` multiplications."""
+        return replace(self, affordable=min(self.affordable, int(CHEAP_IF_HEARD // work)))
 
     def gap(self, rows: int, batch: int, done: int) -> int:
         """The fewest steps after an evaluation that came `done` steps into the run.

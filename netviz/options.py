@@ -105,16 +105,19 @@ class Options:
 
     @property
     def framed(self) -> bool:
-        """The picture goes under a slide's own title."""
+        """Whether the picture goes under a slide's own title."""
         return self.slide_share < 1
 
     @property
     def compact(self) -> bool:
-        """The picture has less room than usual for its text."""
+        """Whether the picture has less room than usual for its text."""
         return self.text == "large" or self.framed or self.on_paper
 
     def for_part(self, width: float, height: float, detail: float | None = None) -> Options:
-        """For a picture that gets this much of a 1280×720 slide. `detail` is its pixels for each of those."""
+        """The options for a picture that gets this much of a 1280×720 slide.
+
+        `detail` is its pixels for each of the slide's.
+        """
         detail = detail or sqrt(self.size[0] * self.size[1] / SLIDE_AREA)
         size = 2 * round(width * detail / 2), 2 * round(height * detail / 2)
         return replace(self, size=size, on_paper=False, slide_share=width * height / SLIDE_AREA)
@@ -146,7 +149,7 @@ def parse_options(**given: Any) -> Options:
 
 
 def _paper_defaults(values: dict[str, Any]) -> dict[str, Any]:
-    """A figure is on white, and a column holds one panel."""
+    """The defaults of a figure for a paper: it is on white, and a column holds one panel."""
     found: dict[str, Any] = {"on_paper": True}
     if "theme" not in values:
         found["background"] = "#ffffff"

@@ -130,7 +130,7 @@ class Recorder:
         self._adapter, _open[lock.files.run] = adapter, self
 
     def _make_way(self) -> None:
-        """A new recorder may mean that earlier ones are done with, though nobody closed them."""
+        """Let earlier recorders rest or close, as a new one may mean that they are done with."""
         for other in list(_open.values())[-RECENT:]:
             if other._adapter:
                 other._guarded(other._adapter.rest)
@@ -217,7 +217,7 @@ class Recorder:
         self.close(interrupted=kind is not None and not (isinstance(error, SystemExit) and not error.code))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A recorder kept on a model, a trainer or a data set is None in their copies and checkpoints."""
+        """Pickle as None, so that a model, trainer or data set that holds a recorder can be copied."""
         return type(None), ()
 
     def __repr__(self) -> str:
@@ -230,7 +230,7 @@ class Recorder:
         return self._adapter
 
     def _guarded(self, action: Callable[..., object], *args: Any) -> bool:
-        """Whatever goes wrong in here must not end the training. True if the action was done."""
+        """Call an action so that no failure of it ends the training. True if it was done."""
         # In a side pass, the model or one of its hooks logs because the probe has run it.
         if self._adapter is None or self._failed or in_isolation():
             return False
@@ -276,7 +276,7 @@ def _close_all() -> None:
 
 
 def _disown_all() -> None:
-    """A forked child, such as a DataLoader's worker, leaves its parent's runs alone."""
+    """Drop all recorders in a forked child, such as a DataLoader's worker, which must leave them alone."""
     while _open:
         recorder = _open.popitem()[1]
         adapter, recorder._adapter = recorder._adapter, None

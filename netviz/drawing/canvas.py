@@ -39,7 +39,7 @@ ON_PAPER = 7
 
 
 def own_settings() -> AbstractContextManager[None]:
-    """Build and draw scenes inside this, so that the user's rcParams neither matter nor change."""
+    """The context in which to build and draw scenes, where the user's rcParams neither matter nor change."""
     settings: dict[Any, Any] = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     return matplotlib.rc_context(settings | {"svg.fonttype": "none", "pdf.fonttype": 42})
 
@@ -48,7 +48,7 @@ class NotebookFigure(Figure):
     """A Figure that shows itself in a notebook."""
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, bytes]:
-        """A notebook shows a plain Figure only if pyplot is in use and it has Axes."""
+        """The figure as a PNG. A notebook shows a plain Figure only if pyplot is in use and it has Axes."""
         with own_settings():
             self.savefig(file := BytesIO(), format="png")
         return {"image/png": file.getvalue()}
@@ -145,7 +145,7 @@ class Canvas:
 
     @contextmanager
     def pdf(self, path: Path) -> Iterator[Callable[[], None]]:
-        """Yields a function that adds the picture, as it is then, as a page."""
+        """Open a PDF, and yield a function that adds the picture, as it is then, as a page."""
         from matplotlib.backends.backend_pdf import PdfPages
 
         # matplotlib embeds any font as TrueType, and viewers refuse those that are not, such as Noto's.
@@ -173,8 +173,10 @@ class Canvas:
         width: float | None = None,
         changing: bool = False,
     ) -> Text:
-        """One line, as typed, centred on the height `y` and cut to `width`. A changing text takes its
-        fonts from the first `text`."""
+        """Add one line of text, as typed, centred on the height `y` and cut to `width`.
+
+        A changing text takes its fonts from the first `text`.
+        """
         text = one_line(text) if width is None else self.fit([text], width, size, bold=bold)
         artist = (Label if changing else Text)(
             x,
@@ -194,7 +196,7 @@ class Canvas:
         return float(self._ruler.get_text_width_height_descent(text, properties, False)[0]) / self.zoom
 
     def advance(self, text: str, size: float, *, mono: bool = False) -> float:
-        """Like `measure`, but with the spaces at its ends."""
+        """The width of a text with the spaces at its ends, which `measure` leaves out."""
         return advance(self._ruler, text, self.font(text, size, mono=mono)) / self.zoom if text else 0.0
 
     def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
@@ -248,7 +250,7 @@ class Canvas:
 
 
 def one_line(text: str) -> str:
-    """Line breaks would overlap other text, and control characters are illegal in SVG."""
+    """The text with spaces for line breaks, which overlap other text, and for what is illegal in SVG."""
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 

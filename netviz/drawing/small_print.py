@@ -29,7 +29,7 @@ class SmallPrint:
         *,
         one_line: bool = False,
     ) -> None:
-        """`ticks` are the counter's steps. `one_line` is for a picture that cannot make more room."""
+        """Fit the notes. `ticks` are the counter's steps, and `one_line` says that there is no more room."""
         self._canvas, last = canvas, ticks[-1]
         self._lagging = [panel for panel in panels if panel.lags]
         self._last = last
@@ -75,7 +75,7 @@ def draw_alone(canvas: Canvas, panel: Panel, step: int) -> None:
 
 
 def _each_once(notes: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """Without those that only repeat a part of another."""
+    """The notes without those that only repeat a part of another."""
     texts = {wordings[0]: wordings for wordings in notes}
     return [own for text, own in texts.items() if not any(text != other and text in other for other in texts)]
 
@@ -87,7 +87,7 @@ def _date(steps: Sequence[int]) -> str:
 
 
 def _fitted(canvas: Canvas, notes: list[tuple[str, ...]], width: float, date_width: float) -> list[str]:
-    """One line, with the later notes shortened first. What must be said takes more lines if it has to."""
+    """The notes as one line, the later ones shortened first. What must be said may take more lines."""
     texts = [wordings[0] for wordings in notes]
     for level in range(1, max(map(len, notes), default=0)):
         for number in reversed(range(len(notes))):

@@ -35,13 +35,13 @@ def even(size: tuple[int, int]) -> tuple[int, int]:
 
 
 class Changes:
-    """Compares each frame with the one before. Before the first there is nothing."""
+    """The finder of what differs between each frame and the one before. The first differs everywhere."""
 
     def __init__(self, size: tuple[int, int]) -> None:
         self._last = np.zeros(even(size), "<u4")
 
     def to(self, frame: Array) -> list[Change]:
-        """In bands that are small enough to stay in the cache."""
+        """The changes that lead to this frame, in bands that are small enough to stay in the cache."""
         if frame.shape != self._last.shape:
             frame = np.pad(frame, [(0, side % 2) for side in frame.shape], mode="edge")
         rows = 2 * (BAND // frame.shape[1] // 2)
@@ -59,5 +59,5 @@ class Changes:
 
 
 def _paired(values: Array) -> Array:
-    """Flat, with each two neighbours as one number, which halves the moves."""
+    """A flat view with each two neighbours as one number, which halves the moves."""
     return values.reshape(-1).view(f"<u{2 * values.itemsize}")

@@ -33,7 +33,7 @@ class Palette:
     CLEAR, BACKGROUND = 0, 1
 
     def __init__(self, canvas: Canvas, free_pixels: Array) -> None:
-        """`free_pixels` are RGBA words from images and the like, which get the colours that can be spared."""
+        """Choose the colours. `free_pixels` are RGBA words of images, which get those that can be spared."""
         theme = canvas.theme
         parts = [np.array([[0, 0, 0, 0], rgba(theme.background), rgba(theme.faint)], np.uint8)]
         parts += canvas.ramps.values()
@@ -112,7 +112,7 @@ class GifEncoder:
             self._container.close()
 
     def _now(self) -> int:
-        """Rounding the clock, not each delay, keeps the duration exact at any frame rate."""
+        """The time in centiseconds. Rounding it, not each delay, keeps the duration exact at any rate."""
         return round(100 * self._frames / self._fps)
 
     def _write(self, end: int) -> None:

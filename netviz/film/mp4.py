@@ -23,7 +23,7 @@ LEVEL_BLOCKS, LEVEL_RATE = 36_864, 983_040
 
 
 def x264(coarseness: int = 0) -> str:
-    """The preset, with the tools that make detail small turned back on, and key frames for scrubbing."""
+    """x264's parameters: the tools that make detail small turned back on, and key frames for scrubbing."""
     return f"qp={QUANTIZER + 5 * coarseness}:cabac=1:8x8dct=1:bframes=3:keyint=100"
 
 

@@ -33,7 +33,7 @@ class Target:
 
     @property
     def numbered(self) -> bool:
-        """The name is a pattern such as %04d.png, for every frame."""
+        """Whether the name is a pattern such as %04d.png, for every frame."""
         return self.suffix in STILLS and bool(_NUMBER.search(self.path.name))
 
     @property

@@ -29,7 +29,7 @@ def frame_times(scene: Scene, options: Options) -> Array:
 
 
 def _through(times: Array, stops: Sequence[int]) -> Array:
-    """The nearest frame that is still free is moved to each stop. The first and the last stay."""
+    """Move the nearest frame that is still free to each stop. The first and the last stay."""
     times, free = times.copy(), list(range(1, len(times) - 1))
     for stop in stops:
         if free and times[0] < stop < times[-1]:

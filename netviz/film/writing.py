@@ -53,7 +53,7 @@ class Reduction:
 
 
 def reductions(options: Options) -> Iterator[Reduction]:
-    """The duration is never given up, nor any of what the picture shows."""
+    """Ever smaller ways to make a film. None gives up the duration, or any of what the picture shows."""
     yield Reduction(options)
     for coarseness, rate, scale in LADDER[1:]:
         scale = max(scale, MIN_SIDE / min(options.size))
@@ -64,7 +64,10 @@ def reductions(options: Options) -> Iterator[Reduction]:
 
 
 def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
-    """`build` makes the scene; it is called again whenever a size budget calls for other options."""
+    """Write a scene to each target.
+
+    `build` makes it, and again whenever a size budget needs other options.
+    """
     with ExitStack() as stack, own_settings():
         drafts = {
             t: [stack.enter_context(atomic_write(file)) for file in t.files(options.frames)] for t in targets
@@ -131,7 +134,7 @@ def _save_frames(scene: Scene, times: Array, files: list[Path], target: Target) 
 
 
 def _save_still(scene: Scene, times: Sequence[float], path: Path, target: Target) -> None:
-    """Only a PDF has more than one time."""
+    """Save a picture of the scene. Only a PDF has more than one time, each on a page."""
     scene.show(times[0])
     with naming_errors(target.path):
         if target.suffix == ".png":

@@ -44,7 +44,7 @@ class Failsafe:
 
 
 class Adapter(Protocol):
-    """It finds a model's weights, notices its steps and evaluates its probe."""
+    """The recorder's link to one kind of model: it finds the weights, notices steps and runs the probe."""
 
     @property
     def step(self) -> int: ...
@@ -56,7 +56,7 @@ class Adapter(Protocol):
         """Read the model and the probe, so that mistakes show before anything is written."""
 
     def open(self, lock: RunLock, earlier: Path | None, failsafe: Failsafe) -> None:
-        """`earlier` is where the run that was at this path has gone."""
+        """Start writing the run. `earlier` is where the run that was at this path has gone."""
 
     def before_log(self, values: Mapping[str, Any], step: int | None) -> None: ...
 

@@ -57,7 +57,7 @@ def _traits(model: Model) -> dict[str, str | int]:
 
 
 def _class_name(model: Model) -> str | None:
-    """That of the model inside an adapter's wrapper. A container's says nothing."""
+    """The class name of the model inside any adapter's wrapper, or None for a mere container."""
     inner = model.get_base_model() if hasattr(type(model), "get_base_model") else model  # type: ignore[union-attr,operator]
     name: str = getattr(inner, "original_name", type(inner).__name__)
     containers = (

@@ -39,7 +39,7 @@ class LivePicture:
         self._thread.start()
 
     def finish(self) -> None:
-        """Returns once the cell shows the end."""
+        """Stop updating, and return once the cell shows the end."""
         self._over.set()
         self._thread.join()
 

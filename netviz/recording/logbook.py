@@ -79,7 +79,7 @@ class Logbook:
         self._send_if_due()
 
     def note(self, step: int, info: MetricInfo, value: Any) -> None:
-        """A number that was heard. Past the limit of names, a new one is passed over."""
+        """Log a number that was heard. Past the limit of names, a new one is passed over."""
         position = self._heard.get(info)
         if position is None:
             # The loop's own loss and rate are few, and a flood of other names must not crowd them out.
@@ -95,7 +95,7 @@ class Logbook:
             self._send_if_due()
 
     def note_media(self, step: int, name: str, media: Media, origin: str) -> None:
-        """Media that were heard. What the loop logs under that name comes first."""
+        """Log media that were heard. What the loop logs under that name comes first."""
         if name not in self._heard_media:
             if name in self.media.layouts or name in self._positions:
                 return
@@ -149,7 +149,10 @@ class Logbook:
             raise NetvizError(f"Cannot log {name!r} both as a number and as something else. Use two names.")
 
     def _tick(self) -> None:
-        """On the journal thread, which touches a device only if the loop has stalled, and never Apple's."""
+        """Send what waits, from the journal thread.
+
+        It touches a device only if the loop has stalled, and never Apple's.
+        """
         if self._devices == {"cuda"} and monotonic() - self._oldest > STALLED:
             self._send_stalled()
         elif self._points:

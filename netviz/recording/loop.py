@@ -59,7 +59,7 @@ class Loop:
         self._looks = Looks(config.model, self.rounds, self.step, self.recording.learn_wiring)
 
     def listen(self, hearing: Hearing | None, count_by_hand: Callable[[], object]) -> None:
-        """`count_by_hand` is that method, made safe."""
+        """Start listening to the loop. `count_by_hand` is this class's method of that name, made safe."""
         start, self._hearing = self.recording.start, hearing
         if hearing and hearing.calls:
             start.calls = hearing.calls
@@ -150,7 +150,7 @@ class Loop:
             self._looks.after_update(self.step, optimizer, self.recording)
 
     def regroup(self) -> None:
-        """An optimizer is new, or holds more tensors than it did."""
+        """Note that an optimizer is new, or holds more tensors than it did."""
         if self.recording.model:
             self.recording.model.buffer.regroup()
 
@@ -171,7 +171,7 @@ class Loop:
     # Steps that the loop announces, or that only its passes or its logging give away.
 
     def announce(self, optimizer_has_stepped: bool) -> None:
-        """The loop has called `step()`."""
+        """Count the step that the loop announces by calling `step()`."""
         counted, self._counted_by_log = optimizer_has_stepped or self._counted_by_log, False
         if not (self._given or self._announced) and self.recording.model:
             self._rewind(was_a_step=True)
@@ -191,7 +191,7 @@ class Loop:
             self._count_silent_updates(placed_at)
 
     def count_by_hand(self) -> None:
-        """The loop goes on after a backward pass that no optimizer has used."""
+        """Look for an update by hand, as the loop goes on after a backward pass that no optimizer used."""
         if not (self._announced or self.rounds.count or self._updating):
             self._count_silent_updates(None)
             self._counted_by_log = False
@@ -257,7 +257,7 @@ class Loop:
     # The end of a step.
 
     def _end_step(self, untouched: bool) -> None:
-        """The next update is about to begin or, unless `untouched`, has happened already."""
+        """Close the latest step. The next update is about to begin or, unless `untouched`, has happened."""
         self.thread = threading.current_thread()
         if untouched:
             self._latest.settle()
@@ -277,7 +277,10 @@ class Loop:
             model.buffer.follow()
 
     def before_load(self) -> None:
-        """A state dict is about to be loaded, which is a one-off unless it happens after every step."""
+        """Keep the latest step from a state dict that is about to be loaded.
+
+        Loading is a one-off unless it happens after every step.
+        """
         self._silent.loaded, self.steady = True, None
         habitual, self._last_load = self._last_load == self.step - 1, self.step
         if self._updating or habitual:
@@ -343,7 +346,7 @@ class Loop:
             self._hearing.stop()
 
     def _move_aside(self, untouched: bool) -> None:
-        """The model has another shape now, so it needs another file."""
+        """Finish this run and go on in a new file, because the model has another shape now."""
         old = self.recording
         with suppress(RuntimeError):  # a tensor that was resized in place has taken its values along
             self.hold()

@@ -32,7 +32,7 @@ class OpenStep:
         self._listener: CallListener | None = None
 
     def begin(self, step: int) -> bool:
-        """An optimizer has just made this step. True if nothing more is expected of it."""
+        """Open the step that an optimizer has just made. True if nothing more is expected of it."""
         recording, rounds, habit = self.recording, self._rounds, self.habit
         self.step, self.is_open = step, True
         due, early = recording.capture(step), rounds.count <= FIRST_STEPS
@@ -57,7 +57,7 @@ class OpenStep:
             self.recording.evaluate()
 
     def close_as_last(self) -> None:
-        """What comes now may be the end, with other weights swapped in."""
+        """Close the step as if it were the last, since other weights may be swapped in next."""
         if self._amended_at_log != self.step or self.habit.outlasts_log is not False:
             self.is_watched = True
             self._amend(trusting=False)
@@ -82,7 +82,10 @@ class OpenStep:
             self.recording.capture(self.step)
 
     def _before_forward(self) -> Callable[[], None]:
-        """The loop's edits are over. What this pass changes, be it a statistic or a weight, is not one."""
+        """Settle the step before a forward pass, and return what to call after the pass.
+
+        The loop's edits are over. What the pass changes, be it a statistic or a weight, is not one.
+        """
         if self._rounds.is_complete:
             self.settle()
         model = self.recording.model

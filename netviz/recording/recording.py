@@ -117,7 +117,7 @@ class Recording:
         start.write_probe(self.writer)
 
     def end_epoch(self, step: int) -> None:
-        """This step, which is about to be made, ends one."""
+        """Note that this step, which is about to be made, ends an epoch."""
         if self._epochs and self._epochs.end_at(step) != self.header.steps_per_epoch:
             self.change_header(steps_per_epoch=self._epochs.length)
         evaluator = self.start.evaluator
@@ -156,7 +156,7 @@ class Recording:
             self.writer.write(record)
 
     def learn_wiring(self, values: Iterable[Any]) -> None:
-        """Bare tensors are connected as the first loss or logged value with an autograd graph says."""
+        """Connect bare tensors as the first loss or logged value with an autograd graph shows them to be."""
         if self.is_wired:
             return
         loss = next((value for value in values if getattr(value, "grad_fn", None)), None)
@@ -233,7 +233,7 @@ class Recording:
                 warn(f"netviz goes on without the probe, which failed at step {pending.step:,}: {error}")
 
     def evaluate_last(self) -> None:
-        """The last step gets a look inside, and curves that do not depend on the sample."""
+        """Give the last step a look inside, and curves that do not depend on the sample."""
         pending, evaluator = self._pending, self.start.evaluator
         if not (pending and pending.evaluation and evaluator):
             return
@@ -259,7 +259,7 @@ class Recording:
             self._take(self.model, step, wanted)
 
     def commit(self, *, last: bool = False) -> None:
-        """The pending snapshot is final."""
+        """Make the pending snapshot final, and queue it for the file."""
         pending, self._pending = self._pending, None
         if pending is None or self.model is None:
             return

@@ -72,7 +72,7 @@ def shares_memory(first: Tensor, second: Tensor) -> bool:
 
 
 def widened(tensor: Tensor) -> Tensor:
-    """NumPy has no bfloat16, and float16 overflows in sums."""
+    """The tensor with floats of at least 32 bits. NumPy has no bfloat16, and float16 overflows in sums."""
     return tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
 
 

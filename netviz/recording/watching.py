@@ -161,7 +161,7 @@ def _watching(optimizer: Optimizer) -> list[Watcher]:
 
 
 def _of_tensors(ids: frozenset[int]) -> list[Watcher]:
-    """Those whose model has any of these tensors, which may belong to a layer that is new."""
+    """The watchers whose model has any of these tensors, which may belong to a layer that is new."""
     current = [watcher for watcher in list(_watchers) if watcher.successor not in _watchers]
     found = [watcher for watcher in current if not ids.isdisjoint(watcher.loop.tensor_ids())]
     return found or [w for w in current if not ids.isdisjoint(_present_ids(w))]

@@ -32,7 +32,7 @@ class LayerPlots:
 
 
 def layer_plots(run: Run, across: Axis, theme: Theme, patterns: Sequence[str] | None) -> list[LayerPlots]:
-    """A layer that is used twice appears once."""
+    """The charts of each chosen layer. A layer that is used twice appears once."""
     layers = {(layer.name, *layer.node.parameters.values()): layer for layer in run.layers}
     with np.errstate(all="ignore"):  # a diverged run has infinite weights
         return [

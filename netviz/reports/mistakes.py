@@ -35,7 +35,7 @@ class MistakeCards:
 
 
 def mistake_cards(summary: Summary, runs: int) -> MistakeCards | None:
-    """Those at the end."""
+    """The cards of the examples that are wrong at the end, if they are known."""
     run, tally, most = summary.run, summary.verdict.tallies.get(True), _most(runs)
     if probe := _telling_probe(summary):
         cards, images = _of_probe(probe, most), probe.images
@@ -49,7 +49,7 @@ def mistake_cards(summary: Summary, runs: int) -> MistakeCards | None:
 
 
 def earlier_cards(summary: Summary, runs: int, evaluation: int) -> MistakeCards | None:
-    """Those at one of the probe's evaluations, without pictures. None if the cards are not the probe's."""
+    """The cards at one of the probe's evaluations, without pictures. None if they are not the probe's."""
     probe = _telling_probe(summary)
     if probe is None:
         return None

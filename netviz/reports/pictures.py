@@ -91,7 +91,7 @@ def upright(runs: Sequence[Run], options: Options, wide: Film) -> Film | None:
 
 
 def early_and_late(runs: Sequence[Run], options: Options) -> list[Still]:
-    """Early against late on one scale: in one picture for one run, and in a picture a moment for several."""
+    """Stills of early against late on one scale: one picture for one run, or one a moment for several."""
     if all(len(run.steps) == 1 for run in runs):
         return []
     at = options.at if options.at and options.at != ("last",) else (Clock(runs).first,)

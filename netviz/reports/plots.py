@@ -57,7 +57,7 @@ class WebPlot:
 def curve_plot(
     chart: Chart, across: Axis, theme: Theme, names: Sequence[str], frames: Sequence[int]
 ) -> WebPlot:
-    """With several runs, colour tells the run and dashes the split, as in the film."""
+    """A chart of curves. With several runs, colour tells the run and dashes the split, as in the film."""
     curves, colours = coloured_curves(theme, chart, len(names))
     up = value_axis(chart, curves)
     traces, readouts = [], []
@@ -101,7 +101,7 @@ def _value_at(chart: Chart, curve: Curve, step: int) -> str:
 
 
 def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
-    """What the lines alone would hide."""
+    """A chart's note: the given remarks, and what the lines alone would hide."""
     floor = -np.inf if up.log else up.low
     clipped = any((np.isfinite(values) & ((values > up.high) | (values < floor))).any() for values in series)
     broken = any(not np.isfinite(values).all() for values in series)
@@ -113,7 +113,7 @@ def notes(given: Sequence[str], up: Axis, series: Sequence[Array]) -> str:
 
 
 def line(across: Axis, up: Axis, steps: Array, values: Array, columns: int = 400) -> str:
-    """Broken where it is off the scale. Each piece starts with a dot, so that a lone point shows."""
+    """A curve's SVG path, broken off the scale. Each piece starts with a dot, so that a lone point shows."""
     xs, ys = thinned(across.share(steps), up.share(up.to_edge(values)), columns)
     pieces = []
     for piece in np.ma.clump_unmasked(np.ma.masked_invalid(ys)):

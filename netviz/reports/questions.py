@@ -35,7 +35,10 @@ class Packed:
 
 
 def pack(films: Sequence[Film], found: Sequence[Summary]) -> Packed:
-    """Where it is too large, first steps are left out and then spots. No value is ever changed."""
+    """Pack the spots' histories and the mistakes within the budget.
+
+    Where they are too large, first steps are left out and then spots. No value is ever changed.
+    """
     budget = max(LEAST_BUDGET, sum(len(film.data) for film in films) // 2)
     spots = [_lines_last(film) for film in films]
     cards_at = [cache(partial(earlier_cards, summary, len(found))) for summary in found]
@@ -64,7 +67,7 @@ def pack(films: Sequence[Film], found: Sequence[Summary]) -> Packed:
 
 
 def _lines_last(film: Film) -> list[Spot]:
-    """They are the most numerous, so they are the first to be left out."""
+    """A film's spots, with the lines last: they are the most numerous, so the first to be left out."""
     spots = [spot for panel in film.scene.panels for spot in panel.spots()]
     return sorted(spots, key=lambda spot: spot.shape == "line")
 
@@ -156,7 +159,7 @@ class _Tables:
 
 
 def _pictures(runs: Sequence[Run], examples: dict[tuple[int, int], int], room: int) -> dict[str, str]:
-    """As many as there is room for, those that are most often wrong first."""
+    """As many examples' pictures as there is room for, those that are most often wrong first."""
     pictures = {}
     for run, row in sorted(examples, key=lambda example: -examples[example]):
         probe = runs[run].probe

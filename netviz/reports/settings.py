@@ -39,7 +39,7 @@ def _settings(run: Run) -> dict[str, Any]:
 
 
 def _call(optimizer: dict[str, Any]) -> str:
-    """Without the many switches that are off."""
+    """An optimizer written as a call, without the many switches that are off."""
     given = {name: value for name, value in optimizer.items() if value is not None and value is not False}
     arguments = ", ".join(f"{name}={value}" for name, value in given.items() if name != "name")
     return f"{optimizer.get('name', '')}({arguments})"

@@ -47,7 +47,7 @@ class Cells(Artist):
         cells.draw(renderer)
 
     def _outlines(self) -> tuple[list[Path], Array]:
-        """As few as will do, since each is an element of an SVG, with their colours."""
+        """The cells' outlines and colours. They are as few as will do, since each is an element of an SVG."""
         same, columns, rows = words(self.colours), _overlapping(self.columns), _overlapping(self.rows)
         joined = (same[:, 1:] == same[:, :-1]) & np.isclose(self.columns[:-1, 1], self.columns[1:, 0])
         down, firsts = np.nonzero(~np.pad(joined, [(0, 0), (1, 0)]))

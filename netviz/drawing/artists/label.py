@@ -73,7 +73,7 @@ def _shades(colour: tuple[float, ...]) -> Array:
 
 @lru_cache(maxsize=64)
 def _pieces(font: FontProperties, dpi: float) -> Callable[[str], tuple[Array, float]]:
-    """A cache for each font, as fonts are slow to compare."""
+    """A cached `_piece` for one font. Each font has its own cache, as fonts are slow to compare."""
     return lru_cache(maxsize=512)(partial(_piece, font, dpi))
 
 

@@ -23,7 +23,7 @@ class Pictures(Artist):
         self.place(np.zeros(0, int), np.zeros((0, 2)))
 
     def set_images(self, images: Array) -> None:
-        """(count, height, width, 4) bytes."""
+        """Replace the images with these (count, height, width, 4) bytes."""
         self.images, self._is_opaque = images, bool((images[..., 3] == 255).all())
         self._scaled: dict[tuple[int, int, int], Array] = {}
 
@@ -49,7 +49,7 @@ class Pictures(Artist):
         context.restore()
 
     def _resized(self, number: int, width: int, height: int) -> Array:
-        """With its bottom row first."""
+        """One image at this size, with its bottom row first."""
         if (number, width, height) not in self._scaled:
             image = Image.fromarray(self.images[number][::-1])
             # Much enlarged, pixels stay square, so that no detail is invented.

@@ -45,5 +45,5 @@ def stamp(renderer: RendererAgg, rgba: Array, left: int, top: int) -> None:
 
 
 def filming(renderer: RendererBase, artist: Artist) -> TypeGuard[RendererAgg]:
-    """Only the frame loop animates artists, and there size and background never change."""
+    """Whether the frame loop is drawing this artist. Only there do size and background never change."""
     return artist.get_animated() and isinstance(renderer, RendererAgg)

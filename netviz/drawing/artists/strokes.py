@@ -32,7 +32,7 @@ class Strokes(Artist):
         self._marks: dict[bytes, Array] = {}
 
     def expect(self, levels: Array) -> None:
-        """(frames, lines) levels that are about to be drawn. One look-up then serves all those frames."""
+        """Announce (frames, lines) levels that are about to be drawn, so that one look-up serves them all."""
         self._expected = levels
 
     def draw(self, renderer: RendererBase) -> None:
@@ -142,7 +142,7 @@ def _near(ends: Array, reach: float, width: int, height: int) -> tuple[Array, Ar
     lengths = last - first
 
     def each(values: Array, kind: type = np.float32) -> Array:
-        """For every column of pixels that a line crosses."""
+        """Repeat each line's value for every column of pixels that it crosses."""
         return values.astype(kind).repeat(lengths)
 
     along = np.arange(lengths.sum(), dtype=np.int32) + each(last - lengths.cumsum(), np.int32)

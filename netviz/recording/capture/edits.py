@@ -61,7 +61,7 @@ class WeightSample:
         return changes
 
     def is_certainly_as_noted(self) -> bool:
-        """False also on a GPU, where asking would mean waiting."""
+        """Whether the weights are known to be unchanged. False on a GPU, where asking would mean waiting."""
         now = self._read()
         return now.is_cpu and self.noted.is_cpu and torch.equal(now, self.noted)
 
@@ -154,7 +154,7 @@ class EditHabit:
 
 
 def checksums(tensors: list[Tensor]) -> list[complex]:
-    """Dearer than a sample, but they notice a change of any one value."""
+    """A sum of each tensor's bits. It costs more than a sample, but notices a change of any one value."""
     whole_numbers = {2: torch.int16, 4: torch.int32, 8: torch.int64}
     sums = []
     for tensor in tensors:
@@ -164,7 +164,7 @@ def checksums(tensors: list[Tensor]) -> list[complex]:
 
 
 def changes(tensors: list[Tensor]) -> Callable[[], set[int]]:
-    """The result gives the ids of the tensors that have been written to since now."""
+    """Return a function that gives the ids of the tensors that have been written to since this call."""
 
     def states() -> list[object]:
         places = [tensor.data_ptr() if tensor.layout == torch.strided else 0 for tensor in tensors]
@@ -230,5 +230,5 @@ class SilentUpdates:
 
 
 def _have_diverged(tensors: list[Tensor]) -> bool:
-    """An update leaves NaN as it is, and is a step all the same."""
+    """Whether any tensor holds NaN. An update leaves NaN as it is, and is a step all the same."""
     return any(bool(tensor.data.sum().isnan()) for tensor in tensors)

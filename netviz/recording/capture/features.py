@@ -44,7 +44,7 @@ class FeatureTap:
     """A hook, for the length of a side pass, on what one module gives or takes."""
 
     def __init__(self, module: nn.Module, name: str | None, *, time_first: bool) -> None:
-        """Without a `name` the module is the last layer, and its input is what is wanted."""
+        """Tap a module's output or, without a `name`, its input: it is then the last layer."""
         self._module, self._name, self._time_first = module, name, time_first
         self._heard: Tensor | None = None
         self.info: FeatureInfo | None = None
@@ -85,7 +85,7 @@ class FeatureTap:
 
 
 def _narrowed(features: Tensor) -> Tensor:
-    """Adding up units with random signs keeps distances nearly as they are."""
+    """At most MOST_UNITS features. Adding up units with random signs keeps distances nearly the same."""
     rows, units = features.shape
     if units <= MOST_UNITS:
         return features
@@ -101,7 +101,7 @@ def _signs(count: int, device: torch.device) -> Tensor:
 def find_tap(
     model: nn.Module, network: Network, name: str | None, outputs: int, *, echoes: bool, time_first: bool
 ) -> FeatureTap | None:
-    """By default on the last hidden layer or, where the outputs echo the inputs, on the narrowest."""
+    """A tap on the named layer, or else the last hidden one, or an autoencoder's narrowest."""
     modules, nodes = dict(named_modules(model)), network.nodes
     if name is None and echoes:
         narrow = [

@@ -15,7 +15,7 @@ SAMPLES = 36
 
 
 def noise_probe(calls: Sequence[Call]) -> Probe | None:
-    """For a call that turns nothing but normal or uniform noise into images."""
+    """A probe of fixed noise, if a call turns nothing but normal or uniform noise into images."""
     for call in calls:
         inputs, shape = list(tensors_in((call.args, call.kwargs))), call.output_shape[1:]
         if (

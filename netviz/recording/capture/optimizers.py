@@ -72,7 +72,7 @@ class StepHooks:
         return args, kwargs
 
     def _announcing(self, optimizer: Optimizer, closure: Callable[..., Any]) -> Callable[..., Any]:
-        """With a closure, the gradient at the step's first weights exists only after its first call."""
+        """Wrap a closure to call `before` after its first call, when the step's gradient first exists."""
 
         def announcing(*args: Any, **kwargs: Any) -> Any:
             loss = closure(*args, **kwargs)
@@ -97,7 +97,10 @@ class StepHooks:
 
 
 def _overflowed(optimizer: Optimizer) -> bool:
-    """A fused optimizer is called even if its GradScaler skips the step. On a GPU, asking means waiting."""
+    """Whether a GradScaler skips this step of a fused optimizer, which is called even so.
+
+    False on a GPU, where asking would mean waiting.
+    """
     found = getattr(optimizer, "found_inf", None)
     return isinstance(found, Tensor) and found.is_cpu and bool(found)
 

@@ -94,7 +94,7 @@ class RecordedModel:
         """The sample as the step before the latest left it."""
 
     def note_start(self, step: int | None) -> None:
-        """Without a step, the weights have been updated already."""
+        """Remember the first weights. `step` is None if they have been updated already."""
         self.sample.note()
         self._sampled_step = step
 

@@ -165,7 +165,7 @@ class SnapshotBuffer:
         self.step = step
 
     def _measure_distances(self, values: dict[int, Tensor]) -> None:
-        """From the first values that were copied. The smallest tensors that learn are remembered first."""
+        """Measure how far tensors are from their first copy. The smallest that learn are remembered first."""
         if self._starts is None:
             learning = [n for n in self._partial if values[n].requires_grad and not values[n].is_sparse]
             learning.sort(key=lambda n: values[n].numel())
@@ -178,7 +178,7 @@ class SnapshotBuffer:
                 self._distances[row] = distance(values[n].detach(), start)
 
     def forget_start(self) -> None:
-        """The run began before these weights."""
+        """Stop measuring distances, because the run began before these weights."""
         self._starts = {}
         self._distances.fill_(np.nan)
 
@@ -189,7 +189,10 @@ class SnapshotBuffer:
         measure: Callable[[Tensor], Tensor],
         columns: slice,
     ) -> None:
-        """Of tensors that are stored in part, `measure` fills these `columns` of the statistics."""
+        """Copy tensors into their views.
+
+        For those stored in part, `measure` fills `columns` of statistics.
+        """
         for row, n in enumerate(self._partial):
             if n in tensors:
                 tensor = tensors[n].detach()

@@ -78,7 +78,7 @@ class RunStart:
         return self._listener is not None
 
     def listen(self, on_first_pass: Callable[[list[Tensor]], None]) -> None:
-        """`on_first_pass` gets the tensors to watch, once the model has been called with gradients."""
+        """Listen for the first call with gradients, then give `on_first_pass` the tensors to watch."""
         if isinstance(self._config.model, nn.Module):
             self._listener = CallListener(self._config.model, partial(self._watch_forward, on_first_pass))
 
@@ -123,7 +123,7 @@ class RunStart:
         return model
 
     def adopt(self, first_batches: FirstBatches, *, is_early: bool) -> bool:
-        """Take the probe that they give. It `is_early` if the weights are still those of the start."""
+        """Take the probe that the first batches give. It `is_early` if the weights have not moved yet."""
         config, given = self._config, first_batches.given is not None
         if not isinstance(config.model, nn.Module) or (not given and noise_probe(self._heard())):
             return False
@@ -176,7 +176,10 @@ class RunStart:
             writer.write(replace(self._snapshot, mode="provisional"))
 
     def settle(self, untouched: bool) -> RecordedModel:
-        """`untouched` says that no update has happened. After one, only an earlier look knows the start."""
+        """Fix the model that the run starts from.
+
+        `untouched` says that no update has happened. After one, only an earlier look knows the start.
+        """
         if untouched or not (self.model and self.model.follow()):
             model = self.look()
             if not untouched:
@@ -213,7 +216,7 @@ class RunStart:
             self.history = run
 
     def write(self, writer: RunWriter, model: RecordedModel) -> None:
-        """The header, any history, and the first snapshot and evaluation."""
+        """Write the header, any history, and the first snapshot and evaluation."""
         history, evaluator, step = self.history, self.evaluator, self.step
         self.history = None
         writer.write(Record(changes=model.header_fields() | {"loss": self._loss_name()}))

@@ -84,7 +84,7 @@ class Evaluation:
         return self.first.loader is not None and self.batches == self.first.loader.batches
 
     def takes(self, batch: EvaluatedBatch) -> bool:
-        """Without a loader, a set's batches have one size until the last."""
+        """Whether a batch belongs to this evaluation. Without a loader, only the last may be smaller."""
         first = self.first
         if (batch.step, batch.stretch) != (first.step, first.stretch):
             return False
@@ -109,14 +109,14 @@ class Evaluation:
         self.batches, self.rows, self.last_rows = self.batches + 1, self.rows + batch.shape[0], batch.shape[0]
 
     def _rows_of(self, batch: EvaluatedBatch) -> Array | None:
-        """Their indices in the user's data."""
+        """The indices of a batch's rows in the user's data, if they are known."""
         if batch.loader is None:
             return self.rows + np.arange(batch.shape[0])
         is_known = batch.indices is not None and len(batch.indices) == batch.shape[0]
         return batch.loader.in_data(np.array(batch.indices)) if is_known else None
 
     def _note_misses(self, batch: EvaluatedBatch, wrong: Array, rows: Array | None) -> None:
-        """In the order of `wrong_pictures`."""
+        """Keep the worst of a batch's wrong answers, in the order of `wrong_pictures`."""
         margins = np.nan_to_num(batch.margins[0]()[wrong]) if batch.margins else np.zeros(len(wrong))
         bound = self.misses[-1][0] if len(self.misses) == MOST_MISSES else np.inf
         order = np.argsort(margins, kind="stable")[: min(MOST_MISSES, (margins < bound).sum())]
@@ -133,7 +133,7 @@ class Evaluation:
         self.misses = sorted(self.misses, key=lambda miss: miss[0])[:MOST_MISSES]
 
     def measures(self, *, sums: bool) -> dict[str, float]:
-        """`sums` says that the training adds its examples' losses up."""
+        """The loss and the accuracies by name. `sums` says that the training adds its examples' losses up."""
         found: dict[str, float] = {}
         if self.losses == self.batches and self.terms:
             found["loss"] = self.total / ((self.rows if self.first.loader else 1) if sums else self.terms)
@@ -194,7 +194,7 @@ class Evaluations:
         return record
 
     def end(self) -> Record:
-        """The points of the evaluation that is under way."""
+        """End the evaluation that is under way, and return its points."""
         evaluation, self._open = self._open, None
         if evaluation is None or not (measures := evaluation.measures(sums=self.sums)):
             return Record()
@@ -229,7 +229,10 @@ class Evaluations:
         return [each.followed for each in self._sets if each.followed and each.standing == "held out"]
 
     def _set_of(self, evaluation: Evaluation) -> EvaluatedSet | None:
-        """None for an evaluation that makes no point: a second at one step, or a part of the usual rows."""
+        """The set that an evaluation adds a point to, which may be new.
+
+        None for a second evaluation at one step, or for one of only a part of the usual rows.
+        """
         first = evaluation.first
         if first.step != self._step:
             self._step, self._visits = first.step, Counter()

@@ -61,7 +61,7 @@ class FirstBatches:
         self._steps = 0
 
     def keep_weights(self, model: Model) -> None:
-        """Before the first update."""
+        """Copy the model's weights before its first update, if it is small enough."""
         if self._steps == 0 and isinstance(model, nn.Module):
             tensors = [*model.parameters(), *model.buffers()]
             if (
@@ -106,7 +106,10 @@ class FirstBatches:
         return not any(torch.equal(_inputs(examples)[0], _inputs(each)[0]) for each in self._found)
 
     def take(self) -> FoundProbe | None:
-        """Raises NetvizError for given examples that the loop would not feed the model as they are."""
+        """Hand over the probe, and let go of the batches.
+
+        Raises NetvizError for given examples that the loop would not feed the model as they are.
+        """
         found, self._found, self.wants_more = self._found, [], False
         weights, passes, self._weights, self._first_passes = self._weights, self._first_passes, None, []
         first = found[0] if found else None
@@ -133,7 +136,7 @@ class FirstBatches:
 
 
 def _examples(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
-    """The first loss that has the model's output, and beside it a target for each value or each row."""
+    """A pass's examples, with the first loss that compares its output with a target for each row or value."""
     for call in (call for call in losses if call in heard.losses):
         tensors = [arg for arg in call.arguments if isinstance(arg, Tensor) and arg.ndim]
         if len(tensors) == 2 and relation(tensors[0], heard.output):
@@ -176,7 +179,7 @@ def _is_plain(examples: TrainingExamples, model: nn.Module) -> bool:
 
 
 def _named_batch(examples: TrainingExamples, model: nn.Module) -> dict[str, Tensor] | None:
-    """A batch as Hugging Face's models take it."""
+    """The pass's tensors by keyword, if the model takes its batch as Hugging Face's models do."""
     assert examples.heard.arguments
     args, keywords = examples.heard.arguments
     if examples.heard.module is not model or args or "labels" not in keywords:
@@ -240,7 +243,7 @@ def _probe(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
 
 
 def _classes(found: list[TrainingExamples]) -> Tensor | None:
-    """An autoencoder's loader often has classes, which can colour its examples."""
+    """The classes in an autoencoder's batches, if there are any, with which to colour its examples."""
     lasts = [each.heard.batch.tensors[-1] for each in found if each.heard.batch]
     is_echo = len(lasts) == len(found) and found[0].heard.shape[1:] not in ((), (1,), (2,))
     return (
@@ -251,7 +254,7 @@ def _classes(found: list[TrainingExamples]) -> Tensor | None:
 
 
 def _described(probe: Probe, examples: TrainingExamples) -> Probe:
-    """With what the loss has shown its outputs to be."""
+    """The probe, with the kind of outputs that the loss has shown the model to give."""
     call, heard = examples.call, examples.heard
     if call is None or call.answers is None:
         return replace(probe, kind="values")
@@ -267,7 +270,7 @@ def _described(probe: Probe, examples: TrainingExamples) -> Probe:
 
 
 def _replay(module: nn.Module, _: nn.Module, batch: Any, *, time_first: bool) -> tuple[Tensor, Tensor]:
-    """The call as it was heard. A language model's scores get the shape of its tokens, examples first."""
+    """Repeat the call as it was heard. A language model's scores get its tokens' shape, examples first."""
     args, keywords, targets = batch
     output = next(tensor for tensor in tensors_in(module(*args, **keywords)) if tensor.ndim)
     if targets.ndim == 2 and output.ndim == 2 and len(output) == targets.numel():

@@ -19,7 +19,10 @@ FEWEST_VALUES = 100
 
 
 def checked_probe(given: Any, passes: list[Pass], call: LossCall | None) -> Any:
-    """`passes` are the first step's, and `call` is the first one's loss. A Probe is taken at its word."""
+    """The given examples as a probe, once they are known to match what the loop feeds its model.
+
+    `passes` are the first step's, and `call` is the first one's loss. A Probe is taken at its word.
+    """
     fed = [
         (heard, inputs) for heard in passes if (inputs := next(tensors_in(heard.arguments), None)) is not None
     ]
@@ -56,14 +59,14 @@ def _change_in_the_loop(given: Any, heard: Pass, inputs: Tensor, call: LossCall 
 
 
 def _share_among(inputs: Tensor, others: Any) -> float | None:
-    """Of the rows of `inputs`, if that can be told."""
+    """The share of the rows of `inputs` that are among `others`, if that can be told."""
     own = fingerprints(inputs.cpu())
     theirs = fingerprints(others.detach().to("cpu", inputs.dtype)) if isinstance(others, Tensor) else None
     return None if own is None or theirs is None else float(torch.isin(own, theirs).float().mean())
 
 
 def _is_spread_alike(given: Any, inputs: Tensor) -> bool:
-    """Without a loader, only the values can show that the loop scales them."""
+    """Whether both have about the same mean and spread. Without a loader, nothing else shows scaling."""
     if not (isinstance(given, Tensor) and inputs.is_floating_point() and inputs.numel() >= FEWEST_VALUES):
         return True
     shift, spread = abs(float(given.float().mean()) - float(inputs.mean())), float(inputs.std())

@@ -78,7 +78,7 @@ class Hearing:
         _hearings.add(self)
 
     def begin(self, step: int, logbook: Logbook, count_by_hand: Callable[[], object] | None) -> None:
-        """`count_by_hand` looks for an update that no optimizer has made."""
+        """Start writing to a logbook. `count_by_hand` looks for an update that no optimizer has made."""
         self.listener.step, self.logbook, self._count_by_hand = step, logbook, count_by_hand
         while self._early:
             self.report(*self._early.pop(0))
@@ -89,14 +89,14 @@ class Hearing:
         self.listener.step = step
 
     def follow(self, model: Model) -> None:
-        """The model has other tensors now, or is a part of the one that was listened to."""
+        """Follow a model that has other tensors now, or is a part of the one that was listened to."""
         self.listener.model = model
         self.listener.ledger.follow(model)
 
     def report(
         self, source: MetricSource, name: str, value: Any, origin: str, step: int | None = None
     ) -> None:
-        """One of the script's own curves or images. Unless a `step` says whose it is, the current model's."""
+        """Log a point of the script's own curves or images. Without a `step`, only the current model does."""
         if step is None and not self.is_current:
             return
         step = self.listener.step if step is None else step
@@ -110,14 +110,14 @@ class Hearing:
             self.logbook.note(step, MetricInfo(name, source, origin), value)
 
     def _goes_on(self) -> None:
-        """A pass or a backward pass is about to begin."""
+        """Catch up with the loop, as a pass or a backward pass is about to begin."""
         if self._count_by_hand and self.listener.ledger.awaits_update:
             self._count_by_hand()
         if self.on_pause and not self.listener.open:  # what comes between two passes belongs to their step
             self.on_pause()
 
     def before_update(self, tensors: Set[int] | None) -> bool:
-        """An update of these tensors is about to be counted. True if it ends an epoch."""
+        """Prepare for an update of these tensors. True if it ends an epoch."""
         self._tensors = tensors
         listener = self.listener
         backwards = listener.ledger.reaching(tensors)
@@ -191,7 +191,7 @@ class Hearing:
 
     @property
     def _has_accuracy(self) -> bool:
-        """A GAN's accuracy is no measure of either network."""
+        """Whether accuracy means anything here. A GAN's is no measure of either network."""
         return self._has_accuracy_of_its_own and not self._losses.are_several
 
     def _add_trained(self, feed: Feed, loss: Number | None) -> None:
@@ -257,7 +257,7 @@ class Hearing:
         self._batches.send_if_due(logbook)
 
     def _needs_prints(self, heard: Pass) -> bool:
-        """Not for rows that the training is known to have read already."""
+        """Whether to fingerprint a pass's rows, which is needless if the training has read them before."""
         if heard.batch:
             is_known = heard.batch.rows is self._read_whole
             self._read_whole = heard.batch.rows if heard.batch.is_last else self._read_whole
@@ -288,7 +288,10 @@ class Hearing:
             self.logbook.writer.add(_safely(partial(self._evaluations.add, batch)), BATCH_BYTES)
 
     def _end_evaluations(self, untrained: list[Pass], logbook: Logbook) -> None:
-        """With several losses, a pass that has trained nothing yet may await the next backward pass."""
+        """End the step's evaluations, among which are passes that have trained nothing.
+
+        With several losses those are left out, as they may await the next backward pass.
+        """
         if self._waiting or untrained:
             waiting, self._waiting = self._waiting if len(self._waiting) < MOST_WAITING else [], []
             for heard in waiting + ([] if self._losses.are_several else untrained):
@@ -299,7 +302,7 @@ class Hearing:
 
 
 def _safely(entry: Callable[[], Record]) -> Entry:
-    """An evaluation that cannot be read must not stop the journal."""
+    """Wrap an entry so that a failure gives an empty record, and does not stop the journal."""
 
     def attempt() -> Record:
         try:

@@ -64,7 +64,7 @@ class Ledger:
             self.backwards, self._overflowed = [], True
 
     def after_backward(self) -> Backward | None:
-        """None if it was another model's."""
+        """Enter the backward pass that has just ended, and return it. None if it was another model's."""
         earlier, self._states = self._states, self._read()
         if earlier == self._states:
             return None
@@ -72,13 +72,19 @@ class Ledger:
         return self.backwards[-1]
 
     def reaching(self, tensors: Set[int] | None) -> list[Backward]:
-        """Those that an update of these tensors uses. An optimizer may hold copies of the model's."""
+        """The backward passes that an update of these tensors uses.
+
+        An optimizer may hold copies of the model's tensors.
+        """
         if tensors is None or self._tensors.keys().isdisjoint(tensors):
             return self.backwards
         return [each for each in self.backwards if not each.reaches.isdisjoint(tensors)]
 
     def spend(self, tensors: Set[int] | None) -> list[Backward]:
-        """As `reaching`, but none if another optimizer's update has just used them all."""
+        """Mark as used the backward passes that reach these tensors, and return them.
+
+        The list is empty if another optimizer's update has just used them all.
+        """
         found = self.reaching(tensors)
         is_news = not (self._overflowed or all(each.is_spent for each in found))
         for each in found:
@@ -93,7 +99,10 @@ class Ledger:
         return {key for key, old, new in zip(self._tensors, earlier, self._states, strict=True) if old != new}
 
     def _drop_cleared(self, changed: set[int]) -> None:
-        """Gradients that were rewritten in place have been zeroed, or else only clipped."""
+        """Forget the backward passes whose gradients were zeroed.
+
+        Those rewritten in place may only have been clipped.
+        """
         gradients = [g for key in changed if (g := self._tensors[key].grad) is not None and not g.is_sparse]
         is_left = (
             torch.stack([g.any().to(gradients[0].device) for g in gradients]).any() if gradients else None
@@ -119,7 +128,10 @@ class BackwardValues:
             self._scaled = ref(scaled), number_of(loss), node_number(loss.grad_fn) if loss.grad_fn else None
 
     def read(self, backward: Backward, roots: list[Tensor], weights: Sequence[Tensor | None]) -> None:
-        """Each number that it started from, times the `gradient` that it was given, before any GradScaler."""
+        """Give a backward pass its value: the sum of its roots, each times the `gradient` that it got.
+
+        The value is from before any GradScaler.
+        """
         if not roots or any(root.numel() != 1 or root.is_complex() for root in roots):
             return
         first, scaled = roots[0], self._scaled

@@ -66,8 +66,9 @@ class LoopListener:
         goes_on: Callable[[], None],
         trained: Callable[[Feed, Number | None], None],
     ) -> None:
-        """`evaluated` gets each pass without gradients, and `needs_prints` is asked about those that trained.
+        """Start listening, with a function to call for each kind of event.
 
+        `evaluated` gets each pass without gradients, and `needs_prints` is asked about those that trained.
         `goes_on` is called before a pass or, where none is heard, before a loss or a backward pass.
         `trained` gets what each backward pass was fed, and its loss.
         """
@@ -142,7 +143,7 @@ class LoopListener:
             self._passes.narrow()
 
     def next_step(self, step: int) -> list[Pass]:
-        """Returns the passes with gradients that have trained nothing."""
+        """Begin a step, and return the last one's passes with gradients that have trained nothing."""
         self.step, self._thread, self._kept = step, get_ident(), 0
         if self.latest:
             self.close_pass()
@@ -196,7 +197,7 @@ class LoopListener:
             heard.arguments = map_tensors(lambda tensor: tensor.detach().clone(), (args, kwargs))
 
     def _is_routine(self, inputs: Tensor, batch: Batch | None) -> bool:
-        """Such a pass gives no accuracy, and its loss is read from the backward pass alone."""
+        """Whether a pass need not be followed: it gives no accuracy, and its backward pass gives its loss."""
         if not ((self.step + 1) % self.gap and self._may_pass_over) or (batch and batch.is_last):
             return False
         # With other passes open, its backward pass would be taken for theirs.
@@ -240,7 +241,10 @@ class LoopListener:
             self.open.append(heard)
 
     def _may_evaluate(self, heard: Pass) -> bool:
-        """A script may score a supervised model's answers by itself, with neither a loss nor a loader."""
+        """Whether a pass may be an evaluation.
+
+        A script may score a supervised model's answers by itself, with neither a loss nor a loader.
+        """
         is_supervised = self.function is not None and self.function.direct and not self.is_shared
         return bool(heard.losses or heard.batch) or (is_supervised and heard.rows >= FEWEST_EVALUATED)
 

@@ -34,7 +34,10 @@ class LossFunction:
 
 
 def find_function(backwards: list[Backward]) -> LossFunction | None:
-    """The innermost that returned the very tensor, or else one whose results the step averages or adds."""
+    """The step's loss function, if one is found.
+
+    It is the innermost that returned the very tensor, or else one whose results the step averages or adds.
+    """
     values = [float(each.value) for each in backwards if each.value is not None]
     if not values or len(values) < len(backwards):
         return None
@@ -81,7 +84,7 @@ def _try(call: LossCall, copier: Copier) -> tuple[bool, tuple[int, int] | None]:
 
 
 def _pulls_to_labels(again: Callable[..., Any], args: tuple[Any, ...], scores: int, labels: int) -> bool:
-    """Where all classes score alike, a loss for classes falls fastest along each row's label."""
+    """Whether the loss falls fastest along each row's label where all classes score alike."""
     level = torch.full_like(args[scores], 0.5, requires_grad=True)
     with torch.enable_grad():
         loss = next(tensors_in(again(*args[:scores], level, *args[scores + 1 :])))

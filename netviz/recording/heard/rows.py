@@ -83,7 +83,7 @@ class TrainedRows:
         self._loaders.append(rows)
 
     def add(self, prints: Array, shape: tuple[int, ...]) -> None:
-        """`shape` is that of one row."""
+        """Remember the rows with these fingerprints. `shape` is that of one row."""
         if not len(prints := prints[prints != 0]):  # 0 marks a row that the loss left out
             return
         new = np.unique(prints[~self._has(prints)])
@@ -100,22 +100,22 @@ class TrainedRows:
         return np.asarray(self._table[places] & bits > 0)
 
     def share_of(self, prints: Array) -> float:
-        """Of these rows, those that it has read."""
+        """The share of these rows that the training has read."""
         chance = self.distinct / (1 << TABLE_BITS)
         return float(self._has(prints).mean() - chance) / (1 - chance) if len(prints) else 0
 
     def share_of_loader(self, loader: LoaderRows | None) -> float | None:
-        """Likewise, if the training's loaders read the same data set."""
+        """The share of a loader's rows that the training reads, if its loaders have the same data set."""
         same = [other for other in self._loaders if loader and other.data is loader.data]
         return overlap(loader, same) if loader and same else None
 
     def share_within(self, loader: LoaderRows) -> float:
-        """Of the rows that the training's latest loader of the same data set reads, those in this one."""
+        """The share of the rows of the training's latest loader of this data set that this loader reads."""
         own = next(other for other in reversed(self._loaders) if other.data is loader.data)
         return overlap(own, [loader]) or 0
 
     def standing(self, loader: LoaderRows | None, prints: Array, shape: tuple[int, ...]) -> Standing:
-        """Of an evaluation's rows. They are held out only if the training is known not to read them."""
+        """Whether an evaluation's rows are held out: only if the training is known not to read them."""
         loaders = list(self._loaders) if loader else []
         same = [other for other in loaders if loader and other.data is loader.data]
         if (share := self.share_of_loader(loader)) is not None:

@@ -40,7 +40,7 @@ def add_loss(
 
 
 def find_targets(roots: list[Tensor], passes: list[Pass]) -> None:
-    """Those of a squared error that is written out."""
+    """Give each pass the targets of its squared error, where the script writes that loss out."""
     found = differences(roots)
     for heard in passes:
         difference, output = found.get(heard.output_node or -1), heard.output
@@ -49,7 +49,7 @@ def find_targets(roots: list[Tensor], passes: list[Pass]) -> None:
 
 
 def score_evaluated(heard: Pass, inputs: Tensor, batch_targets: BatchTargets | None) -> None:
-    """Of a pass that has trained nothing so far."""
+    """Take the answers, margins, pictures and sample of a pass that has trained nothing so far."""
     answers = next((call.answers for call in heard.losses if call.answers and call.direct), None)
     if answers is None and batch_targets and heard.batch and heard.output is not None:
         answers = heard.answers = by_position(batch_targets.answers(heard), heard)
@@ -62,7 +62,7 @@ def score_evaluated(heard: Pass, inputs: Tensor, batch_targets: BatchTargets | N
 
 
 def by_position(answers: Answers | None, heard: Pass) -> Answers | None:
-    """More classes than examples are labels, one for each position."""
+    """The answers, marked as a label for each position if there are more of them than examples."""
     if answers is None or answers.kind != "classes" or not heard.shape:
         return answers
     count = answers.given.shape[0]
@@ -82,14 +82,14 @@ def selection(scores: Tensor, heard: Pass) -> Tensor | None:
 
 
 def scored_prints(heard: Pass, call: LossCall | None) -> Tensor | None:
-    """Those of the input rows that a loss has scored. Where it chose among them, the others are 0."""
+    """The fingerprints of the input rows that a loss has scored, with 0 for the rows that it left out."""
     if call is None or call.selection is None or heard.prints is None or heard.output_prints is None:
         return heard.prints
     return heard.prints * torch.isin(heard.output_prints, call.selection)
 
 
 def evaluated_margins(heard: Pass, answers: Answers) -> tuple[Tensor, Tensor] | None:
-    """Where the output is a score for each class, or a single bit."""
+    """Each row's margin and rival, where the output is a score for each class or a single bit."""
     output, rows = heard.output, heard.rows
     if output is None or not answers.wanted.numel() == len(output) == rows:
         return None
@@ -113,7 +113,7 @@ def wrong_pictures(inputs: Tensor, answers: Answers, margins: tuple[Tensor, Tens
 
 
 def evaluated_batches(heard: Pass, function: LossFunction | None) -> Iterator[EvaluatedBatch]:
-    """One for each time that the pass was scored. A loss must be tied to it as the training's is."""
+    """A batch for each time that the pass was scored. A loss must be tied to it as the training's is."""
     if heard.prints is None:
         return
     own = [

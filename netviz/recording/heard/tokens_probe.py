@@ -13,7 +13,7 @@ KEPT_OUTPUTS = 200
 
 
 def tokens_probe(heard: Pass) -> Probe | None:
-    """The first call as it was heard, whole. Its loss may slice the outputs, or hold the last layer."""
+    """A probe that repeats the first call whole, as its loss may slice the outputs or hold the last layer."""
     shapes = [
         tensor.shape
         for tensor in tensors_in(heard.arguments)

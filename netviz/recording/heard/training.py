@@ -29,7 +29,7 @@ def at_place(site: Site) -> str:
 
 
 def accuracies(kind: str, total: Array, parts: int) -> dict[str, float]:
-    """A label at each position is heard as a row of its own, so whole sequences are not counted."""
+    """The accuracies by name. Each position's label is heard as a row, so sequences are not counted whole."""
     found = shares("bits" if parts > 1 else "classes", total, parts)
     return {"label_accuracy": found["accuracy"]} if kind == "labels" and found else found
 
@@ -54,7 +54,7 @@ class StepLosses:
         return len(self._parts) > 1
 
     def part(self, tensors: Set[int] | None, model: Model, site: Site, logbook: Logbook) -> TrainedPart:
-        """An optimizer that takes over another's tensors goes on with its curves."""
+        """The part that these tensors belong to. An optimizer that takes over tensors keeps their curves."""
         for part in self._parts:
             if part.tensors is tensors or not (tensors and part.tensors and part.tensors.isdisjoint(tensors)):
                 return part
@@ -86,7 +86,10 @@ def _suffix(tensors: Set[int] | None, model: Model, number: int) -> str:
 
 
 def step_loss(backwards: list[Backward], *, sums: bool) -> Any:
-    """A sum over a loader's batch is given per example, or a short last batch would look like progress."""
+    """The loss of a step: the sum over its backward passes.
+
+    A sum over a loader's batch is given per example, or a short last batch would look like progress.
+    """
     values = [each.value for each in backwards if each.value is not None]
     if not values:
         return None

@@ -38,7 +38,7 @@ class LatestBatches:
         self._indices.clear()
 
     def hear_start(self, frame: FrameType) -> None:
-        """Workers get their indices ahead of time, so those can be told only if the first were heard."""
+        """Note that a loader starts. Its workers get their indices early, so the first must be heard."""
         self._indices[frame.f_locals["self"]] = deque()
 
     def hear_indices(self, frame: FrameType, indices: Any) -> None:
@@ -82,7 +82,7 @@ class LatestBatches:
 
 
 def _may_come_from(inputs: Tensor, tensor: Tensor) -> bool:
-    """A training may also take its batch in parts."""
+    """Whether the inputs have as many rows as this tensor of a batch or, in training, are a part of it."""
     is_part = is_grad_enabled() and inputs.shape[1:] == tensor.shape[1:] and inputs.shape < tensor.shape
     return is_part or inputs.shape[:1] == tensor.shape[:1]
 

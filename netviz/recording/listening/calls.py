@@ -50,11 +50,11 @@ class Ear:
 
 
 def ignore(*_: object) -> Any:
-    """In place of a listener that has stopped. It led back to its owner, which held a model in a cycle."""
+    """Do nothing. It replaces a listener that has stopped, which would hold a model in a cycle."""
 
 
 def code_of(function: Any) -> CodeType:
-    """That of the function inside any decorators."""
+    """The code of the function inside any decorators."""
     code: CodeType = function if isinstance(function, CodeType) else inspect.unwrap(function).__code__
     return code
 

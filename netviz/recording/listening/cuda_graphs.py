@@ -20,12 +20,12 @@ _began: dict[int, float] = {}
 
 
 def capturing() -> bool:
-    """This thread's work is being recorded into a CUDA graph instead of run."""
+    """Whether this thread's work is being recorded into a CUDA graph instead of run."""
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
 
 
 def listen(stack: ExitStack) -> None:
-    """Until `stack` is closed. Torch's own hook comes only once the capture is under way."""
+    """Hear captures begin and end until `stack` is closed. Torch's own hook comes too late for that."""
     stack.callback(_began.clear)
     stack.callback(Ear(torch.cuda.graphs.CUDAGraph.capture_begin, started=_begin).stop)
     stack.callback(Ear(torch.cuda.graphs.CUDAGraph.capture_end_pre, returned=_end).stop)

@@ -167,12 +167,12 @@ def main_output(result: Any) -> Tensor | None:
 
 
 def number_of(tensor: Tensor) -> Number:
-    """A copy without its graph, as the loop may change its own in place."""
+    """A tensor's one number, copied without its graph, as the loop may change its own in place."""
     return tensor.item() if tensor.is_cpu else tensor.detach().float().reshape(()).clone()
 
 
 def place_of(site: Site) -> str | None:
-    """Such as train.py:12."""
+    """The innermost file and line of a site, such as train.py:12."""
     return f"{basename(site[0][0])}:{site[0][1]}" if site else None  # noqa: PTH119
 
 

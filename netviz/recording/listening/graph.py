@@ -12,7 +12,10 @@ MOST_NODES = 4000
 
 
 def reached(roots: Sequence[Tensor], passes: list[Pass]) -> tuple[list[Pass], list[LossCall]]:
-    """Of passes that track gradients, oldest first, given that the model got a gradient."""
+    """The passes and the losses that a backward pass from these roots has gone through.
+
+    `passes` are those that track gradients, oldest first. The model is known to have got a gradient.
+    """
     nodes = [root.grad_fn for root in roots if root.grad_fn]
     last = passes[-1]
     is_usual = len(passes) == len(nodes) == len(last.losses) == 1
@@ -52,7 +55,7 @@ def _pass_of(number: int, passes: list[Pass]) -> Pass | None:
 
 
 def _with_their_sources(found: set[Pass], passes: list[Pass]) -> list[Pass]:
-    """A pass that takes a state with a gradient, as a recurrent cell does, trains the one before it too."""
+    """The found passes, and each that hands one of them a state with a gradient, as a recurrent cell does."""
     trained: list[Pass] = []
     feeds_next = False
     for each in reversed(passes):

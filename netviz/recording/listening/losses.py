@@ -24,7 +24,7 @@ STOCK: dict[int, Any] = {id(code_of(loss)): loss for loss in (*ON_CLASSES, *THRE
 
 
 def heard_value(frame: FrameType | None, value: Tensor) -> LossCall:
-    """`frame` is None for a loss that the model returns."""
+    """The call that gave this loss. `frame` is None for a loss that the model returns."""
     node = node_number(value.grad_fn) if value.grad_fn else None
     number = number_of(value if value.numel() == 1 else value.detach().mean())
     return LossCall(frame.f_code if frame else None, node, number)
@@ -45,7 +45,7 @@ def stock_call(frame: FrameType, value: Tensor, *, scored: bool) -> LossCall:
 
 
 def class_answers(scores: Tensor, targets: Tensor, ignored: int = IGNORED) -> Answers | None:
-    """The classes lie along the second axis, as torch's losses have them."""
+    """The given and the wanted classes. Scores lie along the second axis, as torch's losses have them."""
     axis = min(1, scores.ndim - 1)
     if scores.shape[axis] < 2:
         return None
@@ -99,7 +99,7 @@ def scalar_in(result: Any) -> Tensor | None:
 
 
 def keep_arguments(call: LossCall, frame: FrameType) -> None:
-    """So that the function can be called again. Torch's own then take just the scores and the targets."""
+    """Keep what it takes to call a loss again. Torch's own then take just the scores and the targets."""
     args, keywords = map_tensors(Tensor.detach, arguments_of(frame))
     code, call.site = frame.f_code, site_of(frame)
     if loss := STOCK.get(id(code)):

@@ -26,7 +26,7 @@ class PassListener:
     """A listener for each call of a model or, where only its parts are called, of each outermost one."""
 
     def __init__(self, model: nn.Module, started: PassStarts, returned: Callable[[Any], object]) -> None:
-        """Made in a side pass, it hears only side passes."""
+        """Start listening. Made in a side pass, it hears only side passes."""
         self._model, self._started, self._returned = model, started, returned
         self._isolated = in_isolation()
         self._members = {id(part) for part in model.modules() if next(part.parameters(), None) is not None}
@@ -66,7 +66,7 @@ class PassListener:
             self._started(module, tuple(args), keywords, frame)
 
     def _is_nested(self, frame: FrameType) -> bool:
-        """A call that raised was never heard to end, so the stack is asked."""
+        """Whether a call lies inside another. One that raised was never heard to end, so ask the stack."""
         outermost, caller = self._outermost.get(get_ident()), frame.f_back
         while outermost and caller:
             if id(caller) == outermost:

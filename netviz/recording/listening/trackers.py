@@ -35,7 +35,7 @@ TRAINERS = ("transformers.", "lightning.", "lightning_fabric.", "pytorch_lightni
 
 
 def is_counter(name: str) -> bool:
-    """Counters and timings are no curves. Lightning ends a measure's name in _step or _epoch."""
+    """Whether a name is that of a counter or a timing. Lightning ends a measure's in _step or _epoch."""
     return bool(COUNTER.search(name)) and not re.search("loss|acc|reward|return|score", name, re.IGNORECASE)
 
 
@@ -51,7 +51,7 @@ class Trackers:
         self.look()
 
     def look(self) -> None:
-        """After each step."""
+        """Listen to any tracker that has been imported since the last step."""
         self._since_step.clear()
         if len(sys.modules) == self._modules:
             return
@@ -80,7 +80,7 @@ class Trackers:
                 self._pass_on(name, value, origin)
 
     def _hear_lightning(self, frame: FrameType, metrics: Any) -> None:
-        """Lightning asks for its metrics often, and each keeps its tensor until it is logged anew."""
+        """Pass on Lightning's new metrics. It asks often, and each keeps its tensor until logged anew."""
         assert frame.f_back
         on_step, asker = frame.f_locals["on_step"], frame.f_back.f_locals.get("self")
         trainer = getattr(asker, "trainer", None)
@@ -126,7 +126,10 @@ def _images(given: Mapping[str, Any]) -> Named:
 
 
 def _saved_images(given: Mapping[str, Any]) -> Named:
-    """Files whose names differ only in their numbers are moments of one picture."""
+    """The images given to `save_image`.
+
+    Files whose names differ only in numbers are one picture's moments.
+    """
     path = PurePath(given["fp"] if isinstance(given["fp"], str | PurePath) else "images")
     name = re.sub(r"[\W_]*(epoch|step|iter|batch)?[\W_]*\d+", "", path.stem, flags=re.IGNORECASE).strip("_- ")
     yield name or path.parent.name or "images", Images(given["tensor"])
@@ -143,7 +146,10 @@ def _wandb(given: Mapping[str, Any], prefix: str = "") -> Named:
 
 
 def _trainer(given: Mapping[str, Any]) -> Named:
-    """Its `loss` and `train_loss` are means over many steps, and each step's own is heard."""
+    """The values that a Trainer logs, except `loss` and `train_loss`.
+
+    Those are means over many steps, and each step's own loss is heard.
+    """
     for name, value in given["logs"].items():
         if name not in ("loss", "train_loss"):
             yield re.sub("^eval_", "val_", name), value

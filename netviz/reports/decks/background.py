@@ -16,7 +16,7 @@ _COLOURS = ".//a:srgbClr | .//a:schemeClr | .//a:sysClr | .//a:prstClr"
 
 
 def background_colour(layout: Any) -> str:
-    """Of a gradient or a picture, a middling one."""
+    """The colour behind a layout's slides. For a gradient or a picture, it is a middling one."""
     for owner in (layout, layout.slide_master):
         for background in owner.element.xpath("p:cSld/p:bg"):
             for link in background.xpath(".//a:blip/@r:embed"):

@@ -34,7 +34,10 @@ FOOTERS = (PP_PLACEHOLDER.DATE, PP_PLACEHOLDER.FOOTER, PP_PLACEHOLDER.SLIDE_NUMB
 
 @dataclass(frozen=True)
 class Base:
-    """Its rectangles are in the pixels of a slide with the area of 1280×720."""
+    """A presentation, and the layout of the slides to add to it.
+
+    Its rectangles are in the pixels of a slide with the area of 1280×720.
+    """
 
     deck: Any
     layout: Any
@@ -53,7 +56,7 @@ class Base:
 
 
 def blank(title: str, options: Options) -> Base:
-    """In the pictures' shape and colours. Changing the master makes the user's own slides match too."""
+    """A new deck in the pictures' shape and colours, set in the master so that a user's slides match too."""
     deck: Any = Presentation()
     canvas, master = Canvas(options), deck.slide_master
     page, margins = (rect.scaled(canvas.points) for rect in (canvas.rect, canvas.page))
@@ -90,7 +93,7 @@ def blank(title: str, options: Options) -> Base:
 
 
 def from_template(path: Path, options: Options) -> Base:
-    """The template's plainest layout with a title. Pictures fill its body, in its background's colour."""
+    """A template with its plainest titled layout. Pictures fill its body, in its background's colour."""
     deck = _open(path)
     if not (
         deck.slide_width

@@ -19,7 +19,7 @@ from netviz.reports.pictures import still
 def explanation_deck(
     slides: Slides, story: Story, pages: Sequence[int], seconds: float, video: bool
 ) -> bytes:
-    """A slide shows its page complete. With `video`, a click plays for `seconds` how the page is written."""
+    """A deck with a slide for each page. With `video`, a click plays for `seconds` how it is written."""
     own = replace(slides.options, duration=seconds)
     for number in progress(pages, "Rendering", "slide"):
         with own_settings():

@@ -37,7 +37,7 @@ def deck(
     video: bool,
     names: Sequence[str] = (),
 ) -> bytes:
-    """The slides with these `names`, or else all that the runs give."""
+    """A deck of the slides with these `names`, or else of all that the runs give."""
     made, wanted = Deck(runs, options, template), names or SLIDES
     # Before the film, so that a bad `at` fails at once.
     stills = pictures.early_and_late(runs, made.slides.options) if "early-late" in wanted else []

@@ -63,7 +63,7 @@ class Slides:
             section.append(section.makeelement(section.tag.removesuffix("Lst"), id=str(slide.slide_id)))
 
     def picture(self, data: bytes, alt: str, rect: Rect | None = None) -> None:
-        """It was drawn for `rect`, or with `self.options`."""
+        """Add a picture that was drawn for `rect`, or else with `self.options`."""
         self._put(self._slide.shapes.add_picture(BytesIO(data), *self._lengths(rect)), alt)
 
     def video(self, mp4: bytes, poster: bytes, alt: str) -> None:
@@ -78,7 +78,7 @@ class Slides:
         )
 
     def text(self, rect: Rect, lines: Sequence[Line]) -> None:
-        """Smaller where it would not fit, down to the least size."""
+        """Add a text box. Its lines are smaller where they would not fit, down to the least size."""
         if not lines:
             return
         shrink = sqrt(min(1, rect.height / max(1, self.height(lines, rect.width))))
@@ -119,7 +119,7 @@ class Slides:
         return lengths(rect or self._base.picture, self._base.unit)
 
     def _size(self, points: float) -> Pt:
-        """A template's slide may be smaller or larger than the usual 13⅓ inches."""
+        """A font size, scaled for a template whose slides are smaller or larger than 13⅓ inches."""
         return Pt(ceil(2 * max(points, self._least) * self._base.unit / PIXEL - 0.01) / 2)
 
     def _put(self, shape: Any, alt: str) -> None:
@@ -137,7 +137,7 @@ class Slides:
 
 
 def _run(paragraph: Any, text: str) -> Any:
-    """Its language decides the forms of Chinese characters."""
+    """Add text to a paragraph, marked with the language, which decides the forms of Chinese characters."""
     run = paragraph.add_run()
     run.text = one_line(text)
     run.font.language_id = MSO_LANGUAGE_ID.from_xml(tr("en-GB"))
@@ -149,7 +149,7 @@ def _ems(text: str) -> float:
 
 
 def _list_notes_master(deck: Any) -> None:
-    """PowerPoint lists it in the presentation, and python-pptx does not."""
+    """List the notes master in the presentation, as PowerPoint does and python-pptx does not."""
     if not deck.element.xpath("p:notesMasterIdLst"):
         link = deck.part.relate_to(deck.part.notes_master_part, RELATIONSHIP_TYPE.NOTES_MASTER)
         listing = (

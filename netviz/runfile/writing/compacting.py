@@ -20,7 +20,10 @@ PART, WHOLE_BYTES = 24_000, 15_500_000
 
 
 def compacted(header: Header, tables: Mapping[str, Table]) -> tuple[Header, dict[str, Table]]:
-    """Unchanged, unless the run holds many whole snapshots of a model far larger than a film can show."""
+    """The header and tables with a part of each snapshot, if that is worth it.
+
+    They are unchanged unless the run holds many whole snapshots of a model far larger than a film can show.
+    """
     snapshots, infos = tables[SNAPSHOTS.name], header.parameters
     is_large = snapshots.row_shape[1] > BUDGET and len(snapshots) * snapshots.row_bytes > MOST_BYTES
     if not is_large or any(info.kept for info in infos):
@@ -39,7 +42,7 @@ def compacted(header: Header, tables: Mapping[str, Table]) -> tuple[Header, dict
 
 
 def _whole_rows(steps: Array, evaluated: Array, count: int) -> list[int]:
-    """The first, the last, and evaluated ones between them, which lie closer early on."""
+    """The snapshots to keep whole: the first, the last, and evaluated ones between, closer early on."""
     wanted = steps[0] + (steps[-1] - steps[0]) * np.linspace(0, 1, count)[1:-1] ** 3
     between = (nearest(steps, evaluated[nearest(evaluated, step)]) for step in wanted)
     return sorted({0, *between, len(steps) - 1})

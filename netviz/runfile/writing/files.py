@@ -59,7 +59,10 @@ class Journal:
         self._file = UnbufferedFile(self._path, "r+")
 
     def _place(self, frame: bytes) -> int:
-        """Provisional records take turns in two slots, so that one is whole while the other is written."""
+        """Where to write a provisional record.
+
+        Two slots take turns, so one is whole while the other is written.
+        """
         self._slots = [slot for slot in self._slots if slot[0] == frame]
         self._slots.append(self._slots.pop(0) if len(self._slots) == 2 else (frame, self._end))
         return self._slots[-1][1]
@@ -74,7 +77,7 @@ class Draft:
         self.rows = self.size = self._crc = 0
 
     def add(self, snapshots: Array) -> int:
-        """Returns the checksum of these rows."""
+        """Append snapshots, and return their checksum."""
         data = raw(snapshots)
         crc = crc32(data)
         self._file.put(data)
@@ -83,7 +86,10 @@ class Draft:
         return crc
 
     def finish(self, header: Header, tables: Tables) -> None:
-        """The snapshots among `tables` are those that were added. They stay readable if this fails."""
+        """Complete the .npz with the header and the other tables.
+
+        The snapshots among `tables` are those that were added. They stay readable if this fails.
+        """
         rest = {"header": encode_header(header), **tables}
         first, layout = ZipInfo(f"{SNAPSHOTS.name}.npy"), _layout(rest.pop(SNAPSHOTS.name))
         first.header_offset, first.CRC = 0, crc32_combine(crc32(layout), self._crc, self.size)

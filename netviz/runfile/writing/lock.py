@@ -78,7 +78,7 @@ class RunLock:
         self._earlier = self._replaced = None
 
     def close(self, *, succeeded: bool = False) -> None:
-        """A run that was to be overwritten goes only once a new one has `succeeded` it."""
+        """Give up the path. A run that was to be overwritten goes only once a new one has `succeeded` it."""
         replaced, self._replaced = self._replaced, None
         if replaced and succeeded:
             replaced.remove()
@@ -99,7 +99,7 @@ class RunLock:
 
 @contextmanager
 def _unlogged() -> Iterator[None]:
-    """filelock's remarks would land in the log of a script that logs at the level DEBUG."""
+    """Silence filelock, whose remarks would land in the log of a script that logs at the level DEBUG."""
     logger = logging.getLogger("filelock")
     before, logger.disabled = logger.disabled, True
     try:
@@ -109,7 +109,9 @@ def _unlogged() -> Iterator[None]:
 
 
 def _can_lock(folder: Path) -> bool:
-    """Some Lustre and NFS mounts cannot. There, that the lock file exists is the lock.
+    """Whether the system can lock files in a folder.
+
+    Some Lustre and NFS mounts cannot. There, that the lock file exists is the lock.
 
     This also fails for a folder that cannot be written, which filelock would take for another holder.
     """

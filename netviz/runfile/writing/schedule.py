@@ -35,7 +35,7 @@ def next_snapshot(step: int, gap: int, probe_every: int | None) -> int:
 
 
 def thinned(header: Header, tables: Mapping[str, Table]) -> dict[str, Table]:
-    """With no more rows along each axis than its budget allows, and the first and the last among them."""
+    """The tables with no more rows along each axis than its budget allows, the first and last included."""
     members: dict[StepAxis, list[str]] = {}
     for series in header.series:
         if series.axis and series.axis.budget and series.name in tables:

@@ -38,7 +38,7 @@ def choose(
 def within(
     budget: int, shapes: Mapping[str, tuple[int, ...]], network: Wired, embedding: FeatureInfo | None = None
 ) -> tuple[ParameterInfo, ...]:
-    """The same number of units in each layer, as many as `budget` values allow."""
+    """What to store of each parameter: as many units as `budget` values allow, the same in each layer."""
     # All the inputs of a first dense layer make its units' receptive fields.
     tiles = _size(_cut(shapes, network, FEWEST_TILES, True)) <= budget
     units = bisect_right(range(1, budget), budget, key=lambda n: _size(_cut(shapes, network, n, tiles)))
@@ -49,7 +49,7 @@ def within(
 
 
 def _with_tokens(info: ParameterInfo, embedding: FeatureInfo) -> ParameterInfo:
-    """The rows that the `space` panel shows, and enough of each to tell how far apart they are."""
+    """What to store of an embedding: the rows that the `space` panel shows, and enough units of each."""
     kept = (tuple(sorted(embedding.tokens)), tuple(_spread(info.shape[1], TOKEN_UNITS)))
     return info if info.kept is None else ParameterInfo(info.name, info.shape, kept)
 
@@ -59,7 +59,10 @@ def _size(infos: tuple[ParameterInfo, ...]) -> int:
 
 
 def _spread(size: int, count: int) -> list[int]:
-    """It depends on its arguments alone, so a layer keeps the units that the next one keeps as inputs."""
+    """Up to `count` evenly spread indices below `size`.
+
+    They depend on nothing else, so a layer keeps the units that the next one keeps as inputs.
+    """
     return [n * size // count for n in range(count)] if count < size else list(range(size))
 
 
@@ -105,7 +108,7 @@ def _carried(network: Wired, edge: Edge, units: int, tiles: bool) -> list[int]:
 
 
 def stored_part(array: Any, info: ParameterInfo) -> Any:
-    """Of an array or a tensor."""
+    """The part of an array or a tensor that a run stores."""
     for axis, kept in enumerate(info.kept or ()):
         array = array if kept is None else array[(slice(None),) * axis + (list(kept),)]
     return array

@@ -18,7 +18,7 @@ class Writer(Protocol):
     """What the journal thread needs from a run's writer."""
 
     def write_waiting(self) -> bool:
-        """Returns whether the run's files were used."""
+        """Write what is queued, and return whether the run's files were used."""
 
     def park(self) -> None:
         """Close the run's files for now."""
@@ -45,7 +45,7 @@ class JournalThread:
                 self._thread.start()
 
     def remove(self, writer: Writer) -> None:
-        """Once this returns, the thread has let go of the writer."""
+        """Stop serving a writer. Once this returns, the thread has let go of it."""
         with self._lock:
             self._writers.pop(writer, None)
             self._open.pop(writer, None)

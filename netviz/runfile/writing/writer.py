@@ -73,7 +73,7 @@ class RunWriter:
         JOURNALS.hurry()
 
     def offer(self, entry: Entry | None) -> None:
-        """A record to write only if it is not withdrawn soon, which it is unless the training has stalled."""
+        """Offer a record that is written unless it is withdrawn soon, so only if the training stalls."""
         self._offer = entry and (entry, monotonic() + TICK)
 
     def pace(self, size: int) -> None:
@@ -127,7 +127,10 @@ class RunWriter:
         self.journal.close()
 
     def _make_file(self, thin: bool, compact: bool) -> None:
-        """The journal goes only once the run stands whole in its place."""
+        """Turn the journal into the run file.
+
+        The journal goes only once the run stands whole in its place.
+        """
         files, draft = self._lock.files, None if self.error else self.journal.draft
         with closing(open_file(files.journal)) as records, closing(open_file(files.draft)) as snapshots:
             header, tables = JournalReader(records, snapshots, check=draft is None).read()
@@ -250,7 +253,7 @@ def _save(path: Path, header: Header, tables: dict[str, Table]) -> None:
 
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
-    """Small additions are written as one record, which is quicker to write and to read."""
+    """Group small additions, as one joined record is quicker to write and to read."""
     batch: list[Record] = []
     size = 0
     for record in records:

@@ -26,7 +26,11 @@ SHAPES = {
     "4k": (3840, 2160),
 }
 PAPER_SHAPES = {"column": "3.3x2.4in", "page": "6.9x3.6in"}
-PAPER_DPI, UNITS_IN_AN_INCH, WIDEST_COLUMN = 300, {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}, 4.2
+PAPER_DPI = 300
+UNITS_IN_AN_INCH = {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}
+WIDEST_COLUMN = 4.2
+"""In inches."""
+BYTES_IN = {"k": 1000, "m": 1000**2, "g": 1000**3}
 ThemeName = Literal["dark", "light"]
 PaletteName = Literal["magenta-green", "colorblind"]
 Pace = Literal["adaptive", "even"]
@@ -138,7 +142,8 @@ def parse_options(**given: Any) -> Options:
             except ValueError, TypeError, OverflowError:
                 raise NetvizError(f"{keyword(name)} must be {expected}, not {value!r}.") from None
     if _lengths(given.get("size")):
-        values = _paper_defaults(values) | values | {"bare": values.get("bare") or "title" not in values}
+        is_bare = values.get("bare") or "title" not in values
+        values = _paper_defaults(values) | values | {"bare": is_bare}
     options = Options(**values)
     if options.frames > MAX_FRAMES:
         raise NetvizError(
@@ -180,7 +185,8 @@ def _whole(value: Any, low: float, high: float) -> int:
 
 def _size(value: Any) -> tuple[int, int]:
     if lengths := _lengths(value):
-        value = [round(float(lengths[side]) / UNITS_IN_AN_INCH[lengths[3]] * PAPER_DPI) for side in (1, 2)]
+        width, height, unit = lengths.groups()
+        value = [round(float(side) / UNITS_IN_AN_INCH[unit] * PAPER_DPI) for side in (width, height)]
     elif isinstance(value, str):
         value = SHAPES.get(value.lower()) or re.split("[x×]", value.lower())
     width, height = (_whole(side, MIN_SIDE, MAX_SIDE) for side in value)
@@ -189,9 +195,10 @@ def _size(value: Any) -> tuple[int, int]:
 
 
 def _bytes(value: Any) -> int:
-    number = str(value).lower().removesuffix("b")
-    power = " kmg".find(number[-1:])
-    return int(_number(float(number[:-1]) * 1000**power if power > 0 else number, 1, 1e15))
+    text = str(value).lower().removesuffix("b")
+    prefix = text[-1:]
+    count = float(text[:-1]) * BYTES_IN[prefix] if prefix in BYTES_IN else float(text)
+    return int(_number(count, 1, 1e15))
 
 
 def _names(value: str | Iterable[Any]) -> tuple[str, ...]:

@@ -127,7 +127,8 @@ class Recorder:
         except BaseException:
             lock.close()
             raise
-        self._adapter, _open[lock.files.run] = adapter, self
+        self._adapter = adapter
+        _open[lock.files.run] = self
 
     def _make_way(self) -> None:
         """Let earlier recorders rest or close, as a new one may mean that they are done with."""
@@ -158,7 +159,10 @@ class Recorder:
             raise NetvizError(
                 "Logged values need names: write rec.log(loss=loss) or rec.log({'loss': loss})."
             )
-        named, step = {**values, **named} if values else named, None if step is None else _whole_step(step)
+        if values:
+            named = {**values, **named}
+        if step is not None:
+            step = _whole_step(step)
         if (adapter := self._if_open()) and self._guarded(adapter.before_log, named, step):
             try:
                 adapter.logbook.add(adapter.step if step is None else step, named, step is not None)
@@ -204,7 +208,9 @@ class Recorder:
             try:
                 self._guarded(adapter.end)
             finally:
-                self._adapter, self._steps, self._warns_of_late_calls = None, adapter.step, True
+                self._adapter = None
+                self._steps = adapter.step
+                self._warns_of_late_calls = True
                 del _open[self._lock.files.run]
                 self._finish(adapter, interrupted)
         if self._live:
@@ -214,7 +220,8 @@ class Recorder:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
-        self.close(interrupted=kind is not None and not (isinstance(error, SystemExit) and not error.code))
+        is_clean_exit = isinstance(error, SystemExit) and not error.code
+        self.close(interrupted=kind is not None and not is_clean_exit)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle as None, so that a model, trainer or data set that holds a recorder can be copied."""
@@ -300,10 +307,16 @@ def _is_of_arrays(given: Arguments) -> bool:
 
 def _check_counts(**counts: object) -> None:
     for name, value in counts.items():
-        kind, least = (Real, 1e-9) if name == "steps_per_epoch" else (Integral, int(name != "start_step"))
-        given = value is not None or name == "start_step"
-        if given and not (isinstance(value, kind) and least <= float(value) < MAX_STEP):
-            wanted = f"a whole number from {least} up" if kind is Integral else "a number above 0"
+        if value is None and name != "start_step":
+            continue
+        if name == "steps_per_epoch":
+            wanted = "a number above 0"
+            is_valid = isinstance(value, Real) and 1e-9 <= float(value) < MAX_STEP
+        else:
+            least = 0 if name == "start_step" else 1
+            wanted = f"a whole number from {least} up"
+            is_valid = isinstance(value, Integral) and least <= float(value) < MAX_STEP
+        if not is_valid:
             raise NetvizError(f"{name} must be {wanted}, not {value!r}.")
 
 

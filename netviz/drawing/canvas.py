@@ -49,8 +49,9 @@ class NotebookFigure(Figure):
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, bytes]:
         """The figure as a PNG. A notebook shows a plain Figure only if pyplot is in use and it has Axes."""
+        file = BytesIO()
         with own_settings():
-            self.savefig(file := BytesIO(), format="png")
+            self.savefig(file, format="png")
         return {"image/png": file.getvalue()}
 
 
@@ -61,12 +62,14 @@ class Canvas:
     """
 
     def __init__(self, options: Options) -> None:
-        self.size, self.theme = size, theme = options.size, choose_theme(options)
+        self.size = size = options.size
+        self.theme = theme = choose_theme(options)
         self.points = (LARGE / SMALL if options.text == "large" else 1) / sqrt(options.slide_share)
         """matplotlib's points in one unit."""
         dpi = 72 * sqrt(size[0] * size[1] / SLIDE_AREA)
         if options.on_paper:
-            self.points, dpi = self.points * ON_PAPER / SMALL, PAPER_DPI
+            self.points = self.points * ON_PAPER / SMALL
+            dpi = PAPER_DPI
         self.on_paper = options.on_paper
         self.zoom = self.points * dpi / 72
         """Pixels in one unit."""
@@ -116,8 +119,11 @@ class Canvas:
 
     def sized(self, size: float) -> float:
         """The units that text of this size takes. On a compact page, large text is not much above small."""
-        share = min(1, max(0.45, (min(self.rect.width, self.rect.height) - 280) / 440))
-        return SMALL + share * (size - SMALL) if self.compact else size
+        if not self.compact:
+            return size
+        shorter_side = min(self.rect.width, self.rect.height)
+        share = min(1, max(0.45, (shorter_side - 280) / 440))
+        return SMALL + share * (size - SMALL)
 
     def font(self, text: str, size: float, bold: bool = False, mono: bool = False) -> FontProperties:
         found = font(text + self._script, self.sized(size) * self.points, bold=bold, mono=mono)
@@ -126,7 +132,7 @@ class Canvas:
 
     def add[A: Artist](self, artist: A, *, changing: bool = False) -> A:
         artist.set_transform(self.transform)
-        artist.set_zorder(1 + changing)
+        artist.set_zorder(2 if changing else 1)
         self.figure.add_artist(artist)
         if changing:
             self.changing.append(artist)
@@ -140,7 +146,8 @@ class Canvas:
         import imageio.v3 as iio  # films do without it
 
         self._agg.draw()
-        pixels, dpi = np.asarray(self._agg.buffer_rgba())[..., :3], self.figure.dpi
+        pixels = np.asarray(self._agg.buffer_rgba())[..., :3]
+        dpi = self.figure.dpi
         return iio.imwrite("<bytes>", pixels, extension=".png", plugin="pillow", dpi=(dpi, dpi))
 
     @contextmanager

@@ -30,15 +30,12 @@ class SmallPrint:
         one_line: bool = False,
     ) -> None:
         """Fit the notes. `ticks` are the counter's steps, and `one_line` says that there is no more room."""
-        self._canvas, last = canvas, ticks[-1]
+        self._canvas = canvas
         self._lagging = [panel for panel in panels if panel.lags]
-        self._last = last
-        self._lags_from = (
-            next((tick for tick in ticks if self._steps_shown(tick) - {tick}), last)
-            if self._lagging
-            else last
-        )
-        self._widest_date = _date([last - 1, last][-2 if len(self._lagging) > 1 else -1 :])
+        self._last = self._lags_from = last = ticks[-1]
+        if self._lagging:
+            self._lags_from = next((tick for tick in ticks if self._steps_shown(tick) - {tick}), last)
+        self._widest_date = _date([last - 1, last] if len(self._lagging) > 1 else [last])
         date_width = canvas.measure(self._widest_date) + 24 if self._lagging else 0
         notes = _each_once(canvas.notes)
         self.lines = _fitted(canvas, notes, canvas.page.width, date_width) if notes or self._lagging else []
@@ -93,7 +90,8 @@ def _fitted(canvas: Canvas, notes: list[tuple[str, ...]], width: float, date_wid
         for number in reversed(range(len(notes))):
             if canvas.measure(JOINT.join(filter(None, texts))) <= width - date_width:
                 break
-            texts[number] = notes[number][: level + 1][-1]
+            briefest = len(notes[number]) - 1
+            texts[number] = notes[number][min(level, briefest)]
     lines = [""]
     for text in dict.fromkeys(filter(None, texts)):
         joined = JOINT.join(filter(None, [lines[-1], text]))

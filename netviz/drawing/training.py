@@ -35,7 +35,8 @@ class TrainingScene:
         self.stops: Sequence[int] = sorted({milestone.step for own in found for milestone in own})
         self.clock = clock = Clock(runs, self.stops)
         steps = list(dict.fromkeys(_moment(runs, clock, step) for step in options.at or ["last"]))
-        self.end, views = max(steps), len(runs) * len(steps)
+        self.end = max(steps)
+        views = len(runs) * len(steps)
         self.pages: Sequence[float] = [self.end]
         if len(runs) > MAX_RUNS or views > MAX_VIEWS:
             raise NetvizError(
@@ -65,9 +66,12 @@ class TrainingScene:
     @property
     def left_out(self) -> str:
         """A remark that names the logged curves for which there was no room, unless the user chose."""
-        options, shown = self._spec.options, [p.chart for p in self.panels if isinstance(p, ChartPanel)]
+        options = self._spec.options
+        if options.metrics is not None or options.panels is not None:
+            return ""
+        shown = [panel.chart for panel in self.panels if isinstance(panel, ChartPanel)]
         media = [panel.name for panel in self.panels if isinstance(panel, MediaPanel)]
-        return left_out(self._spec.runs, shown, media) if options.metrics is options.panels is None else ""
+        return left_out(self._spec.runs, shown, media)
 
     def show(self, t: float) -> None:
         if self._banner:
@@ -79,7 +83,8 @@ class TrainingScene:
     def timeline(self) -> tuple[Array, Array]:
         if self._paced_as:
             return self._paced_as.timeline()
-        spec, paths = self._spec, [path for panel in self.panels for path in panel.paths()]
+        spec = self._spec
+        paths = [path for panel in self.panels for path in panel.paths()]
         return progress_made([*map(parameter_path, spec.runs), *paths], spec.clock.first, spec.clock.last)
 
 
@@ -101,7 +106,9 @@ def _needs_run_key(spec: SceneSpec, panels: Sequence[Panel]) -> bool:
 
 def _first_that_fits(canvas: Canvas, page: Rect, spec: SceneSpec) -> tuple[list[Panel], Layout]:
     for panels in panel_lists(spec):
-        top = RUN_KEY * _needs_run_key(spec, panels) if spec.options.bare else None
+        top = None
+        if spec.options.bare:
+            top = RUN_KEY if _needs_run_key(spec, panels) else 0
         try:
             return panels, lay_out(canvas, page, panels, beneath=bool(spec.moments), top=top)
         except NoRoomError as error:

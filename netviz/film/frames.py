@@ -49,7 +49,8 @@ def film(scene: Scene, times: Array, encoders: Mapping[Path, Encoder], limit: fl
     A file that outgrows `limit` is left unfinished.
     """
     moments, counts = np.unique(times, return_counts=True)
-    changes, pictures = Changes(scene.canvas.size), frames(scene, moments)
+    changes = Changes(scene.canvas.size)
+    pictures = frames(scene, moments)
     with ExitStack() as stack:
         stack.callback(pictures.close)
         threads = {path: stack.enter_context(ThreadPoolExecutor(1)) for path in encoders}
@@ -107,7 +108,8 @@ def _wait(jobs: Jobs) -> None:
 
 def free_pixels(scene: Scene) -> Array:
     """RGBA words, from a few frames, of the areas whose colours are not the theme's."""
-    canvas, found = scene.canvas, [np.zeros(0, "<u4")]
+    canvas = scene.canvas
+    found = [np.zeros(0, "<u4")]
     if canvas.free_areas:
         times = scene.timeline()[0]
         for frame in frames(scene, times[spread(len(times), SAMPLED_FRAMES)]):

@@ -79,7 +79,8 @@ class GifEncoder:
         self._visible[Palette.CLEAR] = True
         np.fill_diagonal(self._visible, False)
         self._wanted, self._shown, self._new = (np.zeros(even(size), np.uint8) for _ in range(3))
-        self._threads, self._own = ThreadPoolExecutor(THREADS), threading.local()
+        self._threads = ThreadPoolExecutor(THREADS)
+        self._own = threading.local()
         self._jobs: deque[tuple[Future[bytes], int, int]] = deque()
         self._frames = self._start = self.size = 0
 
@@ -92,7 +93,9 @@ class GifEncoder:
             self._follow(change)
 
     def _follow(self, change: Change) -> None:
-        wanted, old = self._palette.nearest(change.words.ravel()).reshape(2, -1), change.take(self._shown)
+        wanted = self._palette.nearest(change.words.ravel()).reshape(2, -1)
+        old = change.take(self._shown)
+        # 1 or 0, so that each sum below takes the wanted colour or keeps the one it had.
         is_due = self._visible.take(old.astype(np.uint16) << 8 | wanted).view(np.uint8)
         change.put(self._wanted, wanted)
         change.put(self._shown, old + is_due * (wanted - old))
@@ -121,7 +124,8 @@ class GifEncoder:
             (np.ascontiguousarray(self._new[:height, :width]), self._argb), format="pal8"
         )
         self._new.fill(Palette.CLEAR)
-        self._jobs.append((self._threads.submit(self._compress, frame, not self._start), self._start, end))
+        job = self._threads.submit(self._compress, frame, is_first=self._start == 0)
+        self._jobs.append((job, self._start, end))
         self._start = end
         while self._jobs and (len(self._jobs) > 2 * THREADS or self._jobs[0][0].done()):
             self._mux()
@@ -148,7 +152,9 @@ class GifEncoder:
 
 
 def _configure(codec: av.VideoCodecContext, size: tuple[int, int]) -> av.VideoCodecContext:
-    (codec.width, codec.height), codec.pix_fmt, codec.time_base = size, "pal8", Fraction(1, 100)
+    codec.width, codec.height = size
+    codec.pix_fmt = "pal8"
+    codec.time_base = Fraction(1, 100)
     return codec
 
 

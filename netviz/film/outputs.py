@@ -120,7 +120,8 @@ class Result:
 
         with films[0].open("rb") as file, av.open(file, "r") as film:
             [frame] = deque(film.decode(video=0), maxlen=1)
-            frame.to_image().save(png := BytesIO(), "png")
+            png = BytesIO()
+            frame.to_image().save(png, "png")
         return png.getvalue()
 
     def _repr_html_(self) -> str | None:

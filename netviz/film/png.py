@@ -20,7 +20,9 @@ class PngEncoder:
 
     def __init__(self, paths: list[Path], size: tuple[int, int]) -> None:
         self.size = 0
-        self._paths, self._sides, self._frame = iter(paths), size, np.zeros(even(size), "<u4")
+        self._paths = iter(paths)
+        self._sides = size
+        self._frame = np.zeros(even(size), "<u4")
         self._threads = ThreadPoolExecutor(THREADS)
         self._jobs: deque[Future[None]] = deque()
 
@@ -42,7 +44,9 @@ class PngEncoder:
 
 def _save(frame: Array, paths: list[Path]) -> None:
     codec = av.CodecContext.create("png", "w")
-    (codec.height, codec.width), codec.pix_fmt, codec.thread_count = frame.shape, "rgb24", 1
+    codec.height, codec.width = frame.shape
+    codec.pix_fmt = "rgb24"
+    codec.thread_count = 1
     codec.sample_aspect_ratio = Fraction(1)
     # Flat colours pack smaller without PNG's row filters, and Pillow spends most of its time on those.
     codec.options = {"pred": "none", "compression_level": "2"}

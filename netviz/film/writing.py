@@ -75,13 +75,11 @@ def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
         written: dict[Target, WrittenFile] = {}
         ladder = list(reductions(options))
         for reduction in ladder:
-            _attempt(
-                build(reduction.options),
-                {t: files for t, files in drafts.items() if t not in written},
-                reduction,
-                # The last attempt is finished, to say how small the film can be.
-                inf if reduction is ladder[-1] else options.max_file_size or inf,
-            )
+            unwritten = {target: files for target, files in drafts.items() if target not in written}
+            # The last attempt is finished, to say how small the film can be.
+            is_last = reduction is ladder[-1]
+            limit = options.max_file_size if options.max_file_size and not is_last else inf
+            _attempt(build(reduction.options), unwritten, reduction, limit)
             for target in drafts.keys() - written.keys():
                 sizes = [file.stat().st_size for file in drafts[target]]
                 if options.max_file_size is None or max(sizes) <= options.max_file_size:
@@ -117,9 +115,8 @@ def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction, limit: float) -
             if target.suffix in (".svg", ".pdf"):
                 _save_frames(scene, times, files, target)
             else:
-                encoders[target.path] = stack.enter_context(
-                    closing(_encoder(scene, target, files, reduction))
-                )
+                encoder = _encoder(scene, target, files, reduction)
+                encoders[target.path] = stack.enter_context(closing(encoder))
         if encoders:
             film(scene, times, encoders, limit)
 

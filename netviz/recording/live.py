@@ -28,7 +28,8 @@ class LivePicture:
             raise NetvizError(
                 f"live=True needs a notebook. Elsewhere, run `netviz watch {path}` in another terminal."
             )
-        self._path, self._over = path.absolute(), threading.Event()
+        self._path = path.absolute()
+        self._over = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="netviz live", daemon=True)
 
     def start(self) -> None:
@@ -58,7 +59,8 @@ class LivePicture:
             is_last, pause = False, 0.0
             painter.stdout.readline()  # it has started
             while not is_last and painter.poll() is None:
-                is_last, began = self._over.wait(pause), monotonic()
+                is_last = self._over.wait(pause)
+                began = monotonic()
                 print(file=painter.stdin, flush=True)
                 if picture := painter.stdout.readline().strip():
                     self._output.update({"image/png": picture, "text/plain": "The training so far"}, raw=True)

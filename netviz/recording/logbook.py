@@ -207,7 +207,8 @@ def _entry(infos: list[MetricInfo], points: list[Point], fetched: Fetched) -> En
         for rows, arrived in fetched:
             table[rows, 2] = arrived()
         names, steps, values = table[np.argsort(table[:, 0], kind="stable")].T
-        steps, starts = steps.astype(np.int64), np.flatnonzero(np.diff(names, prepend=-1)).tolist()
+        steps = steps.astype(np.int64)
+        starts = np.flatnonzero(np.diff(names, prepend=-1)).tolist()
         spans = map(slice, starts, [*starts[1:], None], strict=True)
         return Record(metrics={infos[int(names[span.start])]: (steps[span], values[span]) for span in spans})
 

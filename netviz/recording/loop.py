@@ -46,8 +46,10 @@ class Loop:
         """While nothing is expected but more steps of one optimizer, that one. They take a short cut."""
         self.expects_log = False
         """The next `log` call follows such a step, and needs no more than counting."""
-        self.rounds, self._silent = OptimizerRounds(optimizers), SilentUpdates()
-        self._given, self._announced = bool(optimizers), False
+        self.rounds = OptimizerRounds(optimizers)
+        self._silent = SilentUpdates()
+        self._given = bool(optimizers)
+        self._announced = False
         self._updating = self._counted_by_log = False
         self._last_load = self._last_hold = -LOADS_APART
         self._hearing: Hearing | None = None
@@ -60,7 +62,8 @@ class Loop:
 
     def listen(self, hearing: Hearing | None, count_by_hand: Callable[[], object]) -> None:
         """Start listening to the loop. `count_by_hand` is this class's method of that name, made safe."""
-        start, self._hearing = self.recording.start, hearing
+        self._hearing = hearing
+        start = self.recording.start
         if hearing and hearing.calls:
             start.calls = hearing.calls
         else:
@@ -100,7 +103,8 @@ class Loop:
         return True
 
     def end_quickly(self) -> None:
-        recording, self._updating = self.recording, False
+        self._updating = False
+        recording = self.recording
         assert recording.model
         self.rounds.repeat()
         self.step = self._latest.step = self.step + 1
@@ -123,11 +127,12 @@ class Loop:
         if self._silent.count == 1 and not self.rounds.count:
             self._rewind()  # the weights were only being set up
         joins = self.rounds.joins(optimizer)
-        self._hear_before(self.step + (not joins), optimizer, untouched)
+        self._hear_before(self.step if joins else self.step + 1, optimizer, untouched)
         if not (joins or self._updating):
             self._end_step(untouched)
         self._updating = True
-        model, step = self.recording.model, self.step + (not joins)
+        step = self.step if joins else self.step + 1
+        model = self.recording.model
         assert model
         model.buffer.take_gradients(optimizer, self.rounds, copy=self.recording.is_due(step))
 
@@ -141,7 +146,8 @@ class Loop:
             self.recording.note_optimizer(optimizer)
         if rounds.logs > rounds.most_logs:
             self._silent.reset()
-        self.step += rounds.add(optimizer)
+        if rounds.add(optimizer):
+            self.step += 1
         self._updating = self.expects_log = False
         self._hear_after(self.step, optimizer)
         if self._latest.begin(self.step) and rounds.is_alone(optimizer):
@@ -172,7 +178,8 @@ class Loop:
 
     def announce(self, optimizer_has_stepped: bool) -> None:
         """Count the step that the loop announces by calling `step()`."""
-        counted, self._counted_by_log = optimizer_has_stepped or self._counted_by_log, False
+        counted = optimizer_has_stepped or self._counted_by_log
+        self._counted_by_log = False
         if not (self._given or self._announced) and self.recording.model:
             self._rewind(was_a_step=True)
         self._announced = True
@@ -197,15 +204,15 @@ class Loop:
             self._counted_by_log = False
 
     def _count_silent_updates(self, placed_at: int | None) -> None:
-        silent, start, self.steady = self._silent, self.recording.start, None
+        self.steady = None
+        silent, start = self._silent, self.recording.start
         if silent.may_be_setup and start.is_listening and start.has_seen_training:
             self._rewind()  # the first change came before any training, so it only set the weights up
         model = self.recording.model or start.model
         tensors = model.watched if model and model.follow() else start.tensors
         if steps := silent.look(tensors, after_optimizer=self.rounds.count > 0):
-            self._count_silent(
-                max(self.step + steps, placed_at or 0), silent.count == steps and placed_at is None
-            )
+            is_first = silent.count == steps and placed_at is None
+            self._count_silent(max(self.step + steps, placed_at or 0), is_first)
             self._counted_by_log = True
 
     @property
@@ -231,11 +238,13 @@ class Loop:
 
     def count(self, step: int, *, gradients: bool = True) -> None:
         """Count an update that has happened already."""
-        self._updating, self.steady = False, None
+        self._updating = False
+        self.steady = None
         self._end_step(untouched=False)
         self._hear_before(step, None, untouched=False)
         self._hear_after(step, None)
-        recording, self.step = self.recording, step
+        self.step = step
+        recording = self.recording
         assert recording.model
         if gradients:
             recording.model.buffer.take_gradients(None, self.rounds, copy=recording.is_due(step))
@@ -249,7 +258,8 @@ class Loop:
         if self._hearing:
             self._hearing.rewind(self.recording.start.step)
         self.recording.rewind(keeps_heard=was_a_step)
-        self.step, self.steady = self.recording.start.step, None
+        self.step = self.recording.start.step
+        self.steady = None
         self._updating = False
         self._silent.count = 0
         self._look_afresh()
@@ -266,7 +276,8 @@ class Loop:
             self._move_aside(untouched)
         recording = self.recording
         recording.commit()
-        was_new, model = recording.model is None, recording.model or recording.begin(untouched)
+        was_new = recording.model is None
+        model = recording.model or recording.begin(untouched)
         # One change before any training may be no step, and then the first forward pass is yet to come.
         if recording.start.is_listening and (self._silent.count != 1 or recording.start.has_seen_training):
             recording.start.stop_listening()
@@ -281,8 +292,10 @@ class Loop:
 
         Loading is a one-off unless it happens after every step.
         """
-        self._silent.loaded, self.steady = True, None
-        habitual, self._last_load = self._last_load == self.step - 1, self.step
+        self._silent.loaded = True
+        self.steady = None
+        habitual = self._last_load == self.step - 1
+        self._last_load = self.step
         if self._updating or habitual:
             return
         if self.step >= self._last_hold + LOADS_APART:
@@ -292,7 +305,8 @@ class Loop:
 
     def hold(self) -> None:
         """Set the latest step aside, in case it is the last."""
-        recording, model, self.steady = self.recording, self.recording.model, None
+        self.steady = None
+        recording, model = self.recording, self.recording.model
         self._latest.close_as_last()
         if model and model.can_snapshot(self.step):
             recording.hold(self.step)
@@ -316,7 +330,8 @@ class Loop:
     def rest(self) -> None:
         """Make the latest step readable and hold no optimizer, as this loop may be over."""
         model = self.recording.model
-        self.steady = self.steady if self._updating else None
+        if not self._updating:
+            self.steady = None
         if model and not self._updating and model.can_snapshot(self.step):
             self.recording.publish(self.step)
 

@@ -34,8 +34,10 @@ class OpenStep:
     def begin(self, step: int) -> bool:
         """Open the step that an optimizer has just made. True if nothing more is expected of it."""
         recording, rounds, habit = self.recording, self._rounds, self.habit
-        self.step, self.is_open = step, True
-        due, early = recording.capture(step), rounds.count <= FIRST_STEPS
+        self.step = step
+        self.is_open = True
+        due = recording.capture(step)
+        early = rounds.count <= FIRST_STEPS
         self.is_watched = due or early or habit.wants_look_after(step - 1)
         owed = due and recording.owes_evaluation and rounds.is_complete
         if owed and not habit.is_known:
@@ -73,7 +75,8 @@ class OpenStep:
             return
         belongs = habit.is_known
         if self.is_watched:
-            first, may_wait = trusting and self._rounds.count == 1, self._rounds.count <= FIRST_STEPS
+            first = trusting and self._rounds.count == 1
+            may_wait = self._rounds.count <= FIRST_STEPS
             aside = None if may_wait or not trusting else self.recording.writer.run_aside
             belongs = habit.explains(model.sample, self.step, first=first, aside=aside)
             if self._amended_at_log == self.step:

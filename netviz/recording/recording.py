@@ -66,7 +66,8 @@ class Recording:
         self._stored = self._evaluated = self._published = start.step
         self._origin = self._epoch_end = start.step
         self.due = start.step + 1
-        self._warned, self.is_wired = False, isinstance(config.model, nn.Module)
+        self._warned = False
+        self.is_wired = isinstance(config.model, nn.Module)
         with naming_errors(lock.given):
             self.writer = RunWriter(lock, header)
             start.write_provisionally(self.writer)
@@ -108,9 +109,11 @@ class Recording:
 
     def take_probe(self, hearing: Hearing, untouched: bool) -> None:
         """Evaluate from now on the examples that the first steps have shown, or have shown to fit."""
-        start, is_early = self.start, untouched and self.model is None
+        start = self.start
+        is_early = untouched and self.model is None
         first_batches, hearing.first_batches = hearing.first_batches, None
-        if not (first_batches and start.adopt(first_batches, is_early=is_early)) or self.model is None:
+        is_adopted = first_batches is not None and start.adopt(first_batches, is_early=is_early)
+        if not is_adopted or self.model is None:
             return
         self.model.describe(start.evaluator)
         self.writer.write(Record(changes=self.model.header_fields()))
@@ -123,13 +126,15 @@ class Recording:
         evaluator = self.start.evaluator
         is_free = not (self._every or self._probe_every) and evaluator and evaluator.is_scored
         if is_free and step - self._epoch_end >= max(2, (step - self._origin) / EPOCH_GROWTH):
-            self._epoch_end, self.due = step, min(self.due, step)
+            self._epoch_end = step
+            self.due = min(self.due, step)
 
     def rewind(self, *, keeps_heard: bool) -> None:
         """Take back every step since the start. What was logged meanwhile moves to the first step."""
         self.logbook.flush()
         self.writer.offer(None)
-        run, first = self.writer.restart(), self.start.step
+        run = self.writer.restart()
+        first = self.start.step
         self.start.write_provisionally(self.writer)
         for record in resuming.logged_before(run, inf):
             axes = [steps for axis, steps in record.tables.items() if axis not in run.header.series]
@@ -137,10 +142,11 @@ class Recording:
             for steps in axes:
                 np.minimum(steps, first, out=steps)
             self._write_logged(record)
-        for record in resuming.metrics_before(run, inf, resuming.HEARD) if keeps_heard else ():
-            for steps, _ in record.metrics.values():
-                np.minimum(steps, first + 1, out=steps)
-            self.writer.write(record)
+        if keeps_heard:
+            for record in resuming.metrics_before(run, inf, resuming.HEARD):
+                for steps, _ in record.metrics.values():
+                    np.minimum(steps, first + 1, out=steps)
+                self.writer.write(record)
         self.start.history = run if self._origin < first else None
         self.model = self._pending = None
         kept = {"optimizers": self.header.optimizers, "steps_per_epoch": self.header.steps_per_epoch}
@@ -160,11 +166,13 @@ class Recording:
         if self.is_wired:
             return
         loss = next((value for value in values if getattr(value, "grad_fn", None)), None)
-        if loss is not None and self.model:
+        if loss is None:
+            return
+        if self.model:
             self.retrace(loss)
-        elif loss is not None:
+        else:
             self.start.loss = loss
-        self.is_wired = loss is not None
+        self.is_wired = True
 
     def retrace(self, evidence: Evidence) -> None:
         assert self.model

@@ -1,7 +1,7 @@
 """A torch model and its loop, as the recorder has them."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,9 +29,11 @@ class TorchAdapter:
     """The adapter of a torch module or of tensors."""
 
     def __init__(self, given: Arguments) -> None:
-        model, self._optimizers = checked(given.model), find_optimizers(given.optimizer)
+        model = checked(given.model)
+        self._optimizers = find_optimizers(given.optimizer)
         _check(given)
-        self._given, probed = given, given.probe is not None
+        self._given = given
+        probed = given.probe is not None
         self._config = RecorderConfig(
             model,
             None if isinstance(given.probe, str) else given.probe,
@@ -63,7 +65,10 @@ class TorchAdapter:
         del self._start, self._optimizers
         if earlier and loop.step:
             loop.recording.continues(earlier)
-        guarded = partial(partial, failsafe.call, uncompiled)
+
+        def guarded(method: Callable[..., object]) -> Callable[..., bool]:
+            return partial(failsafe.call, uncompiled, method)
+
         hearing = given.listen if isinstance(given.listen, Hearing) else None
         if given.listen and not hearing:
             hearing = Hearing(model, FirstBatches() if isinstance(given.probe, str) else None)
@@ -75,7 +80,8 @@ class TorchAdapter:
     def before_log(self, values: Mapping[str, Any], step: int | None) -> None:
         loop = self._loop
         if loop.expects_log:
-            loop.rounds.logs, loop.expects_log = 1, False
+            loop.rounds.logs = 1
+            loop.expects_log = False
         else:
             uncompiled(loop.before_log, values, step)
 
@@ -118,7 +124,6 @@ def _check(given: Arguments) -> None:
         raise NetvizError(f'probe takes examples, or "{TRAINING}" for the first batches, not {probe!r}.')
     if isinstance(probe, str) and not given.listen:
         raise NetvizError(f'probe="{TRAINING}" needs to hear the batches. Leave listen=False out.')
-    if tokenizer is not None and not any(
-        hasattr(tokenizer, name) for name in ("decode", "__getitem__", "__call__")
-    ):
+    ways_to_text = ("decode", "__getitem__", "__call__")
+    if tokenizer is not None and not any(hasattr(tokenizer, name) for name in ways_to_text):
         raise NetvizError("tokenizer must have a decode method, or be a list or dict of each token's text.")

@@ -109,7 +109,8 @@ def _after_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, A
     watcher = _steady.get(id(optimizer))
     if watcher is None or not watcher.quick:
         return _leave(optimizer)
-    watcher.quick, watcher.hooks.stepped = False, True
+    watcher.quick = False
+    watcher.hooks.stepped = True
     try:
         watcher.loop.end_quickly()
     except Exception as error:
@@ -148,16 +149,18 @@ def _watching(optimizer: Optimizer) -> list[Watcher]:
     for group in optimizer.param_groups:
         size += len(group["params"])
     known = _followers.get(optimizer)
-    if known is None or known[0] != size:
-        if in_isolation():
-            return []
-        for greeter in _greeters:
-            greeter(optimizer)
-        told = [watcher for watcher in list(_watchers) if optimizer in watcher.loop.rounds.known]
-        known = _followers[optimizer] = size, list(dict.fromkeys(told + _of_tensors(tensor_ids(optimizer))))
-        for watcher in known[1]:
-            watcher.loop.regroup()
-    return known[1]
+    if known is not None and known[0] == size:
+        return known[1]
+    if in_isolation():
+        return []
+    for greeter in _greeters:
+        greeter(optimizer)
+    told = [watcher for watcher in list(_watchers) if optimizer in watcher.loop.rounds.known]
+    watchers = list(dict.fromkeys(told + _of_tensors(tensor_ids(optimizer))))
+    _followers[optimizer] = size, watchers
+    for watcher in watchers:
+        watcher.loop.regroup()
+    return watchers
 
 
 def _of_tensors(ids: frozenset[int]) -> list[Watcher]:

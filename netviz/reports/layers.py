@@ -114,4 +114,5 @@ def _gradients(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot | 
 
 
 def _change(values: Array) -> str:
-    return " → ".join(format_value(float(value)) for value in values[:: max(1, len(values) - 1)])
+    ends = values[[0, -1]] if len(values) > 1 else values
+    return " → ".join(format_value(float(value)) for value in ends)

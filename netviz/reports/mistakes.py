@@ -36,7 +36,8 @@ class MistakeCards:
 
 def mistake_cards(summary: Summary, runs: int) -> MistakeCards | None:
     """The cards of the examples that are wrong at the end, if they are known."""
-    run, tally, most = summary.run, summary.verdict.tallies.get(True), _most(runs)
+    run, most = summary.run, _most(runs)
+    tally = summary.verdict.tallies.get(True)
     if probe := _telling_probe(summary):
         cards, images = _of_probe(probe, most), probe.images
         if images is None:
@@ -70,25 +71,20 @@ def _telling_probe(summary: Summary) -> ProbeRecord | None:
 
 
 def _of_training(examples: ExampleSet, most: int) -> MistakeCards | None:
-    wrong = examples.ranked()[examples.is_wrong[examples.ranked()]]
+    ranked = examples.ranked()
+    wrong = ranked[examples.is_wrong[ranked]]
     cards = []
     for n in wrong[:most].tolist():
-        row, picture = int(examples.rows[n]), examples.pictures.get(int(examples.rows[n]))
+        row = int(examples.rows[n])
+        picture = examples.pictures.get(row)
         label, answer = (examples.class_name(int(own[n])) for own in (examples.labels, examples.answers))
         name = " ".join([tr("no. {n}", n=row), examples.texts.get(row, "")]).strip()
-        cards.append(
-            (
-                name,
-                label,
-                answer,
-                split_name(examples.held_out),
-                None if picture is None else thumbnail(picture),
-            )
-        )
+        png = None if picture is None else thumbnail(picture)
+        cards.append((name, label, answer, split_name(examples.held_out), png))
     sentences = [
         tr("Wrong when they last came: {n:,} of {total:,} examples.", n=len(wrong), total=len(examples.rows))
     ]
-    sentences += [tr("The worst {n} are shown.", n=len(cards))] if len(wrong) > len(cards) else []
+    sentences += _worst_shown(len(cards), len(wrong))
     return MistakeCards([*sentences, tr("Earlier ones were not stored.")], cards) if cards else None
 
 
@@ -104,7 +100,7 @@ def _of_probe(probe: ProbeRecord, most: int) -> MistakeCards:
         sentences = [tr("The probe's largest errors at step {step:,}, worst first.", step=step)]
     else:
         sentences = [tr("Wrong at step {step:,}: {n:,} of the probe's examples.", step=step, n=wrong)]
-        sentences += [tr("The worst {n} are shown.", n=len(cards))] if wrong > len(cards) else []
+        sentences += _worst_shown(len(cards), wrong)
     sentences += [tr("The probe is a sample: {sample}.", sample=probe.sample)] if probe.sample else []
     return MistakeCards(sentences, cards, wrong is None, [m.row for m in found])
 
@@ -123,8 +119,13 @@ def _of_evaluation(run: Run, tally: Tally, most: int) -> MistakeCards:
     ]
     facts = {"step": tally.step, "n": wrong, "total": tally.total}
     sentences = [tr("Wrong at step {step:,}: {n:,} of {total:,} held-out examples.", **facts)]
-    sentences += [tr("The worst {n} are shown.", n=len(cards))] if wrong > len(cards) else []
+    sentences += _worst_shown(len(cards), wrong)
     return MistakeCards([*sentences, tr("Earlier ones were not stored.")], cards)
+
+
+def _worst_shown(shown: int, wrong: int) -> list[str]:
+    """A sentence that says so, if only some of the wrong examples have a card."""
+    return [tr("The worst {n} are shown.", n=shown)] if wrong > shown else []
 
 
 def thumbnail(image: Array) -> bytes:

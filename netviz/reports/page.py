@@ -50,7 +50,9 @@ def page(
     """The page, and the `films` that were written in the same pass as its own."""
     stages = [pictures.early_and_late(runs, replace(options, size=size)) for size in (options.size, UPRIGHT)]
     film = pictures.film(runs, options, ".mp4", films)
-    found, clock, theme = summaries(runs), Clock(runs), choose_theme(options)
+    found = summaries(runs)
+    clock = Clock(runs)
+    theme = choose_theme(options)
     phone_film = pictures.upright(runs, options, film)
     questions = pack([film, phone_film] if phone_film else [film], found)
     across = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)

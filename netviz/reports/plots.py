@@ -69,11 +69,8 @@ def curve_plot(
             traces.append(Trace(line(across, up, curve.steps, curve.values), colour, "raw"))
         traces.append(Trace(line(across, up, curve.steps, curve.line), colour, style))
         values = [_value_at(chart, curve, step) for step in frames]
-        readouts.append(
-            Readout(
-                comma_list(filter(None, [names[curve.run], curve_label(chart, curve)])), colour, style, values
-            )
-        )
+        label = comma_list(filter(None, [names[curve.run], curve_label(chart, curve)]))
+        readouts.append(Readout(label, colour, style, values))
     smoothed = tr("smoothed over the raw values") if any(curve.smooth is not None for curve in curves) else ""
     seeds = tr("mean and range of the seeds") if any(curve.band for curve in curves) else ""
     return WebPlot(

@@ -77,7 +77,10 @@ def _limits() -> Iterator[tuple[int, int]]:
     spots, steps = MOST_SPOTS, MOST_STEPS
     while spots:
         yield spots, steps
-        spots, steps = (spots, steps // 2) if steps > FEWEST_STEPS else (spots // 2, steps)
+        if steps > FEWEST_STEPS:
+            steps //= 2
+        else:
+            spots //= 2
 
 
 class _Tables:
@@ -129,7 +132,8 @@ class _Tables:
         run = self._runs.index(history.run)
         key = run, history.name, history.quantity, history.note, history.row
         if key not in self._numbers:
-            self._numbers[key], kept = len(self.histories), self._kept(history.steps)
+            self._numbers[key] = len(self.histories)
+            kept = self._kept(history.steps)
             self.histories.append(
                 {
                     "name": ": ".join(filter(None, [self._found[run].label, history.name])),
@@ -165,7 +169,8 @@ def _pictures(runs: Sequence[Run], examples: dict[tuple[int, int], int], room: i
         probe = runs[run].probe
         assert probe and probe.images is not None
         png = thumbnail(probe.images[row])
-        if (room := room - len(png)) < 0:
+        room -= len(png)
+        if room < 0:
             break
         pictures[f"{run}/{row}"] = b64encode(png).decode()
     return pictures

@@ -31,11 +31,8 @@ def _settings(run: Run) -> dict[str, Any]:
     config = {name: value for name, value in header.config.items() if name != "command"}
     if header.is_built_in:
         config = {setting_name(name): setting_value(_text(value)) for name, value in config.items()}
-    return (
-        recorded
-        | config
-        | {tr("versions"): [f"{name} {version}" for name, version in header.versions.items()]}
-    )
+    versions = [f"{name} {version}" for name, version in header.versions.items()]
+    return recorded | config | {tr("versions"): versions}
 
 
 def _call(optimizer: dict[str, Any]) -> str:
@@ -48,4 +45,6 @@ def _call(optimizer: dict[str, Any]) -> str:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_text, value)) or "–"
-    return "–" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "–"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)

@@ -48,12 +48,15 @@ class Cells(Artist):
 
     def _outlines(self) -> tuple[list[Path], Array]:
         """The cells' outlines and colours. They are as few as will do, since each is an element of an SVG."""
-        same, columns, rows = words(self.colours), _overlapping(self.columns), _overlapping(self.rows)
+        same = words(self.colours)
+        columns, rows = _overlapping(self.columns), _overlapping(self.rows)
         joined = (same[:, 1:] == same[:, :-1]) & np.isclose(self.columns[:-1, 1], self.columns[1:, 0])
         down, firsts = np.nonzero(~np.pad(joined, [(0, 0), (1, 0)]))
         lasts = np.nonzero(~np.pad(joined, [(0, 0), (0, 1)]))[1]
         xs = np.column_stack([columns[firsts, 0], columns[lasts, 1]])[:, [0, 1, 1, 0]]
-        corners, colours = np.stack([xs, rows[down][:, [0, 0, 1, 1]]], axis=-1), self.colours[down, firsts]
+        ys = rows[down][:, [0, 0, 1, 1]]
+        corners = np.stack([xs, ys], axis=-1)
+        colours = self.colours[down, firsts]
         if not (np.array_equal(columns, self.columns) and np.array_equal(rows, self.rows)):
             return [Path(own) for own in corners], colours  # they overlap, so their order matters
         shades, kinds = np.unique(words(colours), return_inverse=True)
@@ -79,4 +82,5 @@ def _spans(start: float, length: float, count: int, gap: float, tile: int) -> Ar
 def _overlapping(spans: Array) -> Array:
     """Run each cell on under a touching neighbour, or viewers show hairlines between them."""
     touching = np.append(np.isclose(spans[:-1, 1], spans[1:, 0]), False)
-    return np.column_stack([spans[:, 0], spans[:, 1] + touching * (spans[:, 1] - spans[:, 0]) / 2])
+    starts, ends = spans.T
+    return np.column_stack([starts, np.where(touching, ends + (ends - starts) / 2, ends)])

@@ -33,11 +33,12 @@ class Label(Text):
             return super().draw(renderer)
         if not (self.get_visible() and self.get_text()):
             return None
-        state = (self.get_text(), self.get_color(), self.get_alpha(), self.get_position())
+        position = self.get_position()
+        state = (self.get_text(), self.get_color(), self.get_alpha(), position)
         if self._drawn is None or self._drawn[0] != state:
             image, width = self._compose(renderer.dpi)
-            if self._anchor is None or self._anchor[0] != state[-1]:
-                self._anchor = (state[-1], on_screen(self, renderer, [state[-1]])[0].tolist())
+            if self._anchor is None or self._anchor[0] != position:
+                self._anchor = (position, on_screen(self, renderer, [position])[0].tolist())
             x, y = self._anchor[1]
             x -= width * {"left": 0, "center": 0.5, "right": 1}[self.get_horizontalalignment()]
             self._drawn = (state, image, round(x) - _PAD, round(y) - _baseline(len(image)))
@@ -53,9 +54,9 @@ class Label(Text):
             place = cover[:, round(x) : round(x) + picture.shape[1]]
             np.maximum(place, picture, out=place)
             x += step
-        return _shades(to_rgba(self.get_color(), self.get_alpha())).take(cover)[..., None].view(
-            np.uint8
-        ), width
+        shades = _shades(to_rgba(self.get_color(), self.get_alpha()))
+        image = shades.take(cover)[..., None].view(np.uint8)
+        return image, width
 
 
 def _baseline(height: int) -> int:

@@ -29,8 +29,10 @@ class Marks(Line2D):
         return None
 
     def _styled(self, renderer: RendererAgg) -> tuple[Any, ...]:
-        marker, pixels = MarkerStyle(self.get_marker()), renderer.points_to_pixels(self.get_markersize())
-        context, least = renderer.new_gc(), marker.get_snap_threshold()
+        marker = MarkerStyle(self.get_marker())
+        pixels = renderer.points_to_pixels(self.get_markersize())
+        least = marker.get_snap_threshold()
+        context = renderer.new_gc()
         context.set_foreground(self.get_markeredgecolor())
         context.set_linewidth(self.get_markeredgewidth())
         context.set_joinstyle(marker.get_joinstyle())

@@ -24,7 +24,8 @@ class Pictures(Artist):
 
     def set_images(self, images: Array) -> None:
         """Replace the images with these (count, height, width, 4) bytes."""
-        self.images, self._is_opaque = images, bool((images[..., 3] == 255).all())
+        self.images = images
+        self._is_opaque = bool((images[..., 3] == 255).all())
         self._scaled: dict[tuple[int, int, int], Array] = {}
 
     def place(self, shown: Array, centres: Array) -> None:
@@ -37,11 +38,8 @@ class Pictures(Artist):
         extent = np.abs(np.diff(transform.transform([(0, 0), self.size]), axis=0))[0]
         width, height = np.rint(extent * detail).clip(1).astype(int).tolist()
         corners = np.rint(transform.transform(self.centres) - extent / 2)
-        if (
-            filming(renderer, self)
-            and len(self.shown) > MANY
-            and self._write(renderer, corners, width, height)
-        ):
+        is_many = len(self.shown) > MANY
+        if filming(renderer, self) and is_many and self._write(renderer, corners, width, height):
             return
         context = renderer.new_gc()
         for number, (x, y) in zip(self.shown.tolist(), corners.tolist(), strict=True):

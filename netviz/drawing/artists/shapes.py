@@ -51,7 +51,8 @@ class Shapes(Artist):
 
     def _measure(self, renderer: RendererAgg) -> tuple[Array, Array]:
         """The pixels covered, and for each which shape covers it and how much."""
-        self._draw_paths(alone := blank(renderer))
+        alone = blank(renderer)
+        self._draw_paths(alone)
         owners = np.zeros(screen(alone).shape, np.uint16)
         centres, radii = self.circles[:, :2], self.circles[:, 2:]
         starts, ends = (on_screen(self, renderer, corners) for corners in (centres - radii, centres + radii))
@@ -59,9 +60,8 @@ class Shapes(Artist):
             boxes = np.hstack([starts + before, ends + after]).clip(0).astype(int)
             for number, (left, top, right, bottom) in enumerate(boxes.tolist()):
                 owners[top:bottom, left:right] = number
-        pixels = np.flatnonzero(
-            screen(alone) >= (255 // (2 * _COVERS - 2) + 1) << 24
-        )  # any that round to a cover
+        least_alpha = 255 // (2 * _COVERS - 2) + 1  # anything fainter rounds to no cover
+        pixels = np.flatnonzero(screen(alone) >= least_alpha << 24)
         cover = np.rint((screen(alone).take(pixels) >> 24) * ((_COVERS - 1) / 255)).astype(np.intp)
         return pixels, owners.take(pixels).astype(np.intp) * _COVERS + cover
 

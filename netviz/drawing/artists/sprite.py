@@ -46,7 +46,8 @@ class Sprite(Artist):
         rect = self.rect
         corners = on_screen(self, renderer, [(rect.left, rect.top), (rect.right, rect.bottom)])
         (left, top), (right, bottom) = np.rint(corners).astype(int).clip(0).tolist()
-        self._draw_parts(alone := blank(renderer), rect.right)
+        alone = blank(renderer)
+        self._draw_parts(alone, rect.right)
         return np.asarray(alone.buffer_rgba())[top:bottom, left:right].copy(), left, top
 
     def _draw_parts(self, renderer: RendererBase, edge: float) -> None:

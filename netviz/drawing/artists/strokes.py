@@ -58,9 +58,8 @@ class Strokes(Artist):
             raster.paint(marks, ground)
         else:
             changed = np.flatnonzero(marks != painted)
-            ground.ravel()[raster.pixels.take(changed)] = raster.colours.take(
-                marks.take(changed), mode="wrap"
-            )
+            colours = raster.colours.take(marks.take(changed), mode="wrap")
+            ground.ravel()[raster.pixels.take(changed)] = colours
         return marks
 
     def _rastered(self, renderer: RendererAgg) -> tuple[_Raster, Array]:
@@ -74,11 +73,15 @@ class Strokes(Artist):
 
 
 class _Raster:
-    """Each pixel's distance to each nearby line, found once. A frame is then a look-up of how much
-    ink each line leaves there and a maximum, so crossings keep the stronger colour and never turn grey."""
+    """Each pixel's distance to each nearby line, found once.
+
+    A frame is then a look-up of how much ink each line leaves there, and a maximum. So crossings keep the
+    stronger colour and never turn grey.
+    """
 
     def __init__(self, strokes: Strokes, renderer: RendererAgg) -> None:
-        pen, (height, width) = strokes.pen, screen(renderer).shape
+        pen = strokes.pen
+        height, width = screen(renderer).shape
         half = pen.widths[:, None] * renderer.dpi / 72 / 2
         reach = half.max() + 0.5
         distance = (np.arange(_DISTANCES) + 0.5) * reach / _DISTANCES
@@ -147,13 +150,14 @@ def _near(ends: Array, reach: float, width: int, height: int) -> tuple[Array, Ar
 
     along = np.arange(lengths.sum(), dtype=np.int32) + each(last - lengths.cumsum(), np.int32)
     centre = (along.astype(np.float32) + each(0.5 - x0)) * each(slope) + each(y0 - 0.5)
-    lowest, steps = np.ceil(centre - each(span)), np.arange(int(2 * span.max()) + 1, dtype=np.int32)
-    stride, scale = each(np.where(steep, 1, width), np.int32), each(_DISTANCES / span)
+    lowest = np.ceil(centre - each(span))
+    steps = np.arange(int(2 * span.max()) + 1, dtype=np.int32)
+    stride = each(np.where(steep, 1, width), np.int32)
+    scale = each(_DISTANCES / span)
     start = lowest.astype(np.int32) * stride + along * each(np.where(steep, width, 1), np.int32)
     distances = np.stack([np.abs(lowest - centre + np.float32(step)) * scale for step in steps], axis=1)
     near = np.flatnonzero(distances < _DISTANCES)
-    pixels = (
-        np.stack([start + step * stride for step in steps], axis=1).take(near).clip(0, width * height - 1)
-    )
+    pixels = np.stack([start + step * stride for step in steps], axis=1).take(near)
+    pixels = pixels.clip(0, width * height - 1)
     lines = each(np.arange(len(ends)), np.int32).take(near // len(steps))
     return lines, pixels.astype(np.intp), distances.take(near).astype(np.uint8)

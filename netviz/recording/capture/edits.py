@@ -18,11 +18,11 @@ SAMPLED = 512
 """The values watched of each tensor. Torch's own count of changes misses those made through `.data`."""
 LARGER = 10
 """An edit this many times the loop's usual one is something else."""
+CONFIRMING = 3
+"""After an optimizer has trained, this many changes in a row show that the loop goes on by hand."""
 
 type Distance = Callable[[], float]
 """Waits for the device only if it is called."""
-CONFIRMING = 3
-"""After an optimizer has trained, this many changes in a row show that the loop goes on by hand."""
 
 
 class WeightSample:
@@ -48,7 +48,8 @@ class WeightSample:
         """For each of these tensors, the size of its change from an earlier note against its own size."""
         sizes = [len(view) for view in self._views]
         places = {id(tensor): place for place, tensor in enumerate(self._tensors)}
-        order, old, new = [places.get(id(tensor), -1) for tensor in tensors], fetch(before), fetch(self.noted)
+        order = [places.get(id(tensor), -1) for tensor in tensors]
+        old, new = fetch(before), fetch(self.noted)
 
         def changes() -> Array:
             if not len(old()) == len(new()) == sum(sizes):
@@ -134,14 +135,16 @@ class EditHabit:
             # On a GPU, asking means waiting, which a loop is spared until it is seen to make edits.
             aside(partial(self._suspect, distance))
             return False
-        before, size = self._sizes.get(step - 1, 0.0), distance()
+        before = self._sizes.get(step - 1, 0.0)
+        size = distance()
         self._sizes = {step - 1: before, step: max(size, self._sizes.get(step, 0.0))}
         self._is_suspected = size > 0
         if first or not size:
             return size > 0
         belongs = size <= LARGER * (before or self._usual) or sample.is_taken_back()
         if belongs and (before or self.is_known):
-            self.is_known, self._usual = True, size
+            self.is_known = True
+            self._usual = size
         return belongs
 
     def _suspect(self, distance: Distance) -> None:
@@ -202,17 +205,22 @@ class SilentUpdates:
     def look(self, tensors: list[Tensor], *, after_optimizer: bool) -> int:
         """The steps that were made since the last look."""
         before, self._sums = self._sums, checksums(tensors)
-        trained, loaded, self.loaded = self._has_new_gradient(tensors), self.loaded, False
+        trained = self._has_new_gradient(tensors)
+        loaded, self.loaded = self.loaded, False
         changed = before != self._sums or (trained and self.count > 0 and _have_diverged(tensors))
         if after_optimizer and self._in_a_row < CONFIRMING:
             self._in_a_row = self._in_a_row + 1 if changed and trained and not loaded else 0
             steps = CONFIRMING if self._in_a_row == CONFIRMING else 0
         else:
+            is_first = not (self.count or after_optimizer)
             # Loading weights is a one-off, unless that is how this loop makes its updates.
-            steps = int(changed and (not loaded or self._loads or not (self.count or after_optimizer)))
-            self.logs_first |= trained and not changed and not self.count and not after_optimizer
+            is_one_off = loaded and not self._loads and not is_first
+            steps = 1 if changed and not is_one_off else 0
+            if is_first and trained and not changed:
+                self.logs_first = True
         if steps:
-            self.count, self._loads = self.count + steps, loaded
+            self.count += steps
+            self._loads = loaded
         return steps
 
     def has_trailing_step(self, tensors: list[Tensor], *, trained: bool) -> bool:

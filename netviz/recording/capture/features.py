@@ -56,25 +56,21 @@ class FeatureTap:
         self._heard = None
 
     def _hear(self, module: nn.Module, args: Any, output: Any) -> None:
+        if self._heard is not None:
+            return
         tensors = tensors_in(args if self._name is None else output)
-        if (
-            self._heard is None
-            and (found := next((t for t in tensors if t.is_floating_point()), None)) is not None
-        ):
-            self._heard = (
-                widened(found.detach()).clone()
-                if found.layout == torch.strided and not found.is_nested
-                else None
-            )
+        found = next((tensor for tensor in tensors if tensor.is_floating_point()), None)
+        if found is not None and found.layout == torch.strided and not found.is_nested:
+            self._heard = widened(found.detach()).clone()
 
     def take(self, rows: int) -> Tensor | None:
         """(rows, units) of the module's first call since the last take. Positions and tokens are averaged."""
         heard, self._heard = self._heard, None
+        if heard is None:
+            return None
         axes = (1, 0) if self._time_first else (0, 1)
-        axis = next(
-            (n for n in axes if heard is not None and heard.ndim > n + 1 and heard.shape[n] == rows), None
-        )
-        if heard is None or axis is None:
+        axis = next((n for n in axes if heard.ndim > n + 1 and heard.shape[n] == rows), None)
+        if axis is None:
             return None
         heard = heard.movedim(axis, 0)
         if heard.ndim > 2:
@@ -125,16 +121,17 @@ def embedding_features(
     model: Model, weights: list[Weight], name: str | None, vocabulary: int | None, seen: Array
 ) -> FeatureInfo | None:
     """The embedding that was named, or else a language model's own, with its commonest `seen` tokens."""
-    for module_name, module in named_modules(model) if isinstance(model, nn.Module) else ():
-        weight = (
-            next((w for w in weights if f"{module_name}.weight".lstrip(".") in w.aliases), None)
-            if isinstance(module, EMBEDDINGS)
-            else None
-        )
+    if not isinstance(model, nn.Module):
+        return None
+    for module_name, module in named_modules(model):
+        if not isinstance(module, EMBEDDINGS):
+            continue
+        alias = f"{module_name}.weight".lstrip(".")
+        weight = next((each for each in weights if alias in each.aliases), None)
         if weight and (module_name == name or (name is None and weight.shape[0] == vocabulary)):
-            counts = np.bincount(seen[(seen >= 0) & (seen < weight.shape[0])], minlength=weight.shape[0])
-            tokens = np.argsort(-counts, kind="stable")[
-                : min(MOST_TOKENS, np.count_nonzero(counts) or MOST_TOKENS)
-            ]
+            rows = weight.shape[0]
+            counts = np.bincount(seen[(seen >= 0) & (seen < rows)], minlength=rows)
+            most = min(MOST_TOKENS, np.count_nonzero(counts) or MOST_TOKENS)
+            tokens = np.argsort(-counts, kind="stable")[:most]
             return FeatureInfo(module_name, weight.shape[1], weight.name, tuple(tokens.tolist()))
     return None

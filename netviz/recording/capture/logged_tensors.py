@@ -31,7 +31,6 @@ class TensorLogbook(Logbook):
         groups: dict[tuple[torch.device, torch.dtype], dict[int, Tensor]] = {}
         for n, (_, _, value) in enumerate(points):
             if isinstance(value, Tensor):
-                groups.setdefault((value.device, value.dtype), {})[n] = (
-                    value.reshape(()) if value.ndim else value
-                )
+                group = groups.setdefault((value.device, value.dtype), {})
+                group[n] = value.reshape(()) if value.ndim else value
         return [(list(group), fetch(torch.stack(list(group.values())))) for group in groups.values()]

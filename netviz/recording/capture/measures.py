@@ -52,6 +52,7 @@ def _squares(chunk: Tensor) -> Tensor:
 def _chunks(tensor: Tensor) -> Iterator[Tensor]:
     if tensor.is_sparse:
         tensor = tensor.coalesce().values()
-    size, most = tensor.numel(), CPU_CHUNK if tensor.is_cpu else DEVICE_CHUNK
+    size = tensor.numel()
+    most = CPU_CHUNK if tensor.is_cpu else DEVICE_CHUNK
     chunks = [tensor] if size <= most else torch.split(tensor, max(1, most * len(tensor) // size))
     return (widened(chunk if chunk.is_floating_point() else chunk.float()) for chunk in chunks)

@@ -12,27 +12,24 @@ from netviz.recording.tensors import tensors_in
 from netviz.recording.tracing.calls import Call
 
 SAMPLES = 36
+FLAT_IMAGE = 28 * 28
 
 
 def noise_probe(calls: Sequence[Call]) -> Probe | None:
     """A probe of fixed noise, if a call turns nothing but normal or uniform noise into images."""
     for call in calls:
-        inputs, shape = list(tensors_in((call.args, call.kwargs))), call.output_shape[1:]
-        if (
-            len(inputs) != 1
-            or len(call.args) != 1
-            or not ((len(shape) == 3 and image_shape(shape)) or shape == (784,))
-        ):
+        inputs = list(tensors_in((call.args, call.kwargs)))
+        shape = call.output_shape[1:]
+        gives_images = (len(shape) == 3 and image_shape(shape)) or shape == (FLAT_IMAGE,)
+        if len(inputs) != 1 or len(call.args) != 1 or not gives_images:
             continue
-        given, generator = inputs[0].detach(), torch.Generator().manual_seed(0)
-        if (
-            not given.is_floating_point()
-            or given.ndim < 2
-            or given[0].numel() != given.shape[1]
-            or given.shape[1] >= 784
-        ):
+        given = inputs[0].detach()
+        is_vectors = given.is_floating_point() and given.ndim >= 2 and given[0].numel() == given.shape[1]
+        if not is_vectors or given.shape[1] >= FLAT_IMAGE:
             continue
-        mean, spread, size = float(given.mean()), float(given.std()), (SAMPLES, *given.shape[1:])
+        mean, spread = float(given.mean()), float(given.std())
+        size = (SAMPLES, *given.shape[1:])
+        generator = torch.Generator().manual_seed(0)
         if abs(mean) < 0.25 and abs(spread - 1) < 0.2:
             noise = torch.randn(size, generator=generator, device="cpu")
         elif abs(mean) < 0.15 and abs(spread - 3**-0.5) < 0.06 and given.abs().max() <= 1:

@@ -18,8 +18,11 @@ type Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 def find_optimizers(given: Any) -> list[Optimizer]:
     """The real optimizers inside Accelerate's and Lightning's wrappers."""
+    if given is None:
+        return []
+    optimizers = given if isinstance(given, list | tuple) else [given]
     found: list[Optimizer] = []
-    for optimizer in [] if given is None else given if isinstance(given, list | tuple) else [given]:
+    for optimizer in optimizers:
         while isinstance(getattr(optimizer, "optimizer", None), Optimizer) and _is_wrapper(optimizer):
             optimizer = optimizer.optimizer
         if not isinstance(optimizer, Optimizer):
@@ -56,10 +59,13 @@ class StepHooks:
 
     def enter(self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         # super().step() comes here too, as does an inner optimizer. But the last step may have raised.
-        if self._stepping is not None and _calls_of_step(self._stepping) > (optimizer is self._stepping):
-            self.nested = True
-            return args, kwargs
-        self._stepping, self._announced, self.nested = optimizer, False, False
+        if self._stepping is not None:
+            own_calls = 1 if optimizer is self._stepping else 0
+            if _calls_of_step(self._stepping) > own_calls:
+                self.nested = True
+                return args, kwargs
+        self._stepping = optimizer
+        self._announced = self.nested = False
         if kwargs and callable(kwargs.get("closure")):
             return args, kwargs | {"closure": self._announcing(optimizer, kwargs["closure"])}
         if len(args) > 1 and callable(args[1]):
@@ -147,7 +153,8 @@ class OptimizerRounds:
         """Whether this optimizer's update belongs to the step that others have begun."""
         if not self._moved or optimizer in self._moved:
             return False
-        first, tensors = next(iter(self._moved)), self.known.get(optimizer)
+        first = next(iter(self._moved))
+        tensors = self.known.get(optimizer)
         if tensors is not None:
             return optimizer in self._partners and first in self._partners and tensors != self.known[first]
         # A newcomer either takes over or joins in. It joins if two of three signs say so.
@@ -155,7 +162,8 @@ class OptimizerRounds:
         at_the_start = self.count == 1
         mid_iteration = not self.logs and (at_the_start or self._earlier_logs > 0)
         apart = all(tensors.isdisjoint(self.known[other]) for other in self._moved)
-        return tensors != self.known[first] and at_the_start + mid_iteration + apart >= 2
+        signs = [at_the_start, mid_iteration, apart]
+        return tensors != self.known[first] and signs.count(True) >= 2
 
     def add(self, optimizer: Optimizer) -> bool:
         """Note an update, and return whether it began a new step."""
@@ -169,7 +177,8 @@ class OptimizerRounds:
         if optimizer not in self.known:
             self.known[optimizer] = tensor_ids(optimizer)
         self._moved[optimizer] = None
-        self.most_logs, self.logs = max(self.most_logs, self.logs), 0
+        self.most_logs = max(self.most_logs, self.logs)
+        self.logs = 0
         return begins
 
     def is_alone(self, optimizer: Optimizer) -> bool:
@@ -177,7 +186,9 @@ class OptimizerRounds:
 
     def repeat(self) -> None:
         """Note another step of the optimizer that made the last one alone."""
-        self.count, self._earlier_logs, self.logs = self.count + 1, self.logs, 0
+        self.count += 1
+        self._earlier_logs = self.logs
+        self.logs = 0
 
     def held_by_others(self, optimizer: Optimizer) -> frozenset[int]:
         """The ids of the tensors whose gradients are for another optimizer's update."""

@@ -44,9 +44,8 @@ class RecordedModel:
         tensors = self.structure.tensors
         self._ignored: set[int] = set()
         double = any(tensor.dtype in (torch.float64, torch.complex128) for tensor in tensors)
-        vocabulary, seen = (
-            (evaluator.survey.vocabulary, evaluator.survey.tokens) if evaluator else (None, np.zeros(0, int))
-        )
+        vocabulary = evaluator.survey.vocabulary if evaluator else None
+        seen = evaluator.survey.tokens if evaluator else np.zeros(0, int)
         stored = [weight for weight in self._weights if weight.name in self.shapes]
         embedding = embedding_features(config.model, stored, config.features, vocabulary, seen)
         self.store(choose(self.shapes, self.network, embedding), double)
@@ -58,35 +57,29 @@ class RecordedModel:
         embedding, tokenizer = self._embedding, self._config.tokenizer
         self.features = embedding or (evaluator.feature_info if evaluator else None)
         self.inside = evaluator.inside_info if evaluator else None
-        attended = [
-            lines
-            for info in (self.inside.attention if self.inside else ())
-            for lines in (info.asking, info.asked)
-        ]
-        shown = [
-            *(
-                token
-                for lines in attended
-                if lines and lines.is_spelt
-                for line in lines.lines
-                for token in line
-            ),
-            *(embedding.tokens if embedding else ()),
-            *(evaluator.survey.line_tokens if evaluator else ()),
-        ]
-        classes = (
-            evaluator.survey.scorer.info.output_names if evaluator and evaluator.survey.vocabulary else None
-        )
+        shown: list[int] = []
+        for info in self.inside.attention if self.inside else ():
+            for lines in (info.asking, info.asked):
+                if lines and lines.is_spelt:
+                    shown += [token for line in lines.lines for token in line]
+        if embedding:
+            shown += embedding.tokens
+        classes = None
+        if evaluator:
+            shown += evaluator.survey.line_tokens
+            if evaluator.survey.vocabulary:
+                classes = evaluator.survey.scorer.info.output_names
         self._vocabulary = token_texts(classes if tokenizer is None else tokenizer, shown)
 
     def store(self, infos: tuple[ParameterInfo, ...], double: bool) -> None:
-        self.infos, self.buffer = infos, SnapshotBuffer(self._weights, infos, double)
+        self.infos = infos
+        self.buffer = SnapshotBuffer(self._weights, infos, double)
         self._watch()
 
     def _watch(self) -> None:
-        self.sample = WeightSample(
-            self.watched, whole=sum(map(Tensor.numel, self.watched)) <= snapshots.SMALL
-        )
+        watched = self.watched
+        is_small = sum(map(Tensor.numel, watched)) <= snapshots.SMALL
+        self.sample = WeightSample(watched, whole=is_small)
         self._sampled_whole = self.buffer.small and self.buffer.lies_as(self.watched)
         self._noted: int | None = None
         self._sampled_step: int | None = None
@@ -198,4 +191,6 @@ class RecordedModel:
 
 
 def _role(source: Tensor | None, held: frozenset[int]) -> int:
-    return FROZEN if source is None or not source.requires_grad else HELD if id(source) in held else TRAINABLE
+    if source is None or not source.requires_grad:
+        return FROZEN
+    return HELD if id(source) in held else TRAINABLE

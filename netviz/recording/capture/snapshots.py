@@ -48,7 +48,8 @@ class SnapshotBuffer:
         self._infos = infos
         self._sizes = [info.stored_size for info in infos]
         self._spans = [slice(*ends) for ends in pairwise(accumulate(self._sizes, initial=0))]
-        self.is_double, self._dtype = double, torch.float64 if double else torch.float32
+        self.is_double = double
+        self._dtype = torch.float64 if double else torch.float32
         self._partial = [n for n, info in enumerate(infos) if info.kept]
         self.size = size = sum(prod(info.shape) for info in infos)
         self.small = size <= SMALL and not self._partial
@@ -70,13 +71,8 @@ class SnapshotBuffer:
         self._device = device
         self._rows = torch.empty(2, sum(self._sizes), dtype=self._dtype, device=device)
         self._value_row = self._rows[0]
-        self._values, self._gradients = (
-            [
-                part.view(i.stored_shape)
-                for part, i in zip(torch.split(row, self._sizes), self._infos, strict=True)
-            ]
-            for row in self._rows
-        )
+        self._values = self._views_of(self._rows[0])
+        self._gradients = self._views_of(self._rows[1])
         self._statistics = torch.empty(len(self._partial), len(MEASURES), dtype=self._dtype, device=device)
         self._distances = torch.full_like(self._statistics[:, 0], np.nan)
         self._indices = {
@@ -87,6 +83,11 @@ class SnapshotBuffer:
         self.step: int | None = None
         """Whose values are buffered."""
         self.clear()
+
+    def _views_of(self, row: Tensor) -> list[Tensor]:
+        """Each weight's part of a row, in its stored shape."""
+        parts = torch.split(row, self._sizes)
+        return [part.view(info.stored_shape) for part, info in zip(parts, self._infos, strict=True)]
 
     def follow(self) -> None:
         """Move to where the model is now."""
@@ -207,14 +208,16 @@ class SnapshotBuffer:
         """What is buffered, as one row of each table, to be collected once the device has delivered it."""
         if self._held:
             self._copy_gradients(dict(self._unchanged_gradients()))
-            self._held, self._after_update = [], True
-        found, rows, after_update = self._present, fetch(self._rows), self._after_update
-        statistics, distances = (
-            map(fetch, (self._statistics, self._distances)) if self._partial else (None, None)
-        )
+            self._held = []
+            self._after_update = True
+        found, after_update = self._present, self._after_update
+        rows = fetch(self._rows)
+        statistics = fetch(self._statistics) if self._partial else None
+        distances = fetch(self._distances) if self._partial else None
 
         def collect() -> Rows:
-            snapshot, present = rows(), np.array([n in found for n in range(len(self._infos))])
+            snapshot = rows()
+            present = np.array([n in found for n in range(len(self._infos))])
             if after_update:  # the loop may have cleared them by then
                 present &= any(snapshot[1, self._spans[n]].any() for n in found)
             if not present.all():

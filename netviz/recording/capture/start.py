@@ -85,7 +85,8 @@ class RunStart:
     def stop_listening(self) -> None:
         if self._listener:
             self._listener.stop()
-            self.calls, self._listener = self._heard(), None
+            self.calls = self._heard()
+            self._listener = None
 
     def _heard(self) -> list[Call]:
         return (self._listener and self._listener.calls) or self.calls
@@ -114,7 +115,8 @@ class RunStart:
         except Exception as error:
             if strict:
                 raise
-            self._config, self.evaluator, self._evaluation = replace(self._config, probe=None), None, None
+            self._config = replace(self._config, probe=None)
+            self.evaluator = self._evaluation = None
             warn(f"netviz goes on without the probe. {error}")
         evidence = self._heard() or (self.evaluator.survey.network if self.evaluator else [])
         self.model = model = RecordedModel(self._config, self._isolation, evidence, self.evaluator)
@@ -124,7 +126,8 @@ class RunStart:
 
     def adopt(self, first_batches: FirstBatches, *, is_early: bool) -> bool:
         """Take the probe that the first batches give. It `is_early` if the weights have not moved yet."""
-        config, given = self._config, first_batches.given is not None
+        config = self._config
+        given = first_batches.given is not None
         if not isinstance(config.model, nn.Module) or (not given and noise_probe(self._heard())):
             return False
         try:
@@ -145,7 +148,8 @@ class RunStart:
                 note_error()
             return False
         self._config = replace(config, probe=found.probe, loss_fn=self._isolation.loss_fn)
-        self.evaluator, self._evaluation = evaluator, first if is_early or found.first_weights else None
+        self.evaluator = evaluator
+        self._evaluation = first if is_early or found.first_weights else None
         self._sums = checksums(self.tensors) if is_early else None
         return True
 
@@ -164,7 +168,8 @@ class RunStart:
         sums = checksums(tensors)
         moved = [id(t) for t, old, new in zip(tensors, self._sums or (), sums, strict=False) if old != new]
         if self._sums is None or not self._moved_by_forward.issuperset(moved):
-            self._evaluation, self._sums = self.evaluator.evaluate(self.step), sums
+            self._evaluation = self.evaluator.evaluate(self.step)
+            self._sums = sums
 
     def _take_snapshot(self, model: RecordedModel) -> None:
         model.buffer.copy_values(self.step)
@@ -196,7 +201,8 @@ class RunStart:
 
     def resume(self, path: Path, model: RecordedModel) -> None:
         """Continue the run at `path`, if these weights may have come from it."""
-        own, snapshot = (model.infos, model.buffer.is_double), self._snapshot
+        own = model.infos, model.buffer.is_double
+        snapshot = self._snapshot
         try:
             run = resuming.earlier_run(path, model.shapes)
             if run.steps[0] >= self.step:
@@ -249,15 +255,19 @@ class RunStart:
 
     def write_probe(self, writer: RunWriter, first: Record | None = None) -> None:
         assert self.evaluator
-        survey, first = self.evaluator.survey, first or (self._evaluation() if self._evaluation else Record())
+        survey = self.evaluator.survey
+        if first is None:
+            first = self._evaluation() if self._evaluation else Record()
         writer.write(
             Record(survey.constants, changes={"probe": survey.scorer.info, "loss": survey.loss_name})
         )
         writer.write(first)
 
     def _loss_name(self) -> str | None:
-        if self.evaluator or self._config.loss_fn is None:
-            return self.evaluator.survey.loss_name if self.evaluator else None
+        if self.evaluator:
+            return self.evaluator.survey.loss_name
+        if self._config.loss_fn is None:
+            return None
         with suppress(Exception):  # the run does without
             return name_loss(self._isolation)
         return None

@@ -91,9 +91,11 @@ class Evaluation:
         return first.loader is not None or self.last_rows == first.shape[0] >= batch.shape[0]
 
     def add(self, batch: EvaluatedBatch) -> None:
-        prints, terms = batch.prints(), batch.terms or batch.shape[0]
+        prints = batch.prints()
+        terms = batch.terms or batch.shape[0]
         self.content = (self.content + int(prints.sum())) % 2**64
-        self.prints += [prints] if self.rows < MOST_PRINTS else []
+        if self.rows < MOST_PRINTS:
+            self.prints.append(prints)
         if batch.given and batch.wanted and not ((wanted := batch.wanted()) == UNCLEAR).any():
             marks = counts(batch.given(), wanted)
             rows = self._rows_of(batch) if len(wanted) == batch.shape[0] else None
@@ -101,12 +103,18 @@ class Evaluation:
             if batch.margins and rows is not None and self.rows < MOST_FOLLOWED:
                 self.passes.append((rows, wanted.ravel(), batch.margins[0](), batch.margins[1]()))
             self.counted += marks.sum(axis=0)
-            self.parts, self.scored = wanted[0].size, self.scored + 1
-            terms = int(marks[:, 3].sum()) if batch.terms else terms  # without padding
+            self.parts = wanted[0].size
+            self.scored += 1
+            if batch.terms:
+                terms = int(marks[:, 3].sum())  # without padding
         if batch.loss:
-            self.total += batch.loss() * (1 if batch.is_summed else terms) if terms else 0
-            self.terms, self.losses = self.terms + terms, self.losses + 1
-        self.batches, self.rows, self.last_rows = self.batches + 1, self.rows + batch.shape[0], batch.shape[0]
+            if terms:
+                self.total += batch.loss() if batch.is_summed else batch.loss() * terms
+            self.terms += terms
+            self.losses += 1
+        self.batches += 1
+        self.rows += batch.shape[0]
+        self.last_rows = batch.shape[0]
 
     def _rows_of(self, batch: EvaluatedBatch) -> Array | None:
         """The indices of a batch's rows in the user's data, if they are known."""
@@ -136,7 +144,12 @@ class Evaluation:
         """The loss and the accuracies by name. `sums` says that the training adds its examples' losses up."""
         found: dict[str, float] = {}
         if self.losses == self.batches and self.terms:
-            found["loss"] = self.total / ((self.rows if self.first.loader else 1) if sums else self.terms)
+            if not sums:
+                found["loss"] = self.total / self.terms
+            elif self.first.loader:
+                found["loss"] = self.total / self.rows
+            else:
+                found["loss"] = self.total
         if self.scored == self.batches and (self.is_whole or not self.first.needs_whole_loader):
             found |= accuracies(self.first.kind or "", self.counted, self.parts)
         return found
@@ -201,7 +214,8 @@ class Evaluations:
         own = self._set_of(evaluation)
         if own is None:
             return Record()
-        own.latest, record = evaluation, self._judge([own])
+        own.latest = evaluation
+        record = self._judge([own])
         own.follow()
         own.measures |= dict.fromkeys(measures)
         step = np.array([evaluation.first.step], np.int64)
@@ -213,11 +227,10 @@ class Evaluations:
         record = self._judge(self._sets)
         own = next((each for each in self._sets if each.prefix == "val"), None)
         if own and (name := next((m for m in own.latest.measures(sums=self.sums) if m != "loss"), None)):
-            last, (right, total) = own.latest, own.latest.counted[:2].tolist()
-            tally = Tally(
-                f"val_{name}", "heard", True, last.first.step, right, total, tuple(m[1] for m in last.misses)
-            )
-            record.tallies = [tally]
+            last = own.latest
+            right, total = last.counted[:2].tolist()
+            misses = tuple(miss for _, miss, _ in last.misses)
+            record.tallies = [Tally(f"val_{name}", "heard", True, last.first.step, right, total, misses)]
             with suppress(ValueError):  # images of several sizes, or none
                 pictures = [picture for *_, picture in last.misses if picture is not None]
                 if len(pictures) == len(last.misses):
@@ -262,8 +275,10 @@ class Evaluations:
             # Batches without a loader may be of two sets, unless their rows all stand alike.
             in_doubt = each.latest.batches > 1 and each.latest.first.loader is None
             word = PREFIXES[each.standing]
-            each.source = "withheld" if in_doubt and word == "evaluated" else "heard"
-            word = word if each.source == "heard" else "doubtful"
+            is_withheld = in_doubt and word == "evaluated"
+            each.source = "withheld" if is_withheld else "heard"
+            if is_withheld:
+                word = "doubtful"
             taken[word] += 1
             each.prefix = word if taken[word] == 1 else f"{word}{taken[word]}"
             after = map(each.info, each.measures)

@@ -64,17 +64,16 @@ class FirstBatches:
         """Copy the model's weights before its first update, if it is small enough."""
         if self._steps == 0 and isinstance(model, nn.Module):
             tensors = [*model.parameters(), *model.buffers()]
-            if (
-                not any(map(nn.parameter.is_lazy, tensors))
-                and sum(tensor.numel() for tensor in tensors) <= MOST_WEIGHTS
-            ):
+            is_lazy = any(map(nn.parameter.is_lazy, tensors))
+            if not is_lazy and sum(tensor.numel() for tensor in tensors) <= MOST_WEIGHTS:
                 self._weights = [tensor.detach().clone() for tensor in tensors]
 
     def add(self, backwards: list[Backward], model: Model, function: LossFunction | None) -> None:
         if not self.wants_more or not isinstance(model, nn.Module):
             self.wants_more = False
             return
-        self._model, self._function, self._steps = model, function, self._steps + 1
+        self._model, self._function = model, function
+        self._steps += 1
         kept = [[heard for heard in each.passes if heard.arguments] for each in backwards]
         self._first_passes = self._first_passes or [heard for passes in kept for heard in passes]
         found = [
@@ -110,8 +109,10 @@ class FirstBatches:
 
         Raises NetvizError for given examples that the loop would not feed the model as they are.
         """
-        found, self._found, self.wants_more = self._found, [], False
-        weights, passes, self._weights, self._first_passes = self._weights, self._first_passes, None, []
+        self.wants_more = False
+        found, self._found = self._found, []
+        weights, self._weights = self._weights, None
+        passes, self._first_passes = self._first_passes, []
         first = found[0] if found else None
         if self.given is not None:
             probe = checked_probe(self.given, passes, first.call if first else None)
@@ -164,13 +165,9 @@ def _is_plain(examples: TrainingExamples, model: nn.Module) -> bool:
     assert heard.arguments
     args, keywords = heard.arguments
     given = [arg for arg in args if arg is not None]
-    if (
-        heard.module is not model
-        or keywords
-        or heard.output is None
-        or not given
-        or args[len(given) - 1] is None
-    ):
+    if heard.module is not model or keywords or heard.output is None or not given:
+        return False
+    if args[len(given) - 1] is None:  # a None stands before one of the tensors
         return False
     return all(
         isinstance(t, Tensor) and t.layout == torch.strided and t.shape[:1] == (heard.rows,)
@@ -189,7 +186,9 @@ def _named_batch(examples: TrainingExamples, model: nn.Module) -> dict[str, Tens
 
 def _can_grow(first: TrainingExamples, model: nn.Module) -> bool:
     named = _named_batch(first, model)
-    return "labels" in named and named["labels"].ndim == 1 if named else _is_plain(first, model)
+    if named:
+        return "labels" in named and named["labels"].ndim == 1
+    return _is_plain(first, model)
 
 
 def _token_axis(examples: TrainingExamples) -> int | None:
@@ -224,17 +223,14 @@ def _probe(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
         replay = partial(_replay, heard.module, time_first=axis == 1)
         return _described(Probe((args, keywords, targets), call=replay, held_out=False), first)
     inputs = tuple(torch.cat(column) for column in zip(*map(_inputs, found), strict=True))
-    rows, is_echo = (
-        len(inputs[0]),
-        heard.output.numel() == _inputs(first)[0].numel() > PLANE_INPUTS * heard.rows,
-    )
-    if first.targets is None or (is_echo and has_same_values(first.targets, _inputs(first)[0])):
+    rows = len(inputs[0])
+    first_input = _inputs(first)[0]
+    is_echo = heard.output.numel() == first_input.numel() > PLANE_INPUTS * heard.rows
+    if first.targets is None or (is_echo and has_same_values(first.targets, first_input)):
         is_plane = inputs[0].is_floating_point() and inputs[0][0].numel() <= PLANE_INPUTS
-        return (
-            Probe(inputs[0], _classes(found), held_out=False)
-            if len(inputs) == 1 and (is_echo or is_plane)
-            else None
-        )
+        if len(inputs) == 1 and (is_echo or is_plane):
+            return Probe(inputs[0], _classes(found), held_out=False)
+        return None
     if first.targets.numel() % heard.rows:
         return None
     targets = torch.cat([each.targets for each in found if each.targets is not None])
@@ -246,11 +242,8 @@ def _classes(found: list[TrainingExamples]) -> Tensor | None:
     """The classes in an autoencoder's batches, if there are any, with which to colour its examples."""
     lasts = [each.heard.batch.tensors[-1] for each in found if each.heard.batch]
     is_echo = len(lasts) == len(found) and found[0].heard.shape[1:] not in ((), (1,), (2,))
-    return (
-        torch.cat(lasts)
-        if is_echo and all(t.ndim == 1 and not t.is_floating_point() for t in lasts)
-        else None
-    )
+    are_classes = all(last.ndim == 1 and not last.is_floating_point() for last in lasts)
+    return torch.cat(lasts) if is_echo and are_classes else None
 
 
 def _described(probe: Probe, examples: TrainingExamples) -> Probe:

@@ -30,11 +30,9 @@ def checked_probe(given: Any, passes: list[Pass], call: LossCall | None) -> Any:
         return given
     if change := _change_in_the_loop(given, *fed[0], call):
         raise NetvizError(f"The loop changes its batches' {change}, and the probe's would stay as they are.")
-    return (
-        replace(as_probe(given), held_out=False)
-        if any(_is_trained_on(given, *each) for each in fed)
-        else given
-    )
+    if any(_is_trained_on(given, heard, inputs) for heard, inputs in fed):
+        return replace(as_probe(given), held_out=False)
+    return given
 
 
 def _is_trained_on(given: Any, heard: Pass, inputs: Tensor) -> bool:
@@ -69,5 +67,6 @@ def _is_spread_alike(given: Any, inputs: Tensor) -> bool:
     """Whether both have about the same mean and spread. Without a loader, nothing else shows scaling."""
     if not (isinstance(given, Tensor) and inputs.is_floating_point() and inputs.numel() >= FEWEST_VALUES):
         return True
-    shift, spread = abs(float(given.float().mean()) - float(inputs.mean())), float(inputs.std())
+    shift = abs(float(given.float().mean()) - float(inputs.mean()))
+    spread = float(inputs.std())
     return shift < 0.4 * spread and 0.7 * spread < float(given.float().std()) < 1.4 * spread

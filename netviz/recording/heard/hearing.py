@@ -65,16 +65,19 @@ class Hearing:
         self._early: list[tuple[MetricSource, str, Any, str]] = []
         self._trackers = Trackers(partial(self.report, "tracker"))
         self._trained = TrainedRows()
-        self._losses, self._batches = StepLosses(), TrainingBatches(self._trained)
+        self._losses = StepLosses()
+        self._batches = TrainingBatches(self._trained)
         self._evaluations = Evaluations(self._trained)
-        self._observer, self._examples = Observer(self._trained), TrainingHistories()
+        self._observer = Observer(self._trained)
+        self._examples = TrainingHistories()
         self._waiting: list[Pass] = []
         self._is_evaluating = self._has_accuracy_of_its_own = False
         self._updates = 0
         self._read_whole: LoaderRows | None = None
         self._last_inputs: tuple[Tensor, int] | None = None
         for other in _hearings:
-            other.is_current &= not other._updates
+            if other._updates:
+                other.is_current = False
         _hearings.add(self)
 
     def begin(self, step: int, logbook: Logbook, count_by_hand: Callable[[], object] | None) -> None:
@@ -102,7 +105,8 @@ class Hearing:
         step = self.listener.step if step is None else step
         if self.logbook is None:
             kept = number_of(value) if isinstance(value, Tensor) else value
-            self._early += [(source, name, kept, origin)] if len(self._early) < MOST_WAITING else []
+            if len(self._early) < MOST_WAITING:
+                self._early.append((source, name, kept, origin))
         elif isinstance(value, Media):
             with suppress(NetvizError):  # images of another size than the first
                 self.logbook.note_media(step, name, value, origin)
@@ -138,7 +142,8 @@ class Hearing:
         if not self._updates:
             for other in _hearings:
                 other.is_current = False
-        self._updates, self.is_current = self._updates + 1, True
+        self._updates += 1
+        self.is_current = True
         try:
             if backwards := listener.ledger.spend(tensors):
                 self._note_step(step, optimizer, tensors, backwards, logbook)
@@ -207,11 +212,9 @@ class Hearing:
                 self._evaluations.sums = bool(listener.function and listener.function.sums)
             self._has_accuracy_of_its_own = not listener.is_shared
             marked = [call for call in first.losses if call.answers]
-            found = (
-                find_batch_targets(first.passes[0], marked[0])
-                if len(marked) == len(first.passes) == 1
-                else None
-            )
+            found = None
+            if len(marked) == len(first.passes) == 1:
+                found = find_batch_targets(first.passes[0], marked[0])
             listener.batch_targets = found if not self._updates or found == listener.batch_targets else None
         listener.seeks_function = listener.function is None and self._updates + 1 < FIRST_STEPS
         if self.first_batches:
@@ -244,24 +247,27 @@ class Hearing:
             # Losses for each example may be masked or weighted afterwards, as an agent's are.
             own_code = listener.function and listener.function.code
             is_plain = call and (call.reduction != "none" or call.code is own_code)
-            if call and call.answers and is_plain and self._has_accuracy and not step % listener.gap:
+            gives_accuracy = step % listener.gap == 0
+            if call and call.answers and is_plain and self._has_accuracy and gives_accuracy:
                 self._batches.add_answers(step, call.answers)
             for heard in backward.passes:
                 chooser = next((call for call in backward.losses if call.selection is not None), None)
                 self._batches.add_rows(heard, scored_prints(heard, chooser))
                 is_known = heard.prints is None or self._trained.repeats > ALL_KNOWN
-                is_routine = is_known and not self._evaluations.sums
-                listener.routine = (
-                    (heard.shape, heard.batch.rows if heard.batch else None) if is_routine else None
-                )
+                if is_known and not self._evaluations.sums:
+                    listener.routine = heard.shape, heard.batch.rows if heard.batch else None
+                else:
+                    listener.routine = None
         self._batches.send_if_due(logbook)
 
     def _needs_prints(self, heard: Pass) -> bool:
         """Whether to fingerprint a pass's rows, which is needless if the training has read them before."""
         if heard.batch:
             is_known = heard.batch.rows is self._read_whole
-            self._read_whole = heard.batch.rows if heard.batch.is_last else self._read_whole
-            self._batches.repeats_all |= is_known and self._trained.repeats > 0.5
+            if heard.batch.is_last:
+                self._read_whole = heard.batch.rows
+            if is_known and self._trained.repeats > 0.5:
+                self._batches.repeats_all = True
             return not (self._trained.is_full or (is_known and heard.batch.number > 1))
         assert heard.inputs is not None
         last, self._last_inputs = self._last_inputs, (heard.inputs, heard.inputs_version)
@@ -277,7 +283,8 @@ class Hearing:
         if heard.prints is None:
             return
         if not (self._updates and self.logbook):
-            self._waiting += [heard] if len(self._waiting) < MOST_WAITING else []
+            if len(self._waiting) < MOST_WAITING:
+                self._waiting.append(heard)
             return
         if not self._is_evaluating:
             self._is_evaluating = True
@@ -293,8 +300,11 @@ class Hearing:
         With several losses those are left out, as they may await the next backward pass.
         """
         if self._waiting or untrained:
-            waiting, self._waiting = self._waiting if len(self._waiting) < MOST_WAITING else [], []
-            for heard in waiting + ([] if self._losses.are_several else untrained):
+            passes = self._waiting if len(self._waiting) < MOST_WAITING else []
+            self._waiting = []
+            if not self._losses.are_several:
+                passes += untrained
+            for heard in passes:
                 self._add_evaluated(heard)
         if self._is_evaluating:
             self._is_evaluating = False

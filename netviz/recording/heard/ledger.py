@@ -104,9 +104,10 @@ class Ledger:
         Those rewritten in place may only have been clipped.
         """
         gradients = [g for key in changed if (g := self._tensors[key].grad) is not None and not g.is_sparse]
-        is_left = (
-            torch.stack([g.any().to(gradients[0].device) for g in gradients]).any() if gradients else None
-        )
+        is_left = None
+        if gradients:
+            device = gradients[0].device
+            is_left = torch.stack([g.any().to(device) for g in gradients]).any()
         if is_left is not None and is_left.is_cpu and is_left:
             return
         for each in self.backwards:
@@ -125,7 +126,8 @@ class BackwardValues:
 
     def note_scaling(self, loss: Tensor, scaled: object) -> None:
         if isinstance(scaled, Tensor) and scaled.numel() == 1:
-            self._scaled = ref(scaled), number_of(loss), node_number(loss.grad_fn) if loss.grad_fn else None
+            node = node_number(loss.grad_fn) if loss.grad_fn else None
+            self._scaled = ref(scaled), number_of(loss), node
 
     def read(self, backward: Backward, roots: list[Tensor], weights: Sequence[Tensor | None]) -> None:
         """Give a backward pass its value: the sum of its roots, each times the `gradient` that it got.
@@ -141,5 +143,6 @@ class BackwardValues:
             _, values[0], backward.node = scaled
         for n, weight in enumerate(weights):
             if weight is not None:
-                values[n], backward.node = values[n] * number_of(weight), None
+                values[n] = values[n] * number_of(weight)
+                backward.node = None
         backward.value = sum(values[1:], values[0])

@@ -75,12 +75,10 @@ class LoopListener:
         self._trained = trained
         self._feed: Feed | None = None
         self._last_inputs: ref[Tensor] | None = None
-        self.model, self._evaluated, self._needs_prints, self._goes_on = (
-            model,
-            evaluated,
-            needs_prints,
-            goes_on,
-        )
+        self.model = model
+        self._evaluated = evaluated
+        self._needs_prints = needs_prints
+        self._goes_on = goes_on
         self.ledger = Ledger(model)
         self.step = 0
         self.function: LossFunction | None = None
@@ -90,7 +88,8 @@ class LoopListener:
         """Called after each of the first steps' backward passes."""
         self.routine: tuple[tuple[int, ...], LoaderRows | None] | None = None
         """The shape and the loader of training passes whose rows are known, which need not be followed."""
-        self._is_passing_over, self._may_pass_over, self._lacks_a_pass = False, True, False
+        self._is_passing_over = self._lacks_a_pass = False
+        self._may_pass_over = True
         self.latest: Pass | None = None
         self.open: list[Pass] = []
         """Those with gradients that no backward pass has gone through."""
@@ -98,7 +97,8 @@ class LoopListener:
         self.is_awake = self.is_shared = False
         """`is_shared`: the loss also goes through trainable weights of another model."""
         self._thread = get_ident()
-        self._batches, self._ears = LatestBatches(), ExitStack()
+        self._batches = LatestBatches()
+        self._ears = ExitStack()
         self._passes: PassListener | None = None
         self._seeker: Ear | None = None
         self._returns = self._foreign = self._kept = 0
@@ -109,7 +109,8 @@ class LoopListener:
         self.wake()
 
     def wake(self) -> None:
-        self.is_awake, self._foreign = True, 0
+        self.is_awake = True
+        self._foreign = 0
         self._add(torch.autograd.backward, self._backward_starts, self._backward_returns)
         self._add(torch.amp.GradScaler.scale, returned=self._loss_is_scaled)
         self._batches.forget_indices()
@@ -144,12 +145,20 @@ class LoopListener:
 
     def next_step(self, step: int) -> list[Pass]:
         """Begin a step, and return the last one's passes with gradients that have trained nothing."""
-        self.step, self._thread, self._kept = step, get_ident(), 0
+        self.step = step
+        self._thread = get_ident()
+        self._kept = 0
         if self.latest:
             self.close_pass()
-        untrained, self.open, self._feed = self.open, [], None
-        is_whole, self._lacks_a_pass = len(untrained) < MOST_OPEN and not self._lacks_a_pass, False
-        self.gap = 1 if step < EVERY_STEP else min(RAREST, 1 << (step // GROWTH).bit_length() - 1)
+        untrained, self.open = self.open, []
+        is_whole = len(untrained) < MOST_OPEN and not self._lacks_a_pass
+        self._feed = None
+        self._lacks_a_pass = False
+        if step < EVERY_STEP:
+            self.gap = 1
+        else:
+            doublings = (step // GROWTH).bit_length() - 1
+            self.gap = min(RAREST, 1 << doublings)
         return untrained if is_whole else []
 
     def _add(self, function: Any, started: Any = None, returned: Any = None) -> None:
@@ -173,9 +182,11 @@ class LoopListener:
         self.close_pass()
         self._goes_on()
         if self._is_passing_over:  # no backward pass has followed it, so it may have been an evaluation
-            self._is_passing_over, self._may_pass_over, self._lacks_a_pass = False, False, True
+            self._is_passing_over = self._may_pass_over = False
+            self._lacks_a_pass = True
         tensors = list(tensors_in(args))
-        tensors += tensors_in(kwargs) if kwargs else ()
+        if kwargs:
+            tensors += tensors_in(kwargs)
         inputs = next((tensor for tensor in tensors if tensor.ndim and not tensor.is_nested), None)
         batch = None if inputs is None else self._batches.take(inputs)
         self._feed = Feed(module, (args, kwargs), inputs, batch) if tracks and inputs is not None else None
@@ -198,7 +209,8 @@ class LoopListener:
 
     def _is_routine(self, inputs: Tensor, batch: Batch | None) -> bool:
         """Whether a pass need not be followed: it gives no accuracy, and its backward pass gives its loss."""
-        if not ((self.step + 1) % self.gap and self._may_pass_over) or (batch and batch.is_last):
+        gives_accuracy = (self.step + 1) % self.gap == 0
+        if gives_accuracy or not self._may_pass_over or (batch and batch.is_last):
             return False
         # With other passes open, its backward pass would be taken for theirs.
         return not self.open and self.routine == (inputs.shape, batch.rows if batch else None)
@@ -211,11 +223,13 @@ class LoopListener:
         output = main_output(result)
         heard.output = None if output is None else output.detach()
         if heard.arguments and output is not None and output.grad_fn:
-            heard.output_node, heard.output_operation = node_number(output.grad_fn), last_operation(output)
+            heard.output_node = node_number(output.grad_fn)
+            heard.output_operation = last_operation(output)
         if output is not result and (loss := losses.scalar_in(result)) is not None:
             self._add_loss(losses.heard_value(None, loss), direct=True)
         if self.seeks_function and heard.first_node is not None and not self._seeker:
-            self._seeker, self._returns = Ear(None, returned=self._any_returns), 0
+            self._seeker = Ear(None, returned=self._any_returns)
+            self._returns = 0
 
     def close_pass(self, *, is_trained: bool = False) -> None:
         """Take what may be needed from the latest pass, and let go of its tensors."""
@@ -224,7 +238,8 @@ class LoopListener:
             return
         inputs = heard.inputs
         if inputs is not None and (inputs.is_inference() or version(inputs) == heard.inputs_version):
-            if self._needs_prints(heard) if is_trained else self._may_evaluate(heard):
+            wants_prints = self._needs_prints(heard) if is_trained else self._may_evaluate(heard)
+            if wants_prints:
                 is_graph = inputs.layout != torch.strided and heard.output_prints is not None
                 heard.prints = by_place(inputs) if is_graph else fingerprints(inputs)
             if not is_trained:
@@ -254,7 +269,8 @@ class LoopListener:
         # A subclass of Tensor sends the call through the same function once more.
         if not self._is_ours() or (self._last_loss and self._last_loss() is value):
             return
-        self._last_loss, scores = ref(value), frame.f_locals["input"]
+        self._last_loss = ref(value)
+        scores = frame.f_locals["input"]
         if self._feed:
             self._feed.add_stock_loss(
                 frame, is_the_loss=bool(self.function and self.function.code is frame.f_code)
@@ -262,23 +278,23 @@ class LoopListener:
         if self._is_passing_over:
             return
         gap = 1 if scores.numel() < CHEAP_SCORES or self.keeps_tensors else RAREST
-        call = losses.stock_call(frame, value, scored=not (value.requires_grad and (self.step + 1) % gap))
+        scored = not value.requires_grad or (self.step + 1) % gap == 0
+        call = losses.stock_call(frame, value, scored=scored)
         self._add_loss(call, frame, [scores])
 
     def _function_returns(self, frame: FrameType, result: Any) -> None:
-        if (
-            self._feed
-            and not self._feed.scored
-            and self.function
-            and self.function.scores
-            and self._is_ours()
-        ):
-            scores, labels = (arguments_of(frame)[0][place] for place in self.function.scores)
+        places = self.function.scores if self.function else None
+        if places and self._feed and not self._feed.scored and self._is_ours():
+            scores, labels = (arguments_of(frame)[0][place] for place in places)
             self._feed.add_scores(scores, labels)
-        if not self._is_passing_over and self._is_ours() and (value := losses.scalar_in(result)) is not None:
-            call, (args, keywords) = losses.heard_value(frame, value), arguments_of(frame)
-            if self.function and self.function.scores:
-                call.answers = losses.class_answers(*(args[place] for place in self.function.scores))
+        if self._is_passing_over or not self._is_ours():
+            return
+        value = losses.scalar_in(result)
+        if value is not None:
+            call = losses.heard_value(frame, value)
+            args, keywords = arguments_of(frame)
+            if places:
+                call.answers = losses.class_answers(*(args[place] for place in places))
             self._add_loss(call, frame, list(tensors_in((args, keywords))))
 
     def _any_returns(self, frame: FrameType, result: Any) -> None:
@@ -341,14 +357,15 @@ class LoopListener:
         if backward is None:
             return
         self._is_passing_over = False
-        roots, weights = frame.f_locals["tensors"], frame.f_locals["grad_tensors"]
-        roots = list(tensors_in(roots))
+        roots = list(tensors_in(frame.f_locals["tensors"]))
+        weights = frame.f_locals["grad_tensors"]
         self._values.read(backward, roots, weights if isinstance(weights, list | tuple) else [weights])
         if self._feed:
             feed, self._feed = self._feed, None
             self._trained(feed, backward.value)
         if self.keeps_tensors:
-            self.backward_site, backward.pairs = site_of(frame), all_pairs(roots)
+            self.backward_site = site_of(frame)
+            backward.pairs = all_pairs(roots)
             self.is_shared = is_shared(roots, self.model)
             if self.on_backward:
                 self.on_backward(self.model)

@@ -147,6 +147,8 @@ def find_batch_targets(heard: Pass, call: LossCall) -> BatchTargets | None:
     place, how = target_place(heard, targets), relation(scores, heard.output)
     if place is None or how is None:
         return None
-    threshold = None if call.answers.kind != "bits" else call.answers.threshold if how == "same" else 0.0
+    threshold = None
+    if call.answers.kind == "bits":
+        threshold = call.answers.threshold if how == "same" else 0.0
     ignored = getattr(call.again, "keywords", {}).get("ignore_index", IGNORED)
     return BatchTargets(place, tuple(scores.shape[1:]), threshold, ignored)

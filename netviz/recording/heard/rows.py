@@ -24,12 +24,8 @@ type Standing = Literal["held out", "trained", "mixed", "unknown"]
 
 def fingerprints(rows: Tensor) -> Tensor | None:
     """(rows,) odd numbers, which are the same in any batch as they come from the values' bits."""
-    if (
-        rows.layout != torch.strided
-        or rows.is_nested
-        or rows.is_complex()
-        or not (rows.ndim and rows.numel())
-    ):
+    is_dense = rows.layout == torch.strided and not rows.is_nested
+    if not is_dense or rows.is_complex() or not (rows.ndim and rows.numel()):
         return None
     flat = rows.reshape(len(rows), -1)
     if flat.shape[1] > MOST_COLUMNS:
@@ -45,11 +41,11 @@ def sample_of(rows: Tensor) -> Tensor | None:
     """(some rows, some columns) of a batch, from which to tell its scale and its variety."""
     if rows.layout != torch.strided or rows.is_complex() or not rows.numel():
         return None
-    flat = (
-        rows.detach()[:: ceil(len(rows) / SAMPLE_SIDE)].flatten(1)
-        if rows.ndim > 1
-        else rows.detach()[:, None]
-    )
+    if rows.ndim > 1:
+        stride = ceil(len(rows) / SAMPLE_SIDE)
+        flat = rows.detach()[::stride].flatten(1)
+    else:
+        flat = rows.detach()[:, None]
     return flat[:, :: ceil(flat.shape[1] / SAMPLE_SIDE) | 1].clone()
 
 
@@ -84,7 +80,8 @@ class TrainedRows:
 
     def add(self, prints: Array, shape: tuple[int, ...]) -> None:
         """Remember the rows with these fingerprints. `shape` is that of one row."""
-        if not len(prints := prints[prints != 0]):  # 0 marks a row that the loss left out
+        prints = prints[prints != 0]  # 0 marks a row that the loss left out
+        if not len(prints):
             return
         new = np.unique(prints[~self._has(prints)])
         places, bits = _slots(new)
@@ -116,26 +113,30 @@ class TrainedRows:
 
     def standing(self, loader: LoaderRows | None, prints: Array, shape: tuple[int, ...]) -> Standing:
         """Whether an evaluation's rows are held out: only if the training is known not to read them."""
-        loaders = list(self._loaders) if loader else []
-        same = [other for other in loaders if loader and other.data is loader.data]
         if (share := self.share_of_loader(loader)) is not None:
-            return "trained" if share == 1 else "mixed" if share else "held out"
+            if share == 1:
+                return "trained"
+            return "mixed" if share else "held out"
         matched = self.share_of(prints)
         if matched > 0.999 and (shape or not loader):  # a loader's single numbers may be a bag of tokens
             return "trained"
-        # A second data set of the same class and size may be the first again, without its augmentation.
-        twins = [
-            other
-            for other in loaders
-            if loader and (type(other.data), other.size) == (type(loader.data), loader.size)
-        ]
-        if loader and loaders and not same and (not twins or overlap(loader, twins) == 0):
+        if loader and self._is_other_data(loader):
             return "held out" if matched < 0.5 else "mixed"
         # Rows like the training's would have been read before as often as its own are.
         expected = 0 if self.is_full or shape not in self._shapes else self.repeats
         if expected * len(prints) >= FEWEST_EXPECTED and matched <= 0.1 * expected:
             return "held out"
         return "mixed" if matched > 0.1 else "unknown"
+
+    def _is_other_data(self, loader: LoaderRows) -> bool:
+        """Whether the training is known to read other data sets than this loader's."""
+        loaders = list(self._loaders)
+        if not loaders or any(other.data is loader.data for other in loaders):
+            return False
+        # A second data set of the same class and size may be the first again, without its augmentation.
+        kind = type(loader.data), loader.size
+        twins = [other for other in loaders if (type(other.data), other.size) == kind]
+        return not twins or overlap(loader, twins) == 0
 
 
 def _slots(prints: Array) -> tuple[Array, Array]:

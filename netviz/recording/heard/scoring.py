@@ -29,7 +29,8 @@ def add_loss(
     """Tie a loss to its pass. `given` are the tensors that it got."""
     if len(heard.losses) == MOST_LOSSES:
         return
-    output, is_inside = heard.output, heard.module is not None and heard.end_node is None
+    output = heard.output
+    is_inside = heard.module is not None and heard.end_node is None
     call.direct = direct or is_inside or (output is not None and any(shares_memory(t, output) for t in given))
     if given and not call.direct:
         call.selection = selection(given[0], heard)
@@ -66,7 +67,8 @@ def by_position(answers: Answers | None, heard: Pass) -> Answers | None:
     if answers is None or answers.kind != "classes" or not heard.shape:
         return answers
     count = answers.given.shape[0]
-    return Answers("labels", *answers[1:]) if count > heard.rows and count not in heard.shape[:2] else answers
+    is_by_position = count > heard.rows and count not in heard.shape[:2]
+    return Answers("labels", *answers[1:]) if is_by_position else answers
 
 
 def selection(scores: Tensor, heard: Pass) -> Tensor | None:
@@ -116,11 +118,14 @@ def evaluated_batches(heard: Pass, function: LossFunction | None) -> Iterator[Ev
     """A batch for each time that the pass was scored. A loss must be tied to it as the training's is."""
     if heard.prints is None:
         return
-    own = [
-        call
-        for n, call in enumerate(call for call in heard.losses if function and call.code is function.code)
-        if call.direct or call.selection is not None or (n == 0 and function and not function.direct)
-    ]
+    own: list[LossCall] = []
+    if function:
+        calls = [call for call in heard.losses if call.code is function.code]
+        own = [
+            call
+            for n, call in enumerate(calls)
+            if call.direct or call.selection is not None or (n == 0 and not function.direct)
+        ]
     marked = [
         call
         for call in heard.losses
@@ -135,23 +140,26 @@ def evaluated_batches(heard: Pass, function: LossFunction | None) -> Iterator[Ev
         is_chosen = call is not None and call.selection is not None
         prints = scored_prints(heard, call)
         assert prints is not None
+        stretch = heard.batch.epoch if heard.batch else heard.site
+        is_summed = False
+        if loss and function:
+            is_summed = loss.reduction == "sum" if loss.terms else function.sums
+        margins = None if is_chosen else heard.margins
         yield EvaluatedBatch(
             heard.step,
-            stretch=object() if is_chosen else heard.batch.epoch if heard.batch else heard.site,
+            stretch=object() if is_chosen else stretch,
             site=heard.site,
             loader=heard.batch.rows if heard.batch else None,
             shape=heard.shape,
             prints=_without_zeros(fetch(prints)) if is_chosen else fetch(prints),
             loss=_arrival(loss.value) if loss else None,
             terms=loss.terms if loss else None,
-            is_summed=bool(loss and function and (loss.reduction == "sum" if loss.terms else function.sums)),
+            is_summed=is_summed,
             kind=answers.kind if answers else None,
             given=fetch(answers.given) if answers else None,
             wanted=fetch(answers.wanted) if answers else None,
             pictures=None if heard.pictures is None else fetch(heard.pictures),
-            margins=(fetch(heard.margins[0]), fetch(heard.margins[1]))
-            if heard.margins and not is_chosen
-            else None,
+            margins=(fetch(margins[0]), fetch(margins[1])) if margins else None,
             indices=heard.batch.indices if heard.batch else None,
             is_stacked=heard.batch is None or heard.batch.is_stacked,
             needs_whole_loader=scored is None,

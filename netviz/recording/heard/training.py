@@ -21,6 +21,8 @@ from netviz.runfile.header import MetricInfo
 from netviz.runfile.writing.records import Record
 
 MOST_WAITING, MOST_PARTS = 128, 16
+ROWS_PER_BATCH = 4096
+"""Toward MOST_WAITING, a large batch counts once more for each so many rows."""
 ACCURACIES = ("accuracy", "bit_accuracy", "label_accuracy")
 
 
@@ -62,9 +64,8 @@ class StepLosses:
             return self._parts[-1]
         if len(self._parts) == 1:
             [first] = self._parts
-            self._parts = [
-                renamed := _named(first.tensors, _suffix(first.tensors, model, 1), first.loss.origin)
-            ]
+            renamed = _named(first.tensors, _suffix(first.tensors, model, 1), first.loss.origin)
+            self._parts = [renamed]
             logbook.rename({first.loss: renamed.loss, first.rate: renamed.rate})
         suffix = _suffix(tensors, model, len(self._parts) + 1) if self._parts else ""
         self._parts.append(_named(tensors, suffix, f"backward(){at_place(site)}"))
@@ -78,10 +79,12 @@ def _named(tensors: Set[int] | None, suffix: str, origin: str | None) -> Trained
 
 def _suffix(tensors: Set[int] | None, model: Model, number: int) -> str:
     """The name of the model's child that holds just these tensors, or else the part's number."""
-    for name, child in model.named_children() if isinstance(model, nn.Module) and tensors else ():
-        own = {id(tensor) for tensor in child.parameters() if tensor.requires_grad}
-        if tensors and own and own <= tensors <= set(map(id, child.parameters())) and not name.isdecimal():
-            return f"_{name}"
+    if isinstance(model, nn.Module) and tensors:
+        for name, child in model.named_children():
+            trainable = {id(tensor) for tensor in child.parameters() if tensor.requires_grad}
+            every = set(map(id, child.parameters()))
+            if trainable and trainable <= tensors <= every and not name.isdecimal():
+                return f"_{name}"
     return f"_{number}"
 
 
@@ -109,7 +112,8 @@ class TrainingBatches:
         self._prints: dict[tuple[int, ...], list[Tensor]] = {}
         self._loaders: list[LoaderRows] = []
         self._latest_loader: LoaderRows | None = None
-        self._waiting, self._sent = 0, monotonic()
+        self._waiting = 0
+        self._sent = monotonic()
         self._layout: object = None
         self.repeats_all = False
         """The latest inputs are those of the step before."""
@@ -119,7 +123,7 @@ class TrainingBatches:
         self._layout = self._layout or layout
         if layout == self._layout:
             self._answers.append((step, answers))
-            self._waiting += 1 + (answers.given.shape[0] >> 12)
+            self._waiting += 1 + answers.given.shape[0] // ROWS_PER_BATCH
 
     def add_rows(self, heard: Pass, prints: Tensor | None) -> None:
         if heard.batch and heard.batch.rows is not self._latest_loader:
@@ -138,9 +142,12 @@ class TrainingBatches:
         logbook.rename({MetricInfo(name, "heard"): MetricInfo(name, "withheld") for name in ACCURACIES})
 
     def send(self, logbook: Logbook) -> None:
-        answers, prints, loaders, repeats_all = self._answers, self._prints, self._loaders, self.repeats_all
-        self._answers, self._prints, self._loaders, self.repeats_all = [], {}, [], False
-        self._waiting, self._sent = 0, monotonic()
+        answers, self._answers = self._answers, []
+        prints, self._prints = self._prints, {}
+        loaders, self._loaders = self._loaders, []
+        repeats_all, self.repeats_all = self.repeats_all, False
+        self._waiting = 0
+        self._sent = monotonic()
         fetched = {shape: fetch(torch.cat(parts)) for shape, parts in prints.items()}
 
         def note_rows() -> Record:

@@ -50,19 +50,20 @@ class LatestBatches:
 
     def hear(self, frame: FrameType, given: Any) -> None:
         iterator = frame.f_locals["self"]
-        number, known = batch_number(iterator), self._epochs.get(iterator)
+        number = batch_number(iterator)
+        known = self._epochs.get(iterator)
         if known is None or number == 1:
             known = self._epochs[iterator] = self._rows(*loader_parts(iterator)), object()
-        if self._waiting and self._waiting[-1].epoch is not known[1]:
+        rows, epoch = known
+        if self._waiting and self._waiting[-1].epoch is not epoch:
             self._waiting.clear()
-        indices = waiting.popleft() if (waiting := self._indices.get(iterator)) else None
-        is_known = type(indices) is list and bool(indices) and isinstance(indices[0], int | np.integer)
+        queued = self._indices.get(iterator)
+        drawn = queued.popleft() if queued else None
+        indices = None
+        if type(drawn) is list and drawn and isinstance(drawn[0], int | np.integer):
+            indices = list(drawn)
         is_stacked = loader_collate(iterator) is data.default_collate
-        self._waiting.append(
-            Batch(
-                list(tensors_in(given)), *known, number, list(indices or ()) if is_known else None, is_stacked
-            )
-        )
+        self._waiting.append(Batch(list(tensors_in(given)), rows, epoch, number, indices, is_stacked))
 
     def take(self, inputs: Tensor) -> Batch | None:
         """The batch that these inputs come from: the one in whose memory they lie, or else the oldest."""
@@ -99,8 +100,10 @@ def loader_rows(dataset: Any, batch_sampler: Any) -> LoaderRows:
         indices = np.arange(len(dataset))
     subsets = []
     while isinstance(dataset, data.Subset):
-        subsets.append(chosen := np.asarray(dataset.indices))
-        dataset, indices = dataset.dataset, chosen if indices is None else chosen[indices]
+        chosen = np.asarray(dataset.indices)
+        subsets.append(chosen)
+        indices = chosen if indices is None else chosen[indices]
+        dataset = dataset.dataset
     in_order = isinstance(sampler, data.SequentialSampler)
     return LoaderRows(dataset, _length(dataset), indices, in_order, _length(batch_sampler), tuple(subsets))
 

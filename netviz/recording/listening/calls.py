@@ -78,7 +78,8 @@ def _take_tool() -> None:
 
 
 def _update(code: CodeType | None) -> None:
-    key, ears = EVERY if code is None else id(code), [ear for ear in _ears if ear.code is code]
+    key = EVERY if code is None else id(code)
+    ears = [ear for ear in _ears if ear.code is code]
     _started[key] = [ear.started for ear in ears if ear.started]
     _returned[key] = [ear.returned for ear in ears if ear.returned]
     events = (START if _started[key] else 0) | (RETURN if _returned[key] else 0)

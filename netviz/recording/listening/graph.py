@@ -23,7 +23,8 @@ def reached(roots: Sequence[Tensor], passes: list[Pass]) -> tuple[list[Pass], li
         return passes, last.losses
     numbers: set[int] = set()
     found: set[Pass] = set()
-    seen, oldest = set(nodes), passes[0].first_node or 0
+    seen = set(nodes)
+    oldest = passes[0].first_node or 0
     for node in nodes:
         number = node_number(node)
         numbers.add(number)
@@ -60,6 +61,7 @@ def _with_their_sources(found: set[Pass], passes: list[Pass]) -> list[Pass]:
     feeds_next = False
     for each in reversed(passes):
         is_trained = feeds_next or each in found
-        trained += [each] if is_trained else []
+        if is_trained:
+            trained.append(each)
         feeds_next = is_trained and each.chained
     return trained[::-1]

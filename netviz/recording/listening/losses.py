@@ -31,7 +31,8 @@ def heard_value(frame: FrameType | None, value: Tensor) -> LossCall:
 
 
 def stock_call(frame: FrameType, value: Tensor, *, scored: bool) -> LossCall:
-    call, variables, loss = heard_value(frame, value), frame.f_locals, STOCK[id(frame.f_code)]
+    call = heard_value(frame, value)
+    variables, loss = frame.f_locals, STOCK[id(frame.f_code)]
     scores, targets = variables["input"], variables["target"]
     call.reduction = "sum" if variables.get("size_average") is False else variables["reduction"]
     call.terms = scores.numel()
@@ -78,12 +79,8 @@ def class_scores(scores: Tensor, threshold: float | None) -> Tensor:
 
 def margins_of(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """As `maths.margins_and_rivals`, on the device. A label below 0 gives numbers that mean nothing."""
-    places = (
-        labels.to(scores.device, non_blocking=scores.is_cuda)
-        .reshape(-1, 1)
-        .long()
-        .clamp(0, scores.shape[1] - 1)
-    )
+    labels = labels.to(scores.device, non_blocking=scores.is_cuda)
+    places = labels.reshape(-1, 1).long().clamp(0, scores.shape[1] - 1)
     best, rivals = scores.scatter(1, places, -torch.inf).max(1)
     return scores.gather(1, places)[:, 0] - best, rivals
 
@@ -101,14 +98,14 @@ def scalar_in(result: Any) -> Tensor | None:
 def keep_arguments(call: LossCall, frame: FrameType) -> None:
     """Keep what it takes to call a loss again. Torch's own then take just the scores and the targets."""
     args, keywords = map_tensors(Tensor.detach, arguments_of(frame))
-    code, call.site = frame.f_code, site_of(frame)
+    code = frame.f_code
+    call.site = site_of(frame)
     if loss := STOCK.get(id(code)):
         options = dict(zip(code.co_varnames[2:], args[2:], strict=False))
         options |= {"reduction": "mean"} | {key: None for key in ("size_average", "reduce") if key in options}
-        call.again, call.arguments = update_wrapper(partial(loss, **options), loss), args[:2]
+        call.again = update_wrapper(partial(loss, **options), loss)
+        call.arguments = args[:2]
     elif all(name in frame.f_locals for name in code.co_freevars):
         cells = tuple(CellType(frame.f_locals[name]) for name in code.co_freevars)
-        call.again, call.arguments = (
-            partial(FunctionType(code, frame.f_globals, closure=cells), **keywords),
-            args,
-        )
+        call.again = partial(FunctionType(code, frame.f_globals, closure=cells), **keywords)
+        call.arguments = args

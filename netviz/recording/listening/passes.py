@@ -91,6 +91,5 @@ def _is_only_forward(module: nn.Module) -> bool:
     """Whether calling it runs the `forward` of its class in Python, and nothing that changes the result."""
     state = vars(module)
     wrapped = unwrap(module) is not module or state.get(COMPILED_CALL)
-    return bool(_forward_code(module)) and not (
-        wrapped or "forward" in state or any(map(state.get, HOOK_TABLES))
-    )
+    is_altered = wrapped or "forward" in state or any(map(state.get, HOOK_TABLES))
+    return _forward_code(module) is not None and not is_altered

@@ -59,8 +59,9 @@ class Trackers:
         for module, function, origin, read in READERS:
             if found := self._new(module, function):
                 self._ears[module, function] = Ear(found, started=partial(self._hear, read, origin))
+        function = "_ResultCollection.metrics"
         for module in (f"lightning.pytorch.{LIGHTNING}", f"pytorch_lightning.{LIGHTNING}"):
-            if found := self._new(module, function := "_ResultCollection.metrics"):
+            if found := self._new(module, function):
                 self._ears[module, function] = Ear(found, returned=self._hear_lightning)
 
     def stop(self) -> None:
@@ -92,10 +93,11 @@ class Trackers:
             if name + ending not in values and not is_old:
                 self._since_step.add(name)
                 self._from_lightning[name] = value
-                plain = name.removesuffix("_step") if name.removesuffix("_step") in values else name
-                self._pass_on(
-                    "loss_epoch" if (plain, on_step) == ("loss", False) else plain, value, "Lightning"
-                )
+                stem = name.removesuffix("_step")
+                plain = stem if stem in values else name
+                if plain == "loss" and not on_step:
+                    plain = "loss_epoch"
+                self._pass_on(plain, value, "Lightning")
 
     def _pass_on(self, name: str, value: Any, origin: str) -> None:
         if isinstance(value, np.ndarray) and value.size == 1:

@@ -33,19 +33,18 @@ def background_colour(layout: Any) -> str:
 
 
 def _colour(element: Any, layout: Any) -> tuple[float, float, float]:
-    kind, value = element.tag.rpartition("}")[2], element.get("lastClr") or element.get("val")
+    kind = element.tag.rpartition("}")[2]
+    value = element.get("lastClr") or element.get("val")
     try:
-        rgb = (
-            _scheme_colour(value, layout)
-            if kind == "schemeClr"
-            else to_rgb(value if kind == "prstClr" else f"#{value}")
-        )
+        if kind == "schemeClr":
+            rgb = _scheme_colour(value, layout)
+        else:
+            rgb = to_rgb(value if kind == "prstClr" else f"#{value}")
     except ValueError:
         return WHITE
     changes = {child.tag.rpartition("}")[2]: child.get("val", "") for child in element}
-    times, plus = (
-        int(changes.get(name, usual)) / 100_000 for name, usual in (("lumMod", 100_000), ("lumOff", 0))
-    )
+    times = int(changes.get("lumMod", 100_000)) / 100_000
+    plus = int(changes.get("lumOff", 0)) / 100_000
     hue, light, saturation = rgb_to_hls(*rgb)
     return hls_to_rgb(hue, min(1, max(0, light * times + plus)), saturation)
 

@@ -74,10 +74,8 @@ def blank(title: str, options: Options) -> Base:
         )
 
     middle = margins.top + header_lines(canvas).first * canvas.points + 2
-    heading, layout = (
-        Rect(margins.left, middle - 26, margins.right - COUNTER, middle + 26),
-        deck.slide_layouts[TITLE_ONLY],
-    )
+    heading = Rect(margins.left, middle - 26, margins.right - COUNTER, middle + 26)
+    layout = deck.slide_layouts[TITLE_ONLY]
     place(layout.placeholders[0], heading, PIXEL)
     layout.placeholders[0].text_frame.margin_left = 0
     master.element.xpath("p:txStyles/p:titleStyle/a:lvl1pPr")[0].set("algn", "l")
@@ -95,11 +93,8 @@ def blank(title: str, options: Options) -> Base:
 def from_template(path: Path, options: Options) -> Base:
     """A template with its plainest titled layout. Pictures fill its body, in its background's colour."""
     deck = _open(path)
-    if not (
-        deck.slide_width
-        and deck.slide_height
-        and 1 / MAX_ASPECT <= deck.slide_width / deck.slide_height <= MAX_ASPECT
-    ):
+    has_size = deck.slide_width and deck.slide_height
+    if not (has_size and 1 / MAX_ASPECT <= deck.slide_width / deck.slide_height <= MAX_ASPECT):
         raise NetvizError(f"{path} needs slides of which one side is at most {MAX_ASPECT} times the other.")
     unit = _unit(deck)
     page = Rect(0, 0, deck.slide_width / unit, deck.slide_height / unit)
@@ -145,9 +140,8 @@ def _open(path: Path) -> Any:
 
 def _body(layout: Any, title: Rect, page: Rect, unit: float) -> Rect:
     """Where the master puts its text, which is clear of its logos and footers."""
-    [text, *_] = _placeholders(layout.slide_master, unit, (PP_PLACEHOLDER.BODY,)) or [
-        page.inset(44, 0, 44, 44)
-    ]
+    texts = _placeholders(layout.slide_master, unit, (PP_PLACEHOLDER.BODY,))
+    text = texts[0] if texts else page.inset(44, 0, 44, 44)
     body = Rect(text.left, title.bottom + 6, text.right, text.bottom)
     if body.width < 0.6 * page.width or body.height < 0.6 * page.height:
         footers = [rect.top for rect in _placeholders(layout, unit, FOOTERS) if rect.top > 0.8 * page.height]

@@ -38,7 +38,8 @@ def deck(
     names: Sequence[str] = (),
 ) -> bytes:
     """A deck of the slides with these `names`, or else of all that the runs give."""
-    made, wanted = Deck(runs, options, template), names or SLIDES
+    made = Deck(runs, options, template)
+    wanted = names or SLIDES
     # Before the film, so that a bad `at` fails at once.
     stills = pictures.early_and_late(runs, made.slides.options) if "early-late" in wanted else []
     adders: dict[str, Callable[[], None]] = {
@@ -103,13 +104,12 @@ class Deck:
 
     def add_film(self, video: bool) -> None:
         film = pictures.film(self._runs, self._options, ".mp4" if video else ".gif")
-        notes = [
-            *self._networks,
-            *self._key(film.scene.panels[0]),
+        playing = (
             tr("Click the film to play or pause it.")
             if video
-            else tr("The film loops during the slide show."),
-        ]
+            else tr("The film loops during the slide show.")
+        )
+        notes = [*self._networks, *self._key(film.scene.panels[0]), playing]
         if self._options.pace == "adaptive":
             notes.append(tr("It slows down where most changes, so watch the step counter."))
         self.slides.add(self._title, [*notes, *self._events])
@@ -143,16 +143,19 @@ class Deck:
             [tr("The figures are the last values recorded."), *self._events],
         )
         marks = self._found[0].milestones if options.captions and len(runs) == 1 else []
-        body, lines = self.slides.body, [(marked_caption(mark), 14, self._theme.text) for mark in marks]
+        body = self.slides.body
+        lines = [(marked_caption(mark), 14, self._theme.text) for mark in marks]
 
         def height(rows: int) -> float:
             halves = lines[:rows], lines[rows : 2 * rows]
             return 12 + max(self.slides.height(half, body.width / 2 - 8) for half in halves)
 
         rows = ceil(len(lines) / 2)
-        while rows and height(rows) > (0.3 if options.text == "large" else 0.45) * body.height:
+        most_share = 0.3 if options.text == "large" else 0.45
+        while rows and height(rows) > most_share * body.height:
             rows -= 1  # the notes have them all
-        above, foot = body.inset(bottom=height(rows)), body.inset(top=body.height - height(rows) + 8)
+        above = body.inset(bottom=height(rows))
+        foot = body.inset(top=body.height - height(rows) + 8)
         picture = pictures.curves(runs, shown, marks[: 2 * rows], self._options_for(above))
         alt = sentences([tr("Curves of {names} by step.", names=names), *self._headlines])
         self.slides.picture(picture, alt, above)
@@ -189,7 +192,8 @@ class Deck:
         if causes:
             lines.insert(0, (tr("Likely cause: {causes}", causes=tr("; ").join(causes)), size, theme.text))
         remarks: list[Line] = [(note, 15, theme.muted) for note in notes]
-        top, rows = slides.height(lines, body.width) + 14, len(table.rows) + 1
+        top = slides.height(lines, body.width) + 14
+        rows = len(table.rows) + 1
         while remarks and top + slides.height(remarks, body.width) + 38 * rows > body.height:
             remarks.pop()  # the notes have them all
         foot = slides.height(remarks, body.width) + 10

@@ -52,9 +52,7 @@ class Slides:
         for other in [shape for shape in slide.placeholders if shape != heading]:
             other.element.getparent().remove(other.element)
         run = _run(heading.text_frame.paragraphs[0], title)
-        # As large as fits on one line, or else on two.
-        room, length = base.title.width - 20, 1.15 * POINT * _ems(title) or 1
-        fitting = max(room / length, min(2 * room / length / 1.1, base.title.height / POINT / 2.4))
+        fitting = _title_points(title, base.title)
         if fitting < base.title_size:
             run.font.size = self._size(min(fitting, 32))
         if slide.notes_slide.notes_text_frame is not None:
@@ -87,18 +85,18 @@ class Slides:
         self._write(frame, [(text, int(size * shrink), colour) for text, size, colour in lines], GAP)
 
     def table(self, rect: Rect, table: VerdictTable, alt: str) -> None:
-        theme, pitch = self.theme, rect.height / (len(table.rows) + 1)
+        theme = self.theme
+        pitch = rect.height / (len(table.rows) + 1)
+        column_width = rect.width / (len(table.columns) + 1)
         large, small = (24, 14) if pitch >= 72 else (14, 11)
-        has_notes = (
-            pitch >= 2 * POINT * LEADING * self._least
-            and rect.width / (len(table.columns) + 1) > 12 * self._least
-        )
+        has_notes = pitch >= 2 * POINT * LEADING * self._least and column_width > 12 * self._least
+        lines_per_cell = 2 if has_notes else 1
         rows: list[list[list[Line]]] = [[[], *([(name, small + 3, theme.muted)] for name in table.columns)]]
         for measure, cells in table.rows.items():
             figures = [
                 [(c.value, large, theme.text), (c.note, small, theme.muted)] if c else [] for c in cells
             ]
-            rows.append([[(measure, small + 3, theme.text)], *(lines[: 1 + has_notes] for lines in figures)])
+            rows.append([[(measure, small + 3, theme.text)], *(lines[:lines_per_cell] for lines in figures)])
         shape = self._slide.shapes.add_table(len(rows), len(rows[0]), *self._lengths(rect))
         _describe(shape, alt)
         shape.element.xpath(".//a:tableStyleId")[0].text = PLAIN_TABLE
@@ -142,6 +140,16 @@ def _run(paragraph: Any, text: str) -> Any:
     run.text = one_line(text)
     run.font.language_id = MSO_LANGUAGE_ID.from_xml(tr("en-GB"))
     return run
+
+
+def _title_points(title: str, rect: Rect) -> float:
+    """The largest size at which a title fits its place, on one line or else on two."""
+    room = rect.width - 20
+    width_per_point = 1.15 * POINT * _ems(title) or 1
+    on_one_line = room / width_per_point
+    two_lines_across = 2 * on_one_line / 1.1  # a break between words wastes some room
+    two_lines_down = rect.height / POINT / 2.4
+    return max(on_one_line, min(two_lines_across, two_lines_down))
 
 
 def _ems(text: str) -> float:

@@ -55,7 +55,8 @@ def _parts(snapshots: Table, infos: tuple[ParameterInfo, ...]) -> tuple[Array, A
     places = [np.arange(span.start, span.stop).reshape(i.shape) for span, i in zip(spans, infos, strict=True)]
     index = np.concatenate([stored_part(own, info).ravel() for own, info in zip(places, infos, strict=True)])
     in_part = [span for span, info in zip(spans, infos, strict=True) if info.kept]
-    first, parts, statistics, distances = snapshots[0][0], [], [], []
+    first = snapshots[0][0]
+    parts, statistics, distances = [], [], []
     with np.errstate(all="ignore"):  # a diverged run has infinite weights
         for row in range(len(snapshots)):
             values, gradients = snapshot = snapshots[row]

@@ -82,7 +82,8 @@ class Draft:
         crc = crc32(data)
         self._file.put(data)
         self._crc = crc32_combine(self._crc, crc, snapshots.nbytes)
-        self.rows, self.size = self.rows + len(snapshots), self.size + snapshots.nbytes
+        self.rows += len(snapshots)
+        self.size += snapshots.nbytes
         return crc
 
     def finish(self, header: Header, tables: Tables) -> None:
@@ -91,8 +92,10 @@ class Draft:
         The snapshots among `tables` are those that were added. They stay readable if this fails.
         """
         rest = {"header": encode_header(header), **tables}
-        first, layout = ZipInfo(f"{SNAPSHOTS.name}.npy"), _layout(rest.pop(SNAPSHOTS.name))
-        first.header_offset, first.CRC = 0, crc32_combine(crc32(layout), self._crc, self.size)
+        first = ZipInfo(f"{SNAPSHOTS.name}.npy")
+        layout = _layout(rest.pop(SNAPSHOTS.name))
+        first.header_offset = 0
+        first.CRC = crc32_combine(crc32(layout), self._crc, self.size)
         first.file_size = first.compress_size = len(layout) + self.size
         with self._path.open("r+b") as file:
             file.write(first.FileHeader(zip64=True) + layout)
@@ -119,5 +122,6 @@ def _add_member(archive: ZipFile, name: str, table: Table | Array) -> None:
 
 def _layout(table: Table | Array) -> bytes:
     fields: dict[str, Any] = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
-    npy.write_array_header_1_0(layout := BytesIO(), fields)
+    layout = BytesIO()
+    npy.write_array_header_1_0(layout, fields)
     return layout.getvalue()

@@ -29,7 +29,7 @@ class MediaLog:
             raise NetvizError(
                 f"Cannot log {name!r}: a run holds {MAX_MEDIA} names of media. Log one name many times."
             )
-        if (kind := self.layouts.get(name, (media.kind,))[0]) != media.kind:
+        if name in self.layouts and (kind := self.layouts[name][0]) != media.kind:
             raise NetvizError(
                 f"Cannot log {name!r} as {media.kind}: it was logged as {kind} before. Use another name."
             )
@@ -54,8 +54,9 @@ class MediaLog:
             self._store(name)
 
     def _store(self, name: str) -> None:
-        self._stored[name], media = self._waiting.pop(name)
+        step, media = self._waiting.pop(name)
+        self._stored[name] = step
         rows = media.rows(self.layouts[name][1] if name in self.layouts else None)
         self.layouts[name] = media.kind, rows[0].shape
-        arrays = (np.array([self._stored[name]]), *(row[None] for row in rows))
+        arrays = (np.array([step]), *(row[None] for row in rows))
         self._writer.write(Record(dict(zip(media_tables(name, media.kind), arrays, strict=False))))

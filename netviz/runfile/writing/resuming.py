@@ -56,20 +56,18 @@ def passes_near(run: Run, step: int, values: Array) -> bool:
 
 def has_probe(run: Run, tables: Rows) -> bool:
     """Whether the run was evaluated on the same examples, given the new probe's tables."""
-    compared = [s for s in tables if s != FEATURES and getattr(s, "axis", s) != INSIDE_STEPS]
-    pairs = [(s, run.tables[s.name], tables[s]) for s in compared if s.name in run.tables]
-    return (
-        run.probe is not None
-        and OUTPUTS in tables
-        and all(
-            (old.row_shape, old.dtype) == (new.shape[1:], new.dtype)
-            and (
-                isinstance(series, StepAxis) or series.axis or np.array_equal(old.read(), new, equal_nan=True)
-            )
-            for series, old, new in pairs
-        )
-        and all((series in tables) == (series.name in run.tables) for series in (INPUTS, TARGETS))
-    )
+    if run.probe is None or OUTPUTS not in tables:
+        return False
+    for series, new in tables.items():
+        axis = series if isinstance(series, StepAxis) else series.axis
+        if series == FEATURES or axis == INSIDE_STEPS or series.name not in run.tables:
+            continue
+        old = run.tables[series.name]
+        if (old.row_shape, old.dtype) != (new.shape[1:], new.dtype):
+            return False
+        if axis is None and not np.array_equal(old.read(), new, equal_nan=True):
+            return False
+    return all((series in tables) == (series.name in run.tables) for series in (INPUTS, TARGETS))
 
 
 def rows_before(run: Run, axis: StepAxis, step: float, without: Container[Series] = ()) -> Iterator[Record]:
@@ -80,14 +78,10 @@ def rows_before(run: Run, axis: StepAxis, step: float, without: Container[Series
         tables: Rows = {axis: steps[row][None]}
         if axis == STEPS:
             tables[SNAPSHOTS] = np.array([[run.values[row], run.gradients[row]]])
-        yield Record(
-            tables
-            | {
-                s: run.tables[s.name][row][None]
-                for s in members
-                if s not in (VALUES, GRADIENTS) and s not in without
-            }
-        )
+        for series in members:
+            if series not in (VALUES, GRADIENTS) and series not in without:
+                tables[series] = run.tables[series.name][row][None]
+        yield Record(tables)
 
 
 def metrics_before(run: Run, step: float, sources: Container[MetricSource]) -> Iterator[Record]:

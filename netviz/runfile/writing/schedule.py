@@ -24,9 +24,12 @@ def default_gap(step: int, snapshot_bytes: int, weights: int = 0) -> int:
     Each tenfold growth of the run then adds about 110 snapshots. Large snapshots are taken less densely,
     as are those of a model with many `weights`, since each reads them all.
     """
-    density = 12 if weights > MANY_WEIGHTS else min(32, max(12, most_rows(STEPS, snapshot_bytes) // 7))
-    digits = str(max(1, step // density))
-    return int(max(first for first in "125" if first <= digits[0]).ljust(len(digits), "0"))
+    density = 12
+    if weights <= MANY_WEIGHTS:
+        density = min(32, max(12, most_rows(STEPS, snapshot_bytes) // 7))
+    longest = max(1, step // density)
+    power_of_ten: int = 10 ** (len(str(longest)) - 1)
+    return max(first * power_of_ten for first in (1, 2, 5) if first * power_of_ten <= longest)
 
 
 def next_snapshot(step: int, gap: int, probe_every: int | None) -> int:
@@ -64,10 +67,9 @@ def thinned(header: Header, tables: Mapping[str, Table]) -> dict[str, Table]:
             others = np.setdiff1d(own, kept)
             others = others[spread(len(others), most[dense] - len(kept))]
             rows[dense] = np.flatnonzero(np.isin(own, [own[0], own[-1], *kept, *others]))
-    for axis in (STEPS, PROBE_STEPS) if WHOLE_STEPS.name in tables else ():
-        if axis in rows:  # a whole snapshot is checked against its evaluation
-            rows[axis] = np.union1d(
-                rows[axis], np.flatnonzero(np.isin(steps[axis], tables[WHOLE_STEPS.name]))
-            )
+    for axis in (STEPS, PROBE_STEPS):
+        if WHOLE_STEPS.name in tables and axis in rows:  # a whole snapshot is checked against its evaluation
+            whole = np.flatnonzero(np.isin(steps[axis], tables[WHOLE_STEPS.name]))
+            rows[axis] = np.union1d(rows[axis], whole)
     cut = [axis for axis in members if len(rows[axis]) < len(steps[axis])]
     return dict(tables) | {name: tables[name].select(rows[axis]) for axis in cut for name in members[axis]}

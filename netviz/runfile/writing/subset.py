@@ -90,10 +90,10 @@ def _inputs(network: Wired, units: int, tiles: bool) -> dict[tuple[str, int], li
     for target, edges in feeding.items():
         node = network.nodes[target]
         if node.kind in ("dense", "conv") and node.groups == 1 and all(e.offset is not None for e in edges):
-            chosen = {
-                n for edge in edges for n in _carried(network, edge, units, tiles and node.kind == "dense")
-            }
-            inputs.setdefault((node.parameters["weight"], 0 if node.transposed else 1), sorted(chosen))
+            as_tiles = tiles and node.kind == "dense"
+            chosen = {n for edge in edges for n in _carried(network, edge, units, as_tiles)}
+            input_axis = 0 if node.transposed else 1
+            inputs.setdefault((node.parameters["weight"], input_axis), sorted(chosen))
     return inputs
 
 
@@ -110,5 +110,7 @@ def _carried(network: Wired, edge: Edge, units: int, tiles: bool) -> list[int]:
 def stored_part(array: Any, info: ParameterInfo) -> Any:
     """The part of an array or a tensor that a run stores."""
     for axis, kept in enumerate(info.kept or ()):
-        array = array if kept is None else array[(slice(None),) * axis + (list(kept),)]
+        if kept is not None:
+            earlier_axes = (slice(None),) * axis
+            array = array[(*earlier_axes, list(kept))]
     return array

@@ -74,7 +74,7 @@ class RunWriter:
 
     def offer(self, entry: Entry | None) -> None:
         """Offer a record that is written unless it is withdrawn soon, so only if the training stalls."""
-        self._offer = entry and (entry, monotonic() + TICK)
+        self._offer = None if entry is None else (entry, monotonic() + TICK)
 
     def pace(self, size: int) -> None:
         """Count `size` more bytes as waiting, and hold the training thread back if the disk falls behind."""
@@ -131,7 +131,8 @@ class RunWriter:
 
         The journal goes only once the run stands whole in its place.
         """
-        files, draft = self._lock.files, None if self.error else self.journal.draft
+        files = self._lock.files
+        draft = None if self.error else self.journal.draft
         with closing(open_file(files.journal)) as records, closing(open_file(files.draft)) as snapshots:
             header, tables = JournalReader(records, snapshots, check=draft is None).read()
             count = len(tables.get(STEPS.name, ()))
@@ -237,7 +238,8 @@ def write_run(path: Path, header: Header, *, thin: bool = True) -> Iterator[RunW
     """A writer for the length of a block, which keeps any earlier run at `path`."""
     with closing(RunLock(path)) as lock:
         lock.clear()
-        writer, interrupted = RunWriter(lock, header), True
+        writer = RunWriter(lock, header)
+        interrupted = True
         try:
             yield writer
             interrupted = False
@@ -257,9 +259,11 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
     batch: list[Record] = []
     size = 0
     for record in records:
-        if batch and (size + record.size > JOINED_BYTES or {record.mode, batch[0].mode} != {"append"}):
-            yield batch
-            batch, size = [], 0
+        if batch:
+            are_additions = record.mode == batch[0].mode == "append"
+            if not are_additions or size + record.size > JOINED_BYTES:
+                yield batch
+                batch, size = [], 0
         batch.append(record)
         size += record.size
     if batch:

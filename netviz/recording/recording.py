@@ -18,7 +18,6 @@ from netviz.recording.capture.logged_tensors import TensorLogbook
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig, optimizer_settings
-from netviz.recording.heard.epochs import Epochs
 from netviz.recording.heard.hearing import Hearing
 from netviz.recording.probe.all_rows import with_all_rows
 from netviz.recording.tracing.network import Evidence
@@ -50,6 +49,25 @@ class PendingSnapshot:
     wanted: bool
     """Otherwise it is kept only if the step turns out to be the last."""
     evaluation: Entry | None = None
+
+
+class Epochs:
+    """The steps in an epoch, from those at which the training's loader ran out, while all epochs agree."""
+
+    def __init__(self, step: int) -> None:
+        self._last_end = step
+        self._lengths: set[int] = set()
+        self.length: int | None = None
+
+    def end_at(self, step: int) -> int | None:
+        """Note that an epoch ends at this step, and return the length."""
+        if step > self._last_end and len(self._lengths) < 2:
+            length = step - self._last_end
+            self._last_end = step
+            self._lengths.add(length)
+            is_regular = len(self._lengths) == 1 and length > 1 and step % length == 0
+            self.length = length if is_regular else None
+        return self.length
 
 
 class Recording:

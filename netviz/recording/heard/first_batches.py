@@ -12,7 +12,6 @@ from netviz.maths.scoring import IGNORED
 from netviz.recording.heard.given_probe import checked_probe
 from netviz.recording.heard.ledger import Backward
 from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation
-from netviz.recording.heard.tokens_probe import tokens_probe
 from netviz.recording.listening.events import UNCLEAR, LossCall, Pass
 from netviz.recording.model.models import Model
 from netviz.recording.probe.description import class_names
@@ -24,6 +23,8 @@ ROWS, FEWEST_ROWS, MOST_STEPS, MOST_BYTES = 256, 32, 32, 64e6
 MOST_WEIGHTS = 10_000_000
 """A larger model's first weights are not kept for later, so its probe waits only for the fewest rows."""
 PLANE_INPUTS = 2
+KEPT_OUTPUTS = 200
+"""Of each example, in a probe whose answers cannot be scored."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class FirstBatches:
             return FoundProbe(probe, self._loss_fn(first), weights)
         if first is None or self._model is None:
             return None
-        probe = _probe(found, self._model) or tokens_probe(first.heard)
+        probe = _probe(found, self._model) or _tokens_probe(first.heard)
         if probe is None:
             return None
         is_usual = probe.call is None and probe.kind != "labels"
@@ -265,7 +266,42 @@ def _described(probe: Probe, examples: TrainingExamples) -> Probe:
 def _replay(module: nn.Module, _: nn.Module, batch: Any, *, time_first: bool) -> tuple[Tensor, Tensor]:
     """Repeat the call as it was heard. A language model's scores get its tokens' shape, examples first."""
     args, keywords, targets = batch
-    output = next(tensor for tensor in tensors_in(module(*args, **keywords)) if tensor.ndim)
+    output = _output_of(module, args, keywords)
     if targets.ndim == 2 and output.ndim == 2 and len(output) == targets.numel():
         output = output.reshape(*targets.shape, -1)
     return (output.transpose(0, 1), targets.T) if time_first else (output, targets)
+
+
+def _tokens_probe(heard: Pass) -> Probe | None:
+    """An unscored probe for a model of tokens, so that one can still look inside it.
+
+    It repeats the first call whole, as the loss may slice the outputs, or hold the last layer.
+    """
+    shapes = [
+        tensor.shape
+        for tensor in tensors_in(heard.arguments)
+        if tensor.ndim == 2 and not tensor.is_floating_point()
+    ]
+    if not shapes or heard.module is None or heard.output is None:
+        return None
+    # The examples lie along the axis on which all sequences agree, and which is as long as the batch.
+    batch = len(heard.batch.indices) if heard.batch and heard.batch.indices else None
+    lengths = [
+        {shape[axis] for shape in (*shapes, heard.output.shape[:2]) if len(shape) > axis} for axis in (0, 1)
+    ]
+    axes = [axis for axis, found in enumerate(lengths) if len(found) == 1 and batch in (None, *found)]
+    if not axes:
+        return None
+    call = partial(_first_outputs, heard.module, axes[0])
+    return Probe(iter([heard.arguments]), call=call, kind="values", held_out=False)
+
+
+def _first_outputs(module: nn.Module, axis: int, _: nn.Module, batch: Any) -> tuple[Tensor, None]:
+    args, keywords = batch
+    output = _output_of(module, args, keywords)
+    return output.movedim(axis, 0).reshape(output.shape[axis], -1)[:, :KEPT_OUTPUTS], None
+
+
+def _output_of(module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any]) -> Tensor:
+    """Call a module, and return the first of its outputs that has rows."""
+    return next(tensor for tensor in tensors_in(module(*args, **keywords)) if tensor.ndim)

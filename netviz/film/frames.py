@@ -1,5 +1,6 @@
 """The one frame loop."""
 
+import os
 from collections import deque
 from collections.abc import Generator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,8 @@ BATCH = 8
 """Frames whose lines are worked out together."""
 AHEAD = 12
 """Frames that drawing may run ahead of encoding. Memory does not grow with the film."""
+THREADS = min(os.cpu_count() or 2, 4)
+"""The most that one encoder compresses with. More would only wait for frames, holding memory."""
 
 type Jobs = dict[Path, Future[None]]
 

@@ -1,6 +1,5 @@
 """A looping GIF with one palette, in which a pixel is written only when it has visibly changed."""
 
-import os
 import threading
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,13 +15,13 @@ from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.theme import rgba
 from netviz.film.changes import Change, even
+from netviz.film.frames import THREADS
 
 SHADES_OF_INK = 8
 TOLERANCE = 16
 """How far, of 255 in any channel, a pixel may lag its true colour before the last frame."""
 SHORTEST = 2
 """Browsers stretch any shorter delay, in centiseconds, to ten."""
-THREADS = min(os.cpu_count() or 1, 4)
 DISPOSAL, KEEP_BENEATH = 3, 0b101
 """The place of a frame's flags, and those for one with clear pixels that stays under the next."""
 

@@ -1,6 +1,5 @@
 """H.264 that every player shows in the right colours."""
 
-import os
 from contextlib import suppress
 from fractions import Fraction
 from math import ceil
@@ -11,8 +10,11 @@ import numpy as np
 
 from netviz.basics.arrays import Array
 from netviz.film.changes import Change, even
+from netviz.film.frames import THREADS
 
 PRESET, QUANTIZER = "ultrafast", 22
+LARGE_FRAME = 3_000_000
+"""Two threads keep up with the drawing of frames that have fewer pixels than this."""
 _BT709 = _LIMITED_RANGE = 1
 LUMA = np.array([0.2126, 0.7152, 0.0722])
 """BT.709's shares of red, green and blue."""
@@ -44,11 +46,8 @@ class Mp4Encoder:
         codec = self._stream.codec_context
         codec.height, codec.width = height, width = even(size)
         codec.pix_fmt = "yuv420p"
-        # More would only wait for frames, holding memory.
-        codec.thread_type, codec.thread_count = (
-            "FRAME",
-            2 if width * height < 3_000_000 else min(os.cpu_count() or 2, 4),
-        )
+        codec.thread_type = "FRAME"
+        codec.thread_count = 2 if width * height < LARGE_FRAME else THREADS
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
         codec.color_range = _LIMITED_RANGE
         self._planes = np.zeros((height * 3 // 2, width), np.uint8)

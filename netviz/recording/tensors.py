@@ -11,6 +11,9 @@ from torch import Tensor
 from netviz.basics.arrays import Array
 from netviz.recording.listening.cuda_graphs import between_captures
 
+INTEGER_TYPES = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+"""By the bytes of a value, the type as which to read its bits."""
+
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
     if type(value) in (list, tuple) and all(type(item) is Tensor for item in value):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from netviz.basics.arrays import Array
 from netviz.recording.model.weights import as_real
-from netviz.recording.tensors import fetch
+from netviz.recording.tensors import INTEGER_TYPES, fetch
 from netviz.recording.torch_private import version
 
 SAMPLED = 512
@@ -158,10 +158,9 @@ class EditHabit:
 
 def checksums(tensors: list[Tensor]) -> list[complex]:
     """A sum of each tensor's bits. It costs more than a sample, but notices a change of any one value."""
-    whole_numbers = {2: torch.int16, 4: torch.int32, 8: torch.int64}
     sums = []
     for tensor in tensors:
-        kind = whole_numbers.get(tensor.element_size()) if tensor.layout == torch.strided else None
+        kind = INTEGER_TYPES.get(tensor.element_size()) if tensor.layout == torch.strided else None
         sums.append(tensor.data.view(kind).sum(dtype=kind) if kind else tensor.data.sum())
     return [total.item() for total in sums]
 

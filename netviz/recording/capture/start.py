@@ -242,7 +242,7 @@ class RunStart:
             return
         if history and history.probe:
             evaluator.survey.scorer.settle(history.probe.info.threshold)
-        first = self._evaluation() if self._evaluation else Record()
+        first = self._first_evaluation()
         if history and resuming.has_probe(history, evaluator.survey.constants | first.tables):
             others = () if history.header.features == model.features else (FEATURES,)
             for record in resuming.rows_before(history, PROBE_STEPS, step, without=others):
@@ -257,11 +257,14 @@ class RunStart:
         assert self.evaluator
         survey = self.evaluator.survey
         if first is None:
-            first = self._evaluation() if self._evaluation else Record()
+            first = self._first_evaluation()
         writer.write(
             Record(survey.constants, changes={"probe": survey.scorer.info, "loss": survey.loss_name})
         )
         writer.write(first)
+
+    def _first_evaluation(self) -> Record:
+        return self._evaluation() if self._evaluation else Record()
 
     def _loss_name(self) -> str | None:
         if self.evaluator:

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from netviz.basics.arrays import Array
 from netviz.recording.listening.events import LoaderRows
+from netviz.recording.tensors import INTEGER_TYPES
 
 MOST_COLUMNS = 2048
 """Of a wider row, so many values make its fingerprint."""
 TABLE_BITS, MOST_ROWS = 25, 1_000_000
 MOST_LOADERS, RECENT_ROWS = 8, 256
 FEWEST_EXPECTED, SAMPLE_SIDE = 5, 256
-SAME_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 type Standing = Literal["held out", "trained", "mixed", "unknown"]
 
@@ -30,7 +30,7 @@ def fingerprints(rows: Tensor) -> Tensor | None:
     flat = rows.reshape(len(rows), -1)
     if flat.shape[1] > MOST_COLUMNS:
         flat = flat[:, :: ceil(flat.shape[1] / MOST_COLUMNS) | 1]
-    bits = flat.view(SAME_SIZE[flat.element_size()]) if flat.is_floating_point() else flat
+    bits = flat.view(INTEGER_TYPES[flat.element_size()]) if flat.is_floating_point() else flat
     weights = _weights(flat.shape[1], flat.device)
     if flat.is_cpu:  # a third of the time that torch takes
         return torch.from_numpy(np.einsum("rc,c->r", bits.numpy(), weights.numpy(), dtype=np.int64) | 1)

@@ -127,10 +127,11 @@ class Recorder:
         except BaseException:
             lock.close()
             raise
-        self._adapter, _open[lock.files.run] = adapter, self
+        self._adapter = adapter
+        _open[lock.files.run] = self
 
     def _make_way(self) -> None:
-        """A new recorder may mean that earlier ones are done with, though nobody closed them."""
+        """Let earlier recorders rest or close, as a new one may mean that they are done with."""
         for other in list(_open.values())[-RECENT:]:
             if other._adapter:
                 other._guarded(other._adapter.rest)
@@ -158,7 +159,10 @@ class Recorder:
             raise NetvizError(
                 "Logged values need names: write rec.log(loss=loss) or rec.log({'loss': loss})."
             )
-        named, step = {**values, **named} if values else named, None if step is None else _whole_step(step)
+        if values:
+            named = {**values, **named}
+        if step is not None:
+            step = _whole_step(step)
         if (adapter := self._if_open()) and self._guarded(adapter.before_log, named, step):
             try:
                 adapter.logbook.add(adapter.step if step is None else step, named, step is not None)
@@ -204,7 +208,9 @@ class Recorder:
             try:
                 self._guarded(adapter.end)
             finally:
-                self._adapter, self._steps, self._warns_of_late_calls = None, adapter.step, True
+                self._adapter = None
+                self._steps = adapter.step
+                self._warns_of_late_calls = True
                 del _open[self._lock.files.run]
                 self._finish(adapter, interrupted)
         if self._live:
@@ -214,10 +220,11 @@ class Recorder:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
-        self.close(interrupted=kind is not None and not (isinstance(error, SystemExit) and not error.code))
+        is_clean_exit = isinstance(error, SystemExit) and not error.code
+        self.close(interrupted=kind is not None and not is_clean_exit)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A recorder kept on a model, a trainer or a data set is None in their copies and checkpoints."""
+        """Pickle as None, so that a model, trainer or data set that holds a recorder can be copied."""
         return type(None), ()
 
     def __repr__(self) -> str:
@@ -230,7 +237,7 @@ class Recorder:
         return self._adapter
 
     def _guarded(self, action: Callable[..., object], *args: Any) -> bool:
-        """Whatever goes wrong in here must not end the training. True if the action was done."""
+        """Call an action so that no failure of it ends the training. True if it was done."""
         # In a side pass, the model or one of its hooks logs because the probe has run it.
         if self._adapter is None or self._failed or in_isolation():
             return False
@@ -276,7 +283,7 @@ def _close_all() -> None:
 
 
 def _disown_all() -> None:
-    """A forked child, such as a DataLoader's worker, leaves its parent's runs alone."""
+    """Drop all recorders in a forked child, such as a DataLoader's worker, which must leave them alone."""
     while _open:
         recorder = _open.popitem()[1]
         adapter, recorder._adapter = recorder._adapter, None
@@ -300,10 +307,16 @@ def _is_of_arrays(given: Arguments) -> bool:
 
 def _check_counts(**counts: object) -> None:
     for name, value in counts.items():
-        kind, least = (Real, 1e-9) if name == "steps_per_epoch" else (Integral, int(name != "start_step"))
-        given = value is not None or name == "start_step"
-        if given and not (isinstance(value, kind) and least <= float(value) < MAX_STEP):
-            wanted = f"a whole number from {least} up" if kind is Integral else "a number above 0"
+        if value is None and name != "start_step":
+            continue
+        if name == "steps_per_epoch":
+            wanted = "a number above 0"
+            is_valid = isinstance(value, Real) and 1e-9 <= float(value) < MAX_STEP
+        else:
+            least = 0 if name == "start_step" else 1
+            wanted = f"a whole number from {least} up"
+            is_valid = isinstance(value, Integral) and least <= float(value) < MAX_STEP
+        if not is_valid:
             raise NetvizError(f"{name} must be {wanted}, not {value!r}.")
 
 

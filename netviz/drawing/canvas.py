@@ -39,7 +39,7 @@ ON_PAPER = 7
 
 
 def own_settings() -> AbstractContextManager[None]:
-    """Build and draw scenes inside this, so that the user's rcParams neither matter nor change."""
+    """The context in which to build and draw scenes, where the user's rcParams neither matter nor change."""
     settings: dict[Any, Any] = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
     return matplotlib.rc_context(settings | {"svg.fonttype": "none", "pdf.fonttype": 42})
 
@@ -48,9 +48,10 @@ class NotebookFigure(Figure):
     """A Figure that shows itself in a notebook."""
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, bytes]:
-        """A notebook shows a plain Figure only if pyplot is in use and it has Axes."""
+        """The figure as a PNG. A notebook shows a plain Figure only if pyplot is in use and it has Axes."""
+        file = BytesIO()
         with own_settings():
-            self.savefig(file := BytesIO(), format="png")
+            self.savefig(file, format="png")
         return {"image/png": file.getvalue()}
 
 
@@ -61,12 +62,14 @@ class Canvas:
     """
 
     def __init__(self, options: Options) -> None:
-        self.size, self.theme = size, theme = options.size, choose_theme(options)
+        self.size = size = options.size
+        self.theme = theme = choose_theme(options)
         self.points = (LARGE / SMALL if options.text == "large" else 1) / sqrt(options.slide_share)
         """matplotlib's points in one unit."""
         dpi = 72 * sqrt(size[0] * size[1] / SLIDE_AREA)
         if options.on_paper:
-            self.points, dpi = self.points * ON_PAPER / SMALL, PAPER_DPI
+            self.points = self.points * ON_PAPER / SMALL
+            dpi = PAPER_DPI
         self.on_paper = options.on_paper
         self.zoom = self.points * dpi / 72
         """Pixels in one unit."""
@@ -116,8 +119,11 @@ class Canvas:
 
     def sized(self, size: float) -> float:
         """The units that text of this size takes. On a compact page, large text is not much above small."""
-        share = min(1, max(0.45, (min(self.rect.width, self.rect.height) - 280) / 440))
-        return SMALL + share * (size - SMALL) if self.compact else size
+        if not self.compact:
+            return size
+        shorter_side = min(self.rect.width, self.rect.height)
+        share = min(1, max(0.45, (shorter_side - 280) / 440))
+        return SMALL + share * (size - SMALL)
 
     def font(self, text: str, size: float, bold: bool = False, mono: bool = False) -> FontProperties:
         found = font(text + self._script, self.sized(size) * self.points, bold=bold, mono=mono)
@@ -126,7 +132,7 @@ class Canvas:
 
     def add[A: Artist](self, artist: A, *, changing: bool = False) -> A:
         artist.set_transform(self.transform)
-        artist.set_zorder(1 + changing)
+        artist.set_zorder(2 if changing else 1)
         self.figure.add_artist(artist)
         if changing:
             self.changing.append(artist)
@@ -140,12 +146,13 @@ class Canvas:
         import imageio.v3 as iio  # films do without it
 
         self._agg.draw()
-        pixels, dpi = np.asarray(self._agg.buffer_rgba())[..., :3], self.figure.dpi
+        pixels = np.asarray(self._agg.buffer_rgba())[..., :3]
+        dpi = self.figure.dpi
         return iio.imwrite("<bytes>", pixels, extension=".png", plugin="pillow", dpi=(dpi, dpi))
 
     @contextmanager
     def pdf(self, path: Path) -> Iterator[Callable[[], None]]:
-        """Yields a function that adds the picture, as it is then, as a page."""
+        """Open a PDF, and yield a function that adds the picture, as it is then, as a page."""
         from matplotlib.backends.backend_pdf import PdfPages
 
         # matplotlib embeds any font as TrueType, and viewers refuse those that are not, such as Noto's.
@@ -173,8 +180,10 @@ class Canvas:
         width: float | None = None,
         changing: bool = False,
     ) -> Text:
-        """One line, as typed, centred on the height `y` and cut to `width`. A changing text takes its
-        fonts from the first `text`."""
+        """Add one line of text, as typed, centred on the height `y` and cut to `width`.
+
+        A changing text takes its fonts from the first `text`.
+        """
         text = one_line(text) if width is None else self.fit([text], width, size, bold=bold)
         artist = (Label if changing else Text)(
             x,
@@ -194,7 +203,7 @@ class Canvas:
         return float(self._ruler.get_text_width_height_descent(text, properties, False)[0]) / self.zoom
 
     def advance(self, text: str, size: float, *, mono: bool = False) -> float:
-        """Like `measure`, but with the spaces at its ends."""
+        """The width of a text with the spaces at its ends, which `measure` leaves out."""
         return advance(self._ruler, text, self.font(text, size, mono=mono)) / self.zoom if text else 0.0
 
     def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
@@ -248,7 +257,7 @@ class Canvas:
 
 
 def one_line(text: str) -> str:
-    """Line breaks would overlap other text, and control characters are illegal in SVG."""
+    """The text with spaces for line breaks, which overlap other text, and for what is illegal in SVG."""
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 

@@ -29,16 +29,13 @@ class SmallPrint:
         *,
         one_line: bool = False,
     ) -> None:
-        """`ticks` are the counter's steps. `one_line` is for a picture that cannot make more room."""
-        self._canvas, last = canvas, ticks[-1]
+        """Fit the notes. `ticks` are the counter's steps, and `one_line` says that there is no more room."""
+        self._canvas = canvas
         self._lagging = [panel for panel in panels if panel.lags]
-        self._last = last
-        self._lags_from = (
-            next((tick for tick in ticks if self._steps_shown(tick) - {tick}), last)
-            if self._lagging
-            else last
-        )
-        self._widest_date = _date([last - 1, last][-2 if len(self._lagging) > 1 else -1 :])
+        self._last = self._lags_from = last = ticks[-1]
+        if self._lagging:
+            self._lags_from = next((tick for tick in ticks if self._steps_shown(tick) - {tick}), last)
+        self._widest_date = _date([last - 1, last] if len(self._lagging) > 1 else [last])
         date_width = canvas.measure(self._widest_date) + 24 if self._lagging else 0
         notes = _each_once(canvas.notes)
         self.lines = _fitted(canvas, notes, canvas.page.width, date_width) if notes or self._lagging else []
@@ -75,7 +72,7 @@ def draw_alone(canvas: Canvas, panel: Panel, step: int) -> None:
 
 
 def _each_once(notes: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """Without those that only repeat a part of another."""
+    """The notes without those that only repeat a part of another."""
     texts = {wordings[0]: wordings for wordings in notes}
     return [own for text, own in texts.items() if not any(text != other and text in other for other in texts)]
 
@@ -87,13 +84,14 @@ def _date(steps: Sequence[int]) -> str:
 
 
 def _fitted(canvas: Canvas, notes: list[tuple[str, ...]], width: float, date_width: float) -> list[str]:
-    """One line, with the later notes shortened first. What must be said takes more lines if it has to."""
+    """The notes as one line, the later ones shortened first. What must be said may take more lines."""
     texts = [wordings[0] for wordings in notes]
     for level in range(1, max(map(len, notes), default=0)):
         for number in reversed(range(len(notes))):
             if canvas.measure(JOINT.join(filter(None, texts))) <= width - date_width:
                 break
-            texts[number] = notes[number][: level + 1][-1]
+            briefest = len(notes[number]) - 1
+            texts[number] = notes[number][min(level, briefest)]
     lines = [""]
     for text in dict.fromkeys(filter(None, texts)):
         joined = JOINT.join(filter(None, [lines[-1], text]))

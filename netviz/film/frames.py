@@ -1,5 +1,6 @@
 """The one frame loop."""
 
+import os
 from collections import deque
 from collections.abc import Generator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,8 @@ BATCH = 8
 """Frames whose lines are worked out together."""
 AHEAD = 12
 """Frames that drawing may run ahead of encoding. Memory does not grow with the film."""
+THREADS = min(os.cpu_count() or 2, 4)
+"""The most that one encoder compresses with. More would only wait for frames, holding memory."""
 
 type Jobs = dict[Path, Future[None]]
 
@@ -49,7 +52,8 @@ def film(scene: Scene, times: Array, encoders: Mapping[Path, Encoder], limit: fl
     A file that outgrows `limit` is left unfinished.
     """
     moments, counts = np.unique(times, return_counts=True)
-    changes, pictures = Changes(scene.canvas.size), frames(scene, moments)
+    changes = Changes(scene.canvas.size)
+    pictures = frames(scene, moments)
     with ExitStack() as stack:
         stack.callback(pictures.close)
         threads = {path: stack.enter_context(ThreadPoolExecutor(1)) for path in encoders}
@@ -107,7 +111,8 @@ def _wait(jobs: Jobs) -> None:
 
 def free_pixels(scene: Scene) -> Array:
     """RGBA words, from a few frames, of the areas whose colours are not the theme's."""
-    canvas, found = scene.canvas, [np.zeros(0, "<u4")]
+    canvas = scene.canvas
+    found = [np.zeros(0, "<u4")]
     if canvas.free_areas:
         times = scene.timeline()[0]
         for frame in frames(scene, times[spread(len(times), SAMPLED_FRAMES)]):

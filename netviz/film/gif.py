@@ -1,6 +1,5 @@
 """A looping GIF with one palette, in which a pixel is written only when it has visibly changed."""
 
-import os
 import threading
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -16,13 +15,13 @@ from netviz.basics.arrays import Array
 from netviz.drawing.canvas import Canvas
 from netviz.drawing.theme import rgba
 from netviz.film.changes import Change, even
+from netviz.film.frames import THREADS
 
 SHADES_OF_INK = 8
 TOLERANCE = 16
 """How far, of 255 in any channel, a pixel may lag its true colour before the last frame."""
 SHORTEST = 2
 """Browsers stretch any shorter delay, in centiseconds, to ten."""
-THREADS = min(os.cpu_count() or 1, 4)
 DISPOSAL, KEEP_BENEATH = 3, 0b101
 """The place of a frame's flags, and those for one with clear pixels that stays under the next."""
 
@@ -33,7 +32,7 @@ class Palette:
     CLEAR, BACKGROUND = 0, 1
 
     def __init__(self, canvas: Canvas, free_pixels: Array) -> None:
-        """`free_pixels` are RGBA words from images and the like, which get the colours that can be spared."""
+        """Choose the colours. `free_pixels` are RGBA words of images, which get those that can be spared."""
         theme = canvas.theme
         parts = [np.array([[0, 0, 0, 0], rgba(theme.background), rgba(theme.faint)], np.uint8)]
         parts += canvas.ramps.values()
@@ -79,7 +78,8 @@ class GifEncoder:
         self._visible[Palette.CLEAR] = True
         np.fill_diagonal(self._visible, False)
         self._wanted, self._shown, self._new = (np.zeros(even(size), np.uint8) for _ in range(3))
-        self._threads, self._own = ThreadPoolExecutor(THREADS), threading.local()
+        self._threads = ThreadPoolExecutor(THREADS)
+        self._own = threading.local()
         self._jobs: deque[tuple[Future[bytes], int, int]] = deque()
         self._frames = self._start = self.size = 0
 
@@ -92,7 +92,9 @@ class GifEncoder:
             self._follow(change)
 
     def _follow(self, change: Change) -> None:
-        wanted, old = self._palette.nearest(change.words.ravel()).reshape(2, -1), change.take(self._shown)
+        wanted = self._palette.nearest(change.words.ravel()).reshape(2, -1)
+        old = change.take(self._shown)
+        # 1 or 0, so that each sum below takes the wanted colour or keeps the one it had.
         is_due = self._visible.take(old.astype(np.uint16) << 8 | wanted).view(np.uint8)
         change.put(self._wanted, wanted)
         change.put(self._shown, old + is_due * (wanted - old))
@@ -112,7 +114,7 @@ class GifEncoder:
             self._container.close()
 
     def _now(self) -> int:
-        """Rounding the clock, not each delay, keeps the duration exact at any frame rate."""
+        """The time in centiseconds. Rounding it, not each delay, keeps the duration exact at any rate."""
         return round(100 * self._frames / self._fps)
 
     def _write(self, end: int) -> None:
@@ -121,7 +123,8 @@ class GifEncoder:
             (np.ascontiguousarray(self._new[:height, :width]), self._argb), format="pal8"
         )
         self._new.fill(Palette.CLEAR)
-        self._jobs.append((self._threads.submit(self._compress, frame, not self._start), self._start, end))
+        job = self._threads.submit(self._compress, frame, is_first=self._start == 0)
+        self._jobs.append((job, self._start, end))
         self._start = end
         while self._jobs and (len(self._jobs) > 2 * THREADS or self._jobs[0][0].done()):
             self._mux()
@@ -148,7 +151,9 @@ class GifEncoder:
 
 
 def _configure(codec: av.VideoCodecContext, size: tuple[int, int]) -> av.VideoCodecContext:
-    (codec.width, codec.height), codec.pix_fmt, codec.time_base = size, "pal8", Fraction(1, 100)
+    codec.width, codec.height = size
+    codec.pix_fmt = "pal8"
+    codec.time_base = Fraction(1, 100)
     return codec
 
 

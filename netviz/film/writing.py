@@ -53,7 +53,7 @@ class Reduction:
 
 
 def reductions(options: Options) -> Iterator[Reduction]:
-    """The duration is never given up, nor any of what the picture shows."""
+    """Ever smaller ways to make a film. None gives up the duration, or any of what the picture shows."""
     yield Reduction(options)
     for coarseness, rate, scale in LADDER[1:]:
         scale = max(scale, MIN_SIDE / min(options.size))
@@ -64,7 +64,10 @@ def reductions(options: Options) -> Iterator[Reduction]:
 
 
 def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
-    """`build` makes the scene; it is called again whenever a size budget calls for other options."""
+    """Write a scene to each target.
+
+    `build` makes it, and again whenever a size budget needs other options.
+    """
     with ExitStack() as stack, own_settings():
         drafts = {
             t: [stack.enter_context(atomic_write(file)) for file in t.files(options.frames)] for t in targets
@@ -72,13 +75,11 @@ def write(build: Build, targets: Sequence[Target], options: Options) -> Result:
         written: dict[Target, WrittenFile] = {}
         ladder = list(reductions(options))
         for reduction in ladder:
-            _attempt(
-                build(reduction.options),
-                {t: files for t, files in drafts.items() if t not in written},
-                reduction,
-                # The last attempt is finished, to say how small the film can be.
-                inf if reduction is ladder[-1] else options.max_file_size or inf,
-            )
+            unwritten = {target: files for target, files in drafts.items() if target not in written}
+            # The last attempt is finished, to say how small the film can be.
+            is_last = reduction is ladder[-1]
+            limit = options.max_file_size if options.max_file_size and not is_last else inf
+            _attempt(build(reduction.options), unwritten, reduction, limit)
             for target in drafts.keys() - written.keys():
                 sizes = [file.stat().st_size for file in drafts[target]]
                 if options.max_file_size is None or max(sizes) <= options.max_file_size:
@@ -114,9 +115,8 @@ def _attempt(scene: Scene, drafts: Drafts, reduction: Reduction, limit: float) -
             if target.suffix in (".svg", ".pdf"):
                 _save_frames(scene, times, files, target)
             else:
-                encoders[target.path] = stack.enter_context(
-                    closing(_encoder(scene, target, files, reduction))
-                )
+                encoder = _encoder(scene, target, files, reduction)
+                encoders[target.path] = stack.enter_context(closing(encoder))
         if encoders:
             film(scene, times, encoders, limit)
 
@@ -131,7 +131,7 @@ def _save_frames(scene: Scene, times: Array, files: list[Path], target: Target) 
 
 
 def _save_still(scene: Scene, times: Sequence[float], path: Path, target: Target) -> None:
-    """Only a PDF has more than one time."""
+    """Save a picture of the scene. Only a PDF has more than one time, each on a page."""
     scene.show(times[0])
     with naming_errors(target.path):
         if target.suffix == ".png":

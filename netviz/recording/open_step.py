@@ -32,10 +32,12 @@ class OpenStep:
         self._listener: CallListener | None = None
 
     def begin(self, step: int) -> bool:
-        """An optimizer has just made this step. True if nothing more is expected of it."""
+        """Open the step that an optimizer has just made. True if nothing more is expected of it."""
         recording, rounds, habit = self.recording, self._rounds, self.habit
-        self.step, self.is_open = step, True
-        due, early = recording.capture(step), rounds.count <= FIRST_STEPS
+        self.step = step
+        self.is_open = True
+        due = recording.capture(step)
+        early = rounds.count <= FIRST_STEPS
         self.is_watched = due or early or habit.wants_look_after(step - 1)
         owed = due and recording.owes_evaluation and rounds.is_complete
         if owed and not habit.is_known:
@@ -57,7 +59,7 @@ class OpenStep:
             self.recording.evaluate()
 
     def close_as_last(self) -> None:
-        """What comes now may be the end, with other weights swapped in."""
+        """Close the step as if it were the last, since other weights may be swapped in next."""
         if self._amended_at_log != self.step or self.habit.outlasts_log is not False:
             self.is_watched = True
             self._amend(trusting=False)
@@ -73,7 +75,8 @@ class OpenStep:
             return
         belongs = habit.is_known
         if self.is_watched:
-            first, may_wait = trusting and self._rounds.count == 1, self._rounds.count <= FIRST_STEPS
+            first = trusting and self._rounds.count == 1
+            may_wait = self._rounds.count <= FIRST_STEPS
             aside = None if may_wait or not trusting else self.recording.writer.run_aside
             belongs = habit.explains(model.sample, self.step, first=first, aside=aside)
             if self._amended_at_log == self.step:
@@ -82,7 +85,10 @@ class OpenStep:
             self.recording.capture(self.step)
 
     def _before_forward(self) -> Callable[[], None]:
-        """The loop's edits are over. What this pass changes, be it a statistic or a weight, is not one."""
+        """Settle the step before a forward pass, and return what to call after the pass.
+
+        The loop's edits are over. What the pass changes, be it a statistic or a weight, is not one.
+        """
         if self._rounds.is_complete:
             self.settle()
         model = self.recording.model

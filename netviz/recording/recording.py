@@ -18,7 +18,6 @@ from netviz.recording.capture.logged_tensors import TensorLogbook
 from netviz.recording.capture.recorded_model import RecordedModel
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig, optimizer_settings
-from netviz.recording.heard.epochs import Epochs
 from netviz.recording.heard.hearing import Hearing
 from netviz.recording.probe.all_rows import with_all_rows
 from netviz.recording.tracing.network import Evidence
@@ -52,6 +51,25 @@ class PendingSnapshot:
     evaluation: Entry | None = None
 
 
+class Epochs:
+    """The steps in an epoch, from those at which the training's loader ran out, while all epochs agree."""
+
+    def __init__(self, step: int) -> None:
+        self._last_end = step
+        self._lengths: set[int] = set()
+        self.length: int | None = None
+
+    def end_at(self, step: int) -> int | None:
+        """Note that an epoch ends at this step, and return the length."""
+        if step > self._last_end and len(self._lengths) < 2:
+            length = step - self._last_end
+            self._last_end = step
+            self._lengths.add(length)
+            is_regular = len(self._lengths) == 1 and length > 1 and step % length == 0
+            self.length = length if is_regular else None
+        return self.length
+
+
 class Recording:
     """A run from its first snapshot to its finished file."""
 
@@ -66,7 +84,8 @@ class Recording:
         self._stored = self._evaluated = self._published = start.step
         self._origin = self._epoch_end = start.step
         self.due = start.step + 1
-        self._warned, self.is_wired = False, isinstance(config.model, nn.Module)
+        self._warned = False
+        self.is_wired = isinstance(config.model, nn.Module)
         with naming_errors(lock.given):
             self.writer = RunWriter(lock, header)
             start.write_provisionally(self.writer)
@@ -108,28 +127,32 @@ class Recording:
 
     def take_probe(self, hearing: Hearing, untouched: bool) -> None:
         """Evaluate from now on the examples that the first steps have shown, or have shown to fit."""
-        start, is_early = self.start, untouched and self.model is None
+        start = self.start
+        is_early = untouched and self.model is None
         first_batches, hearing.first_batches = hearing.first_batches, None
-        if not (first_batches and start.adopt(first_batches, is_early=is_early)) or self.model is None:
+        is_adopted = first_batches is not None and start.adopt(first_batches, is_early=is_early)
+        if not is_adopted or self.model is None:
             return
         self.model.describe(start.evaluator)
         self.writer.write(Record(changes=self.model.header_fields()))
         start.write_probe(self.writer)
 
     def end_epoch(self, step: int) -> None:
-        """This step, which is about to be made, ends one."""
+        """Note that this step, which is about to be made, ends an epoch."""
         if self._epochs and self._epochs.end_at(step) != self.header.steps_per_epoch:
             self.change_header(steps_per_epoch=self._epochs.length)
         evaluator = self.start.evaluator
         is_free = not (self._every or self._probe_every) and evaluator and evaluator.is_scored
         if is_free and step - self._epoch_end >= max(2, (step - self._origin) / EPOCH_GROWTH):
-            self._epoch_end, self.due = step, min(self.due, step)
+            self._epoch_end = step
+            self.due = min(self.due, step)
 
     def rewind(self, *, keeps_heard: bool) -> None:
         """Take back every step since the start. What was logged meanwhile moves to the first step."""
         self.logbook.flush()
         self.writer.offer(None)
-        run, first = self.writer.restart(), self.start.step
+        run = self.writer.restart()
+        first = self.start.step
         self.start.write_provisionally(self.writer)
         for record in resuming.logged_before(run, inf):
             axes = [steps for axis, steps in record.tables.items() if axis not in run.header.series]
@@ -137,10 +160,11 @@ class Recording:
             for steps in axes:
                 np.minimum(steps, first, out=steps)
             self._write_logged(record)
-        for record in resuming.metrics_before(run, inf, resuming.HEARD) if keeps_heard else ():
-            for steps, _ in record.metrics.values():
-                np.minimum(steps, first + 1, out=steps)
-            self.writer.write(record)
+        if keeps_heard:
+            for record in resuming.metrics_before(run, inf, resuming.HEARD):
+                for steps, _ in record.metrics.values():
+                    np.minimum(steps, first + 1, out=steps)
+                self.writer.write(record)
         self.start.history = run if self._origin < first else None
         self.model = self._pending = None
         kept = {"optimizers": self.header.optimizers, "steps_per_epoch": self.header.steps_per_epoch}
@@ -156,15 +180,17 @@ class Recording:
             self.writer.write(record)
 
     def learn_wiring(self, values: Iterable[Any]) -> None:
-        """Bare tensors are connected as the first loss or logged value with an autograd graph says."""
+        """Connect bare tensors as the first loss or logged value with an autograd graph shows them to be."""
         if self.is_wired:
             return
         loss = next((value for value in values if getattr(value, "grad_fn", None)), None)
-        if loss is not None and self.model:
+        if loss is None:
+            return
+        if self.model:
             self.retrace(loss)
-        elif loss is not None:
+        else:
             self.start.loss = loss
-        self.is_wired = loss is not None
+        self.is_wired = True
 
     def retrace(self, evidence: Evidence) -> None:
         assert self.model
@@ -233,7 +259,7 @@ class Recording:
                 warn(f"netviz goes on without the probe, which failed at step {pending.step:,}: {error}")
 
     def evaluate_last(self) -> None:
-        """The last step gets a look inside, and curves that do not depend on the sample."""
+        """Give the last step a look inside, and curves that do not depend on the sample."""
         pending, evaluator = self._pending, self.start.evaluator
         if not (pending and pending.evaluation and evaluator):
             return
@@ -259,7 +285,7 @@ class Recording:
             self._take(self.model, step, wanted)
 
     def commit(self, *, last: bool = False) -> None:
-        """The pending snapshot is final."""
+        """Make the pending snapshot final, and queue it for the file."""
         pending, self._pending = self._pending, None
         if pending is None or self.model is None:
             return

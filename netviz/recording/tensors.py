@@ -11,6 +11,9 @@ from torch import Tensor
 from netviz.basics.arrays import Array
 from netviz.recording.listening.cuda_graphs import between_captures
 
+INTEGER_TYPES = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+"""By the bytes of a value, the type as which to read its bits."""
+
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
     if type(value) in (list, tuple) and all(type(item) is Tensor for item in value):
@@ -72,7 +75,7 @@ def shares_memory(first: Tensor, second: Tensor) -> bool:
 
 
 def widened(tensor: Tensor) -> Tensor:
-    """NumPy has no bfloat16, and float16 overflows in sums."""
+    """The tensor with floats of at least 32 bits. NumPy has no bfloat16, and float16 overflows in sums."""
     return tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
 
 

@@ -32,7 +32,7 @@ class LayerPlots:
 
 
 def layer_plots(run: Run, across: Axis, theme: Theme, patterns: Sequence[str] | None) -> list[LayerPlots]:
-    """A layer that is used twice appears once."""
+    """The charts of each chosen layer. A layer that is used twice appears once."""
     layers = {(layer.name, *layer.node.parameters.values()): layer for layer in run.layers}
     with np.errstate(all="ignore"):  # a diverged run has infinite weights
         return [
@@ -114,4 +114,5 @@ def _gradients(run: Run, layer: Layer, across: Axis, theme: Theme) -> WebPlot | 
 
 
 def _change(values: Array) -> str:
-    return " → ".join(format_value(float(value)) for value in values[:: max(1, len(values) - 1)])
+    ends = values[[0, -1]] if len(values) > 1 else values
+    return " → ".join(format_value(float(value)) for value in ends)

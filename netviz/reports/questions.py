@@ -35,7 +35,10 @@ class Packed:
 
 
 def pack(films: Sequence[Film], found: Sequence[Summary]) -> Packed:
-    """Where it is too large, first steps are left out and then spots. No value is ever changed."""
+    """Pack the spots' histories and the mistakes within the budget.
+
+    Where they are too large, first steps are left out and then spots. No value is ever changed.
+    """
     budget = max(LEAST_BUDGET, sum(len(film.data) for film in films) // 2)
     spots = [_lines_last(film) for film in films]
     cards_at = [cache(partial(earlier_cards, summary, len(found))) for summary in found]
@@ -64,7 +67,7 @@ def pack(films: Sequence[Film], found: Sequence[Summary]) -> Packed:
 
 
 def _lines_last(film: Film) -> list[Spot]:
-    """They are the most numerous, so they are the first to be left out."""
+    """A film's spots, with the lines last: they are the most numerous, so the first to be left out."""
     spots = [spot for panel in film.scene.panels for spot in panel.spots()]
     return sorted(spots, key=lambda spot: spot.shape == "line")
 
@@ -74,7 +77,10 @@ def _limits() -> Iterator[tuple[int, int]]:
     spots, steps = MOST_SPOTS, MOST_STEPS
     while spots:
         yield spots, steps
-        spots, steps = (spots, steps // 2) if steps > FEWEST_STEPS else (spots // 2, steps)
+        if steps > FEWEST_STEPS:
+            steps //= 2
+        else:
+            spots //= 2
 
 
 class _Tables:
@@ -126,7 +132,8 @@ class _Tables:
         run = self._runs.index(history.run)
         key = run, history.name, history.quantity, history.note, history.row
         if key not in self._numbers:
-            self._numbers[key], kept = len(self.histories), self._kept(history.steps)
+            self._numbers[key] = len(self.histories)
+            kept = self._kept(history.steps)
             self.histories.append(
                 {
                     "name": ": ".join(filter(None, [self._found[run].label, history.name])),
@@ -156,13 +163,14 @@ class _Tables:
 
 
 def _pictures(runs: Sequence[Run], examples: dict[tuple[int, int], int], room: int) -> dict[str, str]:
-    """As many as there is room for, those that are most often wrong first."""
+    """As many examples' pictures as there is room for, those that are most often wrong first."""
     pictures = {}
     for run, row in sorted(examples, key=lambda example: -examples[example]):
         probe = runs[run].probe
         assert probe and probe.images is not None
         png = thumbnail(probe.images[row])
-        if (room := room - len(png)) < 0:
+        room -= len(png)
+        if room < 0:
             break
         pictures[f"{run}/{row}"] = b64encode(png).decode()
     return pictures

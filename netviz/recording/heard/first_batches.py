@@ -12,7 +12,6 @@ from netviz.maths.scoring import IGNORED
 from netviz.recording.heard.given_probe import checked_probe
 from netviz.recording.heard.ledger import Backward
 from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation
-from netviz.recording.heard.tokens_probe import tokens_probe
 from netviz.recording.listening.events import UNCLEAR, LossCall, Pass
 from netviz.recording.model.models import Model
 from netviz.recording.probe.description import class_names
@@ -24,6 +23,8 @@ ROWS, FEWEST_ROWS, MOST_STEPS, MOST_BYTES = 256, 32, 32, 64e6
 MOST_WEIGHTS = 10_000_000
 """A larger model's first weights are not kept for later, so its probe waits only for the fewest rows."""
 PLANE_INPUTS = 2
+KEPT_OUTPUTS = 200
+"""Of each example, in a probe whose answers cannot be scored."""
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,19 @@ class FirstBatches:
         self._steps = 0
 
     def keep_weights(self, model: Model) -> None:
-        """Before the first update."""
+        """Copy the model's weights before its first update, if it is small enough."""
         if self._steps == 0 and isinstance(model, nn.Module):
             tensors = [*model.parameters(), *model.buffers()]
-            if (
-                not any(map(nn.parameter.is_lazy, tensors))
-                and sum(tensor.numel() for tensor in tensors) <= MOST_WEIGHTS
-            ):
+            is_lazy = any(map(nn.parameter.is_lazy, tensors))
+            if not is_lazy and sum(tensor.numel() for tensor in tensors) <= MOST_WEIGHTS:
                 self._weights = [tensor.detach().clone() for tensor in tensors]
 
     def add(self, backwards: list[Backward], model: Model, function: LossFunction | None) -> None:
         if not self.wants_more or not isinstance(model, nn.Module):
             self.wants_more = False
             return
-        self._model, self._function, self._steps = model, function, self._steps + 1
+        self._model, self._function = model, function
+        self._steps += 1
         kept = [[heard for heard in each.passes if heard.arguments] for each in backwards]
         self._first_passes = self._first_passes or [heard for passes in kept for heard in passes]
         found = [
@@ -106,16 +106,21 @@ class FirstBatches:
         return not any(torch.equal(_inputs(examples)[0], _inputs(each)[0]) for each in self._found)
 
     def take(self) -> FoundProbe | None:
-        """Raises NetvizError for given examples that the loop would not feed the model as they are."""
-        found, self._found, self.wants_more = self._found, [], False
-        weights, passes, self._weights, self._first_passes = self._weights, self._first_passes, None, []
+        """Hand over the probe, and let go of the batches.
+
+        Raises NetvizError for given examples that the loop would not feed the model as they are.
+        """
+        self.wants_more = False
+        found, self._found = self._found, []
+        weights, self._weights = self._weights, None
+        passes, self._first_passes = self._first_passes, []
         first = found[0] if found else None
         if self.given is not None:
             probe = checked_probe(self.given, passes, first.call if first else None)
             return FoundProbe(probe, self._loss_fn(first), weights)
         if first is None or self._model is None:
             return None
-        probe = _probe(found, self._model) or tokens_probe(first.heard)
+        probe = _probe(found, self._model) or _tokens_probe(first.heard)
         if probe is None:
             return None
         is_usual = probe.call is None and probe.kind != "labels"
@@ -133,7 +138,7 @@ class FirstBatches:
 
 
 def _examples(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
-    """The first loss that has the model's output, and beside it a target for each value or each row."""
+    """A pass's examples, with the first loss that compares its output with a target for each row or value."""
     for call in (call for call in losses if call in heard.losses):
         tensors = [arg for arg in call.arguments if isinstance(arg, Tensor) and arg.ndim]
         if len(tensors) == 2 and relation(tensors[0], heard.output):
@@ -161,13 +166,9 @@ def _is_plain(examples: TrainingExamples, model: nn.Module) -> bool:
     assert heard.arguments
     args, keywords = heard.arguments
     given = [arg for arg in args if arg is not None]
-    if (
-        heard.module is not model
-        or keywords
-        or heard.output is None
-        or not given
-        or args[len(given) - 1] is None
-    ):
+    if heard.module is not model or keywords or heard.output is None or not given:
+        return False
+    if args[len(given) - 1] is None:  # a None stands before one of the tensors
         return False
     return all(
         isinstance(t, Tensor) and t.layout == torch.strided and t.shape[:1] == (heard.rows,)
@@ -176,7 +177,7 @@ def _is_plain(examples: TrainingExamples, model: nn.Module) -> bool:
 
 
 def _named_batch(examples: TrainingExamples, model: nn.Module) -> dict[str, Tensor] | None:
-    """A batch as Hugging Face's models take it."""
+    """The pass's tensors by keyword, if the model takes its batch as Hugging Face's models do."""
     assert examples.heard.arguments
     args, keywords = examples.heard.arguments
     if examples.heard.module is not model or args or "labels" not in keywords:
@@ -186,7 +187,9 @@ def _named_batch(examples: TrainingExamples, model: nn.Module) -> dict[str, Tens
 
 def _can_grow(first: TrainingExamples, model: nn.Module) -> bool:
     named = _named_batch(first, model)
-    return "labels" in named and named["labels"].ndim == 1 if named else _is_plain(first, model)
+    if named:
+        return "labels" in named and named["labels"].ndim == 1
+    return _is_plain(first, model)
 
 
 def _token_axis(examples: TrainingExamples) -> int | None:
@@ -221,17 +224,14 @@ def _probe(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
         replay = partial(_replay, heard.module, time_first=axis == 1)
         return _described(Probe((args, keywords, targets), call=replay, held_out=False), first)
     inputs = tuple(torch.cat(column) for column in zip(*map(_inputs, found), strict=True))
-    rows, is_echo = (
-        len(inputs[0]),
-        heard.output.numel() == _inputs(first)[0].numel() > PLANE_INPUTS * heard.rows,
-    )
-    if first.targets is None or (is_echo and has_same_values(first.targets, _inputs(first)[0])):
+    rows = len(inputs[0])
+    first_input = _inputs(first)[0]
+    is_echo = heard.output.numel() == first_input.numel() > PLANE_INPUTS * heard.rows
+    if first.targets is None or (is_echo and has_same_values(first.targets, first_input)):
         is_plane = inputs[0].is_floating_point() and inputs[0][0].numel() <= PLANE_INPUTS
-        return (
-            Probe(inputs[0], _classes(found), held_out=False)
-            if len(inputs) == 1 and (is_echo or is_plane)
-            else None
-        )
+        if len(inputs) == 1 and (is_echo or is_plane):
+            return Probe(inputs[0], _classes(found), held_out=False)
+        return None
     if first.targets.numel() % heard.rows:
         return None
     targets = torch.cat([each.targets for each in found if each.targets is not None])
@@ -240,18 +240,15 @@ def _probe(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
 
 
 def _classes(found: list[TrainingExamples]) -> Tensor | None:
-    """An autoencoder's loader often has classes, which can colour its examples."""
+    """The classes in an autoencoder's batches, if there are any, with which to colour its examples."""
     lasts = [each.heard.batch.tensors[-1] for each in found if each.heard.batch]
     is_echo = len(lasts) == len(found) and found[0].heard.shape[1:] not in ((), (1,), (2,))
-    return (
-        torch.cat(lasts)
-        if is_echo and all(t.ndim == 1 and not t.is_floating_point() for t in lasts)
-        else None
-    )
+    are_classes = all(last.ndim == 1 and not last.is_floating_point() for last in lasts)
+    return torch.cat(lasts) if is_echo and are_classes else None
 
 
 def _described(probe: Probe, examples: TrainingExamples) -> Probe:
-    """With what the loss has shown its outputs to be."""
+    """The probe, with the kind of outputs that the loss has shown the model to give."""
     call, heard = examples.call, examples.heard
     if call is None or call.answers is None:
         return replace(probe, kind="values")
@@ -267,9 +264,44 @@ def _described(probe: Probe, examples: TrainingExamples) -> Probe:
 
 
 def _replay(module: nn.Module, _: nn.Module, batch: Any, *, time_first: bool) -> tuple[Tensor, Tensor]:
-    """The call as it was heard. A language model's scores get the shape of its tokens, examples first."""
+    """Repeat the call as it was heard. A language model's scores get its tokens' shape, examples first."""
     args, keywords, targets = batch
-    output = next(tensor for tensor in tensors_in(module(*args, **keywords)) if tensor.ndim)
+    output = _output_of(module, args, keywords)
     if targets.ndim == 2 and output.ndim == 2 and len(output) == targets.numel():
         output = output.reshape(*targets.shape, -1)
     return (output.transpose(0, 1), targets.T) if time_first else (output, targets)
+
+
+def _tokens_probe(heard: Pass) -> Probe | None:
+    """An unscored probe for a model of tokens, so that one can still look inside it.
+
+    It repeats the first call whole, as the loss may slice the outputs, or hold the last layer.
+    """
+    shapes = [
+        tensor.shape
+        for tensor in tensors_in(heard.arguments)
+        if tensor.ndim == 2 and not tensor.is_floating_point()
+    ]
+    if not shapes or heard.module is None or heard.output is None:
+        return None
+    # The examples lie along the axis on which all sequences agree, and which is as long as the batch.
+    batch = len(heard.batch.indices) if heard.batch and heard.batch.indices else None
+    lengths = [
+        {shape[axis] for shape in (*shapes, heard.output.shape[:2]) if len(shape) > axis} for axis in (0, 1)
+    ]
+    axes = [axis for axis, found in enumerate(lengths) if len(found) == 1 and batch in (None, *found)]
+    if not axes:
+        return None
+    call = partial(_first_outputs, heard.module, axes[0])
+    return Probe(iter([heard.arguments]), call=call, kind="values", held_out=False)
+
+
+def _first_outputs(module: nn.Module, axis: int, _: nn.Module, batch: Any) -> tuple[Tensor, None]:
+    args, keywords = batch
+    output = _output_of(module, args, keywords)
+    return output.movedim(axis, 0).reshape(output.shape[axis], -1)[:, :KEPT_OUTPUTS], None
+
+
+def _output_of(module: nn.Module, args: tuple[Any, ...], keywords: dict[str, Any]) -> Tensor:
+    """Call a module, and return the first of its outputs that has rows."""
+    return next(tensor for tensor in tensors_in(module(*args, **keywords)) if tensor.ndim)

@@ -11,30 +11,26 @@ from torch import Tensor
 
 from netviz.basics.arrays import Array
 from netviz.recording.listening.events import LoaderRows
+from netviz.recording.tensors import INTEGER_TYPES
 
 MOST_COLUMNS = 2048
 """Of a wider row, so many values make its fingerprint."""
 TABLE_BITS, MOST_ROWS = 25, 1_000_000
 MOST_LOADERS, RECENT_ROWS = 8, 256
 FEWEST_EXPECTED, SAMPLE_SIDE = 5, 256
-SAME_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 type Standing = Literal["held out", "trained", "mixed", "unknown"]
 
 
 def fingerprints(rows: Tensor) -> Tensor | None:
     """(rows,) odd numbers, which are the same in any batch as they come from the values' bits."""
-    if (
-        rows.layout != torch.strided
-        or rows.is_nested
-        or rows.is_complex()
-        or not (rows.ndim and rows.numel())
-    ):
+    is_dense = rows.layout == torch.strided and not rows.is_nested
+    if not is_dense or rows.is_complex() or not (rows.ndim and rows.numel()):
         return None
     flat = rows.reshape(len(rows), -1)
     if flat.shape[1] > MOST_COLUMNS:
         flat = flat[:, :: ceil(flat.shape[1] / MOST_COLUMNS) | 1]
-    bits = flat.view(SAME_SIZE[flat.element_size()]) if flat.is_floating_point() else flat
+    bits = flat.view(INTEGER_TYPES[flat.element_size()]) if flat.is_floating_point() else flat
     weights = _weights(flat.shape[1], flat.device)
     if flat.is_cpu:  # a third of the time that torch takes
         return torch.from_numpy(np.einsum("rc,c->r", bits.numpy(), weights.numpy(), dtype=np.int64) | 1)
@@ -45,11 +41,11 @@ def sample_of(rows: Tensor) -> Tensor | None:
     """(some rows, some columns) of a batch, from which to tell its scale and its variety."""
     if rows.layout != torch.strided or rows.is_complex() or not rows.numel():
         return None
-    flat = (
-        rows.detach()[:: ceil(len(rows) / SAMPLE_SIDE)].flatten(1)
-        if rows.ndim > 1
-        else rows.detach()[:, None]
-    )
+    if rows.ndim > 1:
+        stride = ceil(len(rows) / SAMPLE_SIDE)
+        flat = rows.detach()[::stride].flatten(1)
+    else:
+        flat = rows.detach()[:, None]
     return flat[:, :: ceil(flat.shape[1] / SAMPLE_SIDE) | 1].clone()
 
 
@@ -83,8 +79,9 @@ class TrainedRows:
         self._loaders.append(rows)
 
     def add(self, prints: Array, shape: tuple[int, ...]) -> None:
-        """`shape` is that of one row."""
-        if not len(prints := prints[prints != 0]):  # 0 marks a row that the loss left out
+        """Remember the rows with these fingerprints. `shape` is that of one row."""
+        prints = prints[prints != 0]  # 0 marks a row that the loss left out
+        if not len(prints):
             return
         new = np.unique(prints[~self._has(prints)])
         places, bits = _slots(new)
@@ -100,42 +97,46 @@ class TrainedRows:
         return np.asarray(self._table[places] & bits > 0)
 
     def share_of(self, prints: Array) -> float:
-        """Of these rows, those that it has read."""
+        """The share of these rows that the training has read."""
         chance = self.distinct / (1 << TABLE_BITS)
         return float(self._has(prints).mean() - chance) / (1 - chance) if len(prints) else 0
 
     def share_of_loader(self, loader: LoaderRows | None) -> float | None:
-        """Likewise, if the training's loaders read the same data set."""
+        """The share of a loader's rows that the training reads, if its loaders have the same data set."""
         same = [other for other in self._loaders if loader and other.data is loader.data]
         return overlap(loader, same) if loader and same else None
 
     def share_within(self, loader: LoaderRows) -> float:
-        """Of the rows that the training's latest loader of the same data set reads, those in this one."""
+        """The share of the rows of the training's latest loader of this data set that this loader reads."""
         own = next(other for other in reversed(self._loaders) if other.data is loader.data)
         return overlap(own, [loader]) or 0
 
     def standing(self, loader: LoaderRows | None, prints: Array, shape: tuple[int, ...]) -> Standing:
-        """Of an evaluation's rows. They are held out only if the training is known not to read them."""
-        loaders = list(self._loaders) if loader else []
-        same = [other for other in loaders if loader and other.data is loader.data]
+        """Whether an evaluation's rows are held out: only if the training is known not to read them."""
         if (share := self.share_of_loader(loader)) is not None:
-            return "trained" if share == 1 else "mixed" if share else "held out"
+            if share == 1:
+                return "trained"
+            return "mixed" if share else "held out"
         matched = self.share_of(prints)
         if matched > 0.999 and (shape or not loader):  # a loader's single numbers may be a bag of tokens
             return "trained"
-        # A second data set of the same class and size may be the first again, without its augmentation.
-        twins = [
-            other
-            for other in loaders
-            if loader and (type(other.data), other.size) == (type(loader.data), loader.size)
-        ]
-        if loader and loaders and not same and (not twins or overlap(loader, twins) == 0):
+        if loader and self._is_other_data(loader):
             return "held out" if matched < 0.5 else "mixed"
         # Rows like the training's would have been read before as often as its own are.
         expected = 0 if self.is_full or shape not in self._shapes else self.repeats
         if expected * len(prints) >= FEWEST_EXPECTED and matched <= 0.1 * expected:
             return "held out"
         return "mixed" if matched > 0.1 else "unknown"
+
+    def _is_other_data(self, loader: LoaderRows) -> bool:
+        """Whether the training is known to read other data sets than this loader's."""
+        loaders = list(self._loaders)
+        if not loaders or any(other.data is loader.data for other in loaders):
+            return False
+        # A second data set of the same class and size may be the first again, without its augmentation.
+        kind = type(loader.data), loader.size
+        twins = [other for other in loaders if (type(other.data), other.size) == kind]
+        return not twins or overlap(loader, twins) == 0
 
 
 def _slots(prints: Array) -> tuple[Array, Array]:

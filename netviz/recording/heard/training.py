@@ -21,6 +21,8 @@ from netviz.runfile.header import MetricInfo
 from netviz.runfile.writing.records import Record
 
 MOST_WAITING, MOST_PARTS = 128, 16
+ROWS_PER_BATCH = 4096
+"""Toward MOST_WAITING, a large batch counts once more for each so many rows."""
 ACCURACIES = ("accuracy", "bit_accuracy", "label_accuracy")
 
 
@@ -29,7 +31,7 @@ def at_place(site: Site) -> str:
 
 
 def accuracies(kind: str, total: Array, parts: int) -> dict[str, float]:
-    """A label at each position is heard as a row of its own, so whole sequences are not counted."""
+    """The accuracies by name. Each position's label is heard as a row, so sequences are not counted whole."""
     found = shares("bits" if parts > 1 else "classes", total, parts)
     return {"label_accuracy": found["accuracy"]} if kind == "labels" and found else found
 
@@ -54,7 +56,7 @@ class StepLosses:
         return len(self._parts) > 1
 
     def part(self, tensors: Set[int] | None, model: Model, site: Site, logbook: Logbook) -> TrainedPart:
-        """An optimizer that takes over another's tensors goes on with its curves."""
+        """The part that these tensors belong to. An optimizer that takes over tensors keeps their curves."""
         for part in self._parts:
             if part.tensors is tensors or not (tensors and part.tensors and part.tensors.isdisjoint(tensors)):
                 return part
@@ -62,9 +64,8 @@ class StepLosses:
             return self._parts[-1]
         if len(self._parts) == 1:
             [first] = self._parts
-            self._parts = [
-                renamed := _named(first.tensors, _suffix(first.tensors, model, 1), first.loss.origin)
-            ]
+            renamed = _named(first.tensors, _suffix(first.tensors, model, 1), first.loss.origin)
+            self._parts = [renamed]
             logbook.rename({first.loss: renamed.loss, first.rate: renamed.rate})
         suffix = _suffix(tensors, model, len(self._parts) + 1) if self._parts else ""
         self._parts.append(_named(tensors, suffix, f"backward(){at_place(site)}"))
@@ -78,15 +79,20 @@ def _named(tensors: Set[int] | None, suffix: str, origin: str | None) -> Trained
 
 def _suffix(tensors: Set[int] | None, model: Model, number: int) -> str:
     """The name of the model's child that holds just these tensors, or else the part's number."""
-    for name, child in model.named_children() if isinstance(model, nn.Module) and tensors else ():
-        own = {id(tensor) for tensor in child.parameters() if tensor.requires_grad}
-        if tensors and own and own <= tensors <= set(map(id, child.parameters())) and not name.isdecimal():
-            return f"_{name}"
+    if isinstance(model, nn.Module) and tensors:
+        for name, child in model.named_children():
+            trainable = {id(tensor) for tensor in child.parameters() if tensor.requires_grad}
+            every = set(map(id, child.parameters()))
+            if trainable and trainable <= tensors <= every and not name.isdecimal():
+                return f"_{name}"
     return f"_{number}"
 
 
 def step_loss(backwards: list[Backward], *, sums: bool) -> Any:
-    """A sum over a loader's batch is given per example, or a short last batch would look like progress."""
+    """The loss of a step: the sum over its backward passes.
+
+    A sum over a loader's batch is given per example, or a short last batch would look like progress.
+    """
     values = [each.value for each in backwards if each.value is not None]
     if not values:
         return None
@@ -106,7 +112,8 @@ class TrainingBatches:
         self._prints: dict[tuple[int, ...], list[Tensor]] = {}
         self._loaders: list[LoaderRows] = []
         self._latest_loader: LoaderRows | None = None
-        self._waiting, self._sent = 0, monotonic()
+        self._waiting = 0
+        self._sent = monotonic()
         self._layout: object = None
         self.repeats_all = False
         """The latest inputs are those of the step before."""
@@ -116,7 +123,7 @@ class TrainingBatches:
         self._layout = self._layout or layout
         if layout == self._layout:
             self._answers.append((step, answers))
-            self._waiting += 1 + (answers.given.shape[0] >> 12)
+            self._waiting += 1 + answers.given.shape[0] // ROWS_PER_BATCH
 
     def add_rows(self, heard: Pass, prints: Tensor | None) -> None:
         if heard.batch and heard.batch.rows is not self._latest_loader:
@@ -135,9 +142,12 @@ class TrainingBatches:
         logbook.rename({MetricInfo(name, "heard"): MetricInfo(name, "withheld") for name in ACCURACIES})
 
     def send(self, logbook: Logbook) -> None:
-        answers, prints, loaders, repeats_all = self._answers, self._prints, self._loaders, self.repeats_all
-        self._answers, self._prints, self._loaders, self.repeats_all = [], {}, [], False
-        self._waiting, self._sent = 0, monotonic()
+        answers, self._answers = self._answers, []
+        prints, self._prints = self._prints, {}
+        loaders, self._loaders = self._loaders, []
+        repeats_all, self.repeats_all = self.repeats_all, False
+        self._waiting = 0
+        self._sent = monotonic()
         fetched = {shape: fetch(torch.cat(parts)) for shape, parts in prints.items()}
 
         def note_rows() -> Record:

@@ -50,11 +50,11 @@ class Ear:
 
 
 def ignore(*_: object) -> Any:
-    """In place of a listener that has stopped. It led back to its owner, which held a model in a cycle."""
+    """Do nothing. It replaces a listener that has stopped, which would hold a model in a cycle."""
 
 
 def code_of(function: Any) -> CodeType:
-    """That of the function inside any decorators."""
+    """The code of the function inside any decorators."""
     code: CodeType = function if isinstance(function, CodeType) else inspect.unwrap(function).__code__
     return code
 
@@ -78,7 +78,8 @@ def _take_tool() -> None:
 
 
 def _update(code: CodeType | None) -> None:
-    key, ears = EVERY if code is None else id(code), [ear for ear in _ears if ear.code is code]
+    key = EVERY if code is None else id(code)
+    ears = [ear for ear in _ears if ear.code is code]
     _started[key] = [ear.started for ear in ears if ear.started]
     _returned[key] = [ear.returned for ear in ears if ear.returned]
     events = (START if _started[key] else 0) | (RETURN if _returned[key] else 0)

@@ -12,7 +12,10 @@ MOST_NODES = 4000
 
 
 def reached(roots: Sequence[Tensor], passes: list[Pass]) -> tuple[list[Pass], list[LossCall]]:
-    """Of passes that track gradients, oldest first, given that the model got a gradient."""
+    """The passes and the losses that a backward pass from these roots has gone through.
+
+    `passes` are those that track gradients, oldest first. The model is known to have got a gradient.
+    """
     nodes = [root.grad_fn for root in roots if root.grad_fn]
     last = passes[-1]
     is_usual = len(passes) == len(nodes) == len(last.losses) == 1
@@ -20,7 +23,8 @@ def reached(roots: Sequence[Tensor], passes: list[Pass]) -> tuple[list[Pass], li
         return passes, last.losses
     numbers: set[int] = set()
     found: set[Pass] = set()
-    seen, oldest = set(nodes), passes[0].first_node or 0
+    seen = set(nodes)
+    oldest = passes[0].first_node or 0
     for node in nodes:
         number = node_number(node)
         numbers.add(number)
@@ -52,11 +56,12 @@ def _pass_of(number: int, passes: list[Pass]) -> Pass | None:
 
 
 def _with_their_sources(found: set[Pass], passes: list[Pass]) -> list[Pass]:
-    """A pass that takes a state with a gradient, as a recurrent cell does, trains the one before it too."""
+    """The found passes, and each that hands one of them a state with a gradient, as a recurrent cell does."""
     trained: list[Pass] = []
     feeds_next = False
     for each in reversed(passes):
         is_trained = feeds_next or each in found
-        trained += [each] if is_trained else []
+        if is_trained:
+            trained.append(each)
         feeds_next = is_trained and each.chained
     return trained[::-1]

@@ -24,14 +24,15 @@ STOCK: dict[int, Any] = {id(code_of(loss)): loss for loss in (*ON_CLASSES, *THRE
 
 
 def heard_value(frame: FrameType | None, value: Tensor) -> LossCall:
-    """`frame` is None for a loss that the model returns."""
+    """The call that gave this loss. `frame` is None for a loss that the model returns."""
     node = node_number(value.grad_fn) if value.grad_fn else None
     number = number_of(value if value.numel() == 1 else value.detach().mean())
     return LossCall(frame.f_code if frame else None, node, number)
 
 
 def stock_call(frame: FrameType, value: Tensor, *, scored: bool) -> LossCall:
-    call, variables, loss = heard_value(frame, value), frame.f_locals, STOCK[id(frame.f_code)]
+    call = heard_value(frame, value)
+    variables, loss = frame.f_locals, STOCK[id(frame.f_code)]
     scores, targets = variables["input"], variables["target"]
     call.reduction = "sum" if variables.get("size_average") is False else variables["reduction"]
     call.terms = scores.numel()
@@ -45,7 +46,7 @@ def stock_call(frame: FrameType, value: Tensor, *, scored: bool) -> LossCall:
 
 
 def class_answers(scores: Tensor, targets: Tensor, ignored: int = IGNORED) -> Answers | None:
-    """The classes lie along the second axis, as torch's losses have them."""
+    """The given and the wanted classes. Scores lie along the second axis, as torch's losses have them."""
     axis = min(1, scores.ndim - 1)
     if scores.shape[axis] < 2:
         return None
@@ -78,12 +79,8 @@ def class_scores(scores: Tensor, threshold: float | None) -> Tensor:
 
 def margins_of(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """As `maths.margins_and_rivals`, on the device. A label below 0 gives numbers that mean nothing."""
-    places = (
-        labels.to(scores.device, non_blocking=scores.is_cuda)
-        .reshape(-1, 1)
-        .long()
-        .clamp(0, scores.shape[1] - 1)
-    )
+    labels = labels.to(scores.device, non_blocking=scores.is_cuda)
+    places = labels.reshape(-1, 1).long().clamp(0, scores.shape[1] - 1)
     best, rivals = scores.scatter(1, places, -torch.inf).max(1)
     return scores.gather(1, places)[:, 0] - best, rivals
 
@@ -99,16 +96,16 @@ def scalar_in(result: Any) -> Tensor | None:
 
 
 def keep_arguments(call: LossCall, frame: FrameType) -> None:
-    """So that the function can be called again. Torch's own then take just the scores and the targets."""
+    """Keep what it takes to call a loss again. Torch's own then take just the scores and the targets."""
     args, keywords = map_tensors(Tensor.detach, arguments_of(frame))
-    code, call.site = frame.f_code, site_of(frame)
+    code = frame.f_code
+    call.site = site_of(frame)
     if loss := STOCK.get(id(code)):
         options = dict(zip(code.co_varnames[2:], args[2:], strict=False))
         options |= {"reduction": "mean"} | {key: None for key in ("size_average", "reduce") if key in options}
-        call.again, call.arguments = update_wrapper(partial(loss, **options), loss), args[:2]
+        call.again = update_wrapper(partial(loss, **options), loss)
+        call.arguments = args[:2]
     elif all(name in frame.f_locals for name in code.co_freevars):
         cells = tuple(CellType(frame.f_locals[name]) for name in code.co_freevars)
-        call.again, call.arguments = (
-            partial(FunctionType(code, frame.f_globals, closure=cells), **keywords),
-            args,
-        )
+        call.again = partial(FunctionType(code, frame.f_globals, closure=cells), **keywords)
+        call.arguments = args

@@ -26,7 +26,7 @@ class PassListener:
     """A listener for each call of a model or, where only its parts are called, of each outermost one."""
 
     def __init__(self, model: nn.Module, started: PassStarts, returned: Callable[[Any], object]) -> None:
-        """Made in a side pass, it hears only side passes."""
+        """Start listening. Made in a side pass, it hears only side passes."""
         self._model, self._started, self._returned = model, started, returned
         self._isolated = in_isolation()
         self._members = {id(part) for part in model.modules() if next(part.parameters(), None) is not None}
@@ -66,7 +66,7 @@ class PassListener:
             self._started(module, tuple(args), keywords, frame)
 
     def _is_nested(self, frame: FrameType) -> bool:
-        """A call that raised was never heard to end, so the stack is asked."""
+        """Whether a call lies inside another. One that raised was never heard to end, so ask the stack."""
         outermost, caller = self._outermost.get(get_ident()), frame.f_back
         while outermost and caller:
             if id(caller) == outermost:
@@ -91,6 +91,5 @@ def _is_only_forward(module: nn.Module) -> bool:
     """Whether calling it runs the `forward` of its class in Python, and nothing that changes the result."""
     state = vars(module)
     wrapped = unwrap(module) is not module or state.get(COMPILED_CALL)
-    return bool(_forward_code(module)) and not (
-        wrapped or "forward" in state or any(map(state.get, HOOK_TABLES))
-    )
+    is_altered = wrapped or "forward" in state or any(map(state.get, HOOK_TABLES))
+    return _forward_code(module) is not None and not is_altered

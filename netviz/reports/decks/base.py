@@ -34,7 +34,10 @@ FOOTERS = (PP_PLACEHOLDER.DATE, PP_PLACEHOLDER.FOOTER, PP_PLACEHOLDER.SLIDE_NUMB
 
 @dataclass(frozen=True)
 class Base:
-    """Its rectangles are in the pixels of a slide with the area of 1280×720."""
+    """A presentation, and the layout of the slides to add to it.
+
+    Its rectangles are in the pixels of a slide with the area of 1280×720.
+    """
 
     deck: Any
     layout: Any
@@ -53,7 +56,7 @@ class Base:
 
 
 def blank(title: str, options: Options) -> Base:
-    """In the pictures' shape and colours. Changing the master makes the user's own slides match too."""
+    """A new deck in the pictures' shape and colours, set in the master so that a user's slides match too."""
     deck: Any = Presentation()
     canvas, master = Canvas(options), deck.slide_master
     page, margins = (rect.scaled(canvas.points) for rect in (canvas.rect, canvas.page))
@@ -71,10 +74,8 @@ def blank(title: str, options: Options) -> Base:
         )
 
     middle = margins.top + header_lines(canvas).first * canvas.points + 2
-    heading, layout = (
-        Rect(margins.left, middle - 26, margins.right - COUNTER, middle + 26),
-        deck.slide_layouts[TITLE_ONLY],
-    )
+    heading = Rect(margins.left, middle - 26, margins.right - COUNTER, middle + 26)
+    layout = deck.slide_layouts[TITLE_ONLY]
     place(layout.placeholders[0], heading, PIXEL)
     layout.placeholders[0].text_frame.margin_left = 0
     master.element.xpath("p:txStyles/p:titleStyle/a:lvl1pPr")[0].set("algn", "l")
@@ -90,13 +91,10 @@ def blank(title: str, options: Options) -> Base:
 
 
 def from_template(path: Path, options: Options) -> Base:
-    """The template's plainest layout with a title. Pictures fill its body, in its background's colour."""
+    """A template with its plainest titled layout. Pictures fill its body, in its background's colour."""
     deck = _open(path)
-    if not (
-        deck.slide_width
-        and deck.slide_height
-        and 1 / MAX_ASPECT <= deck.slide_width / deck.slide_height <= MAX_ASPECT
-    ):
+    has_size = deck.slide_width and deck.slide_height
+    if not (has_size and 1 / MAX_ASPECT <= deck.slide_width / deck.slide_height <= MAX_ASPECT):
         raise NetvizError(f"{path} needs slides of which one side is at most {MAX_ASPECT} times the other.")
     unit = _unit(deck)
     page = Rect(0, 0, deck.slide_width / unit, deck.slide_height / unit)
@@ -142,9 +140,8 @@ def _open(path: Path) -> Any:
 
 def _body(layout: Any, title: Rect, page: Rect, unit: float) -> Rect:
     """Where the master puts its text, which is clear of its logos and footers."""
-    [text, *_] = _placeholders(layout.slide_master, unit, (PP_PLACEHOLDER.BODY,)) or [
-        page.inset(44, 0, 44, 44)
-    ]
+    texts = _placeholders(layout.slide_master, unit, (PP_PLACEHOLDER.BODY,))
+    text = texts[0] if texts else page.inset(44, 0, 44, 44)
     body = Rect(text.left, title.bottom + 6, text.right, text.bottom)
     if body.width < 0.6 * page.width or body.height < 0.6 * page.height:
         footers = [rect.top for rect in _placeholders(layout, unit, FOOTERS) if rect.top > 0.8 * page.height]

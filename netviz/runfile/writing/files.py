@@ -59,7 +59,10 @@ class Journal:
         self._file = UnbufferedFile(self._path, "r+")
 
     def _place(self, frame: bytes) -> int:
-        """Provisional records take turns in two slots, so that one is whole while the other is written."""
+        """Where to write a provisional record.
+
+        Two slots take turns, so one is whole while the other is written.
+        """
         self._slots = [slot for slot in self._slots if slot[0] == frame]
         self._slots.append(self._slots.pop(0) if len(self._slots) == 2 else (frame, self._end))
         return self._slots[-1][1]
@@ -74,19 +77,25 @@ class Draft:
         self.rows = self.size = self._crc = 0
 
     def add(self, snapshots: Array) -> int:
-        """Returns the checksum of these rows."""
+        """Append snapshots, and return their checksum."""
         data = raw(snapshots)
         crc = crc32(data)
         self._file.put(data)
         self._crc = crc32_combine(self._crc, crc, snapshots.nbytes)
-        self.rows, self.size = self.rows + len(snapshots), self.size + snapshots.nbytes
+        self.rows += len(snapshots)
+        self.size += snapshots.nbytes
         return crc
 
     def finish(self, header: Header, tables: Tables) -> None:
-        """The snapshots among `tables` are those that were added. They stay readable if this fails."""
+        """Complete the .npz with the header and the other tables.
+
+        The snapshots among `tables` are those that were added. They stay readable if this fails.
+        """
         rest = {"header": encode_header(header), **tables}
-        first, layout = ZipInfo(f"{SNAPSHOTS.name}.npy"), _layout(rest.pop(SNAPSHOTS.name))
-        first.header_offset, first.CRC = 0, crc32_combine(crc32(layout), self._crc, self.size)
+        first = ZipInfo(f"{SNAPSHOTS.name}.npy")
+        layout = _layout(rest.pop(SNAPSHOTS.name))
+        first.header_offset = 0
+        first.CRC = crc32_combine(crc32(layout), self._crc, self.size)
         first.file_size = first.compress_size = len(layout) + self.size
         with self._path.open("r+b") as file:
             file.write(first.FileHeader(zip64=True) + layout)
@@ -113,5 +122,6 @@ def _add_member(archive: ZipFile, name: str, table: Table | Array) -> None:
 
 def _layout(table: Table | Array) -> bytes:
     fields: dict[str, Any] = {"descr": table.dtype.str, "fortran_order": False, "shape": table.shape}
-    npy.write_array_header_1_0(layout := BytesIO(), fields)
+    layout = BytesIO()
+    npy.write_array_header_1_0(layout, fields)
     return layout.getvalue()

@@ -73,8 +73,8 @@ class RunWriter:
         JOURNALS.hurry()
 
     def offer(self, entry: Entry | None) -> None:
-        """A record to write only if it is not withdrawn soon, which it is unless the training has stalled."""
-        self._offer = entry and (entry, monotonic() + TICK)
+        """Offer a record that is written unless it is withdrawn soon, so only if the training stalls."""
+        self._offer = None if entry is None else (entry, monotonic() + TICK)
 
     def pace(self, size: int) -> None:
         """Count `size` more bytes as waiting, and hold the training thread back if the disk falls behind."""
@@ -127,8 +127,12 @@ class RunWriter:
         self.journal.close()
 
     def _make_file(self, thin: bool, compact: bool) -> None:
-        """The journal goes only once the run stands whole in its place."""
-        files, draft = self._lock.files, None if self.error else self.journal.draft
+        """Turn the journal into the run file.
+
+        The journal goes only once the run stands whole in its place.
+        """
+        files = self._lock.files
+        draft = None if self.error else self.journal.draft
         with closing(open_file(files.journal)) as records, closing(open_file(files.draft)) as snapshots:
             header, tables = JournalReader(records, snapshots, check=draft is None).read()
             count = len(tables.get(STEPS.name, ()))
@@ -234,7 +238,8 @@ def write_run(path: Path, header: Header, *, thin: bool = True) -> Iterator[RunW
     """A writer for the length of a block, which keeps any earlier run at `path`."""
     with closing(RunLock(path)) as lock:
         lock.clear()
-        writer, interrupted = RunWriter(lock, header), True
+        writer = RunWriter(lock, header)
+        interrupted = True
         try:
             yield writer
             interrupted = False
@@ -250,13 +255,15 @@ def _save(path: Path, header: Header, tables: dict[str, Table]) -> None:
 
 
 def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
-    """Small additions are written as one record, which is quicker to write and to read."""
+    """Group small additions, as one joined record is quicker to write and to read."""
     batch: list[Record] = []
     size = 0
     for record in records:
-        if batch and (size + record.size > JOINED_BYTES or {record.mode, batch[0].mode} != {"append"}):
-            yield batch
-            batch, size = [], 0
+        if batch:
+            are_additions = record.mode == batch[0].mode == "append"
+            if not are_additions or size + record.size > JOINED_BYTES:
+                yield batch
+                batch, size = [], 0
         batch.append(record)
         size += record.size
     if batch:

@@ -269,7 +269,7 @@ def test_examples_that_nobody_asked_for_are_evaluated_less_often_if_they_cost_mu
             torch.arange(64) % 10,
         )
         optimizer = torch.optim.SGD(model.parameters(), 0.01)
-        with netviz.Recorder(model, path=tmp_path / f"{width}.npz"):
+        with netviz.Recorder(model, path=tmp_path / f"{width}.npz", probe="training"):
             for batch in x:
                 optimizer.zero_grad()
                 nn.functional.cross_entropy(model(batch), y).backward()

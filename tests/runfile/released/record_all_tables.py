@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 import netviz
-from netviz.recording.capture import subset
 
 STEPS, RATE = 4, 0.5
 X = torch.arange(24).reshape(12, 2) % 7 / 4 - 0.75
@@ -26,6 +25,8 @@ def images(step):
 
 
 if __name__ == "__main__":
+    from netviz.recording.capture import subset  # where the released commit has it
+
     subset.WHOLE = subset.BUDGET = 120  # so that a small file has layers that are stored in part
     model, loss_fn = network(), nn.CrossEntropyLoss()
     optimizer = torch.optim.SGD(model.parameters(), lr=RATE)

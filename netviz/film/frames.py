@@ -16,7 +16,6 @@ from netviz.basics.arrays import Array, spread
 from netviz.basics.console import progress
 from netviz.basics.files import naming_errors
 from netviz.drawing.artists.pixels import screen
-from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.scene import Scene
 from netviz.film.changes import Change, Changes
 
@@ -83,19 +82,14 @@ def frames(scene: Scene, times: Array) -> Generator[Array]:
             artist.set_animated(True)
         canvas.figure.draw(renderer)
         background = frame.copy()
-        strokes = [artist for artist in canvas.changing if isinstance(artist, Strokes) and artist.is_lowest]
-        painted: dict[Strokes, Array | None] = dict.fromkeys(strokes)
-        others = [artist for artist in canvas.changing if artist not in painted]
         for first in range(0, len(times), BATCH):
             batch = times[first : first + BATCH].tolist()
             for foresee in canvas.foreseers:
                 foresee(batch)
             for t in batch:
                 scene.show(t)
-                for lowest in strokes:
-                    painted[lowest] = lowest.repaint(renderer, background, painted[lowest])
                 frame[:] = background
-                for artist in others:
+                for artist in canvas.changing:
                     artist.draw(renderer)
                 yield frame
     finally:

@@ -47,10 +47,11 @@ def answer_words(info: ProbeInfo, outputs: Array, target: Array) -> list[str]:
             return tr("{answer}, which is right", answer=expected)
         return tr("{given} instead of {expected}", given=_spelt(info, given[n]), expected=expected)
 
-    # An answer seldom changes, so each is worded once.
-    changes = np.append(True, (given[1:] != given[:-1]).reshape(len(given) - 1, target.size).any(axis=1))
-    texts = list(map(words, np.flatnonzero(changes).tolist()))
-    return [texts[n - 1] for n in changes.cumsum().tolist()]
+    # The same few answers come again and again, so each is worded once.
+    keys = [answer.tobytes() for answer in given]
+    places = {key: n for n, key in enumerate(keys)}
+    texts = {key: words(n) for key, n in places.items()}
+    return [texts[key] for key in keys]
 
 
 def probe_row_name(probe: ProbeRecord, row: int) -> str:

@@ -20,9 +20,6 @@ _CHUNK = 1 << 14  # pairs per look-up, to stay in the cache
 class Strokes(Artist):
     """Straight lines, styled by their `levels`. The fast path paints over whatever lies beneath them."""
 
-    is_lowest = False
-    """They are always shown, over nothing that changes. A film then repaints only their changed pixels."""
-
     def __init__(self, segments: Array, pen: Pen, background: str) -> None:
         super().__init__()
         self.segments, self.pen, self.background = segments, pen, background
@@ -39,8 +36,12 @@ class Strokes(Artist):
         if not (self.get_visible() and len(self.segments)):
             return
         if filming(renderer, self):
-            raster, marks = self._rastered(renderer)
-            raster.paint(marks, screen(renderer))
+            raster = self._raster = self._raster or _Raster(self, renderer)
+            if (key := self.levels.tobytes()) not in self._marks:
+                is_expected = (self._expected == self.levels).all(axis=1).any()
+                batch = self._expected if is_expected else self.levels[None]
+                self._marks = dict(zip(map(np.ndarray.tobytes, batch), raster.strongest(batch), strict=True))
+            raster.paint(self._marks[key], screen(renderer))
             return
         order = np.argsort(self.levels, kind="stable")  # the strongest last, so on top
         pen, levels = self.pen, self.levels[order]
@@ -48,28 +49,6 @@ class Strokes(Artist):
         lines = LineCollection(list(self.segments[order]), colors=colours, linewidths=pen.widths[levels])
         lines.set(transform=self.get_transform(), figure=self.figure, snap=False)
         lines.draw(renderer)
-
-    def repaint(self, renderer: RendererAgg, ground: Array, painted: Array | None) -> Array | None:
-        """Bring the lines in `ground` up to date. Returns what to pass as `painted` the next time."""
-        if not (self.get_visible() and len(self.segments)):
-            return None
-        raster, marks = self._rastered(renderer)
-        if painted is None:
-            raster.paint(marks, ground)
-        else:
-            changed = np.flatnonzero(marks != painted)
-            colours = raster.colours.take(marks.take(changed), mode="wrap")
-            ground.ravel()[raster.pixels.take(changed)] = colours
-        return marks
-
-    def _rastered(self, renderer: RendererAgg) -> tuple[_Raster, Array]:
-        """The raster, and the mark that the lines leave on each of its pixels."""
-        raster = self._raster = self._raster or _Raster(self, renderer)
-        if (key := self.levels.tobytes()) not in self._marks:
-            is_expected = (self._expected == self.levels).all(axis=1).any()
-            batch = self._expected if is_expected else self.levels[None]
-            self._marks = dict(zip(map(np.ndarray.tobytes, batch), raster.strongest(batch), strict=True))
-        return raster, self._marks[key]
 
 
 class _Raster:

@@ -111,7 +111,6 @@ class NetworkDrawing:
         widest = float(np.clip(radius * (0.22 if self._plan.tiled else 0.36), 1.5, 10))
         pen = Pen.make(theme, widest, reach=reach, lines=max(1, int(crowd)), points=self._canvas.points)
         strokes = Strokes(np.concatenate([np.zeros((0, 2, 2)), *ends]), pen, theme.background)
-        strokes.is_lowest = True
         self.strokes = self._canvas.add(strokes, changing=True)
         return [(group.index, group.target) for group in groups]
 

@@ -82,7 +82,7 @@ def with_seeds_joined(runs: Sequence[Run]) -> list[Run]:
         else:
             longest = max(group, key=lambda run: run.steps[-1])
             joined.append(Run(longest.path, longest.header, longest.tables, longest.reload, seeds=group))
-    return sorted(joined, key=lambda run: runs.index((run.seeds or [run])[0]))
+    return sorted(joined, key=lambda run: runs.index(run.stands_for[0]))
 
 
 def _all_but_the_seed(run: Run) -> str:

@@ -42,7 +42,7 @@ def load_runs(runs: Runs, lang: str, seeds: Seeds = "each") -> list[Run]:
 
 
 def files_of(runs: list[Run]) -> list[Path]:
-    return [seed.path for run in runs for seed in run.seeds or [run]]
+    return [seed.path for run in runs for seed in run.stands_for]
 
 
 def output_paths(output: Outputs, runs: list[Run], suffixes: Iterable[str]) -> list[PathLike]:

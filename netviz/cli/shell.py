@@ -68,7 +68,7 @@ def report_commands(
     slides: tuple[str, ...] = (),
 ) -> list[str]:
     """The commands that trained the runs, and then the one that writes this report."""
-    runs = [seed for run in runs for seed in run.seeds or [run]]
+    runs = [seed for run in runs for seed in run.stands_for]
     names = [f"./{run.path.name}" if run.path.name.startswith("-") else run.path.name for run in runs]
     if len(set(names)) < len(runs):
         names = [str(run.path) for run in runs]

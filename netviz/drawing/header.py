@@ -65,7 +65,7 @@ class Banner:
         runs, white, self._clock = spec.runs, canvas.theme.text, spec.clock
         subtitle = description(runs[0])
         if any(description(run) != subtitle for run in runs[1:]):
-            subtitle = [tr("{n} runs", n=sum(len(run.seeds) or 1 for run in runs))]
+            subtitle = [tr("{n} runs", n=sum(len(run.stands_for) for run in runs))]
         if any(run.header.steps_are_logs for run in runs):
             subtitle.append(tr("a step is a log call"))
         lines, last = header_lines(canvas), step_counter(spec.clock.last)

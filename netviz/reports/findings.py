@@ -45,17 +45,12 @@ def shown_findings(found: Sequence[Summary], options: Options) -> list[ShownFind
             number,
             capitalised(finding_caption(fault.run, fault.symptom)),
             finding(fault.run, fault.symptom),
-            _titles(fault),
+            [fault.run.title_of(name) for name in fault.symptom.layers],
             _picture(fault, options),
         )
         for number, summary in enumerate(found)
         for fault in summary.faults
     ]
-
-
-def _titles(fault: Fault) -> list[str]:
-    titles = {layer.name: layer.title for layer in fault.run.layers}
-    return [titles.get(name, name) for name in fault.symptom.layers]
 
 
 def _picture(fault: Fault, options: Options) -> bytes:
@@ -89,6 +84,6 @@ def _panel(fault: Fault, spec: SceneSpec) -> Panel:
 def _shares(fault: Fault, *, dead: bool) -> Chart:
     name = fault.symptom.layers[0]
     steps, shares = unit_shares(Evidence(fault.run), DEAD if dead else SATURATED)
-    layer = next(layer.title for layer in fault.run.layers if layer.name == name)
+    layer = fault.run.title_of(name)
     title = tr("Dead units of {layer}", layer=layer) if dead else tr("Saturated in {layer}", layer=layer)
     return Chart(title, (Curve(title, "", steps, shares[name], None),), shares=True)

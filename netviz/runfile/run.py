@@ -251,6 +251,11 @@ class Run:
         self.seeds = seeds
         """In a picture, the runs that it stands for, which differ only in their seed."""
 
+    @property
+    def stands_for(self) -> Sequence[Run]:
+        """Its seeds, or else itself alone."""
+        return self.seeds or [self]
+
     def reload(self) -> Run:
         """The run as it is now. Of one that is still being recorded, only what is new is read."""
         return self._reload()
@@ -296,6 +301,10 @@ class Run:
     def layers(self) -> list[Layer]:
         """The layers in the order in which the data flows, once for each use."""
         return [layer for layer in self.nodes if layer.parameters]
+
+    def title_of(self, name: str) -> str:
+        """What the pictures call the layer of this name. A module that is no layer keeps its name."""
+        return next((layer.title for layer in self.layers if layer.name == name), name)
 
     @cached_property
     def layer_count(self) -> int:

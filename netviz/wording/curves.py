@@ -96,7 +96,7 @@ def sample_note(curves: Sequence[Curve]) -> str:
 
 def seeds_note(runs: Sequence[Run]) -> tuple[str, ...]:
     """What the lines and bands of joined seeds are, in full and in brief."""
-    counts = sorted({len(run.seeds) or 1 for run in runs})
+    counts = sorted({len(run.stands_for) for run in runs})
     if counts == [1]:
         return ("",)
     seeds = f"{counts[0]}–{counts[-1]}" if len(counts) > 1 else str(counts[0])

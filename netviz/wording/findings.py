@@ -61,8 +61,7 @@ def reason(key: str) -> str:
 
 
 def _facts(run: Run, symptom: Symptom) -> dict[str, Any]:
-    known = {layer.name: layer.title for layer in run.layers}
-    titles = [known.get(name, name) for name in symptom.layers]
+    titles = [run.title_of(name) for name in symptom.layers]
     return symptom.facts | {"layer": "".join(titles[:1]), "layers": name_list(titles, 3)}
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from netviz.analysis.curves import smoothed
+from netviz.maths.smoothing import smoothed
 
 
 def test_smoothing_removes_noise_without_lag():

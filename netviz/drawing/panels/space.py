@@ -99,10 +99,7 @@ class SpacePanel(Panel):
             return tr("The token embedding")
         if self._info.module is None:
             return tr("What the last hidden layer sees")
-        titles = {layer.name: layer.title for layer in self._run.layers}
-        return tr(
-            "What {module} makes of the examples", module=titles.get(self._info.module, self._info.module)
-        )
+        return tr("What {module} makes of the examples", module=self._run.title_of(self._info.module))
 
     def _add_notes(self, canvas: Canvas) -> None:
         found = self._found

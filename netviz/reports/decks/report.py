@@ -95,12 +95,14 @@ class Deck:
             return [
                 tr("A cell is a layer, a column is a repeated block, and the data runs from left to right.")
             ]
+        if not isinstance(main, NetworkPanel):
+            return []
         key = {
             "weights": tr("A column is a layer. A line's colour and width show a weight."),
             "change": tr("A column is a layer. A line's colour and width show how far a weight has moved."),
             "gradients": tr("A column is a layer. A line's colour and width show a weight's gradient."),
         }[self._options.edges]
-        return [key] if isinstance(main, NetworkPanel) else []
+        return [key]
 
     def add_film(self, video: bool) -> None:
         film = pictures.film(self._runs, self._options, ".mp4" if video else ".gif")
@@ -172,7 +174,7 @@ class Deck:
             advice = tr("Try: {advice}", advice=found.advice)
             self.slides.add(title, [found.evidence, advice])
             where = " · ".join(
-                filter(None, [step_and_epoch(self._runs, found.step), first_few(found.layers, 6)])
+                filter(None, [step_and_epoch(self._runs, found.step), first_few(shown.layers, 6)])
             )
             self.slides.text(
                 words,

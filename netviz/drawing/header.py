@@ -96,4 +96,7 @@ class Banner:
     def show(self, t: float) -> None:
         step = self._clock.step(t)
         self._counter.set_text(step_counter(step))
-        self._caption.set_text(self._captions[bisect_right(self._steps, step)])
+        self._caption.set_text(self.caption(step))
+
+    def caption(self, step: int) -> str:
+        return self._captions[bisect_right(self._steps, step)]

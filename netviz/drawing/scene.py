@@ -72,6 +72,8 @@ class Panel(ABC):
     """It says which of several runs is which."""
     lags = False
     """Its picture is at times from an earlier step than the counter's."""
+    pieces: Sequence[Rect] = ()
+    """Once it is built, any parts that can be read apart from each other, as they are on a phone."""
 
     @abstractmethod
     def build(self, canvas: Canvas, rect: Rect) -> None:

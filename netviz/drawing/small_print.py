@@ -53,10 +53,13 @@ class SmallPrint:
         self._date.set_text("")
 
     def show(self, step: int) -> None:
-        """Date the pictures. Once they have lagged, the date stays up to the end, as it would flicker."""
+        self._date.set_text(self.date(step))
+
+    def date(self, step: int) -> str:
+        """When the pictures are from. Once they have lagged it stays up to the end, as it would flicker."""
         steps = self._steps_shown(step)
         is_plain = step < self._lags_from or steps <= {self._last}
-        self._date.set_text("" if is_plain else _date(sorted(steps)))
+        return "" if is_plain else _date(sorted(steps))
 
     def _steps_shown(self, step: int) -> set[int]:
         return {shown for panel in self._lagging for shown in panel.steps_shown(step)}

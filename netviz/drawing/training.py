@@ -16,7 +16,7 @@ from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.choice import panel_lists
 from netviz.drawing.panels.media import MediaPanel
 from netviz.drawing.scene import Panel, SceneSpec
-from netviz.drawing.small_print import SmallPrint, above_small_print
+from netviz.drawing.small_print import JOINT, SmallPrint, above_small_print
 from netviz.errors import NetvizError
 from netviz.options import Options
 from netviz.runfile.run import Run
@@ -29,8 +29,7 @@ RUN_KEY = 28
 class TrainingScene:
     """A header over a list of panels. Time is the optimizer's step, and numbers keep to recorded steps."""
 
-    def __init__(self, runs: Sequence[Run], options: Options, paced_as: TrainingScene | None = None) -> None:
-        self._paced_as = paced_as
+    def __init__(self, runs: Sequence[Run], options: Options) -> None:
         found = [[] if run.seeds else milestones(run) for run in runs]
         self.stops: Sequence[int] = sorted({milestone.step for own in found for milestone in own})
         self.clock = clock = Clock(runs, self.stops)
@@ -58,6 +57,9 @@ class TrainingScene:
                 break
             lines = len(self._small_print.lines)
         self._small_print.draw()
+        self.pieces = {
+            panel: panel.pieces or [rect] for panel, rect in zip(self.panels, layout.panels, strict=True)
+        }
         unnamed = _needs_run_key(spec, self.panels)
         self._banner = None if options.bare else Banner(canvas, layout.header, spec, run_key=unnamed)
         if options.bare and unnamed:
@@ -80,9 +82,13 @@ class TrainingScene:
             panel.show(t)
         self._small_print.show(self.clock.step(t))
 
+    def words(self, t: float) -> str:
+        """What is written outside the panels at this time: the caption and the small print."""
+        step = self.clock.step(t)
+        caption = self._banner.caption(step) if self._banner else ""
+        return JOINT.join(filter(None, [caption, *self._small_print.lines, self._small_print.date(step)]))
+
     def timeline(self) -> tuple[Array, Array]:
-        if self._paced_as:
-            return self._paced_as.timeline()
         spec = self._spec
         paths = [path for panel in self.panels for path in panel.paths()]
         return progress_made([*map(parameter_path, spec.runs), *paths], spec.clock.first, spec.clock.last)

@@ -16,7 +16,7 @@ from netviz.basics.messages import sentences, tr
 from netviz.drawing.plot import Axis
 from netviz.drawing.theme import LIGHT, Theme, choose_theme
 from netviz.film.outputs import Target, WrittenFile
-from netviz.options import SHAPES, Options
+from netviz.options import Options
 from netviz.reports import pictures
 from netviz.reports.findings import shown_findings
 from netviz.reports.layers import layer_plots
@@ -35,8 +35,6 @@ MOST_CHARTS = 12
 OPEN_LAYERS = 6
 """Shown at once; the rest are a click away."""
 FINDING = 640, 400
-UPRIGHT = SHAPES["portrait"]
-"""Stills come in this shape too, for phones."""
 
 # Charts name their colours by CSS variables, so that the style sheet can swap them for print.
 _VARIABLES = replace(
@@ -48,13 +46,12 @@ def page(
     runs: Sequence[Run], options: Options, commands: Sequence[str], films: Sequence[Target]
 ) -> tuple[bytes, list[WrittenFile]]:
     """The page, and the `films` that were written in the same pass as its own."""
-    stages = [pictures.early_and_late(runs, replace(options, size=size)) for size in (options.size, UPRIGHT)]
+    stages = pictures.early_and_late(runs, options)
     film = pictures.film(runs, options, ".mp4", films)
     found = summaries(runs)
     clock = Clock(runs)
     theme = choose_theme(options)
-    phone_film = pictures.upright(runs, options, film)
-    questions = pack([film, phone_film] if phone_film else [film], found)
+    questions = pack(film, found)
     across = Axis(clock.first, max(clock.last, clock.first + 1), whole=True)
     names = [summary.label for summary in found]
     shown = charts(runs, options.metrics, MOST_CHARTS)
@@ -75,6 +72,7 @@ def page(
         lstrip_blocks=True,
     )
     environment.globals.update(tr=tr, caption=caption, detail=detail, counter=counter, unit=unit, ticks=ticks)
+    environment.globals.update(image_areas=pictures.image_areas, pieces=pictures.pieces)
     environment.filters["sentences"] = sentences
     environment.filters["base64"] = lambda data: b64encode(data).decode()
     text = environment.get_template("report.html").render(
@@ -88,7 +86,7 @@ def page(
         across=across,
         open_layers=max(2, OPEN_LAYERS // len(runs)),
         film=film,
-        phone_film=phone_film,
+        charted=[chart.name for chart in shown],
         questions=questions,
         findings=shown_findings(found, replace(options, text="normal").for_part(*FINDING, detail=1.5)),
         player={
@@ -100,6 +98,7 @@ def page(
             "words": {
                 "at": tr("at step {step}", step="{step}"),
                 "counters": list(map(counter, film.steps)),
+                "written": list(map(film.scene.words, film.times)),
                 "play": tr("Play"),
                 "pause": tr("Pause"),
             },
@@ -112,7 +111,7 @@ def page(
         table=verdict_table(found),
         caveats=caveats(found),
         events=sorted(events, key=lambda event: event[1].step),
-        stages=list(zip(*stages, strict=True)),
+        stages=stages,
         logged=[pictures.logged(run, options) for run in runs],
         layers=[layer_plots(run, across, _VARIABLES, options.layers) for run in runs],
         mistakes=[mistake_cards(summary, len(runs)) for summary in found],

@@ -1,6 +1,6 @@
 """The film and the stills that go into a document."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,11 +11,12 @@ from netviz.analysis.timeline import Clock
 from netviz.basics.arrays import spread
 from netviz.basics.messages import tr
 from netviz.drawing.canvas import Canvas, own_settings
+from netviz.drawing.geometry import Rect
 from netviz.drawing.header import draw_run_key, header_lines
-from netviz.drawing.layout import NoRoomError, grid
+from netviz.drawing.layout import grid
 from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.media import media_panel
-from netviz.drawing.scene import Panel, Scene, SceneSpec
+from netviz.drawing.scene import Scene, SceneSpec
 from netviz.drawing.small_print import SmallPrint, above_small_print
 from netviz.drawing.theme import Theme, contrast
 from netviz.drawing.training import TrainingScene
@@ -26,6 +27,8 @@ from netviz.options import Options
 from netviz.runfile.run import Run
 
 MOMENTS, TILE = 3, (420, 440)
+OVERHANG = 5
+"""How far a panel's letters and lines may reach out of its rectangle."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,6 @@ class Film:
     """The files that were made in the same pass."""
     scene: TrainingScene
 
-    @property
-    def images(self) -> list[list[int]]:
-        return _image_areas(self.scene.canvas)
-
 
 @dataclass(frozen=True)
 class Still:
@@ -52,21 +51,14 @@ class Still:
 
     png: bytes
     caption: str
-    main: Panel
-    images: list[list[int]]
+    scene: TrainingScene
 
 
-def film(
-    runs: Sequence[Run],
-    options: Options,
-    suffix: str,
-    others: Sequence[Target] = (),
-    like: Film | None = None,
-) -> Film:
-    """A film in the format `suffix`, and any `others`, from one pass. It keeps step with `like`."""
+def film(runs: Sequence[Run], options: Options, suffix: str, others: Sequence[Target] = ()) -> Film:
+    """A film in the format `suffix`, and any `others`, from one pass."""
     options = replace(options, at=None)
     with TemporaryDirectory() as folder, own_settings():
-        scene = TrainingScene(runs, options, like.scene if like else None)
+        scene = TrainingScene(runs, options)
         own = next((t for t in others if t.suffix == suffix), Target(Path(folder, "film" + suffix)))
         written = write(lambda _: scene, list(dict.fromkeys([*others, own])), options).written
         times = frame_times(scene, options).tolist()
@@ -78,16 +70,6 @@ def still(scene: Scene, t: float) -> bytes:
     with own_settings():
         scene.show(t)
         return scene.canvas.png()
-
-
-def upright(runs: Sequence[Run], options: Options, wide: Film) -> Film | None:
-    """The same film for a phone, on which a wide one's text is too small to read."""
-    if options.size[0] <= options.size[1]:
-        return None
-    try:
-        return film(runs, replace(options, size=options.size[::-1]), ".mp4", like=wide)
-    except NoRoomError:
-        return None
 
 
 def early_and_late(runs: Sequence[Run], options: Options) -> list[Still]:
@@ -108,7 +90,7 @@ def early_and_late(runs: Sequence[Run], options: Options) -> list[Still]:
                 if len(runs) == 1
                 else tr("The networks at step {step:,}", step=scene.end)
             )
-            found.append(Still(scene.canvas.png(), caption, scene.panels[0], _image_areas(scene.canvas)))
+            found.append(Still(scene.canvas.png(), caption, scene))
     return found
 
 
@@ -150,10 +132,30 @@ def curves(
         return canvas.png()
 
 
-def _image_areas(canvas: Canvas) -> list[list[int]]:
-    """The left, top, width and height in pixels of each part whose colours are the data's own."""
-    areas = (area.scaled(canvas.zoom) for area in canvas.free_areas)
-    return [[round(n) for n in (area.left, area.top, area.width, area.height)] for area in areas]
+def image_areas(scene: TrainingScene) -> list[list[int]]:
+    """Each part whose colours are the data's own."""
+    return [_in_pixels(area, scene.canvas) for area in scene.canvas.free_areas]
+
+
+def pieces(scene: TrainingScene, charted: Collection[str] = ()) -> list[list[int]]:
+    """The parts that a phone shows one under another, as a wide picture's text would be too small there.
+
+    Small charts are left out if they are `charted` on the page as well.
+    """
+    if scene.canvas.rect.width <= scene.canvas.rect.height:
+        return []
+    main, *others = scene.panels
+    others = [
+        panel for panel in others if not (isinstance(panel, ChartPanel) and panel.chart.name in charted)
+    ]
+    rects = [rect for panel in [main, *others] for rect in scene.pieces[panel]]
+    return [_in_pixels(rect.inset(*[-OVERHANG] * 4), scene.canvas) for rect in rects]
+
+
+def _in_pixels(rect: Rect, canvas: Canvas) -> list[int]:
+    """The left, top, width and height."""
+    area = rect.scaled(canvas.zoom)
+    return [round(n) for n in (area.left, area.top, area.width, area.height)]
 
 
 def is_dark(theme: Theme) -> bool:

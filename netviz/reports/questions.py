@@ -19,7 +19,7 @@ from netviz.runfile.run import Run
 from netviz.wording.verdict import Summary
 
 LEAST_BUDGET = 200_000
-"""Bytes. Otherwise the budget is half of what the films take."""
+"""Bytes. Otherwise the budget is what the film takes."""
 MOST_SPOTS, MOST_STEPS, FEWEST_STEPS = 2000, 320, 10
 """More spots than this in one film are too thin to hit."""
 
@@ -34,18 +34,18 @@ class Packed:
     notes: list[str]
 
 
-def pack(films: Sequence[Film], found: Sequence[Summary]) -> Packed:
+def pack(film: Film, found: Sequence[Summary]) -> Packed:
     """Pack the spots' histories and the mistakes within the budget.
 
     Where they are too large, first steps are left out and then spots. No value is ever changed.
     """
-    budget = max(LEAST_BUDGET, sum(len(film.data) for film in films) // 2)
-    spots = [_lines_last(film) for film in films]
+    budget = max(LEAST_BUDGET, len(film.data))
+    spots = _lines_last(film)
     cards_at = [cache(partial(earlier_cards, summary, len(found))) for summary in found]
     for most_spots, most_steps in _limits():
         tables = _Tables(found, most_steps)
         content = {
-            "films": [tables.film(f, own[:most_spots]) for f, own in zip(films, spots, strict=True)],
+            "spots": list(map(tables.spot, spots[:most_spots])),
             "mistakes": [tables.mistakes(number, own) for number, own in enumerate(cards_at)],
             "histories": tables.histories,
             "steps": list(tables.steps),
@@ -59,8 +59,8 @@ def pack(films: Sequence[Film], found: Sequence[Summary]) -> Packed:
         notes.append(
             tr("To keep this page small, it holds at most {n:,} steps of each history.", n=most_steps)
         )
-    if (total := max(map(len, spots))) > most_spots:
-        notes.append(tr("Only {n:,} of the film's {total:,} parts answer.", n=most_spots, total=total))
+    if len(spots) > most_spots:
+        notes.append(tr("Only {n:,} of the film's {total:,} parts answer.", n=most_spots, total=len(spots)))
     if len(pictures) < len(tables.examples):
         notes.append(tr("Some examples come without their picture."))
     return Packed(data, pictures, notes)
@@ -84,7 +84,7 @@ def _limits() -> Iterator[tuple[int, int]]:
 
 
 class _Tables:
-    """Histories and lists of steps, each kept once however many spots of either film refer to it."""
+    """Histories and lists of steps, each kept once however many spots refer to it."""
 
     def __init__(self, found: Sequence[Summary], most_steps: int) -> None:
         self._found, self._most_steps = found, most_steps
@@ -95,10 +95,6 @@ class _Tables:
         self.examples: dict[tuple[int, int], int] = {}
         """How many cards show each run's row that has a picture."""
         self.is_thinned = False
-
-    def film(self, film: Film, spots: Sequence[Spot]) -> dict[str, Any]:
-        rect = film.scene.canvas.rect
-        return {"size": [rect.width, rect.height], "spots": list(map(self._spot, spots))}
 
     def mistakes(self, number: int, cards_at: Callable[[int], MistakeCards | None]) -> dict[str, Any] | None:
         probe = self._runs[number].probe
@@ -120,7 +116,7 @@ class _Tables:
             ],
         }
 
-    def _spot(self, spot: Spot) -> dict[str, Any]:
+    def spot(self, spot: Spot) -> dict[str, Any]:
         rect = [round(float(edge), 1) for edge in vars(spot.rect).values()]
         found: dict[str, Any] = {"shape": spot.shape, "rect": rect, "history": self._history(spot.history)}
         if spot.track:

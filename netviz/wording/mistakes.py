@@ -1,5 +1,7 @@
 """The examples of a probe and their answers, in words."""
 
+from functools import cache
+from itertools import repeat
 from math import prod
 
 import numpy as np
@@ -27,31 +29,38 @@ def mistake_words(probe: ProbeRecord, mistake: Mistake) -> tuple[str, str, str]:
     return name, _spelt(info, expected), _spelt(info, given)
 
 
-def answer_words(info: ProbeInfo, outputs: Array, target: Array) -> list[str]:
-    """One example's answer at each of its (evaluations, outputs), with the target where that differs."""
-    given = answers(info.kind, outputs, info.threshold)
-    is_long = target.size > MOST_PARTS and not info.operands
+def answer_words(info: ProbeInfo, outputs: Array, targets: Array) -> list[list[str]]:
+    """Each row's answers in (evaluations, rows, outputs), with the target where that differs."""
+    given = answers(info.kind, outputs, info.threshold).swapaxes(0, 1)
+    is_long = targets[0].size > MOST_PARTS and not info.operands
     if info.kind == "values":
         if is_long:
-            return []
-        given, target = unscaled(given, info.target_scaling), unscaled(target, info.target_scaling)
-        right = np.zeros(len(given), bool)
+            return [[] for _ in targets]
+        given, targets = unscaled(given, info.target_scaling), unscaled(targets, info.target_scaling)
+        right = np.zeros(given.shape[:2], bool)
     else:
-        right = rows_right(info.kind, outputs, target, info.threshold)
+        right = rows_right(info.kind, outputs, targets, info.threshold).T
     if is_long:
-        return [tr("right") if is_right else tr("wrong") for is_right in right]
-    expected = _spelt(info, target)
+        return [np.where(marks, tr("right"), tr("wrong")).tolist() for marks in right]
 
-    def words(n: int) -> str:
-        if right[n]:
+    @cache  # the same few answers come again and again
+    def words(answer: bytes, target: bytes, is_right: bool) -> str:
+        expected = _spelt(info, np.frombuffer(target, targets.dtype))
+        if is_right:
             return tr("{answer}, which is right", answer=expected)
-        return tr("{given} instead of {expected}", given=_spelt(info, given[n]), expected=expected)
+        spelt = _spelt(info, np.frombuffer(answer, given.dtype))
+        return tr("{given} instead of {expected}", given=spelt, expected=expected)
 
-    # The same few answers come again and again, so each is worded once.
-    keys = [answer.tobytes() for answer in given]
-    places = {key: n for n, key in enumerate(keys)}
-    texts = {key: words(n) for key, n in places.items()}
-    return [texts[key] for key in keys]
+    return [
+        list(map(words, _as_bytes(own), repeat(target.tobytes()), marks.tolist()))
+        for own, target, marks in zip(given, targets, right, strict=True)
+    ]
+
+
+def _as_bytes(rows: Array) -> list[bytes]:
+    flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
+    found: list[bytes] = flat.view(f"V{flat[0].nbytes}")[:, 0].tolist()
+    return found
 
 
 def probe_row_name(probe: ProbeRecord, row: int) -> str:
@@ -73,7 +82,7 @@ def _spelt(info: ProbeInfo, answer: Array) -> str:
     if np.any(answer == NO_ANSWER):
         return "NaN"
     if info.kind == "classes":
-        return info.output_names[int(answer)] if info.output_names else str(answer)
+        return info.output_names[int(answer.item())] if info.output_names else str(answer.item())
     if info.kind == "bits" and info.operands:
         return str(number_of(answer))
     names = (info.output_names if info.kind == "labels" else None) or ()

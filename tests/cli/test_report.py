@@ -28,7 +28,7 @@ def test_page_and_films_come_from_one_pass(report, monkeypatch):
     monkeypatch.setattr(writing, "film", lambda *arguments: passes.append(film(*arguments)))
     result = report("run.npz", "-o", "a.gif", "-o", "a.html", "-o", "a.mp4")
     assert [line.split()[1] for line in result.output.splitlines()] == ["a.gif", "a.html", "a.mp4"]
-    assert len(passes) == 2  # the second is the page's upright film, for phones
+    assert len(passes) == 1
     assert base64.b64encode(Path("a.mp4").read_bytes()) in Path("a.html").read_bytes()
 
 

@@ -11,6 +11,9 @@ import pytest
 
 import netviz
 from netviz.api.report import report
+from netviz.drawing.training import TrainingScene
+from netviz.options import parse_options
+from netviz.reports import pictures
 from netviz.runfile.header import Edge, Node, ProbeInfo
 from tests.pictures import mp4_frames
 from tests.reports.browsing import QUICK, expect, phone_page, settle, step
@@ -67,7 +70,7 @@ def test_it_plays_to_the_end_and_pauses(page):
     page.keyboard.press("End")
     page.click("#play")
     expect(page.locator("#play")).to_have_attribute("aria-label", "Pause")
-    page.click("video", position={"x": 20, "y": 20})
+    page.click(".screen", position={"x": 20, "y": 20})
     expect(page.locator("video")).to_have_js_property("paused", True)
     page.fill("#scrub", "14")
     assert step(page) < 100
@@ -111,8 +114,10 @@ def test_a_phone_needs_no_sideways_scrolling_and_paper_is_white(visit, files):
     assert step(page) == 100
     page.set_viewport_size({"width": 340, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 340
-    expect(page.locator(".stage img:visible")).to_have_js_property("naturalWidth", 720)
+    early, late, *_ = (piece.bounding_box() for piece in page.locator(".stage .piece").all())
+    assert early["y"] + early["height"] <= late["y"]
     page.emulate_media(media="print")
+    expect(page.locator(".stage .pieces")).to_be_hidden()
     expect(page.locator("html")).to_have_css("background-color", "rgb(255, 255, 255)")
     expect(page.locator("#controls")).to_be_hidden()
 
@@ -188,13 +193,11 @@ def test_space_plays_after_a_click_on_a_step_button(page):
     expect(page.locator("video")).to_have_js_property("ended", True)
 
 
-def test_a_phone_gets_an_upright_film_whole_settings_and_scrolls_past_charts(browser, troubled):
+def test_a_phone_gets_whole_settings_and_scrolls_past_charts(browser, troubled):
     with browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as phone:
         page = phone.new_page()
         page.goto(troubled.as_uri())
         settle(page)
-        assert page.locator("video").evaluate("video => [video.videoWidth, video.videoHeight]") == [360, 640]
-        assert page.locator("video").bounding_box()["width"] > 350
         assert page.locator("#settings .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
         screen, chart = phone.new_cdp_session(page), page.locator(".plot.live").first
 
@@ -219,7 +222,7 @@ def test_in_portrait_print_nothing_is_wider_than_the_paper(visit, troubled):
     assert page.locator("#settings table").bounding_box()["width"] <= 700
 
 
-def test_a_phone_has_play_on_its_first_screen_and_turns_the_film_with_it(browser, files, troubled):
+def test_a_phone_has_play_on_its_first_screen_and_keeps_its_place_on_a_turn(browser, files, troubled):
     with phone_page(browser, troubled) as page:  # its findings come before the film
         expect(page.locator("#watch")).to_be_in_viewport(ratio=1)
         page.tap("#watch")
@@ -227,13 +230,48 @@ def test_a_phone_has_play_on_its_first_screen_and_turns_the_film_with_it(browser
         expect(page.locator("video")).to_have_js_property("ended", True)
     with phone_page(browser, files[0]) as page:
         page.fill("#scrub", "7")
-        for width, height, film_width in [(844, 340, 640), (390, 664, 360)]:
+        for width, height in [(844, 340), (390, 664)]:
             page.set_viewport_size({"width": width, "height": height})
-            expect(page.locator("video")).to_have_js_property("videoWidth", film_width)
+            expect(page.locator("#film .pieces")).to_be_visible(visible=width < height)
             settle(page)
             assert int(page.evaluate("video.currentTime * 10")) == 7
             page.evaluate("scrollTo(0, 0)")
             expect(page.locator("#play")).to_be_in_viewport(ratio=1)
+
+
+def test_a_phone_shows_the_scrubbers_frame_in_pieces_with_its_words(browser, files):
+    is_copied = """() => [...film.querySelectorAll("[data-piece]")].every(piece => {
+        const fresh = piece.cloneNode();
+        const [left, top] = JSON.parse(piece.dataset.piece);
+        fresh.getContext("2d").drawImage(video, -left, -top);
+        return fresh.toDataURL() === piece.toDataURL();
+    })"""
+    with phone_page(browser, files[0]) as page:
+        network, _ = page.locator("#film .piece canvas").all()  # and the answers, but no chart
+        assert network.bounding_box()["width"] > 340
+        seen = set()
+        for frame in (0, 7, 19):
+            page.fill("#scrub", str(frame))
+            settle(page)
+            page.wait_for_function(is_copied)
+            seen.add((network.evaluate("piece => piece.toDataURL()"), page.inner_text("#film .pieces p")))
+        images, words = map(set, zip(*seen, strict=True))
+        assert len(images) == 3
+        assert any("▼ step" in text for text in words)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"at": [0, "last"], "panels": "none"}, {"main": "map"}, {"main": "answers", "text": "large"}],
+)
+def test_the_pieces_hold_all_that_lies_between_the_header_and_the_small_print(learner, options):
+    scene = TrainingScene([learner], parse_options(**options))
+    pixels = iio.imread(pictures.still(scene, scene.end))
+    is_inked = (pixels != pixels[0, 0]).any(axis=2)
+    areas = pictures.pieces(scene)
+    for left, top, width, height in areas:
+        is_inked[top : top + height, left : left + width] = False
+    assert not is_inked[min(area[1] for area in areas) : max(area[1] + area[3] for area in areas)].any()
 
 
 def test_a_drag_lets_each_seek_finish_and_ends_on_its_last_frame(page):

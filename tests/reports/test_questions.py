@@ -11,7 +11,7 @@ from netviz.api.report import report
 from netviz.drawing.training import TrainingScene
 from netviz.options import parse_options
 from netviz.reports import questions
-from netviz.reports.pictures import Film
+from netviz.reports.pictures import Film, pieces
 from netviz.runfile.header import ProbeInfo
 from netviz.wording.verdict import summaries
 from tests.reports.browsing import QUICK, expect, phone_page, settle, step
@@ -96,20 +96,23 @@ def test_keys_alone_can_ask_and_a_click_on_nothing_plays(page):
     assert page.inner_text("#when") == "at step 0"
     page.keyboard.press("Escape")
     expect(page.locator("#answer")).to_be_hidden()
-    page.click("video", position={"x": 20, "y": 20})
+    page.click(".screen", position={"x": 20, "y": 20})
     expect(page.locator("video")).to_have_js_property("ended", True)
 
 
-def test_a_tap_on_the_upright_film_is_answered_in_sight_and_outlasts_a_turn(browser, path, learner):
-    scene = scene_of([learner], size="360x640")
-    neuron = spot_named(scene, "fc2, neuron 1")
+def test_a_tap_on_a_piece_is_answered_in_sight_and_outlasts_a_turn(browser, path, learner):
+    scene = scene_of([learner], **QUICK)
+    neuron = spot_named(scene, "fc2, neuron 1").scaled(scene.canvas.zoom)
+    left, top, width, _ = pieces(scene)[0]
     with phone_page(browser, path) as page:
-        page.touchscreen.tap(*on_screen(page, scene, neuron.x, neuron.y))
+        box = page.locator(".piece canvas").first.bounding_box()
+        scale = box["width"] / width
+        page.touchscreen.tap(box["x"] + (neuron.x - left) * scale, box["y"] + (neuron.y - top) * scale)
         expect(page.locator("#name")).to_have_text("fc2, neuron 1")
         card = page.locator("#answer").bounding_box()
         assert card["y"] + card["height"] <= page.locator("#controls").bounding_box()["y"]
         page.set_viewport_size({"width": 844, "height": 340})
-        expect(page.locator("video")).to_have_js_property("videoWidth", 640)
+        expect(page.locator("#film .pieces")).to_be_hidden()
         assert value(page) == pytest.approx(learner.layers[1].bias[-1, 0], rel=1e-4)
 
 
@@ -195,7 +198,7 @@ def test_points_of_the_plane_and_columns_of_pictures_are_their_rows(tmp_path):
 def test_too_much_is_thinned_and_never_altered(tmp_path, monkeypatch, budget, said):
     monkeypatch.setattr(questions, "LEAST_BUDGET", budget)
     run = dense(tmp_path / "run.npz", [np.random.default_rng(0).normal(size=(200, 12, 12))])
-    packed = questions.pack([Film(b"", [], [], [], scene_of([run]))], summaries([run]))
+    packed = questions.pack(Film(b"", [], [], [], scene_of([run])), summaries([run]))
     assert len(packed.data) <= budget
     assert said in " ".join(packed.notes)
     content = json.loads(zlib.decompress(packed.data))

@@ -73,7 +73,10 @@ def _tile_note(plan: NetworkPlan) -> str:
     return tr("tile = activation (amber low, blue high)")
 
 
-def draw_legend(canvas: Canvas, rect: Rect, limits: ColourLimits, has_nan: bool, options: Options) -> None:
+def draw_legend(
+    canvas: Canvas, rect: Rect, limits: ColourLimits, has_nan: bool, options: Options
+) -> list[Rect]:
+    """Draw the keys and the colour bar, and return where each of the two is."""
     keys = {
         "weights": [tr("line = weight (thicker = larger)"), tr("dot = bias, square = input")],
         "change": [
@@ -106,6 +109,8 @@ def draw_legend(canvas: Canvas, rect: Rect, limits: ColourLimits, has_nan: bool,
         )
         canvas.text(rect.right - 17, rect.top + 33, "NaN", align="center")
     colour_bar(canvas, bar, limits.shared, limits.decades)
+    parts = rect.inset(right=rect.width - width), rect.inset(left=bar.left - 30 - rect.left)
+    return [part for part in parts if part.width > 0]
 
 
 def colour_bar(canvas: Canvas, rect: Rect, limit: float | None, decades: int = 0) -> None:

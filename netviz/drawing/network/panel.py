@@ -8,7 +8,7 @@ from netviz.drawing.network.drawing import NetworkDrawing
 from netviz.drawing.network.legend import BAR, add_notes, draw_legend
 from netviz.drawing.network.limits import choose_limits
 from netviz.drawing.network.plan import NetworkPlan
-from netviz.drawing.panels.views import name_views, view_cells
+from netviz.drawing.panels.views import name_views, view_cells, with_names
 from netviz.drawing.scene import Panel, SceneSpec
 from netviz.drawing.spots.spot import Spot
 from netviz.errors import NetvizError
@@ -32,8 +32,10 @@ class NetworkPanel(Panel):
         limits = choose_limits([(plan.wiring, plan.survey) for plan in plans], options)
         add_notes(canvas, plans, limits, options)
         has_nan = any(plan.survey.has_nan for plan in plans)
-        draw_legend(canvas, rect.inset(top=rect.height - BAR), limits, has_nan, options)
+        legend = draw_legend(canvas, rect.inset(top=rect.height - BAR), limits, has_nan, options)
         name_views(canvas, cells, spec)
+        if len(cells) > 1:
+            self.pieces = [*with_names(cells), *legend]
         pairs = zip(spec.views, cells, strict=True)
         self.networks = [NetworkDrawing(canvas, cell, plans[number], limits) for (number, _), cell in pairs]
 

@@ -36,6 +36,7 @@ class ChartPanel(Panel):
 
     def build(self, canvas: Canvas, rect: Rect, *, epochs: bool = True) -> None:
         chart, spec, theme = self.chart, self._spec, canvas.theme
+        self.pieces = [rect.inset(right=-15)]  # the last step's number is centred on the edge
         self._curves, colours = coloured_curves(theme, chart, len(spec.runs))
         compared, splits = len(spec.runs) > 1, len({curve.is_training for curve in self._curves})
         self._labels = [

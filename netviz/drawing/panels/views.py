@@ -36,6 +36,7 @@ class SideBySide(Panel):
         if cells[0].height < self._height and count <= 4:
             cells = [cell.inset(top=CELL_HEADING) for cell in rect.columns([1] * count, GAP)]
         name_views(canvas, cells, self._spec)
+        self.pieces = with_names(cells)
         for panel, cell in zip(self._panels, cells, strict=True):
             panel.build(canvas, cell)
 
@@ -64,6 +65,10 @@ def view_cells(rect: Rect, spec: SceneSpec) -> list[Rect]:
     """A cell for each view, with room above it for its name."""
     cells = grid(rect, len(spec.views), in_a_row=bool(spec.moments))
     return [cell.inset(top=CELL_HEADING if len(cells) > 1 else 6) for cell in cells]
+
+
+def with_names(cells: list[Rect]) -> list[Rect]:
+    return [cell.inset(top=-CELL_HEADING) for cell in cells]
 
 
 def name_views(canvas: Canvas, cells: list[Rect], spec: SceneSpec) -> None:

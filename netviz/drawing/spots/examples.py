@@ -64,6 +64,7 @@ def _histories(run: Run, rows: Array) -> list[SpotHistory]:
     outputs = np.concatenate([block[:, rows] for block in probe.outputs.blocks()])
     with np.errstate(all="ignore"):  # a diverged run has infinite outputs
         quantity, values = _measure(probe, outputs, probe.targets[rows])
+    texts = answer_words(probe.info, outputs, probe.targets[rows])
     return [
         SpotHistory(
             run,
@@ -72,7 +73,7 @@ def _histories(run: Run, rows: Array) -> list[SpotHistory]:
             probe.steps,
             values[:, n],
             split_name(bool(probe.held_out[row])),
-            answer_words(probe.info, outputs[:, n], probe.targets[row]),
+            texts[n],
             row,
         )
         for n, row in enumerate(rows.tolist())

@@ -131,7 +131,7 @@ class Deck:
         advice = tr("Positions never move, so compare place by place.")
         for still in stills:
             sentence = tr("{sentence}.", sentence=still.caption)
-            self.slides.add(tr("Early against late"), [sentence, *self._key(still.main), advice])
+            self.slides.add(tr("Early against late"), [sentence, *self._key(still.scene.panels[0]), advice])
             self.slides.picture(still.png, sentences([sentence, *self._networks]))
 
     def add_curves(self) -> None:

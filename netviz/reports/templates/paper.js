@@ -5,8 +5,7 @@ function keepImages(cover) {
   const picture = cover.previousElementSibling;
   cover.width = picture.videoWidth ?? picture.naturalWidth;
   cover.height = picture.videoHeight ?? picture.naturalHeight;
-  const { wide, upright } = JSON.parse(cover.dataset.areas);
-  for (const area of cover.width > cover.height ? wide : (upright ?? wide)) {
+  for (const area of JSON.parse(cover.dataset.areas)) {
     cover.getContext("2d").drawImage(picture, ...area, ...area);
   }
 }

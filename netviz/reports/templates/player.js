@@ -82,7 +82,7 @@ video.onplay = video.onpause = () => {
 };
 video.onended = () => show(last);
 video.onseeked = () => requestAnimationFrame(catchUp);
-video.onclick = play.onclick = toggle;
+play.onclick = toggle;
 byId("back").onclick = back;
 byId("forward").onclick = forward;
 byId("watch")?.addEventListener("click", () => {
@@ -118,19 +118,6 @@ for (const link of document.querySelectorAll("a[href^='#step-']")) {
     openPlace();
   };
 }
-
-// A video chooses among its sources only as it loads. Paper keeps the film that is there.
-const phone = matchMedia(video.querySelector("source").media);
-let isUpright = phone.matches;
-phone.onchange = () => {
-  if (matchMedia("print").matches || phone.matches === isUpright) return;
-  const wasPlaying = !video.paused;
-  isUpright = phone.matches;
-  video.load();
-  jump();
-  film.dispatchEvent(new Event("turn"));
-  if (wasPlaying) video.play().catch(() => {});
-};
 
 function isInSight(element) {
   const { top, bottom, height } = element.getBoundingClientRect();

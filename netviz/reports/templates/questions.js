@@ -1,11 +1,11 @@
 // Answers a click on the film, and keeps that answer and the examples that are still wrong on the film's step.
-const [answer, chooser, outline] = ["answer", "chooser", "outline"].map(byId);
+const [answer, chooser] = ["answer", "chooser"].map(byId);
+const outlines = film.querySelectorAll(".outline"); // one over the film, and one over each of its pieces
 const REACH = { mouse: 5, touch: 14 }; // how many pixels a click may miss by
 let known = null;
-let chosen = null; // the number of a history, which both films share
+let chosen = null; // the number of a history
 
 const latest = (own, step) => own.findLastIndex((other) => other <= step);
-const shownFilm = () => known.films[isUpright ? known.films.length - 1 : 0];
 
 async function unpacked(text) {
   const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
@@ -40,10 +40,10 @@ function distances(shape, [left, top, right, bottom], { x, y }) {
 
 function spotAt(event) {
   if (!known) return null;
-  const toFilm = outline.getScreenCTM().inverse();
+  const toFilm = event.currentTarget.getScreenCTM().inverse();
   const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(toFilm);
   const reach = (REACH[event.pointerType] ?? REACH.mouse) * toFilm.a;
-  const near = shownFilm().spots.flatMap((spot) => {
+  const near = known.spots.flatMap((spot) => {
     const rect = rectOf(spot);
     const [edge, middle] = rect ? distances(spot.shape, rect, point) : [Infinity];
     return edge <= reach ? [{ spot, edge, middle }] : [];
@@ -60,7 +60,7 @@ function outlinePath(shape, [left, top, right, bottom]) {
 }
 
 const written = (value) => value.replace("nan", "NaN").replace("inf", "∞").replaceAll("-", "−");
-const chosenSpots = () => shownFilm().spots.filter((spot) => spot.history === chosen);
+const chosenSpots = () => known.spots.filter((spot) => spot.history === chosen);
 
 // Each value holds until the next one, and what is no number leaves a gap.
 function drawHistory(history) {
@@ -90,7 +90,7 @@ function choose(number) {
     drawHistory(history);
     // It goes to the corner that is furthest from the spot.
     const [left, top, right, bottom] = rectOf(chosenSpots()[0]) ?? [0, 0, 0, 0];
-    const [width, height] = shownFilm().size;
+    const { width, height } = outlines[0].viewBox.baseVal;
     answer.classList.toggle("left", left + right > width);
     answer.classList.toggle("low", top + bottom < height);
   }
@@ -99,7 +99,7 @@ function choose(number) {
 
 function showAnswer() {
   const paths = chosenSpots().map((spot) => (rectOf(spot) ? outlinePath(spot.shape, rectOf(spot)) : ""));
-  for (const path of outline.children) path.setAttribute("d", paths.join(""));
+  for (const path of film.querySelectorAll(".outline path")) path.setAttribute("d", paths.join(""));
   if (chosen === null) return;
   const history = known.histories[chosen];
   const own = known.steps[history.steps];
@@ -129,14 +129,19 @@ function card([name, expected, given, split, picture]) {
   return item;
 }
 
-function layOver() {
-  const { size, spots } = shownFilm();
-  const numbers = new Set(spots.map((spot) => spot.history));
-  const options = [...numbers].map((n) => new Option(known.histories[n].name, n));
-  outline.setAttribute("viewBox", `0 0 ${size.join(" ")}`);
-  chooser.replaceChildren(chooser.firstElementChild, ...options);
-  chooser.hidden = !options.length;
-  choose(numbers.has(chosen) ? chosen : null);
+function answerClick(event) {
+  const spot = spotAt(event);
+  if (!spot) return toggle();
+  choose(spot.history);
+  // On a small screen the controls may lie over the answer.
+  if (answer.getBoundingClientRect().bottom > controls.getBoundingClientRect().top) film.scrollIntoView();
+  answer.scrollIntoView({ block: "nearest" });
+}
+
+for (const outline of outlines) {
+  outline.style.pointerEvents = "all";
+  outline.onclick = answerClick;
+  outline.onpointermove = (event) => (outline.style.cursor = spotAt(event) ? "help" : "");
 }
 
 unpacked(byId("questions").textContent).then((data) => {
@@ -146,18 +151,9 @@ unpacked(byId("questions").textContent).then((data) => {
     showAnswer();
     blocks.forEach(showMistakes);
   });
-  film.addEventListener("turn", layOver);
-  video.onclick = (event) => {
-    const spot = spotAt(event);
-    if (!spot) return toggle();
-    choose(spot.history);
-    // On a small screen the controls may lie over the answer.
-    if (answer.getBoundingClientRect().bottom > controls.getBoundingClientRect().top) film.scrollIntoView();
-    answer.scrollIntoView({ block: "nearest" });
-  };
-  video.onpointermove = (event) => (video.style.cursor = spotAt(event) ? "help" : "");
+  chooser.append(...known.histories.map((history, number) => new Option(history.name, number)));
+  chooser.hidden = !known.histories.length;
   chooser.onchange = () => choose(chooser.value ? Number(chooser.value) : null);
   byId("close").onclick = keys.Escape = () => choose(null);
-  layOver();
   show(frame);
 });

@@ -87,7 +87,7 @@ class Recording:
         self._warned = False
         self.is_wired = isinstance(config.model, nn.Module)
         with naming_errors(lock.given):
-            self.writer = RunWriter(lock, header)
+            self.writer = RunWriter(lock, header, compact=not config.every)
             start.write_provisionally(self.writer)
             self.writer.flush()
             if self.writer.error:
@@ -309,4 +309,4 @@ class Recording:
             if self.start.evaluator:
                 self.start.evaluator.tell_limits()
         finally:
-            self.writer.finish(interrupted=interrupted, thin=not self._every, compact=not self._every)
+            self.writer.finish(interrupted=interrupted, thin=not self._every)

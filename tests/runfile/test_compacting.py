@@ -9,6 +9,7 @@ import netviz
 from netviz.analysis.explanation import explanation
 from netviz.analysis.gradcheck import gradcheck
 from netviz.runfile.whole import whole_snapshots
+from netviz.runfile.writing.thread import JOURNALS
 from tests.recording.zoo import mlp
 
 
@@ -57,13 +58,41 @@ def test_a_few_stay_whole_so_that_the_run_can_be_explained(trained):
 
 
 def test_a_run_that_asks_for_its_snapshots_or_is_short_stays_whole(tmp_path):
-    for name, options in {"every": {"every": 1}, "short": {"steps": 20}}.items():
+    for name, options in {"every": {"every": 1}, "short": {"steps": 10}}.items():
         assert train(tmp_path / f"{name}.npz", **options)[0].layers[0].indices is None
 
 
-def test_a_resumed_run_keeps_its_whole_snapshots(tmp_path):
+@pytest.mark.parametrize("steps", [10, 48])
+def test_a_resumed_run_keeps_its_whole_snapshots_and_adds_its_last(tmp_path, steps):
+    _, before, model = train(tmp_path / "run.npz", steps)
+    run, seen, _ = train(tmp_path / "run.npz", steps=30, model=model, start_step=steps)
+    whole = whole_snapshots(run)
+    assert run.steps[0] == 0 and (np.diff(whole.steps) > 0).all()
+    assert np.array_equal(whole.layers[0].weight[0], before[0][0])
+    assert np.array_equal(whole.layers[0].weight[-1], seen[30][0])
+    assert explanation(run).chain.step == steps + 30
+    moved = run.tables["distances"][-1][run.layers[0].parameters["weight"].partial_position]
+    assert moved == pytest.approx(np.linalg.norm(seen[30][0] - before[0][0]), rel=1e-3)
+
+
+def test_it_may_be_resumed_with_snapshots_of_its_own_choice(tmp_path):
     first, _, model = train(tmp_path / "run.npz")
-    earlier = whole_snapshots(first).steps.tolist()
-    run, _, _ = train(tmp_path / "run.npz", steps=3, model=model, start_step=48)
-    assert run.steps[-1] == 51 and whole_snapshots(run).steps.tolist() == earlier
-    assert explanation(run).chain.step == 48
+    run, seen, _ = train(tmp_path / "run.npz", steps=3, model=model, start_step=48, every=1)
+    assert run.steps[0] == 0 and np.array_equal(
+        run.layers[0].weight[-1], seen[3][0][first.layers[0].indices[0]]
+    )
+
+
+def test_it_is_small_and_can_be_explained_while_it_is_recorded(tmp_path):
+    torch.manual_seed(0)
+    x, y, model = torch.rand(32, 784), torch.arange(32) % 10, mlp(784, 160, 10)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    with netviz.Recorder(model, path=tmp_path / "run.npz", probe=(x, y), loss_fn=F.cross_entropy):
+        for _ in range(200):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+        JOURNALS.flush()
+        run = netviz.load(tmp_path / "run.npz")
+        assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 0.5 * len(run.steps) * 1e6
+        assert explanation(run).chain.step > 100

@@ -32,9 +32,11 @@ from netviz.runfile.series import (
     SIMILARITY,
     SNAPSHOTS,
     STEPS,
+    WHOLE,
     WHOLE_STEPS,
 )
 from netviz.runfile.writing import resuming
+from netviz.runfile.writing.compacting import Cut
 from netviz.runfile.writing.records import Entry, Record
 from netviz.runfile.writing.writer import RunWriter
 
@@ -208,10 +210,15 @@ class RunStart:
             if run.steps[0] >= self.step:
                 return
             double = run.values.dtype.itemsize == 8
-            if (run.header.parameters, double) != own:
-                model.store(run.header.parameters, double)
+            # The writer cuts a middling model's snapshots, and needs them whole.
+            is_cut_later = WHOLE.name in run.tables and not self._config.every
+            wanted = model.infos if is_cut_later else run.header.parameters, double
+            if wanted != own:
+                model.store(*wanted)
                 self._take_snapshot(model)
             values = self._snapshot.tables.get(SNAPSHOTS)
+            if values is not None and is_cut_later:
+                values = values.take(Cut(run.header.parameters).index, axis=2)
             if values is not None and not resuming.passes_near(run, self.step, values[0, 0]):
                 raise NetvizError(f"The weights are far from all those in {path}.")
         except NetvizError as error:
@@ -225,13 +232,16 @@ class RunStart:
         """Write the header, any history, and the first snapshot and evaluation."""
         history, evaluator, step = self.history, self.evaluator, self.step
         self.history = None
-        writer.write(Record(changes=model.header_fields() | {"loss": self._loss_name()}))
+        stored = history.header.parameters if history else model.infos
+        writer.write(
+            Record(changes=model.header_fields() | {"parameters": stored, "loss": self._loss_name()})
+        )
         if history:
             model.buffer.forget_start()
             self._snapshot.tables.pop(DISTANCES, None)
             for record in resuming.rows_before(history, STEPS, step):
                 writer.write(record)
-            for record in resuming.rows_before(history, WHOLE_STEPS, step + 1):
+            for record in resuming.rows_before(history, WHOLE_STEPS, step):
                 writer.write(record)
             for record in resuming.metrics_before(history, step, ("probe",)):
                 writer.write(record)

@@ -1,6 +1,6 @@
-"""Making a middling model's finished run small: a part of every snapshot, and a few snapshots whole."""
+"""Keeping a middling model's run small: a part of every snapshot, and a few snapshots whole."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from math import prod
@@ -10,60 +10,137 @@ import numpy as np
 from netviz.basics.arrays import Array, nearest
 from netviz.runfile.header import Header, ParameterInfo
 from netviz.runfile.series import DISTANCES, PROBE_STEPS, SNAPSHOTS, STATISTICS, STEPS, WHOLE, WHOLE_STEPS
-from netviz.runfile.table import Table, in_memory
-from netviz.runfile.writing.subset import BUDGET, stored_part, within
+from netviz.runfile.table import Table
+from netviz.runfile.writing import subset
+from netviz.runfile.writing.records import Record, Rows
 
-MOST_BYTES = 40_000_000
-"""Snapshots that take more room than this are compacted."""
 PART, WHOLE_BYTES = 24_000, 15_500_000
 """The values that are kept of every snapshot, and the room for those that stay whole."""
+GROWTH = 2
+"""Once that room is full, an evaluated snapshot is kept whole if the run has grown by this factor."""
 
 
-def compacted(header: Header, tables: Mapping[str, Table]) -> tuple[Header, dict[str, Table]]:
-    """The header and tables with a part of each snapshot, if that is worth it.
+class Cut:
+    """Where the stored parts of the parameters lie in a whole snapshot."""
 
-    They are unchanged unless the run holds many whole snapshots of a model far larger than a film can show.
+    def __init__(self, infos: tuple[ParameterInfo, ...]) -> None:
+        self.infos = infos
+        ends = list(accumulate((prod(info.shape) for info in infos), initial=0))
+        self.size = ends[-1]
+        spans = dict(zip(infos, (slice(*pair) for pair in pairwise(ends)), strict=True))
+        places = {info: np.arange(span.start, span.stop).reshape(info.shape) for info, span in spans.items()}
+        self.index = np.concatenate([subset.stored_part(places[info], info).ravel() for info in infos])
+        self._in_part = [span for info, span in spans.items() if info.kept]
+
+    def rows(self, snapshot: Array, first: Array) -> Rows:
+        """What is stored of a (2, size) snapshot. `first` are the values that the run began with."""
+        values, gradients = snapshot
+        with np.errstate(all="ignore"):  # a diverged run has infinite weights
+            statistics = [_measures(values[span], gradients[span]) for span in self._in_part]
+            distances = [_length(values[span] - first[span]) for span in self._in_part]
+        return {
+            SNAPSHOTS: snapshot.take(self.index, axis=1)[None],
+            STATISTICS: np.array([statistics], snapshot.dtype),
+            DISTANCES: np.array([distances], snapshot.dtype),
+        }
+
+
+class Compactor:
+    """A filter on a run's records, which cuts snapshots before they reach the disk.
+
+    It leaves alone a model that is small, or so large that only a part of it is ever copied.
     """
-    snapshots, infos = tables[SNAPSHOTS.name], header.parameters
-    is_large = snapshots.row_shape[1] > BUDGET and len(snapshots) * snapshots.row_bytes > MOST_BYTES
-    if not is_large or any(info.kept for info in infos):
-        return header, dict(tables)
+
+    def __init__(self) -> None:
+        self._cut: Cut | None = None
+        self._origin: int | None = None
+        self._first: Array | None = None
+        self._latest: tuple[int, Array] | None = None
+        self._whole_steps: list[int] = []
+
+    def filter(self, record: Record, header: Header) -> Iterator[Record]:
+        """The records to write in place of this one. `header` is the run's so far."""
+        if "parameters" in record.changes:
+            if self._origin is None:
+                self._cut = _cut_for(replace(header, **record.changes))
+            if self._cut:
+                record = replace(record, changes=record.changes | {"parameters": self._cut.infos})
+        tables, is_final = record.tables, record.mode == "append"
+        if STEPS in tables and is_final and self._origin is None:
+            self._origin = int(tables[STEPS][0])
+        if WHOLE in tables:  # of a run that this one continues
+            self._note_whole(int(tables[WHOLE_STEPS][0]), tables[WHOLE][0])
+        if self._cut and SNAPSHOTS in tables and tables[SNAPSHOTS].shape[2] == self._cut.size:
+            [step], [snapshot] = tables[STEPS].tolist(), tables[SNAPSHOTS]
+            first = snapshot[0] if self._first is None else self._first
+            yield replace(record, tables=tables | self._cut.rows(snapshot, first))
+            if is_final:
+                self._latest = step, snapshot
+                if len(self._whole_steps) < WHOLE_BYTES // snapshot.nbytes:
+                    yield self._keep_latest()
+            return
+        yield record
+        if "state" in record.changes or (PROBE_STEPS in tables and self._is_due(int(tables[PROBE_STEPS][0]))):
+            yield self._keep_latest()
+
+    def _is_due(self, evaluated: int) -> bool:
+        if self._latest is None or self._origin is None or self._latest[0] != evaluated:
+            return False
+        return evaluated - self._origin >= GROWTH * (self._whole_steps[-1] - self._origin)
+
+    def _keep_latest(self) -> Record:
+        if self._latest is None or self._latest[0] in self._whole_steps:
+            return Record()
+        step, snapshot = self._latest
+        self._note_whole(step, snapshot)
+        return Record({WHOLE_STEPS: np.array([step], np.int64), WHOLE: snapshot[None]})
+
+    def _note_whole(self, step: int, snapshot: Array) -> None:
+        self._whole_steps.append(step)
+        if self._first is None:
+            self._first = snapshot[0]
+
+
+def _cut_for(header: Header) -> Cut | None:
+    shapes = {info.name: info.shape for info in header.parameters}
+    if not subset.BUDGET < sum(map(prod, shapes.values())) <= subset.WHOLE:
+        return None
+    if any(info.kept for info in header.parameters):  # as the run that this one continues has them
+        return Cut(header.parameters)
     embedding = header.features if header.features and header.features.parameter else None
-    cut = within(PART, {info.name: info.shape for info in infos}, header, embedding)
-    steps = tables[STEPS.name].read()
-    evaluated = tables[PROBE_STEPS.name].read() if tables.get(PROBE_STEPS.name) else steps
-    rows = _whole_rows(steps, evaluated, WHOLE_BYTES // snapshots.row_bytes)
-    arrays = dict(zip((SNAPSHOTS, STATISTICS, DISTANCES), _parts(snapshots, cut), strict=True))
-    new = {series: in_memory(array) for series, array in arrays.items()} | {WHOLE: snapshots.select(rows)}
-    declared = [replace(series, shape=table.row_shape) for series, table in new.items()]
-    series = (*(old for old in header.series if old not in new), *declared)
-    named = {own.name: table for own, table in new.items()} | {WHOLE_STEPS.name: in_memory(steps[rows])}
-    return replace(header, parameters=cut, series=series), dict(tables) | named
+    infos = subset.within(PART, shapes, header, embedding)
+    return Cut(infos) if any(info.kept for info in infos) else None
 
 
-def _whole_rows(steps: Array, evaluated: Array, count: int) -> list[int]:
-    """The snapshots to keep whole: the first, the last, and evaluated ones between, closer early on."""
-    wanted = steps[0] + (steps[-1] - steps[0]) * np.linspace(0, 1, count)[1:-1] ** 3
-    between = (nearest(steps, evaluated[nearest(evaluated, step)]) for step in wanted)
-    return sorted({0, *between, len(steps) - 1})
+def settled(header: Header, tables: Mapping[str, Table]) -> tuple[Header, dict[str, Table]]:
+    """The finished run, with no more whole snapshots than there is room for.
+
+    A run so short that all of them are whole needs no parts.
+    """
+    kept = dict(tables)
+    if not (whole := tables.get(WHOLE.name)):
+        return header, kept
+    steps, most = tables[WHOLE_STEPS.name].read(), WHOLE_BYTES // whole.row_bytes
+    if len(steps) > most:
+        rows = _spaced(steps, np.asarray(tables.get(PROBE_STEPS.name, ())), most)
+        kept |= {name: tables[name].select(rows) for name in (WHOLE_STEPS.name, WHOLE.name)}
+    elif len(steps) == len(tables[STEPS.name]):
+        kept[SNAPSHOTS.name] = whole
+        for dropped in (WHOLE_STEPS, WHOLE, STATISTICS, DISTANCES):
+            del kept[dropped.name]
+        series = tuple(
+            replace(own, shape=kept[own.name].row_shape) for own in header.series if own.name in kept
+        )
+        infos = tuple(replace(info, kept=None) for info in header.parameters)
+        header = replace(header, parameters=infos, series=series)
+    return header, kept
 
 
-def _parts(snapshots: Table, infos: tuple[ParameterInfo, ...]) -> tuple[Array, Array, Array]:
-    """The rows of SNAPSHOTS, STATISTICS and DISTANCES for a run that stores only these parts."""
-    ends = list(accumulate((prod(info.shape) for info in infos), initial=0))
-    spans = [slice(start, stop) for start, stop in pairwise(ends)]
-    places = [np.arange(span.start, span.stop).reshape(i.shape) for span, i in zip(spans, infos, strict=True)]
-    index = np.concatenate([stored_part(own, info).ravel() for own, info in zip(places, infos, strict=True)])
-    in_part = [span for span, info in zip(spans, infos, strict=True) if info.kept]
-    first = snapshots[0][0]
-    parts, statistics, distances = [], [], []
-    with np.errstate(all="ignore"):  # a diverged run has infinite weights
-        for row in range(len(snapshots)):
-            values, gradients = snapshot = snapshots[row]
-            parts.append(snapshot.take(index, axis=1))
-            statistics.append([_measures(values[span], gradients[span]) for span in in_part])
-            distances.append([_length(values[span] - first[span]) for span in in_part])
-    return np.array(parts), np.array(statistics, snapshots.dtype), np.array(distances, snapshots.dtype)
+def _spaced(steps: Array, evaluated: Array, count: int) -> list[int]:
+    """Which of these snapshots to keep: the first, the last, and evaluated ones between, closer early on."""
+    rows = np.flatnonzero(np.isin(steps, [steps[0], *evaluated, steps[-1]]))
+    wanted = steps[0] + (steps[-1] - steps[0]) * np.linspace(0, 1, count) ** 3
+    return sorted({int(rows[nearest(steps[rows], step)]) for step in wanted})
 
 
 def _measures(values: Array, gradients: Array) -> list[float]:

@@ -19,7 +19,7 @@ from netviz.runfile.loading import checked_run
 from netviz.runfile.run import Run
 from netviz.runfile.series import SNAPSHOTS, STEPS, metric_tables
 from netviz.runfile.table import OpenFile, Table, open_file
-from netviz.runfile.writing.compacting import compacted
+from netviz.runfile.writing.compacting import Compactor, settled
 from netviz.runfile.writing.files import Draft, Journal
 from netviz.runfile.writing.lock import RunLock
 from netviz.runfile.writing.records import Declarations, Entry, Record, Rows
@@ -34,8 +34,8 @@ WAITING_BYTES = 1 << 25
 class RunWriter:
     """The one way to write a run. It queues records for the journal thread, and makes the file at the end."""
 
-    def __init__(self, lock: RunLock, header: Header) -> None:
-        self._lock, self._first_header = lock, header
+    def __init__(self, lock: RunLock, header: Header, *, compact: bool = False) -> None:
+        self._lock, self._first_header, self._compacts = lock, header, compact
         self.error: Exception | None = None
         """Why writing has stopped, if it has."""
         self.on_tick: Callable[[], None] = lambda: None
@@ -50,6 +50,7 @@ class RunWriter:
         self._metrics: list[MetricInfo] = []
         self._positions: dict[MetricInfo, int] = {}
         self._declarations = Declarations()
+        self._compactor = Compactor() if self._compacts else None
         self._offer: tuple[Entry, float] | None = None
         self._offer_written: object = None
         JOURNALS.add(self)
@@ -100,13 +101,13 @@ class RunWriter:
         self._begin()
         return run
 
-    def finish(self, *, interrupted: bool, thin: bool, compact: bool = False) -> None:
+    def finish(self, *, interrupted: bool, thin: bool) -> None:
         """Make the run file from all that could be written."""
         self.write(Record(changes={"state": "interrupted" if interrupted else "finished"}))
         self._stop()
         try:
             if not self._parked:
-                self._make_file(thin, compact)
+                self._make_file(thin)
         finally:
             if self.error:  # it is the cause of any error in making the file
                 raise self.error
@@ -126,7 +127,7 @@ class RunWriter:
             self.error = self.error or error
         self.journal.close()
 
-    def _make_file(self, thin: bool, compact: bool) -> None:
+    def _make_file(self, thin: bool) -> None:
         """Turn the journal into the run file.
 
         The journal goes only once the run stands whole in its place.
@@ -136,7 +137,7 @@ class RunWriter:
         with closing(open_file(files.journal)) as records, closing(open_file(files.draft)) as snapshots:
             header, tables = JournalReader(records, snapshots, check=draft is None).read()
             count = len(tables.get(STEPS.name, ()))
-            header, kept = compacted(header, tables) if compact and count else (header, tables)
+            header, kept = settled(header, tables) if thin and count else (header, tables)
             kept = thinned(header, kept) if thin and count else kept
             # A run that holds just the draft's snapshots is spared a copy.
             is_as_drafted = count and kept[SNAPSHOTS.name] is tables[SNAPSHOTS.name]
@@ -175,7 +176,8 @@ class RunWriter:
     def _records(self, entries: list[Entry]) -> Iterator[Record]:
         for entry in entries:
             record = entry()
-            yield from self._declarations.completed(record)
+            for own in self._compactor.filter(record, self.header) if self._compactor else [record]:
+                yield from self._declarations.completed(own)
             if record.then:
                 yield record.then
 

@@ -143,7 +143,11 @@ class Landscape:
         losses = np.concatenate([path.losses[path.in_sight] for path in paths])
         centred = points - points.mean(axis=0)
         variances, mixes = np.linalg.eigh(centred @ centred.T)
-        if len(points) < 3 or not variances[-1] > 0:
+        if len(points) < 3:
+            raise NetvizError(
+                f"A plane needs three snapshots that hold every weight and a finite loss, not {len(points)}."
+            )
+        if not variances[-1] > 0:
             raise NetvizError("The weights have not moved enough to lay a plane through their path.")
         directions = np.linalg.qr(centred.T @ mixes[:, :-3:-1])[0].T
         self._origin, self.variance = points[losses.argmin()], float(variances[-2:].sum() / variances.sum())

@@ -96,3 +96,11 @@ def test_it_is_small_and_can_be_explained_while_it_is_recorded(tmp_path):
         run = netviz.load(tmp_path / "run.npz")
         assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 0.5 * len(run.steps) * 1e6
         assert explanation(run).chain.step > 100
+
+
+@pytest.mark.parametrize("widths", [(784, 80, 10), (784, 500, 10), (784, 1200, 10)])
+def test_any_classroom_network_is_small_and_can_be_explained(tmp_path, widths):
+    run, _, _ = train(tmp_path / "run.npz", steps=60, model=mlp(*widths))
+    assert run.path.stat().st_size < 30e6
+    assert run.layers[0].weight.shape[1] >= 24 and run.layers[0].weight.shape[2] == 784
+    assert explanation(run).chain.step == 60

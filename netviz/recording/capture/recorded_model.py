@@ -48,7 +48,7 @@ class RecordedModel:
         seen = evaluator.survey.tokens if evaluator else np.zeros(0, int)
         stored = [weight for weight in self._weights if weight.name in self.shapes]
         embedding = embedding_features(config.model, stored, config.features, vocabulary, seen)
-        self.store(choose(self.shapes, self.network, embedding), double)
+        self.store(choose(self.shapes, self.network, embedding, compact=not config.every), double)
         self._embedding = embedding
         self.describe(evaluator)
 

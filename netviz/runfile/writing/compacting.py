@@ -14,8 +14,8 @@ from netviz.runfile.table import Table
 from netviz.runfile.writing import subset
 from netviz.runfile.writing.records import Record, Rows
 
-PART, WHOLE_BYTES = 24_000, 15_500_000
-"""The values that are kept of every snapshot, and the room for those that stay whole."""
+WHOLE_BYTES = 15_500_000
+"""The room for the snapshots that stay whole. The first and the last always do."""
 GROWTH = 2
 """Once that room is full, an evaluated snapshot is kept whole if the run has grown by this factor."""
 
@@ -76,7 +76,7 @@ class Compactor:
             yield replace(record, tables=tables | self._cut.rows(snapshot, first))
             if is_final:
                 self._latest = step, snapshot
-                if len(self._whole_steps) < WHOLE_BYTES // snapshot.nbytes:
+                if len(self._whole_steps) < max(2, WHOLE_BYTES // snapshot.nbytes):
                     yield self._keep_latest()
             return
         yield record
@@ -103,12 +103,12 @@ class Compactor:
 
 def _cut_for(header: Header) -> Cut | None:
     shapes = {info.name: info.shape for info in header.parameters}
-    if not subset.BUDGET < sum(map(prod, shapes.values())) <= subset.WHOLE:
+    if not subset.COMPACT_WHOLE < sum(map(prod, shapes.values())) <= subset.MIDDLING:
         return None
     if any(info.kept for info in header.parameters):  # as the run that this one continues has them
         return Cut(header.parameters)
     embedding = header.features if header.features and header.features.parameter else None
-    infos = subset.within(PART, shapes, header, embedding)
+    infos = subset.within(subset.PART, shapes, header, embedding)
     return Cut(infos) if any(info.kept for info in infos) else None
 
 
@@ -120,7 +120,7 @@ def settled(header: Header, tables: Mapping[str, Table]) -> tuple[Header, dict[s
     kept = dict(tables)
     if not (whole := tables.get(WHOLE.name)):
         return header, kept
-    steps, most = tables[WHOLE_STEPS.name].read(), WHOLE_BYTES // whole.row_bytes
+    steps, most = tables[WHOLE_STEPS.name].read(), max(2, WHOLE_BYTES // whole.row_bytes)
     if len(steps) > most:
         rows = _spaced(steps, np.asarray(tables.get(PROBE_STEPS.name, ())), most)
         kept |= {name: tables[name].select(rows) for name in (WHOLE_STEPS.name, WHOLE.name)}

@@ -10,8 +10,10 @@ WHOLE = 250_000
 """A model with at most this many parameters is stored whole."""
 BUDGET = 100_000
 """The values stored of a larger one."""
+COMPACT_WHOLE, MIDDLING, PART = 50_000, 1_000_000, 16_000
+"""The same for a compact run, which also keeps a few whole snapshots of a model up to MIDDLING."""
 KERNEL = 32
-FEWEST_TILES = 16
+FEWEST_TILES, ENOUGH_UNITS = 16, 24
 TOKEN_UNITS = 128
 
 
@@ -26,21 +28,29 @@ class Wired(Protocol):
 
 
 def choose(
-    shapes: Mapping[str, tuple[int, ...]], network: Wired, embedding: FeatureInfo | None = None
+    shapes: Mapping[str, tuple[int, ...]],
+    network: Wired,
+    embedding: FeatureInfo | None = None,
+    *,
+    compact: bool = False,
 ) -> tuple[ParameterInfo, ...]:
-    """What to store of each parameter: all of a small model, and a part of a large one."""
+    """What to take of each parameter: all of a small model, and a part of a large one."""
     whole = tuple(ParameterInfo(name, shape) for name, shape in shapes.items())
-    if _size(whole) <= WHOLE:
+    if _size(whole) <= (MIDDLING if compact else WHOLE):
         return whole
-    return within(BUDGET, shapes, network, embedding)
+    return within(PART if compact else BUDGET, shapes, network, embedding)
 
 
 def within(
     budget: int, shapes: Mapping[str, tuple[int, ...]], network: Wired, embedding: FeatureInfo | None = None
 ) -> tuple[ParameterInfo, ...]:
-    """What to store of each parameter: as many units as `budget` values allow, the same in each layer."""
+    """What to store of each parameter: as many units as `budget` values allow, the same in each layer.
+
+    Up to BUDGET, it grows to hold enough units for a film to choose among.
+    """
     # All the inputs of a first dense layer make its units' receptive fields.
-    tiles = _size(_cut(shapes, network, FEWEST_TILES, True)) <= budget
+    tiles = _size(_cut(shapes, network, FEWEST_TILES, True)) <= BUDGET
+    budget = max(budget, min(BUDGET, _size(_cut(shapes, network, ENOUGH_UNITS, tiles))))
     units = bisect_right(range(1, budget), budget, key=lambda n: _size(_cut(shapes, network, n, tiles)))
     infos = _cut(shapes, network, max(units, 2), tiles)
     return tuple(

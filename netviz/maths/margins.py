@@ -16,7 +16,7 @@ def margins_and_rivals(scores: Array, labels: Array) -> tuple[Array, Array]:
 
 
 class Histories:
-    """All that is kept of many examples, in 19 bytes for each."""
+    """All that is kept of many examples, in 23 bytes for each."""
 
     def __init__(self, size: int) -> None:
         self.passes = np.zeros(size, np.uint32)
@@ -27,7 +27,11 @@ class Histories:
         """How often a right answer was followed by a wrong one."""
         self.learnt = np.full(size, NEVER, np.int32)
         """The step of the first right answer."""
+        self.missed = np.full(size, NEVER, np.int32)
+        """The step of the last wrong answer."""
         self.is_right = np.zeros(size, bool)
+        self.step = 0
+        """The latest step of any row."""
         self.repeats = self.conflicts = 0
         """Passes of a row that was seen before, and those in which it had another label."""
 
@@ -54,9 +58,12 @@ class Histories:
             before(right, self.is_right) & ~right, starts, dtype=int
         )
         self.forgotten[own] = lapses.clip(max=np.iinfo(np.uint16).max)
+        steps = steps.clip(max=np.iinfo(np.int32).max)
+        self.step = max(self.step, int(steps.max()))
         # Of several values for one row, an assignment keeps the last.
         news = np.flatnonzero(right & (self.learnt[rows] == NEVER))[::-1]
-        self.learnt[rows[news]] = steps[news].clip(max=np.iinfo(np.int32).max)
+        self.learnt[rows[news]] = steps[news]
+        self.missed[rows[~right]] = steps[~right]
         self.wrong_answers[rows[~right]] = rivals[~right]
         total = self.margins[own] * self.passes[own] + np.add.reduceat(margins, starts, dtype=float)
         self.passes[own] += (ends - starts + 1).astype(np.uint32)
@@ -65,7 +72,9 @@ class Histories:
 
     def groups(self, rows: Array | slice = slice(None)) -> Array:
         """Each row's group: EASY, UNCERTAIN or NEVER_LEARNT, or −1 if it has not come yet."""
-        is_shaky = (self.forgotten[rows] > 0) | (self.margins[rows] < 0)
+        # An untrained network is right and wrong by chance, so old mistakes say nothing of an example.
+        is_missed_lately = self.missed[rows] > self.step // 2
+        is_shaky = is_missed_lately | ~self.is_right[rows] | (self.margins[rows] < 0)
         groups = np.where(is_shaky, np.int8(UNCERTAIN), np.int8(EASY))
         groups[self.learnt[rows] == NEVER] = NEVER_LEARNT
         groups[self.passes[rows] == 0] = -1

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
 import netviz
 from netviz.analysis.verdict import mistakes
 from netviz.cli.main import main
-from netviz.maths.margins import Histories
+from netviz.maths.margins import EASY, NEVER_LEARNT, UNCERTAIN, Histories
 from netviz.recording.examples import followed
 from tests.pictures import faults, words
 
@@ -168,6 +168,23 @@ def test_a_probe_s_examples_are_ranked_and_its_held_out_mistakes_come_first(path
     assert [mistake.row for mistake in mistakes(netviz.load(path).probe, 1)] == [100]
 
 
+@pytest.mark.parametrize(
+    ("answers", "group"),
+    [
+        ("+-++++++", EASY),
+        ("--++++++", EASY),
+        ("+++++-++", UNCERTAIN),
+        ("+++++++-", UNCERTAIN),
+        ("--------", NEVER_LEARNT),
+    ],
+)
+def test_an_early_mistake_does_not_make_an_example_uncertain_for_good(answers, group):
+    histories, zeros = Histories(1), np.zeros(len(answers), int)
+    margins = np.array([1 if answer == "+" else -1 for answer in answers])
+    histories.add(np.arange(len(answers)) + 1, zeros, zeros, margins, zeros + 1)
+    assert histories.groups().tolist() == [group]
+
+
 def test_histories_are_the_same_in_one_piece_as_pass_by_pass():
     random = np.random.default_rng(0)
     rows = random.integers(9, size=300)
@@ -178,3 +195,4 @@ def test_histories_are_the_same_in_one_piece_as_pass_by_pass():
         single.add(*(column[n : n + 1] for column in columns))
     for name, column in whole.columns(is_trained=True).items():
         np.testing.assert_allclose(column, single.columns(is_trained=True)[name], atol=1e-5)
+    assert whole.groups().tolist() == single.groups().tolist()

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from netviz import NetvizError
+from netviz import NetvizError, load
 from netviz.tasks.options import TASKS, RecordOptions
 from netviz.tasks.recipe import Recipe
-from netviz.tasks.record import prepare
+from netviz.tasks.record import prepare, record_task
 from netviz.tasks.task import held_out_rows
 
 
@@ -28,6 +28,14 @@ def test_each_task_is_solved_by_its_defaults(task):
 
 def test_the_convolutions_read_most_held_out_digits():
     assert trained(task="conv")[0].score(held_out=True).share > 0.93
+
+
+def test_a_sampled_probe_s_curve_ends_at_the_accuracy_that_is_printed(tmp_path):
+    said = []
+    record_task(RecordOptions(task="conv", steps=5), tmp_path / "run.npz", say=said.append)
+    run = load(tmp_path / "run.npz")
+    right = run.metrics["val_accuracy"].values[-1] * 600
+    assert len(run.probe.rows) == 500 and f" {right:g} of 600 held-out digits right" in said[0]
 
 
 def test_dropout_repeats_with_its_seed_and_is_off_when_scoring():

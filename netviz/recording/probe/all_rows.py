@@ -19,7 +19,7 @@ def with_all_rows(sampled: Entry, evaluator: Evaluator, step: int, trained: int)
     """The sample's evaluation, with the curves' points of all rows, or of as many as the limits allow."""
     survey, probe = evaluator.survey, as_probe(evaluator.given)
     info, first_pass = survey.scorer.info, survey.first_pass
-    if probe.rows or not info.population or info.endless or isinstance(survey.split.source, Batches):
+    if not info.population or info.endless or isinstance(survey.split.source, Batches):
         return sampled
     row_bytes = size_of(survey.split.few) / first_pass.rows + survey.width * survey.dtype.itemsize
     affordable = max(CHEAP / first_pass.work, TRAINED_SHARE * trained)

@@ -34,7 +34,7 @@ class Probe:
     held_out: Any = True
     """Whether the examples are kept out of training: one bool for all, or one for each."""
     rows: int | None = None
-    """How many examples to use. By default all, unless that would slow training down."""
+    """How many examples to follow. By default all, unless that would slow training down."""
     input_names: Sequence[str] | None = None
     output_names: Sequence[str] | None = None
     example_names: Sequence[str] | None = None

@@ -87,13 +87,9 @@ def with_seeds_joined(runs: Sequence[Run]) -> list[Run]:
 
 def _all_but_the_seed(run: Run) -> str:
     settings, header = settings_of(run), run.header
-    seed = re.compile(rf"(?<![\d.]){re.escape(str(settings.pop('seed')))}(?![\d]|\.\d)")
-    # The seed often comes back in a name, such as trial3. A bare number is a setting of its own.
-    names = {
-        key: seed.sub("#", value)
-        for key, value in settings.items()
-        if isinstance(value, str) and re.search(r"[^\W\de]", value)
-    }
+    # The seed often comes back in a name, such as runs/seed3. Without that word, as in v3, it may be chance.
+    seed = re.compile(rf"seed[-_= ]?{re.escape(str(settings.pop('seed')))}(?!\d)", re.IGNORECASE)
+    names = {key: seed.sub("seed", value) for key, value in settings.items() if isinstance(value, str)}
     model = (
         [(info.name, info.shape) for info in header.parameters],
         [node.activation for node in header.nodes],

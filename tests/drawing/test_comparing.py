@@ -33,7 +33,7 @@ def run(tmp_path):
 
 
 def test_seeds_become_a_mean_and_a_range(run):
-    runs = [run(f"--seed {n} --out-dir r{n} --tag trial{n}", share) for n, share in enumerate([0.5, 0.6, 1])]
+    runs = [run(f"--seed {n} --out-dir r{n} --to runs/seed{n}", end) for n, end in enumerate([0.5, 0.6, 1])]
     [joined] = with_seeds_joined(runs)
     [curve] = charts([joined], ["accuracy"])[0].curves
     assert [line[-1] for line in (curve.line, *curve.band)] == pytest.approx([0.7, 0.5, 1])
@@ -50,6 +50,8 @@ def test_seeds_become_a_mean_and_a_range(run):
     [
         ["--seed 1 --lr 0.1", "--seed 2 --lr 0.2"],
         ["--seed 1 --layers 1", "--seed 2 --layers 2"],
+        ["--seed 1 --model v1", "--seed 2 --model v2"],
+        ["--seed 1 --to seed1/v1", "--seed 2 --to seed2/v2"],
         ["seed=1 data=mnist", "seed=2 data=cifar"],
         ["--seed 1", "--seed 2 --augment"],
         ["--seed 1", "--seed 1"],

@@ -128,9 +128,25 @@ def test_rows_whose_order_is_changed_in_the_batch_are_not_followed(path):
 
 def test_past_the_limit_a_sample_is_followed(path, monkeypatch):
     monkeypatch.setattr(followed, "MOST_FOLLOWED", 50)
-    with pytest.warns(RuntimeWarning, match="one example in 3"):
+    with pytest.warns(RuntimeWarning, match="one example in 4"):
         seen = train(path, loaders()[0])
-    assert_as_seen(path, {row: own for row, own in seen.items() if row % 3 == 0})
+    assert_as_seen(path, {row: own for row, own in seen.items() if row % 4 == 0})
+
+
+@pytest.mark.parametrize("has_loader", [True, False])
+def test_past_the_limit_a_held_out_set_is_sampled_to_its_end(path, monkeypatch, has_loader):
+    monkeypatch.setattr(followed, "MOST_FOLLOWED", 50)
+    trained, held_out = DataLoader(TensorDataset(*next(iter(loaders()[0]))), 4), DataLoader(Squares(), 8)
+    with pytest.warns(RuntimeWarning, match="one example in 4"):
+        train(path, trained, held_out if has_loader else list(held_out))
+    table = netviz.examples(path)
+    assert sorted(table.row[table.set == "held-out"]) == list(range(0, 120, 4))
+
+
+def test_a_row_s_index_may_need_more_than_32_bits():
+    vast, one = followed.Followed(2**33, None, True), np.ones(1, int)
+    vast.add(one, one * 2**32, one, one, one)
+    assert vast.columns(is_trained=True)["rows"].tolist() == [2**32]
 
 
 def test_a_single_bit_is_two_classes(path):

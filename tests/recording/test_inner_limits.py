@@ -27,7 +27,7 @@ from pathlib import Path
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
 
 import netviz, netviz.recording.torch_adapter
 from netviz.recording.listening import calls
@@ -60,6 +60,19 @@ def examples(rows, has_loader, classes=2):
     return nn.Linear(2, classes), batches, None
 
 
+class Vast(Dataset):
+    def __len__(self):
+        return 5_000_000_000
+
+    def __getitem__(self, row):
+        return torch.tensor([row % 7, row % 11]).float(), row % 2
+
+
+def vast(start=0):
+    data = Subset(Vast(), range(start, len(Vast()))) if start else Vast()
+    return nn.Linear(2, 2), islice(DataLoader(data, 16), 4), None
+
+
 def train(case, is_recorded):
     torch.manual_seed(0)
     model, batches, probe = eval(case)
@@ -86,8 +99,10 @@ for case in sys.argv[1:]:
     print(json.dumps([is_same, [str(each.message) for each in said], stored]), flush=True)
 """
 CASES = {
-    "examples(2_000_001, True)": ("one example in 3, as the limit is 1,000,000", []),
+    "examples(2_000_001, True)": ("one example in 4, as the limit is 1,000,000", []),
     "examples(2_000_001, False)": ("only in a tensor of up to 1,000,000 rows", []),
+    "vast()": ("one example in 8,192", []),
+    "vast(start=4_096_000_000)": ("one example in 8,192", []),
     "examples(64, True, classes=40_000)": ("the first 32,768 classes", []),
     "attention(4096, 8)": (None, [[4, 8]]),
     "attention(50_000, 8)": ("up to 4,096 heads", []),

@@ -15,6 +15,14 @@ CONFLICTS = 0.02
 """If a row's label changes more often than this, an index does not stand for one example."""
 
 
+def stride_for(size: int) -> int:
+    """One row in so many is followed. It is a power of two, so a growing set needs no row that it dropped."""
+    stride = 1
+    while size > stride * MOST_FOLLOWED:
+        stride *= 2
+    return stride
+
+
 class Followed:
     """The histories of a data set's rows, or of evenly spaced ones if there are too many."""
 
@@ -23,7 +31,7 @@ class Followed:
 
         Unless `is_stacked`, a batch's rows may not be in the order of their indices.
         """
-        self.data, self.is_stacked, self.stride = data, is_stacked, ceil(size / MOST_FOLLOWED)
+        self.data, self.is_stacked, self.stride = data, is_stacked, stride_for(size)
         self.histories = Histories(ceil(size / self.stride))
 
     def add(self, steps: Array, rows: Array, labels: Array, margins: Array, rivals: Array) -> None:
@@ -36,5 +44,5 @@ class Followed:
 
     def columns(self, *, is_trained: bool) -> dict[str, Array]:
         columns = self.histories.columns(is_trained=is_trained)
-        columns["rows"] *= self.stride
+        columns["rows"] = columns["rows"].astype(np.int64) * self.stride
         return columns

@@ -13,7 +13,7 @@ import numpy as np
 from netviz.basics.arrays import Array
 from netviz.maths.images import channels_last
 from netviz.maths.scoring import counts
-from netviz.recording.examples.followed import MOST_FOLLOWED, Followed
+from netviz.recording.examples.followed import Followed, stride_for
 from netviz.recording.heard.rows import Standing, TrainedRows
 from netviz.recording.heard.training import accuracies, at_place
 from netviz.recording.listening.events import UNCLEAR, LoaderRows, Site
@@ -30,6 +30,8 @@ PREFIXES: dict[Standing, str] = {
 }
 
 type Arrival = Callable[[], Array]
+type Passes = tuple[Array, ...]
+"""Rows, labels, margins and rivals, for the examples' histories."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,8 +78,15 @@ class Evaluation:
     scored: int = 0
     misses: list[tuple[float, Miss, Array | None]] = field(default_factory=list)
     """The worst, each with its margin and its picture."""
-    passes: list[tuple[Array, Array, Array, Array]] = field(default_factory=list)
-    """Rows, labels, margins and rivals, for the examples' histories."""
+    passes: list[Passes] = field(default_factory=list)
+    stride: int = 1
+    """Only one row in so many is among the passes."""
+
+    @property
+    def size(self) -> int:
+        """The rows of its data set, as far as they are known."""
+        loader = self.first.loader
+        return max(self.rows, (loader and loader.size) or 0)
 
     @property
     def is_whole(self) -> bool:
@@ -100,8 +109,8 @@ class Evaluation:
             marks = counts(batch.given(), wanted)
             rows = self._rows_of(batch) if len(wanted) == batch.shape[0] else None
             self._note_misses(batch, np.flatnonzero(marks[:, 1] > marks[:, 0]), rows)
-            if batch.margins and rows is not None and self.rows < MOST_FOLLOWED:
-                self.passes.append((rows, wanted.ravel(), batch.margins[0](), batch.margins[1]()))
+            if batch.margins and rows is not None:
+                self._keep((rows, wanted.ravel(), batch.margins[0](), batch.margins[1]()))
             self.counted += marks.sum(axis=0)
             self.parts = wanted[0].size
             self.scored += 1
@@ -115,6 +124,12 @@ class Evaluation:
         self.batches += 1
         self.rows += batch.shape[0]
         self.last_rows = batch.shape[0]
+
+    def _keep(self, passes: Passes) -> None:
+        """Keep the passes of evenly spaced rows. Without a loader, the space widens as the rows come."""
+        if (stride := stride_for(self.size)) > self.stride:
+            self.stride, self.passes = stride, [_thinned(earlier, stride) for earlier in self.passes]
+        self.passes.append(_thinned(passes, stride))
 
     def _rows_of(self, batch: EvaluatedBatch) -> Array | None:
         """The indices of a batch's rows in the user's data, if they are known."""
@@ -155,6 +170,11 @@ class Evaluation:
         return found
 
 
+def _thinned(passes: Passes, stride: int) -> Passes:
+    is_kept = passes[0] % stride == 0
+    return tuple(column[is_kept] for column in passes)
+
+
 def _spelt(answer: Array, names: object) -> str:
     if isinstance(names, list | tuple) and 0 <= answer < len(names):
         return str(names[int(answer)]).encode(errors="replace").decode()
@@ -179,8 +199,8 @@ class EvaluatedSet:
         latest, loader = self.latest, self.latest.first.loader
         if latest.passes:
             rows, *others = (np.concatenate(column) for column in zip(*latest.passes, strict=True))
-            size = (loader and loader.size) or int(rows.max()) + 1
-            self.followed = self.followed or Followed(size, loader and loader.data, latest.first.is_stacked)
+            data = loader and loader.data
+            self.followed = self.followed or Followed(latest.size, data, latest.first.is_stacked)
             self.followed.add(np.full(len(rows), latest.first.step), rows, *others)
             latest.passes = []
 

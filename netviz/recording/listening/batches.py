@@ -2,6 +2,7 @@
 
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -22,6 +23,8 @@ from netviz.recording.torch_private import (
 )
 
 MOST_LOADERS = 8
+MOST_LISTED = 10_000_000
+"""A data set that makes up its rows may claim billions, whose indices would not fit in memory."""
 WHOLE_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler)
 
 
@@ -93,19 +96,19 @@ def loader_rows(dataset: Any, batch_sampler: Any) -> LoaderRows:
         return LoaderRows(dataset, None, None, in_order=False, batches=None)
     # Accelerate wraps the batch sampler once more.
     sampler = getattr(getattr(batch_sampler, "batch_sampler", batch_sampler), "sampler", batch_sampler)
-    indices: Array | None = None
+    drawn: Array | None = None
     if isinstance(sampler, data.SubsetRandomSampler):
-        indices = np.asarray(sampler.indices)
-    elif isinstance(sampler, WHOLE_SAMPLERS):
-        indices = np.arange(len(dataset))
+        drawn = np.asarray(sampler.indices)
+    elif isinstance(sampler, WHOLE_SAMPLERS) or isinstance(dataset, data.Subset):
+        drawn = np.arange(len(dataset)) if len(dataset) <= MOST_LISTED else None
     subsets = []
     while isinstance(dataset, data.Subset):
-        chosen = np.asarray(dataset.indices)
-        subsets.append(chosen)
-        indices = chosen if indices is None else chosen[indices]
+        chosen = dataset.indices
+        subsets.append(chosen if isinstance(chosen, range) else np.asarray(chosen))
         dataset = dataset.dataset
     in_order = isinstance(sampler, data.SequentialSampler)
-    return LoaderRows(dataset, _length(dataset), indices, in_order, _length(batch_sampler), tuple(subsets))
+    rows = LoaderRows(dataset, _length(dataset), None, in_order, _length(batch_sampler), tuple(subsets))
+    return rows if drawn is None else replace(rows, indices=rows.in_data(drawn))
 
 
 def _length(sized: Any) -> int | None:

@@ -32,15 +32,15 @@ class LoaderRows:
     """The data set inside any Subsets."""
     size: int | None
     indices: Array | None
-    """Of its rows in `data`, unless the sampler is of an unknown kind."""
+    """Of its rows in `data`, unless the sampler is of an unknown kind or they are too many to list."""
     in_order: bool
     batches: int | None
-    subsets: tuple[Array, ...] = ()
+    subsets: tuple[Array | range, ...] = ()
     """The indices of each Subset around `data`, the outermost first."""
 
     def in_data(self, indices: Array) -> Array:
         for chosen in self.subsets:
-            indices = chosen[indices]
+            indices = chosen.start + chosen.step * indices if isinstance(chosen, range) else chosen[indices]
         return indices
 
 

@@ -5,9 +5,11 @@ import subprocess
 import pytest
 from PIL import Image
 from pptx import Presentation
+from torch import nn
 
 from netviz.api.report import report
 from netviz.errors import NetvizError
+from tests.models import blobs, fitted
 from tests.runs import drifting
 
 QUICK = {"size": "640x360", "fps": 10, "duration": 0.5}
@@ -54,6 +56,29 @@ def test_libreoffice_opens_it(path, tmp_path):
     subprocess.run(convert, check=True, capture_output=True)
     pages = subprocess.check_output(["pdftotext", tmp_path / "talk.pdf", "-"], text=True).split("\f")[:-1]
     assert [page.split()[0] for page in pages] == ["Adding", "Early", "The", "Verdict"]
+
+
+@pytest.fixture(scope="module")
+def dead(tmp_path_factory):
+    """A run whose second layer, the module 3, has only dead units."""
+    model = nn.Sequential(
+        nn.Flatten(), nn.Linear(144, 8), nn.Tanh(), nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 5)
+    )
+    model[3].bias.data.fill_(-100)
+    return fitted(tmp_path_factory.mktemp("dead") / "run.npz", model, *blobs())
+
+
+def test_a_finding_s_slide_names_its_layers_as_the_pictures_do(dead, tmp_path):
+    report(dead, tmp_path / "talk.pptx", slides="findings", **QUICK)
+    slides = Presentation(tmp_path / "talk.pptx").slides
+    texts = [shape.text for slide in slides for shape in slide.shapes if shape.has_text_frame]
+    assert any(text.partition("\n")[0].endswith(" · layer 2") for text in texts), texts
+
+
+def test_the_depth_panel_needs_no_key_to_the_lines_of_a_network(dead, tmp_path):
+    report(dead, tmp_path / "talk.pptx", slides="film", main="depth", edges="outputs", **QUICK)
+    [slide] = Presentation(tmp_path / "talk.pptx").slides
+    assert "A column is a layer" not in slide.notes_slide.notes_text_frame.text
 
 
 def test_names_stay_text(tmp_path, markup):

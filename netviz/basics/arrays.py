@@ -1,4 +1,4 @@
-"""The type of every array, and finding positions in one."""
+"""The type of every array, its statistics, and finding positions in one."""
 
 from typing import Any
 
@@ -6,6 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
+
+
+def statistics_of(values: Array) -> tuple[float, float, float, float]:
+    """The mean, the standard deviation, the least and the greatest value. They may be NaN or infinite."""
+    with np.errstate(all="ignore"):
+        return values.mean(), values.std(), values.min(), values.max()
 
 
 def latest(steps: Array, t: float) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from netviz.basics.arrays import Array
+from netviz.basics.arrays import Array, statistics_of
 from netviz.runfile.header import ParameterInfo
 from netviz.runfile.series import HAS_GRADIENT, SNAPSHOTS, STATISTICS, STEPS
 from netviz.runfile.writing.records import Record, Rows
@@ -16,9 +16,7 @@ type Reader = Callable[[Any, ParameterInfo], tuple[Array, Sequence[float]]]
 
 
 def array_statistics(array: Array, info: ParameterInfo) -> tuple[Array, Sequence[float]]:
-    with np.errstate(all="ignore"):
-        measures = (array.mean(), array.std(), array.min(), array.max()) if info.kept else ()
-    return stored_part(array, info), measures
+    return stored_part(array, info), statistics_of(array) if info.kept else ()
 
 
 def snapshot_record(

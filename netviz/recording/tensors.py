@@ -95,3 +95,8 @@ def fetch(tensor: Tensor) -> Callable[[], Array]:
         return host.numpy()
 
     return arrived
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Whether an array or a tensor did not fit. For the CPU, torch raises a plain RuntimeError."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)

@@ -1,5 +1,6 @@
 """A torch model and its loop, as the recorder has them."""
 
+import gc
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -18,6 +19,7 @@ from netviz.recording.heard.hearing import Hearing
 from netviz.recording.logbook import Logbook
 from netviz.recording.loop import Loop
 from netviz.recording.model.models import checked
+from netviz.recording.tensors import is_out_of_memory
 from netviz.recording.torch_private import uncompiled
 from netviz.runfile.layers import split_patterns
 from netviz.runfile.writing.lock import RunLock
@@ -55,8 +57,16 @@ class TorchAdapter:
 
     def look(self) -> None:
         self._start = RunStart(self._config, int(self._given.start_step))
-        if not self._start.is_lazy:
+        if self._start.is_lazy:
+            return
+        try:
             self._start.look(strict=True)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+        if self._start.model is None:  # a probe that is too large is no mistake, so it only gets a warning
+            self._start.look()
+            gc.collect()  # the errors' frames hold tensors, whose room the training needs
 
     def open(self, lock: RunLock, earlier: Path | None, failsafe: Failsafe) -> None:
         given, model = self._given, self._config.model

@@ -34,22 +34,23 @@ from netviz.recording.listening import calls
 
 
 class Attending(nn.Module):
-    def __init__(self, heads, is_stock):
+    def __init__(self, heads, is_stock, need_weights):
         super().__init__()
+        self.need_weights = need_weights
         self.heads, self.embedding, self.last = heads, nn.Embedding(9, 2 * heads), nn.Linear(2 * heads, 2)
         self.attention = nn.MultiheadAttention(2 * heads, heads, batch_first=True) if is_stock else None
 
     def forward(self, tokens):
         x = self.embedding(tokens)
         if self.attention:
-            return self.last(self.attention(x, x, x, need_weights=False)[0].mean(1))
+            return self.last(self.attention(x, x, x, need_weights=self.need_weights)[0].mean(1))
         x = x.unflatten(-1, (self.heads, 2)).transpose(1, 2)
         return self.last(F.scaled_dot_product_attention(x[:, :, :4], x, x).mean(2).flatten(1))
 
 
-def attention(heads, length, rows=4, is_stock=False):
+def attention(heads, length, rows=4, is_stock=False, need_weights=False):
     x, y = torch.randint(9, (rows, length)), torch.arange(rows) % 2
-    return Attending(heads, is_stock), [(x[:1], y[:1])] * 3, (x, y)
+    return Attending(heads, is_stock, need_weights), [(x[:1], y[:1])] * 3, (x, y)
 
 
 def examples(rows, has_loader, classes=2):
@@ -109,6 +110,8 @@ CASES = {
     "attention(1, 131_072)": (None, [[4, 131_072]]),
     "attention(1, 131_073)": ("up to 131,072 tokens", []),
     "attention(2, 1300, rows=64, is_stock=True)": (None, [[1300, 1300]]),
+    "attention(2, 4800, is_stock=True)": (None, [[4800, 4800]]),
+    "attention(2, 4000, is_stock=True, need_weights=True)": ("goes on without the probe", []),
 }
 
 

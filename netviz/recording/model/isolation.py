@@ -46,6 +46,8 @@ class Isolation:
         self._model, self.loss_fn = model, loss_fn
         self._observers: set[int] = set()
         self._differentiates = False
+        self.allows_fast_attention = False
+        """Whether torch's attention may take its path for inference, which holds all its weights at once."""
 
     def run[T](self, work: Callable[[Copier], T], autocast: torch.dtype | None = None) -> T:
         """Do some work in a side pass. `work` gets a function that gives the pass's copy of anything."""
@@ -105,6 +107,9 @@ class Isolation:
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.set_grad_enabled(self._differentiates))
+        if not self.allows_fast_attention and torch.backends.mha.get_fastpath_enabled():
+            torch.backends.mha.set_fastpath_enabled(False)
+            stack.callback(torch.backends.mha.set_fastpath_enabled, True)
         for kind in {device.type for device in devices}:
             if autocast or torch.is_autocast_enabled(kind):
                 # Weights cast without gradients must not land in the cache that training reads.

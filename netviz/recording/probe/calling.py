@@ -13,7 +13,7 @@ from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.examples import WithTargets
 from netviz.recording.probe.probe import HOW_TO_CALL
-from netviz.recording.tensors import map_tensors, named_tensors, tensors_in, widened
+from netviz.recording.tensors import is_out_of_memory, map_tensors, named_tensors, tensors_in, widened
 
 TARGET_KEYS = ("labels", "label", "targets", "target", "y")
 
@@ -146,6 +146,8 @@ def find_caller(model: nn.Module, call: Any, batch: Any, isolation: Isolation, o
         working = list(filter(works, rivals))
         if len(working) == 1:
             return working[0]
+    if is_out_of_memory(errors[0]):  # calling it in another way would not help
+        raise errors[0]
     reason = f"{str(errors[0]).rstrip('.')} ({type(errors[0]).__name__})"
     cause = "The probe's call fails" if call else "The model cannot take the probe's inputs"
     raise NetvizError(f"{cause}: {reason}. {HOW_TO_CALL}") from errors[0]

@@ -32,7 +32,7 @@ from netviz.recording.tensors import fetch, tensors_in
 from netviz.runfile.series import HELD_OUT, INPUTS, ROWS
 from netviz.runfile.writing.records import Rows
 
-CHUNK_VALUES = 1 << 20
+CHUNK_VALUES, FAST_ATTENTION_VALUES = 1 << 20, 1 << 25
 PREFIXES = {False: "", True: "val_"}
 
 
@@ -54,6 +54,7 @@ class Survey:
     def __init__(self, given: Any, model: nn.Module, isolation: Isolation, features: str | None) -> None:
         probe = as_probe(given)
         self.isolation, self.loss = isolation, ProbeLoss(isolation)
+        isolation.allows_fast_attention = False  # until its size is known
         trials = Trials(model, isolation)
         self.split = split = find_split(probe, model, trials, isolation, own_loss=not self.loss.is_given)
         self.first_pass = first_pass = FirstPass(model, split, self.loss, isolation)
@@ -68,6 +69,9 @@ class Survey:
         chunk = self.chunk if first_pass.knows_rows else None
         sample, self.parts = cut(probe, split, self.budget.rows, chunk, first_pass.counts)
         self.budget = replace(self.budget, rows=len(sample))
+        # The user's own evaluation takes that path, which treats padding otherwise.
+        largest = first_pass.largest * max(len(part.rows) for part in self.parts)
+        isolation.allows_fast_attention = largest <= FAST_ATTENTION_VALUES
         self.held_out = held_out_rows(probe, sample)
         self.order = np.argsort(np.concatenate([part.rows for part in self.parts]))
 

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
 import netviz
 from netviz.analysis.verdict import mistakes
 from netviz.cli.main import main
-from netviz.maths.margins import Histories
+from netviz.maths.margins import EASY, NEVER_LEARNT, UNCERTAIN, Histories
 from netviz.recording.examples import followed
 from tests.pictures import faults, words
 
@@ -128,9 +128,25 @@ def test_rows_whose_order_is_changed_in_the_batch_are_not_followed(path):
 
 def test_past_the_limit_a_sample_is_followed(path, monkeypatch):
     monkeypatch.setattr(followed, "MOST_FOLLOWED", 50)
-    with pytest.warns(RuntimeWarning, match="one example in 3"):
+    with pytest.warns(RuntimeWarning, match="one example in 4"):
         seen = train(path, loaders()[0])
-    assert_as_seen(path, {row: own for row, own in seen.items() if row % 3 == 0})
+    assert_as_seen(path, {row: own for row, own in seen.items() if row % 4 == 0})
+
+
+@pytest.mark.parametrize("has_loader", [True, False])
+def test_past_the_limit_a_held_out_set_is_sampled_to_its_end(path, monkeypatch, has_loader):
+    monkeypatch.setattr(followed, "MOST_FOLLOWED", 50)
+    trained, held_out = DataLoader(TensorDataset(*next(iter(loaders()[0]))), 4), DataLoader(Squares(), 8)
+    with pytest.warns(RuntimeWarning, match="one example in 4"):
+        train(path, trained, held_out if has_loader else list(held_out))
+    table = netviz.examples(path)
+    assert sorted(table.row[table.set == "held-out"]) == list(range(0, 120, 4))
+
+
+def test_a_row_s_index_may_need_more_than_32_bits():
+    vast, one = followed.Followed(2**33, None, True), np.ones(1, int)
+    vast.add(one, one * 2**32, one, one, one)
+    assert vast.columns(is_trained=True)["rows"].tolist() == [2**32]
 
 
 def test_a_single_bit_is_two_classes(path):
@@ -168,6 +184,23 @@ def test_a_probe_s_examples_are_ranked_and_its_held_out_mistakes_come_first(path
     assert [mistake.row for mistake in mistakes(netviz.load(path).probe, 1)] == [100]
 
 
+@pytest.mark.parametrize(
+    ("answers", "group"),
+    [
+        ("+-++++++", EASY),
+        ("--++++++", EASY),
+        ("+++++-++", UNCERTAIN),
+        ("+++++++-", UNCERTAIN),
+        ("--------", NEVER_LEARNT),
+    ],
+)
+def test_an_early_mistake_does_not_make_an_example_uncertain_for_good(answers, group):
+    histories, zeros = Histories(1), np.zeros(len(answers), int)
+    margins = np.array([1 if answer == "+" else -1 for answer in answers])
+    histories.add(np.arange(len(answers)) + 1, zeros, zeros, margins, zeros + 1)
+    assert histories.groups().tolist() == [group]
+
+
 def test_histories_are_the_same_in_one_piece_as_pass_by_pass():
     random = np.random.default_rng(0)
     rows = random.integers(9, size=300)
@@ -178,3 +211,4 @@ def test_histories_are_the_same_in_one_piece_as_pass_by_pass():
         single.add(*(column[n : n + 1] for column in columns))
     for name, column in whole.columns(is_trained=True).items():
         np.testing.assert_allclose(column, single.columns(is_trained=True)[name], atol=1e-5)
+    assert whole.groups().tolist() == single.groups().tolist()

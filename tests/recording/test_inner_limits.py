@@ -27,29 +27,30 @@ from pathlib import Path
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Dataset, Subset, TensorDataset
 
 import netviz, netviz.recording.torch_adapter
 from netviz.recording.listening import calls
 
 
 class Attending(nn.Module):
-    def __init__(self, heads, is_stock):
+    def __init__(self, heads, is_stock, need_weights):
         super().__init__()
+        self.need_weights = need_weights
         self.heads, self.embedding, self.last = heads, nn.Embedding(9, 2 * heads), nn.Linear(2 * heads, 2)
         self.attention = nn.MultiheadAttention(2 * heads, heads, batch_first=True) if is_stock else None
 
     def forward(self, tokens):
         x = self.embedding(tokens)
         if self.attention:
-            return self.last(self.attention(x, x, x, need_weights=False)[0].mean(1))
+            return self.last(self.attention(x, x, x, need_weights=self.need_weights)[0].mean(1))
         x = x.unflatten(-1, (self.heads, 2)).transpose(1, 2)
         return self.last(F.scaled_dot_product_attention(x[:, :, :4], x, x).mean(2).flatten(1))
 
 
-def attention(heads, length, rows=4, is_stock=False):
+def attention(heads, length, rows=4, is_stock=False, need_weights=False):
     x, y = torch.randint(9, (rows, length)), torch.arange(rows) % 2
-    return Attending(heads, is_stock), [(x[:1], y[:1])] * 3, (x, y)
+    return Attending(heads, is_stock, need_weights), [(x[:1], y[:1])] * 3, (x, y)
 
 
 def examples(rows, has_loader, classes=2):
@@ -58,6 +59,19 @@ def examples(rows, has_loader, classes=2):
     loader = DataLoader(TensorDataset(x, y), 16)
     batches = islice(loader, 4) if has_loader else [(x[n : n + 16], y[n : n + 16]) for n in range(4)]
     return nn.Linear(2, classes), batches, None
+
+
+class Vast(Dataset):
+    def __len__(self):
+        return 5_000_000_000
+
+    def __getitem__(self, row):
+        return torch.tensor([row % 7, row % 11]).float(), row % 2
+
+
+def vast(start=0):
+    data = Subset(Vast(), range(start, len(Vast()))) if start else Vast()
+    return nn.Linear(2, 2), islice(DataLoader(data, 16), 4), None
 
 
 def train(case, is_recorded):
@@ -86,14 +100,18 @@ for case in sys.argv[1:]:
     print(json.dumps([is_same, [str(each.message) for each in said], stored]), flush=True)
 """
 CASES = {
-    "examples(2_000_001, True)": ("one example in 3, as the limit is 1,000,000", []),
+    "examples(2_000_001, True)": ("one example in 4, as the limit is 1,000,000", []),
     "examples(2_000_001, False)": ("only in a tensor of up to 1,000,000 rows", []),
+    "vast()": ("one example in 8,192", []),
+    "vast(start=4_096_000_000)": ("one example in 8,192", []),
     "examples(64, True, classes=40_000)": ("the first 32,768 classes", []),
     "attention(4096, 8)": (None, [[4, 8]]),
     "attention(50_000, 8)": ("up to 4,096 heads", []),
     "attention(1, 131_072)": (None, [[4, 131_072]]),
     "attention(1, 131_073)": ("up to 131,072 tokens", []),
     "attention(2, 1300, rows=64, is_stock=True)": (None, [[1300, 1300]]),
+    "attention(2, 4800, is_stock=True)": (None, [[4800, 4800]]),
+    "attention(2, 4000, is_stock=True, need_weights=True)": ("goes on without the probe", []),
 }
 
 

@@ -184,7 +184,7 @@ def test_dead_channels_of_a_convolution_that_is_stored_in_part(path):
     )
     convolutions[1].bias.data[10:] = -100
     convolutions[1].bias.data[:10] = 100
-    [found] = train(path, model, 3, lr=1e-6)
+    [found] = train(path, model, 8, lr=1e-6)
     assert netviz.load(path).layers[1].indices is not None
     assert (found.kind, found.layers) == ("dead-units", ["2"]) and "95% of the units" in found.evidence
 

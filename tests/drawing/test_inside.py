@@ -267,7 +267,7 @@ def test_a_passing_spike_does_not_set_the_scale():
 
 
 def test_a_model_that_is_stored_in_part_keeps_its_lines_and_explains_its_answer(tmp_path, capsys):
-    model = nn.Sequential(nn.Flatten(), nn.Linear(784, 400), nn.ReLU(), nn.Linear(400, 3))
+    model = nn.Sequential(nn.Flatten(), nn.Linear(784, 1400), nn.ReLU(), nn.Linear(1400, 3))
     run = trained(tmp_path / "r.npz", model, torch.rand(6, 1, 28, 28), lr=0.01)
     assert netviz.figure(run).findobj(Strokes)
     netviz.explain(run, tmp_path / "a.png")

@@ -140,7 +140,7 @@ def test_movement_is_that_of_the_whole_tensor(tmp_path):
 
 def test_past_the_limit_it_is_estimated_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(snapshots, "REMEMBERED", 200_000)
-    run, truth = trained(tmp_path / "r.npz", zoo.mlp(600, 500, 300, 4))
+    run, truth = trained(tmp_path / "r.npz", zoo.mlp(600, 1200, 300, 4))
     np.testing.assert_allclose(movement(run, CellGraph(run).cells).values[-1], truth, rtol=0.25)
     assert "in part estimated" in " ".join(words(netviz.figure(run, main="map")))
 

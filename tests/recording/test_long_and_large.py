@@ -53,13 +53,14 @@ def test_250_000_parameters_are_stored_whole(path):
     assert (run.header.parameter_count, run.layers[0].indices) == (250_000, None)
 
 
-def test_a_larger_model_keeps_connected_units_and_exact_statistics(path):
+@pytest.mark.parametrize("every", [None, 1])
+def test_a_larger_model_keeps_connected_units_and_exact_statistics(path, every):
     def forward(net, x):
         return net.head(torch.cat([net.left(x), net.right(x)], 1) @ net.W)
 
     wide = nn.Parameter(torch.randn(1300, 600) / 30 + 5)
     model = Net(forward, left=nn.Linear(4, 700), right=nn.Linear(4, 600), W=wide, head=nn.Linear(600, 3))
-    run = record(path, model, X, steps=1)
+    run = record(path, model, X, steps=2, every=every)
     left, right, joined, head = run.layers
     assert run.tables["values"].shape[1] <= 100_000
     assert joined.indices[1].tolist() == [*left.indices[0], *(right.indices[0] + 700)]

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from netviz.basics.arrays import Array, nearest
+from netviz.basics.arrays import Array, nearest, statistics_of
 from netviz.runfile.header import Header, ParameterInfo
 from netviz.runfile.series import DISTANCES, PROBE_STEPS, SNAPSHOTS, STATISTICS, STEPS, WHOLE, WHOLE_STEPS
 from netviz.runfile.table import Table
@@ -36,7 +36,7 @@ class Cut:
         """What is stored of a (2, size) snapshot. `first` are the values that the run began with."""
         values, gradients = snapshot
         with np.errstate(all="ignore"):  # a diverged run has infinite weights
-            statistics = [_measures(values[span], gradients[span]) for span in self._in_part]
+            statistics = [[*statistics_of(values[span]), _length(gradients[span])] for span in self._in_part]
             distances = [_length(values[span] - first[span]) for span in self._in_part]
         return {
             SNAPSHOTS: snapshot.take(self.index, axis=1)[None],
@@ -141,17 +141,6 @@ def _spaced(steps: Array, evaluated: Array, count: int) -> list[int]:
     rows = np.flatnonzero(np.isin(steps, [steps[0], *evaluated, steps[-1]]))
     wanted = steps[0] + (steps[-1] - steps[0]) * np.linspace(0, 1, count) ** 3
     return sorted({int(rows[nearest(steps[rows], step)]) for step in wanted})
-
-
-def _measures(values: Array, gradients: Array) -> list[float]:
-    mean = values.mean()
-    return [
-        mean,
-        _length(values - mean) / np.sqrt(values.size),
-        values.min(),
-        values.max(),
-        _length(gradients),
-    ]
 
 
 def _length(values: Array) -> float:

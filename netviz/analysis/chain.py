@@ -40,7 +40,7 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
         raise _refusal(
             run,
             "it holds no examples with the model's outputs to check against",
-            "Record it again with probe=(x, y), where x is one small tensor.",
+            probe_advice(run, "Record it again with probe=(x, y), where x is one small tensor."),
         )
     check_step(run, at)
     snapshot = len(run.steps) - 1 if at is None else nearest(run.steps, at)
@@ -59,6 +59,14 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
         then = layers_at(run, recorded, nearest(run.steps, evaluated))
         _verify(run, then, inputs, probe.outputs[evaluation], evaluated)
     return Chain(step, [layer.title for layer in recorded], layers, probe, inputs)
+
+
+def probe_advice(run: Run, for_a_recorder: str) -> str:
+    """How to get a probe. A script under `netviz run` has no recorder that could be given one."""
+    if (run.header.command or "").startswith("netviz run "):
+        option = keyword("probe")
+        return f"Use `netviz run` again, and give its option {option} a loader's name, or X,Y for tensors."
+    return for_a_recorder
 
 
 def check_step(run: Run, at: int | None) -> None:

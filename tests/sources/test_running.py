@@ -65,7 +65,7 @@ def ending(folder, source, *arguments, **options):
     )
     logs = {file.name: file.stat().st_size for file in folder.glob("log.*")}
     errors = done.stderr.splitlines()
-    said = [line for line in errors if line.startswith("netviz ") or re.match(r"  .*: from ", line)]
+    said = [line for line in errors if line.startswith("netviz ") or re.match(r"  .*: (from|none,) ", line)]
     return (done.returncode, done.stdout, [line for line in errors if line not in said], logs), said
 
 

@@ -1,5 +1,6 @@
 """The looks inside a model that a run holds."""
 
+from netviz.analysis.chain import probe_advice
 from netviz.analysis.example import find_example
 from netviz.basics.arrays import Array, latest, nearest
 from netviz.errors import NetvizError
@@ -22,7 +23,8 @@ class InsideRecord:
 
     def __init__(self, run: Run) -> None:
         if not (has_looks(run) and run.probe and run.header.inside):
-            raise NetvizError(f"{run.path} holds nothing of what goes on inside its model. {HOW_TO_RECORD}")
+            advice = probe_advice(run, HOW_TO_RECORD)
+            raise NetvizError(f"{run.path} holds nothing of what goes on inside its model. {advice}")
         self.run, self.probe, self.info = run, run.probe, run.header.inside
         self.steps = run.tables[INSIDE_STEPS.name].whole
         self.layers: dict[str, Layer] = {layer.name: layer for layer in reversed(run.layers)}

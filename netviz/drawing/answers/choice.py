@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from netviz.analysis.chain import probe_advice
 from netviz.analysis.outputs import is_horizon, is_series, output_image_shape
 from netviz.drawing.answers.bits import AnswerGrid, BitBars, TruthTable
 from netviz.drawing.answers.confusion import Confusion
@@ -15,16 +16,17 @@ from netviz.drawing.theme import DARK
 from netviz.errors import NetvizError
 from netviz.runfile.run import ProbeRecord, Run
 
+HOW_TO_RECORD = (
+    "Record it with examples and their targets: netviz.Recorder(model, probe=(x, y), loss_fn=criterion)."
+)
+
 
 def answers_panel(spec: SceneSpec) -> Panel:
     [run] = spec.runs
     if run.probe and (kind := _made_by(run.probe)):
         return kind(spec)
     if run.probe is None or run.probe.targets is None:
-        raise NetvizError(
-            f"{run.path} has no answers to show. Record it with examples and their targets: "
-            "netviz.Recorder(model, probe=(x, y), loss_fn=criterion)."
-        )
+        raise NetvizError(f"{run.path} has no answers to show. {probe_advice(run, HOW_TO_RECORD)}")
     if run.probe.info.kind == "labels":
         raise NetvizError(
             f"{run.path} has answers that are neither text, images nor a few classes. Record one class for "

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from typing import Any
 
 import torch
@@ -11,11 +12,11 @@ from torch import Tensor, nn
 from netviz.maths.scoring import IGNORED
 from netviz.recording.heard.given_probe import checked_probe
 from netviz.recording.heard.ledger import Backward
-from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation
+from netviz.recording.heard.loss_function import LossFunction, relation
 from netviz.recording.listening.events import UNCLEAR, LossCall, Pass
 from netviz.recording.model.models import Model
 from netviz.recording.probe.description import class_names
-from netviz.recording.probe.probe import Probe
+from netviz.recording.probe.probe import HeardProbe, Probe, as_probe
 from netviz.recording.probe.survey.reading import MOST_CLASSES
 from netviz.recording.tensors import tensors_in
 
@@ -117,6 +118,8 @@ class FirstBatches:
         first = found[0] if found else None
         if self.given is not None:
             probe = checked_probe(self.given, passes, first.call if first else None)
+            if first and not isinstance(self.given, Probe) and (shape := _reconstructed(first)):
+                probe = HeardProbe(**vars(as_probe(probe)), reconstructed=shape)
             return FoundProbe(probe, self._loss_fn(first), weights)
         if first is None or self._model is None:
             return None
@@ -154,6 +157,27 @@ def _examples(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
 
 def _inputs(examples: TrainingExamples) -> list[Tensor]:
     return list(tensors_in(examples.heard.arguments))
+
+
+def _reconstructed(examples: TrainingExamples) -> tuple[int, ...] | None:
+    """The shape of one target, if the targets are the model's only input, as an autoencoder's are."""
+    inputs, targets = _inputs(examples), examples.targets
+    if targets is None or len(inputs) != 1 or not _is_like_input(examples):
+        return None
+    if inputs[0].layout != torch.strided or (targets.numel(), len(targets)) != (
+        inputs[0].numel(),
+        len(inputs[0]),
+    ):
+        return None
+    # Targets that were read from a written-out squared error have been rounded.
+    are_inputs = torch.allclose(targets.flatten().float(), inputs[0].flatten().float(), atol=1e-5)
+    return tuple(targets.shape[1:]) if are_inputs else None
+
+
+def _is_like_input(examples: TrainingExamples) -> bool:
+    """Whether the output is as large as the first input, and more than a point in a plane."""
+    heard = examples.heard
+    return heard.output is not None and heard.output.numel() == prod(heard.shape) > PLANE_INPUTS * heard.rows
 
 
 def _layout(examples: TrainingExamples) -> object:
@@ -225,11 +249,11 @@ def _probe(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
         return _described(Probe((args, keywords, targets), call=replay, held_out=False), first)
     inputs = tuple(torch.cat(column) for column in zip(*map(_inputs, found), strict=True))
     rows = len(inputs[0])
-    first_input = _inputs(first)[0]
-    is_echo = heard.output.numel() == first_input.numel() > PLANE_INPUTS * heard.rows
-    if first.targets is None or (is_echo and has_same_values(first.targets, first_input)):
+    if shape := _reconstructed(first):
+        return _described(HeardProbe(inputs[0], _classes(found), held_out=False, reconstructed=shape), first)
+    if first.targets is None:
         is_plane = inputs[0].is_floating_point() and inputs[0][0].numel() <= PLANE_INPUTS
-        if len(inputs) == 1 and (is_echo or is_plane):
+        if len(inputs) == 1 and (_is_like_input(first) or is_plane):
             return Probe(inputs[0], _classes(found), held_out=False)
         return None
     if first.targets.numel() % heard.rows:

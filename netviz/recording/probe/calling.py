@@ -12,7 +12,7 @@ from netviz.errors import NetvizError
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.examples import WithTargets
-from netviz.recording.probe.probe import HOW_TO_CALL
+from netviz.recording.probe.probe import HOW_TO_CALL, HeardProbe, Probe
 from netviz.recording.tensors import is_out_of_memory, map_tensors, named_tensors, tensors_in, widened
 
 TARGET_KEYS = ("labels", "label", "targets", "target", "y")
@@ -42,6 +42,8 @@ class Prepared(NamedTuple):
     inputs: Any
     """A tensor, a tuple of positional arguments or a dict of keywords."""
     targets: Any
+    groups: Any = None
+    """Labels that came with the batch and are not the model's targets."""
 
 
 @dataclass(frozen=True)
@@ -76,15 +78,21 @@ class UsualCall:
     """The model gets the targets too, as Hugging Face's do for their own loss and their decoder."""
     lengths: bool = False
     """Vectors of whole numbers stay on the host, where packing a sequence needs its lengths."""
+    reconstructed: tuple[int, ...] | None = None
+    """The targets are the inputs, each in this shape."""
 
     def prepare(self, batch: Any) -> Prepared:
         inputs, targets = self.pick(*_split(batch))
         if self.flatten:
             inputs = map_tensors(lambda tensor: tensor.flatten(1), inputs)
-        return self._moved(Prepared(inputs, targets))
+        moved = self._moved(Prepared(inputs, targets))
+        if self.reconstructed is None:
+            return moved
+        originals = next(tensors_in(moved.inputs))
+        return Prepared(moved.inputs, originals.reshape(-1, *self.reconstructed), groups=moved.targets)
 
     def __call__(self, batch: Prepared, copier: Copier) -> Answer:
-        inputs, targets = copier(tuple(self._moved(batch)))
+        inputs, targets = copier(self._moved(batch)[:2])
         args: tuple[Any, ...] = ()
         keywords: dict[str, Any] = {}
         if isinstance(inputs, Mapping):
@@ -128,7 +136,7 @@ def _answer(outputs: Any, targets: Any) -> Answer:
     return Answer(widened(outputs) if isinstance(outputs, Tensor) else map_tensors(widened, outputs), targets)
 
 
-def find_caller(model: nn.Module, call: Any, batch: Any, isolation: Isolation, own_loss: bool) -> Caller:
+def find_caller(model: nn.Module, probe: Probe, batch: Any, isolation: Isolation, own_loss: bool) -> Caller:
     """The first way in which the model takes this batch. `own_loss` asks for the model's, if it has one."""
     errors: list[Exception] = []
 
@@ -141,7 +149,11 @@ def find_caller(model: nn.Module, call: Any, batch: Any, isolation: Isolation, o
             return False
         return True
 
-    groups: Iterable[list[Caller]] = [[UserCall(model, call)]] if call else _guesses(model, batch, own_loss)
+    call = probe.call
+    reconstructed = probe.reconstructed if isinstance(probe, HeardProbe) else None
+    groups: Iterable[list[Caller]] = (
+        [[UserCall(model, call)]] if call else _guesses(model, batch, own_loss, reconstructed)
+    )
     for rivals in groups:
         working = list(filter(works, rivals))
         if len(working) == 1:
@@ -153,7 +165,9 @@ def find_caller(model: nn.Module, call: Any, batch: Any, isolation: Isolation, o
     raise NetvizError(f"{cause}: {reason}. {HOW_TO_CALL}") from errors[0]
 
 
-def _guesses(model: nn.Module, batch: Any, own_loss: bool) -> Iterator[list[Caller]]:
+def _guesses(
+    model: nn.Module, batch: Any, own_loss: bool, reconstructed: tuple[int, ...] | None
+) -> Iterator[list[Caller]]:
     """Groups of rival guesses. If two of one group work, neither can be trusted."""
     inputs, targets = _split(batch)
     picks: list[list[Callable[[Any, Any], tuple[Any, Any]]]] = [[lambda x, y: (x, y)]]
@@ -171,7 +185,7 @@ def _guesses(model: nn.Module, batch: Any, own_loss: bool) -> Iterator[list[Call
         forms.append({"lengths": True})
     for form in forms:
         for group in picks:
-            guesses = [UsualCall(model, pick, **form) for pick in group]
+            guesses = [UsualCall(model, pick, reconstructed=reconstructed, **form) for pick in group]
             if labelled and (own_loss or _is_encoder_decoder(model)):
                 yield [replace(guess, labels=True) for guess in guesses]
             yield [*guesses]

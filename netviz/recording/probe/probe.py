@@ -56,6 +56,14 @@ class Probe:
             raise NetvizError(f"A probe's rows must be a whole number above 0, not {self.rows!r}.")
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class HeardProbe(Probe):
+    """A probe, with what the training loop has shown of its examples."""
+
+    reconstructed: tuple[int, ...] | None = None
+    """If the loss compares the outputs with the inputs themselves, the shape in which it takes each."""
+
+
 def as_probe(given: Any) -> Probe:
     """The given Probe, or one of bare examples: `(inputs, targets)` or anything that it takes as inputs."""
     if isinstance(given, Probe):

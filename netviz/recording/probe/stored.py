@@ -49,7 +49,7 @@ def stored_examples(
     tables = {series: rows[order] for series, rows in _inputs(first_pass, parts).items()}
     if reading.targets is not None:
         tables[TARGETS] = reading.targets
-    elif (groups := _groups(parts)) is not None:
+    if (groups := _groups(parts, are_targets_read=reading.targets is not None)) is not None:
         tables[GROUPS] = groups[order]
     plane = None
     if split.independent and isinstance(split.caller, UsualCall) and reading.kind != "labels":
@@ -76,9 +76,10 @@ def _inputs(first_pass: FirstPass, parts: list[Part]) -> dict[Series, Array]:
     return {THUMBNAILS: np.concatenate(thumbnails).astype(np.float16)}
 
 
-def _groups(parts: list[Part]) -> Array | None:
+def _groups(parts: list[Part], *, are_targets_read: bool) -> Array | None:
     """Classes to colour the examples by, which an autoencoder's loader often has."""
-    found = [part.batch.targets for part in parts if isinstance(part.batch, Prepared)]
+    batches = [part.batch for part in parts if isinstance(part.batch, Prepared)]
+    found = [batch.groups if are_targets_read else batch.targets for batch in batches]
     labels = [
         t for t, p in zip(found, parts, strict=False) if isinstance(t, Tensor) and t.shape == p.rows.shape
     ]
@@ -92,7 +93,7 @@ def _all_examples(split: Split, outputs: int) -> tuple[Array, Array] | None:
     """Inputs and targets beyond the sample, where they were given as two tensors."""
     if not isinstance(split.source, TensorRows) or not isinstance(split.caller, UsualCall):
         return None
-    inputs, targets = split.caller.prepare(split.source.batch)
+    inputs, targets, _ = split.caller.prepare(split.source.batch)
     fits = isinstance(targets, Tensor) and targets.numel() == len(inputs) * outputs
     return (fetch(inputs)(), fetch(targets)().reshape(-1, outputs)) if fits else None
 

@@ -34,6 +34,8 @@ def _contents(run: Run, logs: Sequence[str]) -> Iterator[str]:
     if probe := run.probe:
         kind = "example" if probe.held_out.any() else "training example"
         yield f"pictures: from {counted(len(probe.held_out), kind)}"
+    else:
+        yield "pictures: none, as netviz has no examples to try on the model"
     for name in logs:
         if name not in run.metrics:
             yield f"{name}: no variable of this name held a number"

@@ -74,7 +74,7 @@ def find_split(probe: Probe, model: nn.Module, trials: Trials, isolation: Isolat
             if split.independent or source is found[-1]:
                 return split
     assert isinstance(source, Batches)
-    caller = find_caller(model, probe.call, source.whole[0], isolation, own_loss)
+    caller = find_caller(model, probe, source.whole[0], isolation, own_loss)
     few = caller.prepare(source.whole[0])
     outputs = tensors_in(isolation.run(lambda copier: caller(few, copier)).outputs)
     return Split(source, caller, few, [0 if tensor.ndim else None for tensor in outputs], False, [])
@@ -90,7 +90,7 @@ def _tried(
 ) -> Split:
     rows = np.resize(random_positions(source.population, FEW), FEW)
     batches = source.batches([rows, rows[:2], rows[2:], rows[[0, 0, 2, 2]]])
-    caller = find_caller(model, probe.call, batches[1], isolation, own_loss)
+    caller = find_caller(model, probe, batches[1], isolation, own_loss)
     few, first, second, doubled = map(caller.prepare, batches)
 
     def outputs(batch: Any, times: int = 1) -> list[Tensor]:

@@ -1,0 +1,122 @@
+"""The probe that is taken from the training's first batches, or checked against them."""
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.data import DataLoader, TensorDataset
+
+import netviz
+from netviz.cli.main import main
+from netviz.recording.heard.first_batches import FirstBatches
+from netviz.recording.heard.hearing import Hearing
+
+_seeded = torch.Generator().manual_seed(3)
+IMAGES = torch.rand(40, 1, 6, 6, generator=_seeded, device="cpu")
+LABELS = torch.arange(40, device="cpu") % 3
+
+pytestmark = pytest.mark.cpu_only("tests/device has heard probes on a device")
+
+
+def trained(path, model, batches, loss, given=None, **keywords):
+    """The run of a loop that is heard as under `netviz run`, where `given` is what --probe names."""
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    with netviz.Recorder(model, path=path, listen=Hearing(model, FirstBatches(given)), **keywords):
+        for batch in batches:
+            optimizer.zero_grad()
+            loss(*batch).backward()
+            optimizer.step()
+    return netviz.load(path)
+
+
+def squared_error(outputs, targets):
+    return ((outputs - targets) ** 2).mean()
+
+
+@pytest.mark.parametrize("criterion", [F.mse_loss, squared_error])
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize("labels", [(LABELS,), ()])
+def test_an_autoencoders_targets_are_its_inputs(path, labels, is_named, criterion):
+    model = nn.Sequential(nn.Linear(36, 3), nn.Tanh(), nn.Linear(3, 36))
+    loader = DataLoader(TensorDataset(IMAGES, *labels), 16)
+
+    def loss(images, *_):
+        flat = images.view(len(images), -1)
+        return criterion(model(flat), flat)
+
+    run = trained(path, model, loader, loss, loader if is_named else None)
+    assert np.array_equal(run.probe.targets, IMAGES.flatten(1)) and run.header.loss == "mse"
+    assert np.array_equal(run.probe.groups.read(), LABELS) if labels else run.probe.groups is None
+
+
+@pytest.mark.parametrize(("command", "advice"), [("netviz run a.py", "option --probe"), ("a.py", "probe=")])
+def test_the_advice_for_a_missing_probe_suits_how_the_run_was_made(path, command, advice):
+    model = nn.Linear(36, 3)
+    run = trained(path, model, [(IMAGES.flatten(1),)], lambda x: model(x).sum(), config={"command": command})
+    arguments = ["explain", str(run.path), "-o", str(path.with_suffix(".png"))]
+    assert advice in CliRunner().invoke(main, arguments).output
+
+
+POINTS = torch.randn(600, 5, generator=_seeded, device="cpu")
+CLASSES = POINTS[:, :3].argmax(1)
+DATA = TensorDataset(POINTS, CLASSES)
+
+
+def classifier_probe(path, batches):
+    model = nn.Linear(5, 3)
+    return trained(path, model, batches, lambda x, y: F.cross_entropy(model(x), y)).probe
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        DataLoader(DATA, 200, shuffle=True),
+        DataLoader(Subset(DATA, range(100, 600, 2)), 50, shuffle=True),
+        [(POINTS, CLASSES)] * 3,
+    ],
+)
+def test_an_example_goes_by_its_row_in_the_data(path, batches):
+    probe = classifier_probe(path, batches)
+    assert np.array_equal(probe.inputs.read(), POINTS[probe.rows])
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        [DATA[300:], DATA[:300]],
+        [DATA[50:100], DATA[:50]],
+        DataLoader(DATA, 200, collate_fn=lambda items: default_collate(items[::-1])),
+        ((x.flip(0), y.flip(0)) for x, y in DataLoader(DATA, 200)),
+    ],
+)
+def test_a_place_in_the_sample_is_not_passed_off_as_a_row(path, batches):
+    probe = classifier_probe(path, batches)
+    assert probe.rows is None and row_name(probe, 3) == "Training example 3 of the sample"
+
+
+def summed_squares(outputs, targets):
+    return ((outputs - targets) ** 2).sum()
+
+
+@pytest.mark.parametrize(
+    ("criterion", "targets", "name"),
+    [
+        (nn.MSELoss(reduction="sum"), POINTS[:, :3], "sse"),
+        (summed_squares, POINTS[:, :3], "sse"),
+        (nn.CrossEntropyLoss(reduction="sum"), CLASSES, "cross_entropy"),
+    ],
+)
+def test_a_summed_loss_is_known_by_its_formula_for_one_example(path, criterion, targets, name):
+    model = nn.Linear(5, 3)
+    run = trained(path, model, [(POINTS[:20], targets[:20])] * 3, lambda x, y: criterion(model(x), y))
+    assert run.header.loss == name
+
+
+def test_named_examples_get_a_summed_loss_per_example_as_the_training_does(path):
+    model, criterion = nn.Linear(5, 3), nn.CrossEntropyLoss(reduction="sum")
+    batches, held_out = DataLoader(Subset(DATA, range(64)), 16), DATA[500:]
+    run = trained(path, model, batches, lambda x, y: criterion(model(x), y), held_out)
+    expected = F.cross_entropy(model(held_out[0]), held_out[1]).item()
+    assert run.metrics["val_loss"].values[-1] == pytest.approx(expected)

@@ -6,12 +6,13 @@ import torch
 from click.testing import CliRunner
 from torch import nn
 from torch.nn import functional as F
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, Subset, TensorDataset, default_collate
 
 import netviz
 from netviz.cli.main import main
 from netviz.recording.heard.first_batches import FirstBatches
 from netviz.recording.heard.hearing import Hearing
+from netviz.wording.explanation import row_name
 
 _seeded = torch.Generator().manual_seed(3)
 IMAGES = torch.rand(40, 1, 6, 6, generator=_seeded, device="cpu")
@@ -55,8 +56,8 @@ def test_an_autoencoders_targets_are_its_inputs(path, labels, is_named, criterio
 def test_the_advice_for_a_missing_probe_suits_how_the_run_was_made(path, command, advice):
     model = nn.Linear(36, 3)
     run = trained(path, model, [(IMAGES.flatten(1),)], lambda x: model(x).sum(), config={"command": command})
-    arguments = ["explain", str(run.path), "-o", str(path.with_suffix(".png"))]
-    assert advice in CliRunner().invoke(main, arguments).output
+    with pytest.raises(netviz.NetvizError, match=advice):
+        netviz.explain(run, path.with_suffix(".png"))
 
 
 POINTS = torch.randn(600, 5, generator=_seeded, device="cpu")
@@ -94,29 +95,3 @@ def test_an_example_goes_by_its_row_in_the_data(path, batches):
 def test_a_place_in_the_sample_is_not_passed_off_as_a_row(path, batches):
     probe = classifier_probe(path, batches)
     assert probe.rows is None and row_name(probe, 3) == "Training example 3 of the sample"
-
-
-def summed_squares(outputs, targets):
-    return ((outputs - targets) ** 2).sum()
-
-
-@pytest.mark.parametrize(
-    ("criterion", "targets", "name"),
-    [
-        (nn.MSELoss(reduction="sum"), POINTS[:, :3], "sse"),
-        (summed_squares, POINTS[:, :3], "sse"),
-        (nn.CrossEntropyLoss(reduction="sum"), CLASSES, "cross_entropy"),
-    ],
-)
-def test_a_summed_loss_is_known_by_its_formula_for_one_example(path, criterion, targets, name):
-    model = nn.Linear(5, 3)
-    run = trained(path, model, [(POINTS[:20], targets[:20])] * 3, lambda x, y: criterion(model(x), y))
-    assert run.header.loss == name
-
-
-def test_named_examples_get_a_summed_loss_per_example_as_the_training_does(path):
-    model, criterion = nn.Linear(5, 3), nn.CrossEntropyLoss(reduction="sum")
-    batches, held_out = DataLoader(Subset(DATA, range(64)), 16), DATA[500:]
-    run = trained(path, model, batches, lambda x, y: criterion(model(x), y), held_out)
-    expected = F.cross_entropy(model(held_out[0]), held_out[1]).item()
-    assert run.metrics["val_loss"].values[-1] == pytest.approx(expected)

@@ -6,17 +6,19 @@ from functools import partial
 from math import prod
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from netviz.basics.arrays import Array
 from netviz.maths.scoring import IGNORED
 from netviz.recording.heard.given_probe import checked_probe
 from netviz.recording.heard.ledger import Backward
-from netviz.recording.heard.loss_function import LossFunction, relation
+from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation, target_place
 from netviz.recording.listening.events import UNCLEAR, LossCall, Pass
 from netviz.recording.model.models import Model
 from netviz.recording.probe.description import class_names
-from netviz.recording.probe.probe import HeardProbe, Probe, as_probe
+from netviz.recording.probe.probe import FirstBatchesProbe, HeardProbe, Probe, as_probe
 from netviz.recording.probe.survey.reading import MOST_CLASSES
 from netviz.recording.tensors import tensors_in
 
@@ -61,6 +63,10 @@ class FirstBatches:
         self._weights: list[Tensor] | None = None
         self._function: LossFunction | None = None
         self._steps = 0
+        self._is_full = False
+        """The first step's batch is enough, and the second is only compared with it."""
+        self._is_whole_data = False
+        """The loop feeds its model the same batch at each step."""
 
     def keep_weights(self, model: Model) -> None:
         """Copy the model's weights before its first update, if it is small enough."""
@@ -81,6 +87,11 @@ class FirstBatches:
         found = [
             _examples(passes[0], each.losses) for each, passes in zip(backwards, kept, strict=True) if passes
         ]
+        if len(self._found) == len(found) == 1:
+            self._is_whole_data = _is_same_batch(found[0], self._found[0])
+        if self._is_full:
+            self.wants_more = False
+            return
         new = [each for each in found if not self._found or self._is_new_and_alike(each)]
         self._found += new[:1] if not self._found else new
         first = self._found[0] if self._found else None
@@ -95,8 +106,13 @@ class FirstBatches:
             or size >= MOST_BYTES
             or self._steps >= MOST_STEPS
         )
-        # The first pass of a loop without an optimizer may have come before anybody listened.
-        self.wants_more = (can_grow and not (is_enough or is_text)) or (first is None and self._steps == 1)
+        self.wants_more = can_grow and not (is_enough or is_text)
+        if self._steps == 1 and not self.wants_more:
+            self._is_full = first is not None
+            # Without a loader, only the next step shows whether this batch is all the data.
+            may_be_whole = bool(first and not first.heard.batch and self._weights and self.given is None)
+            # The first pass of a loop without an optimizer may have come before anybody listened.
+            self.wants_more = may_be_whole or first is None
 
     def _is_new_and_alike(self, examples: TrainingExamples) -> bool:
         assert self._model
@@ -126,8 +142,15 @@ class FirstBatches:
         probe = _probe(found, self._model) or _tokens_probe(first.heard)
         if probe is None:
             return None
+        probe = FirstBatchesProbe(**vars(probe), data_rows=self._data_rows(found))
         is_usual = probe.call is None and probe.kind != "labels"
         return FoundProbe(probe, self._loss_fn(first) if is_usual else None, weights)
+
+    def _data_rows(self, found: list[TrainingExamples]) -> Array | None:
+        if self._is_whole_data and not found[0].heard.batch:
+            return np.arange(found[0].heard.rows)
+        known = [rows for each in found if (rows := _loader_rows(each)) is not None]
+        return np.concatenate(known) if len(known) == len(found) else None
 
     def _loss_fn(self, examples: TrainingExamples | None) -> Callable[..., Any] | None:
         """The training's loss, if it takes the model's output and the targets and nothing else."""
@@ -157,6 +180,21 @@ def _examples(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
 
 def _inputs(examples: TrainingExamples) -> list[Tensor]:
     return list(tensors_in(examples.heard.arguments))
+
+
+def _is_same_batch(later: TrainingExamples, first: TrainingExamples) -> bool:
+    pairs = zip(_inputs(later)[:1], _inputs(first)[:1], strict=False)
+    return later.heard.is_repeat or any(has_same_values(*pair) for pair in pairs)
+
+
+def _loader_rows(examples: TrainingExamples) -> Array | None:
+    """The examples' rows in their loader's data set, unless their order may have changed on the way."""
+    heard, batch = examples.heard, examples.heard.batch
+    if batch is None or batch.indices is None or not batch.is_stacked:
+        return None
+    tensors = tensors_in((heard.arguments, examples.targets))
+    is_in_order = any(target_place(heard, tensor) is not None for tensor in tensors)
+    return batch.rows.in_data(np.array(batch.indices)) if is_in_order else None
 
 
 def _reconstructed(examples: TrainingExamples) -> tuple[int, ...] | None:

@@ -64,6 +64,14 @@ class HeardProbe(Probe):
     """If the loss compares the outputs with the inputs themselves, the shape in which it takes each."""
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FirstBatchesProbe(HeardProbe):
+    """Examples that were taken from the training, in the order in which it read them."""
+
+    data_rows: Array | None
+    """Each example's index in the user's data, if that is known."""
+
+
 def as_probe(given: Any) -> Probe:
     """The given Probe, or one of bare examples: `(inputs, targets)` or anything that it takes as inputs."""
     if isinstance(given, Probe):
@@ -82,8 +90,8 @@ class Sample:
 
     positions: Array
     """Among the probe's `population`."""
-    rows: Array
-    """In the user's own data, which has more where a loader's sampler leaves some out."""
+    rows: Array | None
+    """In the user's own data, if known. It has more where a loader's sampler leaves some out."""
     population: int
     endless: bool
 

@@ -9,7 +9,7 @@ import numpy as np
 from netviz.basics.arrays import Array
 from netviz.recording.probe.description import held_out_rows
 from netviz.recording.probe.examples import Batches, DatasetItems
-from netviz.recording.probe.probe import Probe, Sample, random_positions
+from netviz.recording.probe.probe import FirstBatchesProbe, Probe, Sample, random_positions
 from netviz.recording.probe.survey.splitting import Split
 
 MOST_ROWS = 4096
@@ -94,9 +94,18 @@ def cut(
         sides = [np.flatnonzero(held_out == flag) for flag in (False, True) if flag in held_out]
         groups = [group for side in sides for group in _batched(side, chunk, split)]
         batches = source.batches([positions[group] for group in groups])
-    return sample, [
+    return _in_users_data(sample, probe), [
         Part(split.caller.prepare(batch), group) for batch, group in zip(batches, groups, strict=True)
     ]
+
+
+def _in_users_data(sample: Sample, probe: Probe) -> Sample:
+    """The sample, with the rows that the training's first batches have in the user's data."""
+    if not isinstance(probe, FirstBatchesProbe):
+        return sample
+    if probe.data_rows is not None and len(probe.data_rows) == sample.population:
+        return replace(sample, rows=probe.data_rows[sample.positions])
+    return replace(sample, rows=None, endless=True)  # all that is known is that they came first
 
 
 def _batched(rows: Array, chunk: int | None, split: Split) -> list[Array]:

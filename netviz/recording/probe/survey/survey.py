@@ -123,7 +123,9 @@ class Survey:
         constants, self.plane = stored_examples(
             self.split, first_pass, self.parts, self.order, reading, self.width, self.budget.affordable
         )
-        self.constants: Rows = {HELD_OUT: self.held_out, ROWS: sample.rows}
+        self.constants: Rows = {HELD_OUT: self.held_out}
+        if sample.rows is not None:
+            self.constants[ROWS] = sample.rows
         self.constants.update(constants.items())
         own = {
             reading.example_shape(each[reading.layout.output], len(p.rows))

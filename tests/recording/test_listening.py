@@ -119,6 +119,22 @@ def test_a_closure_s_last_value(path):
     assert curves(path)["loss"] == lasts and "evaluated_loss" not in curves(path)
 
 
+@pytest.mark.parametrize("is_divided", [False, True])
+def test_a_summed_loss_with_a_further_term_is_given_per_example(path, is_divided):
+    model, expected = mlp(4, 8, 4), []
+
+    with netviz.Recorder(model, path=path):
+        optimizer = torch.optim.SGD(model.parameters(), 0.001)
+        for x, _ in DataLoader(TRAIN, 32):
+            outputs = model(x)
+            total = F.mse_loss(outputs, x, reduction="sum") + 0.1 * outputs.square().sum()
+            expected.append(total.item() / len(x))
+            optimizer.zero_grad()
+            (total / len(x) if is_divided else total).backward()
+            optimizer.step()
+    assert curves(path)["loss"] == pytest.approx(expected)
+
+
 def summed(model):
     for x, y in DataLoader(TEST, 16):
         F.cross_entropy(model(x), y, reduction="sum")

@@ -17,7 +17,7 @@ from netviz.recording.heard.evaluations import Evaluations
 from netviz.recording.heard.first_batches import FirstBatches
 from netviz.recording.heard.ledger import Backward
 from netviz.recording.heard.listener import LoopListener
-from netviz.recording.heard.loss_function import find_batch_targets, find_function
+from netviz.recording.heard.loss_function import find_batch_targets, find_function, is_mostly_a_sum
 from netviz.recording.heard.rows import TrainedRows
 from netviz.recording.heard.scoring import evaluated_batches, scored_prints
 from netviz.recording.heard.training import StepLosses, TrainingBatches, step_loss
@@ -208,8 +208,12 @@ class Hearing:
         listener, first = self.listener, backwards[0]
         if self._updates < FIRST_STEPS:
             if listener.function is None:
-                listener.follow_function(find_function(backwards))
-                self._evaluations.sums = bool(listener.function and listener.function.sums)
+                function = find_function(backwards)
+                listener.follow_function(function)
+                if function:
+                    self._evaluations.sums = function.sums
+                elif not self._updates:
+                    self._evaluations.sums = is_mostly_a_sum(backwards)
             self._has_accuracy_of_its_own = not listener.is_shared
             marked = [call for call in first.losses if call.answers]
             found = None

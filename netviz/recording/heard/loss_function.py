@@ -59,6 +59,26 @@ def find_function(backwards: list[Backward]) -> LossFunction | None:
     return LossFunction(call.code, call.direct, sums=False)
 
 
+def is_mostly_a_sum(backwards: list[Backward]) -> bool:
+    """Whether most of a step's loss is torch's own losses, summed over the batch and not divided since.
+
+    This tells of a loss that no function returns, such as a reconstruction's error plus a KL term.
+    """
+    total = sum(float(each.value) for each in backwards if each.value is not None)
+    summed = sum(
+        float(call.value)
+        for each in backwards
+        for call in each.losses
+        if call.reduction == "sum" and _scores_a_batch(call, each.passes)
+    )
+    return 0 < total / 2 < summed <= total * (1 + TOLERANCE["rel_tol"])
+
+
+def _scores_a_batch(call: LossCall, passes: list[Pass]) -> bool:
+    scores = next(tensors_in(call.arguments), None)
+    return call.direct or (scores is not None and any(scores.shape[:1] == (heard.rows,) for heard in passes))
+
+
 def _makes(total: float, values: list[float]) -> bool:
     return isclose(total, sum(values), **TOLERANCE) or isclose(total, sum(values) / len(values), **TOLERANCE)
 

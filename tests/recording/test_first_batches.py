@@ -95,3 +95,29 @@ def test_an_example_goes_by_its_row_in_the_data(path, batches):
 def test_a_place_in_the_sample_is_not_passed_off_as_a_row(path, batches):
     probe = classifier_probe(path, batches)
     assert probe.rows is None and row_name(probe, 3) == "Training example 3 of the sample"
+
+
+def summed_squares(outputs, targets):
+    return ((outputs - targets) ** 2).sum()
+
+
+@pytest.mark.parametrize(
+    ("criterion", "targets", "name"),
+    [
+        (nn.MSELoss(reduction="sum"), POINTS[:, :3], "sse"),
+        (summed_squares, POINTS[:, :3], "sse"),
+        (nn.CrossEntropyLoss(reduction="sum"), CLASSES, "cross_entropy"),
+    ],
+)
+def test_a_summed_loss_is_known_by_its_formula_for_one_example(path, criterion, targets, name):
+    model = nn.Linear(5, 3)
+    run = trained(path, model, [(POINTS[:20], targets[:20])] * 3, lambda x, y: criterion(model(x), y))
+    assert run.header.loss == name
+
+
+def test_named_examples_get_a_summed_loss_per_example_as_the_training_does(path):
+    model, criterion = nn.Linear(5, 3), nn.CrossEntropyLoss(reduction="sum")
+    batches, held_out = DataLoader(Subset(DATA, range(64)), 16), DATA[500:]
+    run = trained(path, model, batches, lambda x, y: criterion(model(x), y), held_out)
+    expected = F.cross_entropy(model(held_out[0]), held_out[1]).item()
+    assert run.metrics["val_loss"].values[-1] == pytest.approx(expected)

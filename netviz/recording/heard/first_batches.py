@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, update_wrapper
 from math import prod
 from typing import Any
 
@@ -160,7 +160,19 @@ class FirstBatches:
         scores, output = call.arguments[0], examples.heard.output
         if len(call.arguments) != 2 or output is None or scores.shape != output.shape:
             return None
-        return call.again if relation(scores, output) == "same" and not self._function.sums else None
+        if call.again is None or relation(scores, output) != "same":
+            return None
+        if not self._function.sums:
+            return call.again
+        if self.given is not None and not examples.heard.batch:
+            return None  # without a loader the training's curve is the sum, which the probe's would not match
+        summed = call.again if call.terms is None else partial(call.again, reduction="sum")
+        return update_wrapper(partial(_per_example, summed), call.again)
+
+
+def _per_example(summed: Callable[..., Any], outputs: Tensor, targets: Tensor) -> Tensor:
+    """A loss that adds up its examples, as their mean. The formulas in `maths` are such means."""
+    return next(tensors_in(summed(outputs, targets))) / len(outputs)
 
 
 def _examples(heard: Pass, losses: list[LossCall]) -> TrainingExamples:

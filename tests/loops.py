@@ -264,6 +264,9 @@ FAULTY = {
     "targets-out-of-range": {"labels of -1 and 1": partial(binary, values=[-1.0, 1.0])},
     "outputs-limited": {
         "a ReLU on the logits": lambda path: fit(path, nn.Sequential(mlp(), nn.ReLU())),
+        "a leaky ReLU on the logits": lambda path: fit(
+            path, nn.Sequential(mlp(), nn.LeakyReLU(inplace=True))
+        ),
         "a sigmoid for wide targets": partial(squashed, top=1, loss=lambda o, y: F.mse_loss(o, 4 * y - 2)),
         "Dice on masks of 255": partial(squashed, top=255, loss=dice),
     },
@@ -322,6 +325,7 @@ FAULTY = {
 HEALTHY = {
     "a scalar target": partial(regression, loss=lambda outputs, _: F.mse_loss(outputs, torch.tensor(1.0))),
     "Dice on masks that the loop scales": partial(squashed, top=255, loss=lambda o, y: dice(o, y / 255)),
+    "a steep leaky ReLU on the logits": lambda path: fit(path, nn.Sequential(mlp(), nn.LeakyReLU(0.2))),
     "log_softmax and NLLLoss": lambda path: fit(
         path, nn.Sequential(mlp(), nn.LogSoftmax(1)), loss=F.nll_loss
     ),

@@ -34,7 +34,7 @@ def outputs_limited(evidence: Evidence) -> Symptom | None:
     pair = loss.squashed if loss else None
     if first and first.facts.get("outputs") == 1:
         return symptom_of(first, "single")
-    if first and pair and pair[0] in ("relu", "tanh"):
+    if first and pair and pair[0] in ("relu", "leaky_relu", "tanh"):
         return symptom_of(first, "logits", function=pair[0], loss=pair[1])
     seen, facts = evidence.observed("output range"), evidence.facts("output range")
     # A loop may scale its batch's targets before it uses them, but then its loss has no reason to be below 0.

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from netviz.recording.model.models import Model, parameters
-from netviz.recording.torch_private import node_number, result_shapes, saved_input
+from netviz.recording.torch_private import node_number, result_shapes, saved_input, saved_slope
 from netviz.runfile.header import LossFacts
 
 MOST_NODES = 2000
@@ -19,13 +19,17 @@ SQUASHED = {
     ("LogSoftmax", "Softmax"): ("softmax", "cross_entropy"),
     ("LogSoftmax", "Sigmoid"): ("sigmoid", "cross_entropy"),
     ("LogSoftmax", "Relu"): ("relu", "cross_entropy"),
+    ("LogSoftmax", "LeakyRelu"): ("leaky_relu", "cross_entropy"),
     ("LogSoftmax", "Tanh"): ("tanh", "cross_entropy"),
     ("BinaryCrossEntropyWithLogits", "Relu"): ("relu", "bce_logits"),
+    ("BinaryCrossEntropyWithLogits", "LeakyRelu"): ("leaky_relu", "bce_logits"),
     ("NllLoss", "Softmax"): ("softmax", "nll"),
     ("NllLoss2D", "Softmax"): ("softmax", "nll"),
     ("BinaryCrossEntropyWithLogits", "Sigmoid"): ("sigmoid", "bce_logits"),
 }
 """An operation that expects logits, and one before it that limits them."""
+HARMLESS_SLOPE = 0.1
+"""From this slope on, a leaky ReLU lets a score below 0 recover, as smooth activations such as GELU do."""
 KEEPS_VALUES = re.compile(
     "(Unsafe)?View|Reshape.*|T|Transpose|Permute|(S|Uns)queeze|Slice|Select|Index|Clone|ToCopy"
 )
@@ -43,7 +47,9 @@ def read_loss(losses: list[Tensor], own: Container[int], known: LossFacts | None
     if not any(inside):
         return known
     kind = next((KINDS[name] for name in map(_name, nodes) if name in KINDS), None)
-    pairs = ((_name(node), _source(node)) for node in nodes if _name(node) in {"LogSoftmax", *KINDS})
+    pairs = (
+        (_name(node), _limiting(_source(node))) for node in nodes if _name(node) in {"LogSoftmax", *KINDS}
+    )
     squashed = next((SQUASHED[pair] for pair in pairs if pair in SQUASHED), None)
     return LossFacts(
         known_so_far.kind or kind, known_so_far.squashed or squashed, known_so_far.shared or not all(inside)
@@ -118,10 +124,16 @@ def _name(node: Any) -> str:
 def last_operation(tensor: Tensor) -> str:
     """The operation that made a tensor's values, in lower case."""
     node = tensor.grad_fn
-    return (_source(node) if KEEPS_VALUES.fullmatch(_name(node)) else _name(node)).lower()
+    return _name(_source(node) if KEEPS_VALUES.fullmatch(_name(node)) else node).lower()
 
 
-def _source(node: Any) -> str:
-    """The operation that made the values of its first input."""
+def _limiting(node: Any) -> str:
+    """The name of an operation, or nothing for a leaky ReLU that limits too little to matter."""
+    is_harmless = _name(node) == "LeakyRelu" and saved_slope(node) >= HARMLESS_SLOPE
+    return "" if is_harmless else _name(node)
+
+
+def _source(node: Any) -> Any:
+    """The node that made the values of its first input."""
     node = node.next_functions[0][0]
-    return _source(node) if KEEPS_VALUES.fullmatch(_name(node)) else _name(node)
+    return _source(node) if KEEPS_VALUES.fullmatch(_name(node)) else node

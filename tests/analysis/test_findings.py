@@ -308,4 +308,4 @@ def test_record_prints_the_findings_of_a_task_that_is_not_solved(path):
         "-o",
         str(path),
     ]
-    assert "stalled, step 150: the loss has not fallen" in CliRunner().invoke(main, arguments).output
+    assert "stalled, step 150: the loss is barely falling" in CliRunner().invoke(main, arguments).output

@@ -123,11 +123,11 @@ def diverging(evidence: Evidence) -> Symptom | None:
 
 @finds(
     "stalled",
-    caption=translatable("the loss has not fallen"),
+    caption=translatable("the loss is barely falling"),
     evidence={
         "flat": translatable("The loss began at {start:.3g} and ends at {late:.3g}."),
         "guessing": translatable(
-            "The loss began at {start:.3g} and lies flat at {late:.3g}. The answers are hardly better "
+            "The loss began at {start:.3g} and ends at {late:.3g}. The answers are hardly better "
             "than guessing."
         ),
     },

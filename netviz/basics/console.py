@@ -4,6 +4,9 @@ import sys
 import warnings
 from collections.abc import Iterable
 from contextlib import redirect_stderr
+from typing import Any
+
+WARNING_SOURCE = "netviz"
 
 
 def progress[T](items: Iterable[T], label: str, unit: str) -> Iterable[T]:
@@ -27,8 +30,22 @@ def tell_terminal(remark: str) -> None:
         tell(remark)
 
 
+def show_warnings_plainly() -> None:
+    """From now on, print netviz's own warnings as bare sentences. All others look as before."""
+    usual = warnings.formatwarning
+
+    def formatted(
+        message: Warning | str, category: type[Warning], filename: str, *rest: Any, **more: Any
+    ) -> str:
+        if filename == WARNING_SOURCE:
+            return f"{message}\n"
+        return usual(message, category, filename, *rest, **more)
+
+    warnings.formatwarning = formatted
+
+
 def warn(message: str) -> None:
     try:
-        warnings.warn_explicit(message, RuntimeWarning, "netviz", 0)  # no line of code is at fault
+        warnings.warn_explicit(message, RuntimeWarning, WARNING_SOURCE, 0)  # no line of code is at fault
     except RuntimeWarning:  # the user has turned warnings into errors
         print(message, file=sys.stderr)

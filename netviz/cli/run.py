@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from netviz.basics.console import tell_terminal
+from netviz.basics.console import show_warnings_plainly, tell_terminal
 from netviz.cli.check import findings_of_script
 from netviz.cli.shell import command_line
 from netviz.sources.script.running import Script, after_import
@@ -57,6 +57,7 @@ def run(
     def listen() -> None:
         from netviz.sources.script.session import Session, Wishes
 
+        show_warnings_plainly()
         sessions.append(
             Session(Wishes(folder, output.expanduser(), command, overwrite, probe, logs, findings_of_script))
         )

@@ -75,6 +75,13 @@ def test_files_streams_status_and_exit_handlers(tmp_path, last_line):
     assert ending(tmp_path, HABITS + last_line, "-m", "netviz", "run", "train.py", "-h")[0] == alone
 
 
+def test_only_netviz_s_own_warnings_are_bare_sentences(tmp_path):
+    source = f"{TRAINING}import warnings\nwarnings.warn('mine')\nexamples = torch.ones(3, 7) * 9\ntrain(3)"
+    alone, _ = ending(tmp_path, source, "train.py")
+    left, said = ending(tmp_path, source, "-m", "netviz", "run", "--probe", "examples", "train.py")
+    assert left == alone and said[0].startswith("netviz goes on without the probe.")
+
+
 def test_a_module(tmp_path):
     alone, _ = ending(tmp_path, HABITS, "-m", "train", "-h")
     assert ending(tmp_path, HABITS, "-m", "netviz", "run", "-m", "train", "-h")[0] == alone
@@ -105,7 +112,7 @@ def test_on_a_full_disk_it_claims_only_the_steps_that_it_wrote(tmp_path):
     limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))}
     (status, *_), said = ending(tmp_path, TRAINING + "train(300)", "-m", "netviz", "run", "train.py", **limit)
     written = netviz.load(tmp_path / "run.npz").steps[-1]
-    assert status == 0 and f"only up to step {written} of 300" in said[0]
+    assert status == 0 and f"only up to step {written} of 300" in said[-1]
 
 
 def test_nothing_of_netviz_lands_in_the_logs_of_a_model_that_writes_them(tmp_path):

@@ -60,7 +60,7 @@ def explain(
         example: A probe example's name, or its index in your data. By default the one with the largest loss.
         input: Raw input values, in place of an example.
         expected: The target for `input`: values, bits or a class.
-        at: Use the snapshot nearest to this step. By default the last.
+        at: Use the nearest step of which the run keeps enough. By default the last.
         loss: Such as "mse" or "cross_entropy". By default the recorded one.
         act: Only this act, such as "backward", "kernel" or "softmax". A still shows its last page.
         page: Only this page, counted from 1. Large text may take more pages.
@@ -113,6 +113,11 @@ def explain(
             result = write(lambda options: story.scene(options, pages), pictures, options)
             written = dict(zip(pictures, result.written, strict=True))
         written |= {target: put_document(target, draft, deck) for target, draft in drafts.items()}
+    shown = told.chain.step if isinstance(told, Explanation) else told.step
+    if moment not in (None, shown):
+        tell(
+            f"This shows step {shown:,}, the nearest to {moment:,} of which the run keeps enough to explain."
+        )
     tell(story.remark)
     return Result(tuple(written[target] for target in wanted))
 

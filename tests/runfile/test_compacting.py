@@ -57,6 +57,15 @@ def test_a_few_stay_whole_so_that_the_run_can_be_explained(trained):
     assert gradcheck(run).passed and netviz.figure(run, main="landscape")
 
 
+def test_an_explanation_says_if_it_shows_another_step(trained, tmp_path, capsys):
+    run = trained[0]
+    kept = whole_snapshots(run).steps
+    missing = int(np.setdiff1d(run.steps, kept)[0])
+    for step, is_said in ((missing, True), (int(kept[1]), False)):
+        netviz.explain(run, tmp_path / "still.svg", at=step)
+        assert (f"the nearest to {step} " in capsys.readouterr().err) == is_said
+
+
 def test_a_run_that_asks_for_its_snapshots_or_is_short_stays_whole(tmp_path):
     for name, options in {"every": {"every": 1}, "short": {"steps": 10}}.items():
         assert train(tmp_path / f"{name}.npz", **options)[0].layers[0].indices is None

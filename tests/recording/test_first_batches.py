@@ -56,8 +56,8 @@ def test_an_autoencoders_targets_are_its_inputs(path, labels, is_named, criterio
 def test_the_advice_for_a_missing_probe_suits_how_the_run_was_made(path, command, advice):
     model = nn.Linear(36, 3)
     run = trained(path, model, [(IMAGES.flatten(1),)], lambda x: model(x).sum(), config={"command": command})
-    with pytest.raises(netviz.NetvizError, match=advice):
-        netviz.explain(run, path.with_suffix(".png"))
+    arguments = ["explain", str(run.path), "-o", str(path.with_suffix(".png"))]
+    assert advice in CliRunner().invoke(main, arguments).output
 
 
 POINTS = torch.randn(600, 5, generator=_seeded, device="cpu")

@@ -220,7 +220,8 @@ def _reconstructed(examples: TrainingExamples) -> tuple[int, ...] | None:
     ):
         return None
     # Targets that were read from a written-out squared error have been rounded.
-    are_inputs = torch.allclose(targets.flatten().float(), inputs[0].flatten().float(), atol=1e-5)
+    wanted, given = (tensor.flatten().cpu().float() for tensor in (targets, inputs[0]))
+    are_inputs = torch.allclose(wanted, given, atol=1e-5)
     return tuple(targets.shape[1:]) if are_inputs else None
 
 

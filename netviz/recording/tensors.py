@@ -16,9 +16,12 @@ INTEGER_TYPES = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
-    if type(value) in (list, tuple) and all(type(item) is Tensor for item in value):
+    # The usual loss and the usual batch, for which a step has little time.
+    if type(value) is Tensor:
+        return iter((value,))
+    if type(value) in (list, tuple) and set(map(type, value)) == {Tensor}:
         items: list[Tensor] = value
-        return iter(items)  # the usual batch, for which a step has little time
+        return iter(items)
     return (tensor for _, tensor in named_tensors(value))
 
 

@@ -134,11 +134,11 @@ class BackwardValues:
 
         The value is from before any GradScaler.
         """
-        if not roots or any(root.numel() != 1 or root.is_complex() for root in roots):
+        values: list[Any] = [number_of(root) for root in roots if root.numel() == 1 and not root.is_complex()]
+        if not roots or len(values) < len(roots):
             return
         first, scaled = roots[0], self._scaled
-        values: list[Any] = [number_of(root) for root in roots]
-        backward.node = node_number(first.grad_fn) if first.grad_fn else None
+        backward.node = node_number(node) if (node := first.grad_fn) else None
         if scaled and scaled[0]() is first:
             _, values[0], backward.node = scaled
         for n, weight in enumerate(weights):

@@ -87,8 +87,10 @@ class LatestBatches:
 
 def _may_come_from(inputs: Tensor, tensor: Tensor) -> bool:
     """Whether the inputs have as many rows as this tensor of a batch or, in training, are a part of it."""
-    is_part = is_grad_enabled() and inputs.shape[1:] == tensor.shape[1:] and inputs.shape < tensor.shape
-    return is_part or inputs.shape[:1] == tensor.shape[:1]
+    own, given = inputs.shape, tensor.shape
+    if own == given or own[:1] == given[:1]:
+        return True
+    return is_grad_enabled() and own[1:] == given[1:] and own < given
 
 
 def loader_rows(dataset: Any, batch_sampler: Any) -> LoaderRows:

@@ -123,7 +123,7 @@ def arguments_of(frame: FrameType) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The positional arguments and keywords of a running function, as its variables hold them now."""
     code, values = frame.f_code, frame.f_locals
     names = iter(code.co_varnames)
-    args = tuple(values.get(name) for name in islice(names, code.co_argcount))
+    args = tuple(map(values.get, islice(names, code.co_argcount)))
     keywords = {name: values.get(name) for name in islice(names, code.co_kwonlyargcount)}
     if code.co_flags & inspect.CO_VARARGS:
         args += tuple(values[next(names)])

@@ -48,5 +48,7 @@ class Feed:
             )
 
     def add_scores(self, scores: Tensor, labels: Tensor, ignored: int = IGNORED) -> None:
-        if scores.ndim == 2 and scores.shape[0] == self.inputs.shape[0] and scores.shape[1] > 1:
-            self.scored.append(Scored(scores.detach(), labels.detach(), None, ignored))
+        shape = scores.shape
+        if len(shape) == 2 and shape[0] == self.inputs.shape[0] and shape[1] > 1:
+            labels = labels.detach() if labels.requires_grad else labels
+            self.scored.append(Scored(scores.detach(), labels, None, ignored))

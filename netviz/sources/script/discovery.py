@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Iterator
+from itertools import compress
 from operator import attrgetter
 from types import FrameType
 from typing import Any
@@ -15,11 +16,7 @@ from netviz.recording.model.models import Model, unwrap
 def model_of(trained: list[Tensor]) -> Model:
     """The outermost modules that hold these tensors, or else the tensors themselves."""
     tensors = {id(tensor): tensor for tensor in trained}
-    modules = [
-        found
-        for found in gc.get_objects()
-        if issubclass(type(found), nn.Module) and "training" in vars(found)
-    ]
+    modules = _all_modules()
     inner = {id(child) for module in modules for child in module.children()}
     held = {module: set(map(id, module.parameters())) for module in modules if id(module) not in inner}
     left, parts = set(tensors), list[nn.Module]()
@@ -35,6 +32,16 @@ def model_of(trained: list[Tensor]) -> Model:
     order = list(tensors)
     parts.sort(key=lambda part: min(order.index(key) for key in held[part] & tensors.keys()))
     return joined([(name_of(part), part) for part in parts])
+
+
+def _all_modules() -> list[nn.Module]:
+    """Every module of the process. There are a million objects, so no Python code runs for each."""
+    kinds: list[type] = [nn.Module]
+    for kind in kinds:
+        kinds += type.__subclasses__(kind)
+    objects = gc.get_objects()
+    are_modules = map(set(kinds).__contains__, map(type, objects))
+    return [module for module in compress(objects, are_modules) if "training" in vars(module)]
 
 
 def joined(parts: list[tuple[str, nn.Module]]) -> nn.ModuleDict:

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 from matplotlib import font_manager
 from matplotlib.backends.backend_agg import RendererAgg
@@ -52,10 +52,13 @@ def font(text: str, size: float, *, bold: bool = False, mono: bool = False) -> F
 
 def advance(ruler: RendererAgg, text: str, properties: FontProperties) -> float:
     """The pixels that a text moves the pen. Extents cover only ink, so it is measured between two bars."""
-    between, bars = (
-        ruler.get_text_width_height_descent(s, properties, False)[0] for s in (f"|{text}|", "||")
-    )
-    return float(between - bars)
+    between = ruler.get_text_width_height_descent(f"|{text}|", properties, False)[0]
+    return float(between - _two_bars(properties, ruler.dpi))
+
+
+@lru_cache(maxsize=64)
+def _two_bars(properties: FontProperties, dpi: float) -> float:
+    return float(RendererAgg(1, 1, dpi).get_text_width_height_descent("||", properties, False)[0])
 
 
 def broken_into_lines(words: Iterable[str], width: float, measure: Callable[[str], float]) -> list[str]:

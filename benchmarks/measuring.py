@@ -54,7 +54,7 @@ def report(title, results):
     first = next(iter(results.values()))[0]
     for name, (seconds, memory, size) in results.items():
         print(
-            f"  {name:32}{seconds:7.2f} s {seconds / first:5.1f}× {memory:6.0f} MB peak {size:6.2f} MB file"
+            f"  {name:32}{seconds:7.2f} s {seconds / first:5.2f}× {memory:6.0f} MB peak {size:6.2f} MB file"
         )
 
 

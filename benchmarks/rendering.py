@@ -29,10 +29,13 @@ def compare(title, run, output, methods, repeats, max_units=()):
 
 def main(repeats=3):
     with TemporaryDirectory() as folder:
-        adder, wide, mp4, gif = (f"{folder}/{name}" for name in ("adder.npz", "wide.npz", "a.mp4", "a.gif"))
+        names = "adder.npz", "wide.npz", "a.mp4", "a.gif", "a.html"
+        adder, wide, mp4, gif, html = (f"{folder}/{name}" for name in names)
         measure({"record": [*NETVIZ, "record", "--task", "adder", "-o", adder]}, 1)
         mlp(wide, (64, 32, 32, 10))
         compare("Adder, MP4", adder, mp4, ["blit", "funcanimation"], repeats)
+        page = {"film": [*NETVIZ, "render", adder, "-o", mp4], "page": [*NETVIZ, "report", adder, "-o", html]}
+        report("Adder, the page against its film", measure(page, 2 * repeats + 1))
         compare("Adder, GIF", adder, gif, list(BASELINES), repeats)
         compare("64-32-32-10, --max-units 64, MP4", wide, mp4, ["blit"], repeats, ["64"])
 

@@ -1,5 +1,7 @@
 """Between the user's values and the model's: scaled columns, and whole numbers as bits."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from netviz.basics.arrays import Array
@@ -23,6 +25,6 @@ def bits_of(numbers: Array, width: int) -> Array:
     return (numbers[:, None] >> np.arange(width)) & 1
 
 
-def number_of(bits: Array) -> int:
+def number_of(bits: Iterable[float]) -> int:
     """The whole number that these bits spell, lowest first."""
     return sum(int(bit) << place for place, bit in enumerate(bits))

@@ -1,7 +1,6 @@
 """What the page answers a click or a move of the scrubber with, packed within a budget."""
 
 import json
-import zlib
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from netviz.basics.arrays import Array, spread
 from netviz.basics.messages import tr
@@ -50,7 +50,7 @@ def pack(film: Film, found: Sequence[Summary]) -> Packed:
             "histories": tables.histories,
             "steps": list(tables.steps),
         }
-        data = zlib.compress(json.dumps(content, separators=(",", ":")).encode())
+        data = zlib_ng.compress(json.dumps(content, separators=(",", ":")).encode())
         if len(data) <= budget:
             break
     pictures = _pictures([summary.run for summary in found], tables.examples, budget - len(data))

@@ -77,14 +77,15 @@ def probe_row_name(probe: ProbeRecord, row: int) -> str:
 
 def _spelt(info: ProbeInfo, answer: Array) -> str:
     """An answer as a person would give it: a sum, a class's name, or its values."""
+    parts = np.ravel(answer).tolist()
     if info.kind == "values":
-        return ", ".join(f"{value:z.4g}" for value in answer).replace("nan", "NaN")
-    if np.any(answer == NO_ANSWER):
+        return ", ".join(f"{value:z.4g}" for value in parts).replace("nan", "NaN")
+    if NO_ANSWER in parts:
         return "NaN"
     if info.kind == "classes":
-        return info.output_names[int(answer.item())] if info.output_names else str(answer.item())
+        return info.output_names[int(parts[0])] if info.output_names else str(parts[0])
     if info.kind == "bits" and info.operands:
-        return str(number_of(answer))
+        return str(number_of(parts))
     names = (info.output_names if info.kind == "labels" else None) or ()
 
     def spelt_part(part: int) -> str:
@@ -92,7 +93,7 @@ def _spelt(info: ProbeInfo, answer: Array) -> str:
             return names[part]
         return "–" if part == IGNORED else str(part)
 
-    return ", ".join(spelt_part(int(part)) for part in answer)
+    return ", ".join(spelt_part(int(part)) for part in parts)
 
 
 def class_names(probe: ProbeRecord) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ class Marks(Line2D):
     def draw(self, renderer: RendererBase) -> None:
         if not filming(renderer, self):
             return super().draw(renderer)
-        points = np.column_stack([self.get_xdata(), self.get_ydata()])
+        points = np.array(self.get_data(), float).T
         if self.get_visible() and len(points):
             context, outline, size, place, face = self._style = self._style or self._styled(renderer)
             renderer.draw_markers(context, outline, size, Path(points), place, face)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from netviz.analysis.chain import probe_advice
 from netviz.basics.arrays import Array, spread
 from netviz.errors import NetvizError
 from netviz.maths import tsne
@@ -46,10 +47,12 @@ def has_features(run: Run) -> bool:
 
 def require_features(run: Run) -> None:
     if not has_features(run):
-        raise NetvizError(
-            f"{run.path} holds no features to show. Record it with a probe, and if that finds no last hidden "
-            'layer, name a module or an embedding: netviz.Recorder(model, probe=loader, features="encoder").'
+        for_a_recorder = (
+            "Record it with a probe, and if that finds no last hidden layer, name a module or an embedding: "
+            'netviz.Recorder(model, probe=loader, features="encoder").'
         )
+        advice = for_a_recorder if run.probe else probe_advice(run, for_a_recorder)
+        raise NetvizError(f"{run.path} holds no features to show. {advice}")
 
 
 def projection(run: Run) -> Projection:

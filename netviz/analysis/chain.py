@@ -42,7 +42,6 @@ def chain_at(run: Run, at: int | None = None) -> Chain:
             "it holds no examples with the model's outputs to check against",
             probe_advice(run, "Record it again with probe=(x, y), where x is one small tensor."),
         )
-    check_step(run, at)
     snapshot = len(run.steps) - 1 if at is None else nearest(run.steps, at)
     step = int(run.steps[snapshot])
     inputs = probe.inputs.read().reshape(len(probe.inputs), -1).astype(float)
@@ -102,7 +101,11 @@ def dense_layers(run: Run) -> list[Layer]:
         if layer.kind != "dense":
             raise _refusal(run, f"{layer.title!r} ({layer.kind}) is not a dense layer")
         if any(parameter.info.kept for parameter in layer.parameters.values()):
-            raise _refusal(run, f"{layer.title!r} was too large to store whole, and is stored in part")
+            raise _refusal(
+                run,
+                f"{layer.title!r} was too large to store whole, and is stored in part",
+                f"A run that is recorded with {keyword('every')} holds up to 250,000 parameters whole.",
+            )
         if layer.activation not in ACTIVATIONS:
             raise _refusal(run, f"the activation of {layer.title!r}, {layer.activation}, is not supported")
     if not layers or not header.is_chain:

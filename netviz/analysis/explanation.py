@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from netviz.analysis.chain import Chain, chain_at, check_range, loss_of
+from netviz.analysis.chain import Chain, chain_at, check_range, check_step, loss_of
 from netviz.analysis.example import Example, Typed, example_at, probe_example, typed_example
 from netviz.basics.arrays import Array
 from netviz.basics.messages import keyword
@@ -78,6 +78,7 @@ def explanation(
             f"{keyword('expected')} is the target for {keyword('input')}. The probe's examples have their "
             "own."
         )
+    check_step(run, at)
     run = whole_snapshots(run)
     chain, known = chain_at(run, at), loss_of(run, loss)
     if input is not None:

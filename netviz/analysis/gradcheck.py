@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from netviz.analysis.chain import chain_at, check_range, loss_of
+from netviz.analysis.chain import chain_at, check_range, check_step, loss_of
 from netviz.basics.arrays import Array
 from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
@@ -56,6 +56,7 @@ class GradientCheck:
 
 
 def gradcheck(run: Run, at: int | None = None, loss: str | None = None) -> GradientCheck:
+    check_step(run, at)
     run = whole_snapshots(run)
     chain, known = chain_at(run, at), loss_of(run, loss)
     if known is None:

@@ -114,10 +114,9 @@ def explain(
             written = dict(zip(pictures, result.written, strict=True))
         written |= {target: put_document(target, draft, deck) for target, draft in drafts.items()}
     shown = told.chain.step if isinstance(told, Explanation) else told.step
-    if moment not in (None, shown):
-        tell(
-            f"This shows step {shown:,}, the nearest to {moment:,} of which the run keeps enough to explain."
-        )
+    asked = int(runs[0].steps[-1]) if moment is None else moment
+    if shown != asked:
+        tell(f"This shows step {shown:,}, the nearest to {asked:,} of which the run keeps enough to explain.")
     tell(story.remark)
     return Result(tuple(written[target] for target in wanted))
 

@@ -39,6 +39,10 @@ class Theme:
         return (*self.series, *self.more)
 
     @property
+    def is_dark(self) -> bool:
+        return contrast("white", self.background) > contrast("black", self.background)
+
+    @property
     def loss(self) -> str:
         return self.series[0]
 

@@ -62,6 +62,7 @@ def page(
         for number, summary in enumerate(found)
         for event in summary.milestones
     ]
+    written = list(map(film.scene.words, film.times))
     counter = partial(step_and_epoch, runs)
     unit, ticks = time_ticks(runs, across)
     environment = Environment(
@@ -77,7 +78,7 @@ def page(
     environment.filters["base64"] = lambda data: b64encode(data).decode()
     text = environment.get_template("report.html").render(
         title=options.title or default_title(runs),
-        dark=pictures.is_dark(theme),
+        dark=theme.is_dark,
         options=options,
         version=__version__,
         screen=_colours(theme),
@@ -86,6 +87,7 @@ def page(
         across=across,
         open_layers=max(2, OPEN_LAYERS // len(runs)),
         film=film,
+        longest_words=max(written, key=len),
         charted=[chart.name for chart in shown],
         questions=questions,
         findings=shown_findings(found, replace(options, text="normal").for_part(*FINDING, detail=1.5)),
@@ -98,7 +100,7 @@ def page(
             "words": {
                 "at": tr("at step {step}", step="{step}"),
                 "counters": list(map(counter, film.steps)),
-                "written": list(map(film.scene.words, film.times)),
+                "written": written,
                 "play": tr("Play"),
                 "pause": tr("Pause"),
             },

@@ -18,7 +18,6 @@ from netviz.drawing.panels.chart import ChartPanel
 from netviz.drawing.panels.media import media_panel
 from netviz.drawing.scene import Scene, SceneSpec
 from netviz.drawing.small_print import SmallPrint, above_small_print
-from netviz.drawing.theme import Theme, contrast
 from netviz.drawing.training import TrainingScene
 from netviz.film.outputs import Target, WrittenFile
 from netviz.film.pacing import frame_times
@@ -156,7 +155,3 @@ def _in_pixels(rect: Rect, canvas: Canvas) -> list[int]:
     """The left, top, width and height."""
     area = rect.scaled(canvas.zoom)
     return [round(n) for n in (area.left, area.top, area.width, area.height)]
-
-
-def is_dark(theme: Theme) -> bool:
-    return contrast("white", theme.background) > contrast("black", theme.background)

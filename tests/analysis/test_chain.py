@@ -5,6 +5,7 @@ from torch import nn
 
 from netviz import NetvizError
 from netviz.analysis.chain import chain_at
+from netviz.analysis.explanation import explanation
 from netviz.maths.network import forward
 from tests.chains import recorded
 
@@ -52,7 +53,7 @@ def test_layers_declared_out_of_order_and_an_earlier_step(tmp_path):
     assert (chain.step, chain.names) == (1, ["first", "last"])
     np.testing.assert_array_equal(chain.layers[1].W, run.layers[1].weight[1].T)
     with pytest.raises(NetvizError, match="steps 0 to 3, not 9"):
-        chain_at(run, 9)
+        explanation(run, at=9)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from netviz.drawing.artists.cells import Cells
 from netviz.drawing.artists.label import Label
 from netviz.drawing.artists.pictures import Pictures
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import Canvas
-from netviz.options import Options
+from netviz.drawing.geometry import Rect
+from netviz.options import Options, parse_options
 from tests.pictures import drawn, filmed, scene_of
 from tests.runs import adder, drifting
 
@@ -82,3 +84,15 @@ def test_many_pictures_copied_at_once_are_those_drawn_one_by_one():
     pictures.place(np.arange(80), random.uniform(20, 200, (80, 2)))
     plain = drawn(canvas.figure)
     assert (filmed(SimpleNamespace(canvas=canvas, show=lambda t: None), 0) == plain).all()
+
+
+def test_a_name_between_two_rows_of_cells_shows_in_a_film():
+    canvas = Canvas(parse_options())
+    canvas.text(110, 150, "7 - seven")
+    cells = canvas.add(
+        Cells(Rect(100, 100, 300, 200), (2, 1), canvas.theme.background, gap=60), changing=True
+    )
+    cells.colours[:] = 255
+    plain = drawn(canvas.figure)
+    assert np.ptp(plain[135:165, 100:300]) > 100
+    assert (filmed(SimpleNamespace(canvas=canvas, show=lambda t: None), 0) == plain)[125:175].all()

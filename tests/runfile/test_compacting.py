@@ -10,6 +10,7 @@ from netviz.analysis.explanation import explanation
 from netviz.analysis.gradcheck import gradcheck
 from netviz.runfile.whole import whole_snapshots
 from netviz.runfile.writing.thread import JOURNALS
+from tests.pictures import words
 from tests.recording.zoo import mlp
 
 
@@ -104,12 +105,27 @@ def test_it_is_small_and_can_be_explained_while_it_is_recorded(tmp_path):
         JOURNALS.flush()
         run = netviz.load(tmp_path / "run.npz")
         assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 0.5 * len(run.steps) * 1e6
-        assert explanation(run).chain.step > 100
+        assert 100 < explanation(run).chain.step == explanation(run, at=int(run.steps[-1])).chain.step
 
 
 @pytest.mark.parametrize("widths", [(784, 80, 10), (784, 500, 10), (784, 1200, 10)])
 def test_any_classroom_network_is_small_and_can_be_explained(tmp_path, widths):
     run, _, _ = train(tmp_path / "run.npz", steps=60, model=mlp(*widths))
     assert run.path.stat().st_size < 30e6
-    assert run.layers[0].weight.shape[1] >= 24 and run.layers[0].weight.shape[2] == 784
+    assert run.layers[0].weight.shape[1] >= 16 and run.layers[0].weight.shape[2] == 784
     assert explanation(run).chain.step == 60
+
+
+def test_the_picture_says_that_its_units_were_chosen_among_those_recorded(trained):
+    assert "most changed of those recorded" in " ".join(words(netviz.figure(trained[0], main="network")))
+
+
+def test_a_wide_network_on_a_plane_stays_whole_for_the_pictures_of_its_neurons(tmp_path):
+    x, model = torch.rand(32, 2), mlp(2, 256, 256, 1)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    with netviz.Recorder(model, path=tmp_path / "run.npz", probe=(x, x[:, :1]), loss_fn=F.mse_loss):
+        for _ in range(40):
+            optimizer.zero_grad()
+            F.mse_loss(model(x), x[:, :1]).backward()
+            optimizer.step()
+    assert "tile = activation" in " ".join(words(netviz.figure(tmp_path / "run.npz", nodes="activations")))

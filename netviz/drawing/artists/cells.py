@@ -39,7 +39,10 @@ class Cells(Artist):
             self._lookup = self._lookup or (self._owners(renderer, 1), self._owners(renderer, 0))
             (down, rows), (across, columns) = self._lookup
             self._padded[:-1, :-1] = words(self.colours)
-            screen(renderer)[down, across] = self._padded.take(columns, axis=1).take(rows, axis=0)
+            # Names may stand between the rows, so those gaps are left as they are.
+            lines = np.flatnonzero(rows < len(self.rows))
+            spread = self._padded.take(columns, axis=1)
+            screen(renderer)[down.start + lines, across] = spread.take(rows[lines], axis=0)
             return
         outlines, colours = self._outlines()
         cells = PathCollection(outlines, facecolors=colours / 255, linewidths=0)

@@ -52,12 +52,14 @@ def _omissions(plan: NetworkPlan) -> list[str]:
 def _keys(plan: NetworkPlan, options: Options) -> list[str]:
     wiring, blocks = plan.wiring, list(plan.wiring.blocks.values())
     in_part, pooled = any(block.in_part for block in blocks), any(lines.pooled for lines in wiring.lines)
+    is_cut = any(info.kept for info in plan.run.header.parameters)
     has_rings = options.nodes == "biases" and any(block.matrix and block.biases is None for block in blocks)
     keys = {
         _tile_note(plan): plan.tiled,
-        tr("units shown = most changed"): in_part and not pooled,
-        tr("units and weights shown = most changed"): in_part and pooled,
-        tr("of several weights, a line shows the most changed"): pooled and not in_part,
+        tr("units shown = most changed of those recorded"): in_part and is_cut,
+        tr("units shown = most changed"): in_part and not (is_cut or pooled),
+        tr("units and weights shown = most changed"): in_part and pooled and not is_cut,
+        tr("of several weights, a line shows the most changed"): pooled and (is_cut or not in_part),
         tr("ring = no bias"): has_rings,
         tr("⊕ = added"): any(edge.kind == "skip" for edge in wiring.arrows),
     }

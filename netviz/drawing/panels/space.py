@@ -122,7 +122,14 @@ class SpacePanel(Panel):
         if not np.isfinite(found.points).all():
             canvas.note(tr("no dots = the features are NaN"))
         if self._wrong.any():
-            canvas.note(tr("outline = wrong"))
+            canvas.note(self._wrong_key(canvas))
+
+    def _wrong_key(self, canvas: Canvas) -> str:
+        """The key to the mistakes. A colour image has a frame of its class's colour anyway."""
+        images = self._probe.images if self._probe else None
+        if images is None or images.shape[3] == 1:
+            return tr("outline = wrong")
+        return tr("white outline = wrong") if canvas.theme.is_dark else tr("black outline = wrong")
 
     def _colouring(self, canvas: Canvas, rows: Array) -> tuple[Array, list[str], Key]:
         """Each point's class, each class's colour, and the key to them."""

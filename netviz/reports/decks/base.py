@@ -19,7 +19,6 @@ from netviz.drawing.header import header_lines
 from netviz.errors import NetvizError
 from netviz.options import MAX_ASPECT, SLIDE_AREA, Options
 from netviz.reports.decks.background import background_colour
-from netviz.reports.pictures import is_dark
 
 PIXEL = 9525
 TITLE_ONLY = 5
@@ -68,7 +67,7 @@ def blank(title: str, options: Options) -> Base:
     deck.slide_width, deck.slide_height = size
     deck.element.sldSz.attrib.pop("type", None)
     fill(master.background.fill, canvas.theme.background)
-    if is_dark(canvas.theme):
+    if canvas.theme.is_dark:
         master.element.xpath("p:clrMap")[0].attrib.update(
             {"bg1": "dk1", "tx1": "lt1", "bg2": "dk2", "tx2": "lt2"}
         )

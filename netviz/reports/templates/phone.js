@@ -15,7 +15,7 @@ function copyEachFrame() {
 }
 
 const copyAll = () => document.querySelectorAll("video, .stage > img").forEach(copyPieces);
-const writeWords = () => film.querySelector(".pieces span")?.replaceChildren(words.written[frame]);
+const writeWords = () => film.querySelector(".words")?.replaceChildren(words.written[frame]);
 
 for (const pieces of document.querySelectorAll(".pieces")) pieces.parentElement.classList.add("in-pieces");
 phone.onchange = window.onload = copyAll;

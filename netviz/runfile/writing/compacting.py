@@ -103,7 +103,12 @@ class Compactor:
 
 def _cut_for(header: Header) -> Cut | None:
     shapes = {info.name: info.shape for info in header.parameters}
-    if not subset.COMPACT_WHOLE < sum(map(prod, shapes.values())) <= subset.MIDDLING:
+    size = sum(map(prod, shapes.values()))
+    # Over a plane of inputs a film can draw each neuron's answer, which takes every weight of every snapshot.
+    has_plane = sum(node.units or 0 for node in header.nodes if node.kind == "input") in (1, 2)
+    is_dense = all(node.kind in ("input", "dense") for node in header.nodes)
+    most_whole = subset.WHOLE if has_plane and is_dense else subset.COMPACT_WHOLE
+    if not most_whole < size <= subset.MIDDLING:
         return None
     if any(info.kept for info in header.parameters):  # as the run that this one continues has them
         return Cut(header.parameters)

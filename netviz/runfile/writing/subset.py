@@ -10,10 +10,10 @@ WHOLE = 250_000
 """A model with at most this many parameters is stored whole."""
 BUDGET = 100_000
 """The values stored of a larger one."""
-COMPACT_WHOLE, MIDDLING, PART = 50_000, 1_000_000, 16_000
+COMPACT_WHOLE, MIDDLING, PART = 50_000, 1_000_000, 20_000
 """The same for a compact run, which also keeps a few whole snapshots of a model up to MIDDLING."""
 KERNEL = 32
-FEWEST_TILES, ENOUGH_UNITS = 16, 24
+FEWEST_UNITS = 16
 TOKEN_UNITS = 128
 
 
@@ -46,11 +46,11 @@ def within(
 ) -> tuple[ParameterInfo, ...]:
     """What to store of each parameter: as many units as `budget` values allow, the same in each layer.
 
-    Up to BUDGET, it grows to hold enough units for a film to choose among.
+    Up to BUDGET, it grows to hold the units that a film shows.
     """
     # All the inputs of a first dense layer make its units' receptive fields.
-    tiles = _size(_cut(shapes, network, FEWEST_TILES, True)) <= BUDGET
-    budget = max(budget, min(BUDGET, _size(_cut(shapes, network, ENOUGH_UNITS, tiles))))
+    tiles = _size(_cut(shapes, network, FEWEST_UNITS, True)) <= BUDGET
+    budget = max(budget, min(BUDGET, _size(_cut(shapes, network, FEWEST_UNITS, tiles))))
     units = bisect_right(range(1, budget), budget, key=lambda n: _size(_cut(shapes, network, n, tiles)))
     infos = _cut(shapes, network, max(units, 2), tiles)
     return tuple(

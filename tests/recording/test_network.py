@@ -245,7 +245,7 @@ def test_the_mnist_cnn(path):
     run = record(path, zoo.MnistCnn(), torch.randn(2, 1, 28, 28), steps=1)
     assert connections(run) == {"x > conv1", "conv1 > conv2", "conv2 > fc1 0:144", "fc1 > fc2"}
     assert (run.header.nodes[0].units, run.header.nodes[0].shape) == (1, (1, 28, 28))
-    assert set(run.layers[2].indices[1] // 144) == set(run.layers[1].indices[0])
+    assert set(run.layers[2].indices[1] // 144) == set(range(64))
 
 
 def test_images_into_a_dense_layer_keep_every_pixel(path):

@@ -11,7 +11,7 @@ WHOLE = 250_000
 BUDGET = 100_000
 """The values stored of a larger one."""
 COMPACT_WHOLE, MIDDLING, PART = 50_000, 1_000_000, 20_000
-"""The same for a compact run, which also keeps a few whole snapshots of a model up to MIDDLING."""
+"""The same for a compact run of a model up to MIDDLING, which also keeps a few whole snapshots."""
 KERNEL = 32
 FEWEST_UNITS = 16
 TOKEN_UNITS = 128
@@ -38,7 +38,7 @@ def choose(
     whole = tuple(ParameterInfo(name, shape) for name, shape in shapes.items())
     if _size(whole) <= (MIDDLING if compact else WHOLE):
         return whole
-    return within(PART if compact else BUDGET, shapes, network, embedding)
+    return within(BUDGET, shapes, network, embedding)
 
 
 def within(

@@ -28,21 +28,17 @@ class Cells(Artist):
         self.rows = _spans(rect.top, rect.height, shape[0], gap, tile[0])
         self.columns = _spans(rect.left, rect.width, shape[1], gap, tile[1])
         self.colours: Array = np.tile(rgba(background), (*shape, 1))
-        # One more row and column hold the colour of the gaps.
-        self._padded = words(np.tile(rgba(background), (shape[0] + 1, shape[1] + 1, 1)))
-        self._lookup: tuple[tuple[slice, Array], ...] = ()
+        # One more column holds the colour of the gaps.
+        self._padded = words(np.tile(rgba(background), (shape[0], shape[1] + 1, 1)))
+        self._lookup: tuple[Array, Array, slice, Array] | None = None
 
     def draw(self, renderer: RendererBase) -> None:
         if not self.get_visible():
             return
         if filming(renderer, self):
-            self._lookup = self._lookup or (self._owners(renderer, 1), self._owners(renderer, 0))
-            (down, rows), (across, columns) = self._lookup
-            self._padded[:-1, :-1] = words(self.colours)
-            # Names may stand between the rows, so those gaps are left as they are.
-            lines = np.flatnonzero(rows < len(self.rows))
-            spread = self._padded.take(columns, axis=1)
-            screen(renderer)[down.start + lines, across] = spread.take(rows[lines], axis=0)
+            down, rows, across, columns = self._lookup = self._lookup or self._places(renderer)
+            self._padded[:, :-1] = words(self.colours)
+            screen(renderer)[down, across] = self._padded.take(columns, axis=1).take(rows, axis=0)
             return
         outlines, colours = self._outlines()
         cells = PathCollection(outlines, facecolors=colours / 255, linewidths=0)
@@ -65,6 +61,12 @@ class Cells(Artist):
         shades, kinds = np.unique(words(colours), return_inverse=True)
         outlines = [Path.make_compound_path_from_polys(corners[kinds == n]) for n in range(len(shades))]
         return outlines, shades[:, None].view(np.uint8)
+
+    def _places(self, renderer: RendererAgg) -> tuple[Array, Array, slice, Array]:
+        """The lines of pixels with the row of each, and the pixels across with the column of each."""
+        down, rows = self._owners(renderer, 1)
+        lines = np.flatnonzero(rows < len(self.rows))  # names may stand between rows, so those gaps are left
+        return down.start + lines, rows[lines], *self._owners(renderer, 0)
 
     def _owners(self, renderer: RendererAgg, axis: int) -> tuple[slice, Array]:
         """The pixels covered along one axis, and the cell that each belongs to."""

@@ -76,7 +76,7 @@ class Compactor:
             yield replace(record, tables=tables | self._cut.rows(snapshot, first))
             if is_final:
                 self._latest = step, snapshot
-                if len(self._whole_steps) < max(2, WHOLE_BYTES // snapshot.nbytes):
+                if len(self._whole_steps) < _most_whole(snapshot.nbytes):
                     yield self._keep_latest()
             return
         yield record
@@ -101,14 +101,18 @@ class Compactor:
             self._first = snapshot[0]
 
 
+def _most_whole(snapshot_bytes: int) -> int:
+    return max(2, WHOLE_BYTES // snapshot_bytes)
+
+
 def _cut_for(header: Header) -> Cut | None:
     shapes = {info.name: info.shape for info in header.parameters}
     size = sum(map(prod, shapes.values()))
     # Over a plane of inputs a film can draw each neuron's answer, which takes every weight of every snapshot.
     has_plane = sum(node.units or 0 for node in header.nodes if node.kind == "input") in (1, 2)
     is_dense = all(node.kind in ("input", "dense") for node in header.nodes)
-    most_whole = subset.WHOLE if has_plane and is_dense else subset.COMPACT_WHOLE
-    if not most_whole < size <= subset.MIDDLING:
+    largest_uncut = subset.WHOLE if has_plane and is_dense else subset.COMPACT_WHOLE
+    if not largest_uncut < size <= subset.MIDDLING:
         return None
     if any(info.kept for info in header.parameters):  # as the run that this one continues has them
         return Cut(header.parameters)
@@ -125,7 +129,7 @@ def settled(header: Header, tables: Mapping[str, Table]) -> tuple[Header, dict[s
     kept = dict(tables)
     if not (whole := tables.get(WHOLE.name)):
         return header, kept
-    steps, most = tables[WHOLE_STEPS.name].read(), max(2, WHOLE_BYTES // whole.row_bytes)
+    steps, most = tables[WHOLE_STEPS.name].read(), _most_whole(whole.row_bytes)
     if len(steps) > most:
         rows = _spaced(steps, np.asarray(tables.get(PROBE_STEPS.name, ())), most)
         kept |= {name: tables[name].select(rows) for name in (WHOLE_STEPS.name, WHOLE.name)}

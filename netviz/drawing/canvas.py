@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike
 from netviz.basics.arrays import Array
 from netviz.drawing.artists.label import Label
 from netviz.drawing.artists.marks import Marks
-from netviz.drawing.fonts import OWN_FAMILIES, advance, font, require_chinese
+from netviz.drawing.fonts import OWN_FAMILIES, advance, font, ink_width, require_chinese
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import choose_theme
 from netviz.options import PAPER_DPI, SLIDE_AREA, Options
@@ -101,7 +101,7 @@ class Canvas:
         self.notes: list[tuple[str, ...]] = []
         """What the panels have for the small print."""
         self._families: set[str] = set()
-        self._ruler = RendererAgg(1, 1, dpi)
+        self._dpi = dpi
 
     @property
     def page(self) -> Rect:
@@ -199,12 +199,11 @@ class Canvas:
 
     def measure(self, text: str, size: float = SMALL, *, bold: bool = False, mono: bool = False) -> float:
         text = one_line(text)
-        properties = self.font(text, size, bold, mono)
-        return float(self._ruler.get_text_width_height_descent(text, properties, False)[0]) / self.zoom
+        return ink_width(text, self.font(text, size, bold, mono), self._dpi) / self.zoom
 
     def advance(self, text: str, size: float, *, mono: bool = False) -> float:
         """The width of a text with the spaces at its ends, which `measure` leaves out."""
-        return advance(self._ruler, text, self.font(text, size, mono=mono)) / self.zoom if text else 0.0
+        return advance(text, self.font(text, size, mono=mono), self._dpi) / self.zoom if text else 0.0
 
     def fit(self, wordings: Iterable[str], width: float, size: float = SMALL, *, bold: bool = False) -> str:
         """The first wording that fits, or else the last one cut short with an ellipsis."""

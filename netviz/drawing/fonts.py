@@ -5,10 +5,14 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
+from io import BytesIO
+from pathlib import Path
+from threading import get_ident
 
 from matplotlib import font_manager
-from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.backends.backend_agg import RendererAgg, get_hinting_flag
 from matplotlib.font_manager import FontProperties
+from matplotlib.ft2font import FT2Font
 
 from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
@@ -50,15 +54,25 @@ def font(text: str, size: float, *, bold: bool = False, mono: bool = False) -> F
     return FontProperties(family=[*families, "sans-serif"], size=size, weight="bold" if bold else "normal")
 
 
-def advance(ruler: RendererAgg, text: str, properties: FontProperties) -> float:
-    """The pixels that a text moves the pen. Extents cover only ink, so it is measured between two bars."""
-    between = ruler.get_text_width_height_descent(f"|{text}|", properties, False)[0]
-    return float(between - _two_bars(properties, ruler.dpi))
+def ink_width(text: str, properties: FontProperties, dpi: float) -> float:
+    """The pixels from a text's first ink to its last, as Agg draws it."""
+    face = _in_memory(font_manager.findfont(properties), get_ident())
+    if not all(face.get_char_index(ord(letter)) for letter in text):  # it takes several fonts
+        return float(RendererAgg(1, 1, dpi).get_text_width_height_descent(text, properties, False)[0])
+    face.set_size(properties.get_size_in_points(), dpi)
+    face.set_text(text, flags=get_hinting_flag())
+    return face.get_width_height()[0] / 64
 
 
-@lru_cache(maxsize=64)
-def _two_bars(properties: FontProperties, dpi: float) -> float:
-    return float(RendererAgg(1, 1, dpi).get_text_width_height_descent("||", properties, False)[0])
+def advance(text: str, properties: FontProperties, dpi: float) -> float:
+    """The pixels that a text moves the pen, with the spaces at its ends."""
+    return ink_width(f"|{text}|", properties, dpi) - ink_width("||", properties, dpi)
+
+
+@lru_cache(maxsize=16)
+def _in_memory(path: str, _thread: int) -> FT2Font:
+    """A font for one thread. matplotlib's own go to the disk for every glyph, which is five times slower."""
+    return FT2Font(BytesIO(Path(path).read_bytes()))
 
 
 def broken_into_lines(words: Iterable[str], width: float, measure: Callable[[str], float]) -> list[str]:

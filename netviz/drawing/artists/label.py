@@ -80,7 +80,7 @@ def _pieces(font: FontProperties, dpi: float) -> Callable[[str], tuple[Array, fl
 
 def _piece(font: FontProperties, dpi: float, text: str) -> tuple[Array, float]:
     """The coverage of a piece of text, and how far it moves the pen."""
-    step = max(0, advance(RendererAgg(1, 1, dpi), text, font))
+    step = max(0, advance(text, font, dpi))
     height = int(font.get_size_in_points() * dpi / 72 * 1.5) + 2
     renderer = RendererAgg(int(step) + 2 * _PAD, height, dpi)
     renderer.draw_text(renderer.new_gc(), _PAD, _baseline(height), text, font, 0)

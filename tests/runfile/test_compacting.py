@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from torch import nn
 from torch.nn import functional as F
 
 import netviz
 from netviz.analysis.explanation import explanation
 from netviz.analysis.gradcheck import gradcheck
+from netviz.analysis.inside.journey import Journey
 from netviz.runfile.whole import whole_snapshots
 from netviz.runfile.writing.thread import JOURNALS
 from tests.pictures import words
@@ -129,3 +131,24 @@ def test_a_wide_network_on_a_plane_stays_whole_for_the_pictures_of_its_neurons(t
             F.mse_loss(model(x), x[:, :1]).backward()
             optimizer.step()
     assert "tile = activation" in " ".join(words(netviz.figure(tmp_path / "run.npz", nodes="activations")))
+
+
+def test_a_dense_layer_keeps_whole_channels_so_that_their_lines_can_be_drawn(tmp_path):
+    path = tmp_path / "run.npz"
+    torch.manual_seed(0)
+    convolutions = nn.Conv2d(1, 12, 3), nn.ReLU(), nn.Conv2d(12, 32, 2), nn.ReLU(), nn.Flatten()
+    model = nn.Sequential(*convolutions, *mlp(800, 96, 10))
+    x, y = torch.rand(16, 1, 8, 8), torch.arange(16) % 10
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    with netviz.Recorder(model, path=path, probe=(x, y), loss_fn=F.cross_entropy):
+        for _ in range(40):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+    journey = Journey(run := netviz.load(path), 0)
+    _, maps, dense = journey.stages(4, 4)
+    assert run.parameters["5.weight"].info.kept
+    with torch.no_grad():
+        added = (model[5].weight * model[:5](x[:1])).reshape(96, 32, 25).sum(2).T
+    expected = added[maps.units][:, dense.units]
+    np.testing.assert_allclose(journey.joins(maps, dense).values[-1], expected, atol=1e-4)

@@ -48,11 +48,11 @@ def within(
 
     Up to BUDGET, it grows to hold the units that a film shows.
     """
-    # All the inputs of a first dense layer make its units' receptive fields.
-    tiles = _size(_cut(shapes, network, FEWEST_UNITS, True)) <= BUDGET
-    budget = max(budget, min(BUDGET, _size(_cut(shapes, network, FEWEST_UNITS, tiles))))
-    units = bisect_right(range(1, budget), budget, key=lambda n: _size(_cut(shapes, network, n, tiles)))
-    infos = _cut(shapes, network, max(units, 2), tiles)
+    # A dense layer's weights on a whole image are a receptive field, and those on a whole channel a line.
+    pictures = _size(_cut(shapes, network, FEWEST_UNITS, True)) <= BUDGET
+    budget = max(budget, min(BUDGET, _size(_cut(shapes, network, FEWEST_UNITS, pictures))))
+    units = bisect_right(range(1, budget), budget, key=lambda n: _size(_cut(shapes, network, n, pictures)))
+    infos = _cut(shapes, network, max(units, 2), pictures)
     return tuple(
         _with_tokens(i, embedding) if embedding and i.name == embedding.parameter else i for i in infos
     )
@@ -77,9 +77,9 @@ def _spread(size: int, count: int) -> list[int]:
 
 
 def _cut(
-    shapes: Mapping[str, tuple[int, ...]], network: Wired, units: int, tiles: bool
+    shapes: Mapping[str, tuple[int, ...]], network: Wired, units: int, pictures: bool
 ) -> tuple[ParameterInfo, ...]:
-    inputs = _inputs(network, units, tiles)
+    inputs = _inputs(network, units, pictures)
     infos = []
     for name, shape in shapes.items():
         kept: list[tuple[int, ...] | None] = []
@@ -90,7 +90,7 @@ def _cut(
     return tuple(infos)
 
 
-def _inputs(network: Wired, units: int, tiles: bool) -> dict[tuple[str, int], list[int]]:
+def _inputs(network: Wired, units: int, pictures: bool) -> dict[tuple[str, int], list[int]]:
     """By weight and axis, the inputs that come from the units kept of earlier layers."""
     feeding: dict[int, list[Edge]] = {}
     for edge in network.edges:
@@ -100,19 +100,19 @@ def _inputs(network: Wired, units: int, tiles: bool) -> dict[tuple[str, int], li
     for target, edges in feeding.items():
         node = network.nodes[target]
         if node.kind in ("dense", "conv") and node.groups == 1 and all(e.offset is not None for e in edges):
-            as_tiles = tiles and node.kind == "dense"
-            chosen = {n for edge in edges for n in _carried(network, edge, units, as_tiles)}
+            as_pictures = pictures and node.kind == "dense"
+            chosen = {n for edge in edges for n in _carried(network, edge, units, as_pictures)}
             input_axis = 0 if node.transposed else 1
             inputs.setdefault((node.parameters["weight"], input_axis), sorted(chosen))
     return inputs
 
 
-def _carried(network: Wired, edge: Edge, units: int, tiles: bool) -> list[int]:
+def _carried(network: Wired, edge: Edge, units: int, pictures: bool) -> list[int]:
     source = network.nodes[edge.source]
     size = source.units or 1
-    kept = _spread(size, size if tiles and source.kind == "input" else units)
-    # Of a flattened channel, places spread over its inside stand for it better than its first corner does.
-    count = min(edge.span, max(1, units // len(kept)))
+    kept = _spread(size, size if pictures and source.kind == "input" else units)
+    # Places spread over a flattened channel stand for it better than its first corner does.
+    count = edge.span if pictures else min(edge.span, max(1, units // len(kept)))
     places = [(n + 1) * edge.span // (count + 1) for n in range(count)]
     return [(edge.offset or 0) + unit * edge.span + place for unit in kept for place in places]
 

@@ -6,11 +6,13 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+from torch import Tensor
 from torch.optim import Optimizer
 
 from netviz.basics.console import tell, warn
 from netviz.recording.capture.edits import SilentUpdates
 from netviz.recording.capture.optimizers import OptimizerRounds, tensor_ids
+from netviz.recording.capture.snapshots import HELD
 from netviz.recording.capture.start import RunStart
 from netviz.recording.config import RecorderConfig
 from netviz.recording.habits.spot_checks import SpotChecks
@@ -70,6 +72,13 @@ class Loop:
             start.listen(self._silent.reset)
         if hearing:
             hearing.begin(self.step, self.recording.logbook, None if self._given else count_by_hand)
+            hearing.listener.needs_gradients = None if self._given else self._needs_gradients
+
+    def _needs_gradients(self) -> bool:
+        model = self.recording.model or self.recording.start.model
+        if model is None or model.buffer.size > HELD:
+            return False
+        return model.buffer.small or self.recording.is_due(self.step + 1)
 
     @property
     def has_stepped(self) -> bool:
@@ -230,14 +239,14 @@ class Loop:
     def _count_silent(self, step: int, is_first: bool) -> None:
         if self._hearing and self._awaits_update:
             self._silent.has_trained = True
-            self.count(step, gradients=self._hearing.listener.ledger.is_as_left())
+            self.count(step, self._hearing.listener.ledger.take_gradients())
             return
         if is_first:
             self.recording.change_header(steps_are_logs=True)
-        self.count(step, gradients=not self._silent.logs_first)
+        self.count(step, {} if self._silent.logs_first else None)
 
-    def count(self, step: int, *, gradients: bool = True) -> None:
-        """Count an update that has happened already."""
+    def count(self, step: int, gradients: Mapping[int, Tensor] | None = None) -> None:
+        """Count an update that has happened already. By default its gradients are still on the tensors."""
         self._updating = False
         self.steady = None
         self._end_step(untouched=False)
@@ -246,8 +255,7 @@ class Loop:
         self.step = step
         recording = self.recording
         assert recording.model
-        if gradients:
-            recording.model.buffer.take_gradients(None, self.rounds, copy=recording.is_due(step))
+        recording.model.buffer.take_gradients(None, self.rounds, copy=recording.is_due(step), kept=gradients)
         if recording.capture(step) and recording.owes_evaluation:
             recording.evaluate()
         if step >= self._looks.due:

@@ -245,7 +245,8 @@ def test_the_mnist_cnn(path):
     run = record(path, zoo.MnistCnn(), torch.randn(2, 1, 28, 28), steps=1)
     assert connections(run) == {"x > conv1", "conv1 > conv2", "conv2 > fc1 0:144", "fc1 > fc2"}
     assert (run.header.nodes[0].units, run.header.nodes[0].shape) == (1, (1, 28, 28))
-    assert set(run.layers[2].indices[1] // 144) == set(range(64))
+    channels, places = np.unique(run.layers[2].indices[1] // 144, return_counts=True)
+    assert np.array_equal(channels, run.layers[1].indices[0]) and set(places) == {144} and len(channels) >= 16
 
 
 def test_images_into_a_dense_layer_keep_every_pixel(path):
@@ -266,6 +267,13 @@ def test_resnet18(path):
         0,
     )
     assert all(layer.activation == "relu" for layer in run.layers if layer.name.endswith("bn2"))
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_the_size_of_a_batch_is_not_taken_for_the_length_of_its_sequences(path, batch_first):
+    layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=batch_first)
+    run = record(path, nn.Sequential(nn.Embedding(9, 8), layer), torch.randint(9, (7, 5)))
+    assert run.header.nodes[0].units == (5 if batch_first else None)
 
 
 def test_recurrent_layers(path):

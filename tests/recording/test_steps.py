@@ -136,7 +136,9 @@ def test_updates_by_hand_are_counted(path, order, listen, either_size):
     assert (run.steps.tolist(), run.header.steps_are_logs) == (list(range(6)), not listen)
     assert np.array_equal(run.layers[0].weight, history)
     stored = run.layers[0].weight_gradient[1:]
-    assert np.array_equal(stored, gradients) if order == "update, log" else np.isnan(stored[:-1]).all()
+    assert (
+        np.array_equal(stored, gradients) if listen or order == "update, log" else np.isnan(stored[:-1]).all()
+    )
     assert run.metrics["val_loss"].values[-1] == pytest.approx(CE(model(X), Y).item())
     assert connections(run) == {"input > 0", "0 > 2"}
 
@@ -165,6 +167,25 @@ def test_a_loop_by_hand_that_places_its_values_gives_the_true_steps(path):
                 rec.log(loss=loss, step=step)
     run = netviz.load(path)
     assert (run.steps.tolist(), run.header.steps_are_logs) == ([0, 3, 6, 9], False)
+
+
+@pytest.mark.parametrize("width", [3, 20_000])
+@pytest.mark.parametrize("clearing", ["none", "zero", "data"])
+def test_an_update_by_hand_keeps_the_gradients_that_its_loop_clears(path, clearing, width):
+    model, gradients = mlp(4, width, 3), []
+    with netviz.Recorder(model, path=path, every=2):
+        for _ in range(6):
+            model(X).square().mean().backward()
+            if clearing == "none":
+                nn.utils.clip_grad_norm_(model.parameters(), 1e-3)
+            gradients.append(model[0].weight.grad.clone())
+            for tensor in model.parameters():
+                tensor.data.add_(tensor.grad, alpha=-1e-3)
+                if clearing == "data":
+                    tensor.grad.data.zero_()
+            if clearing != "data":
+                model.zero_grad(set_to_none=clearing == "none")
+    assert np.array_equal(netviz.load(path).layers[0].weight_gradient[1:], gradients[1::2])
 
 
 def test_a_search_without_gradients_that_loads_each_candidate(path):

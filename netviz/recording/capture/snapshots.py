@@ -1,7 +1,7 @@
 """Copying weights and gradients out of a running training, at little cost and with no wait for the device."""
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
@@ -104,13 +104,22 @@ class SnapshotBuffer:
         self._present = NONE
         self._after_update = False
 
-    def take_gradients(self, optimizer: Optimizer | None, rounds: OptimizerRounds, *, copy: bool) -> None:
+    def take_gradients(
+        self,
+        optimizer: Optimizer | None,
+        rounds: OptimizerRounds,
+        *,
+        copy: bool,
+        kept: Mapping[int, Tensor] | None = None,
+    ) -> None:
         """An optimizer's gradients and those that no optimizer holds. Without one, all that are left.
 
         Unless `copy`, they are only remembered, in case a snapshot of this step is wanted after all.
+        Those that were `kept`, by their tensors' ids, stand in for what the tensors hold now.
         """
         own, strays = self._sources.get(id(optimizer)) or self._find_sources(optimizer, rounds)
-        gradients = {n: found for n, source in own if (found := source.grad) is not None}
+        found = ((n, source.grad if kept is None else kept.get(id(source))) for n, source in own)
+        gradients = {n: gradient for n, gradient in found if gradient is not None}
         if stray := {n: s.grad for n, s in strays if s.requires_grad and s.grad is not None}:
             scale = loss_scale()  # a GradScaler unscales only the optimizer's own
             gradients |= stray if scale is None else {n: g / scale.to(g.device) for n, g in stray.items()}

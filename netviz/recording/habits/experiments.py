@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from netviz.maths.scoring import IGNORED
 from netviz.recording.habits.targets import Measured
-from netviz.recording.listening.events import LossCall, Pass, Site, main_output, place_of, site_of
+from netviz.recording.listening.events import LossCall, Pass, Site, outputs_in, place_of, site_of
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.tensors import map_tensors, tensors_in
 
@@ -63,13 +63,11 @@ class Experiments:
             lambda t: (new if t is old and new is not None else t).clone(), self._heard.arguments
         )
 
-        def work(copier: Any) -> Tensor | None:
+        def work(copier: Any) -> Tensor:
             with self._dropout:
-                return main_output(module(*copier(args), **copier(keywords)))
+                return outputs_in(module(*copier(args), **copier(keywords)))[self._heard.place]
 
-        output = self._isolation.run(work)
-        assert output is not None
-        return output.detach().float()
+        return self._isolation.run(work).detach().float()
 
     def _tokens(self, call: LossCall | None) -> Iterator[Measured]:
         """Whether a token moves earlier outputs, where the targets are an input's tokens or its next ones."""

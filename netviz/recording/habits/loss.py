@@ -66,6 +66,13 @@ def trained_tensors(losses: list[Tensor]) -> list[Tensor]:
     return _leaves(_nodes(losses))
 
 
+def final_nodes(losses: list[Tensor], numbers: Container[int | None]) -> set[int]:
+    """Of the nodes with these numbers, those that lead to the losses and to none of the others."""
+    reached = [node for node in _nodes(losses) if node_number(node) in numbers]
+    earlier = _behind([source for node in reached for source, _ in node.next_functions if source])
+    return set(map(node_number, set(reached).difference(earlier)))
+
+
 def differences(losses: list[Tensor]) -> dict[int, Tensor]:
     """The difference in each loss that squares `output - constant`, by the number of the output's node."""
     found = {}
@@ -103,7 +110,11 @@ def _input_if(node: Any, *names: str) -> Any:
 
 
 def _nodes(losses: list[Tensor]) -> list[Any]:
-    nodes: list[Any] = [loss.grad_fn for loss in losses if loss.grad_fn]
+    return _behind([loss.grad_fn for loss in losses if loss.grad_fn])
+
+
+def _behind(nodes: list[Any]) -> list[Any]:
+    """These nodes and those that lead to them, the nearest first."""
     seen = set(nodes)
     for node in nodes:
         if len(nodes) < MOST_NODES:

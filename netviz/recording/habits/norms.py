@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from netviz.recording.habits.targets import Measured
 from netviz.recording.heard.loss_function import relation
-from netviz.recording.listening.events import LossCall, Pass, main_output
+from netviz.recording.listening.events import LossCall, Pass, outputs_in
 from netviz.recording.listening.losses import STOCK
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
@@ -23,6 +23,8 @@ class KeptBatch:
 
     module: nn.Module
     arguments: Any
+    place: int
+    """Of the scores among the outputs."""
     loss: Any
     shape: tuple[int, ...]
     """Of the scores, as the loss got them."""
@@ -30,8 +32,7 @@ class KeptBatch:
 
     def score(self, copier: Copier) -> float:
         args, keywords = copier(self.arguments)
-        output = main_output(self.module(*args, **keywords))
-        assert output is not None
+        output = outputs_in(self.module(*args, **keywords))[self.place]
         return float(self.loss(output.float().reshape(self.shape), self.targets))
 
 
@@ -64,7 +65,7 @@ class NormTrial:
             rows = min(ROWS, max(2, int(MOST_BYTES * heard.rows / sum(t.nbytes for t in tensors))))
             arguments, targets = map_tensors(lambda t: t[:rows].clone(), (heard.arguments, targets))
             shape = (len(targets), *scores.shape[1:])
-            self._batches.append(KeptBatch(heard.module, arguments, call.again, shape, targets))
+            self._batches.append(KeptBatch(heard.module, arguments, heard.place, call.again, shape, targets))
             self._norms = norms
             self._rows += ROWS if rows < heard.rows else heard.rows
 

@@ -59,7 +59,7 @@ def range_facts(heard: Pass, calls: list[LossCall]) -> Iterator[Measured]:
 
     Those of a loss by hand, such as Dice, are only likely to be the batch's tensor of the output's shape.
     """
-    output, function = heard.output, heard.output_operation
+    output, function = heard.output, heard.outputs[heard.place].operation if heard.outputs else ""
     if output is None or function not in LIMITS:
         return
     stock = (call.arguments[1] for call in calls if call.direct and STOCK.get(id(call.code)) in ON_VALUES)

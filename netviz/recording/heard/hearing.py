@@ -138,7 +138,7 @@ class Hearing:
             self.stop()
             return
         if optimizer:
-            self._count_by_hand = None
+            self._count_by_hand = listener.needs_gradients = None
         if not self._updates:
             for other in _hearings:
                 other.is_current = False

@@ -41,6 +41,7 @@ class Ledger:
     def __init__(self, model: Model) -> None:
         self.backwards: list[Backward] = []
         self._overflowed = False
+        self._kept: dict[int, tuple[Tensor, Tensor | None]] = {}
         self.follow(model)
 
     def follow(self, model: Model) -> None:
@@ -51,9 +52,18 @@ class Ledger:
     def awaits_update(self) -> bool:
         return bool(self.backwards) and not self.backwards[-1].is_spent
 
-    def is_as_left(self) -> bool:
-        """Whether the gradients are still as the latest backward pass has left them."""
-        return self._states == self._read()
+    def keep_gradients(self, *, copy: bool) -> None:
+        """Keep the gradients of a loop without an optimizer, which may clear them before its update shows."""
+        gradients = {key: g for key, tensor in self._tensors.items() if (g := tensor.grad) is not None}
+        self._kept = {
+            key: (g, g.clone() if copy and not g.is_sparse else None) for key, g in gradients.items()
+        }
+
+    def take_gradients(self) -> dict[int, Tensor]:
+        """The kept gradients by their tensors' ids: as they are now, or the copies of zeroed ones."""
+        kept, self._kept = self._kept, {}
+        with torch.inference_mode(False):  # an evaluation may be what shows the update
+            return {key: g if copy is None else g.where(g.any(), copy) for key, (g, copy) in kept.items()}
 
     def before_backward(self) -> None:
         earlier, self._states = self._states, self._read()
@@ -90,6 +100,7 @@ class Ledger:
         for each in found:
             each.is_spent = True
         self._overflowed = False
+        self._kept = {}
         return found if is_news else []
 
     def _read(self) -> list[GradientState]:

@@ -10,11 +10,11 @@ from weakref import ref
 import torch
 from torch import Tensor, nn
 
-from netviz.recording.habits.loss import all_pairs, is_shared, last_operation
+from netviz.recording.habits.loss import all_pairs, is_shared
 from netviz.recording.heard.ledger import BackwardValues, Ledger
 from netviz.recording.heard.loss_function import BatchTargets, LossFunction
 from netviz.recording.heard.rows import by_place, fingerprints
-from netviz.recording.heard.scoring import add_loss, find_targets, score_evaluated
+from netviz.recording.heard.scoring import add_loss, choose_output, find_targets, kept_output, score_evaluated
 from netviz.recording.listening import graph, losses
 from netviz.recording.listening.batches import LatestBatches
 from netviz.recording.listening.calls import Ear, arguments_of, ignore
@@ -25,7 +25,7 @@ from netviz.recording.listening.events import (
     Number,
     Pass,
     is_real,
-    main_output,
+    outputs_in,
     site_of,
 )
 from netviz.recording.listening.feed import Feed
@@ -38,7 +38,6 @@ from netviz.recording.torch_private import (
     next_batch,
     next_indices,
     next_node,
-    node_number,
     version,
 )
 
@@ -86,6 +85,8 @@ class LoopListener:
         self.seeks_function = self.keeps_tensors = True
         self.on_backward: Callable[[Model], None] | None = None
         """Called after each of the first steps' backward passes."""
+        self.needs_gradients: Callable[[], bool] | None = None
+        """While no optimizer has made a step, whether to copy the next step's gradients."""
         self.routine: tuple[tuple[int, ...], LoaderRows | None] | None = None
         """The shape and the loader of training passes whose rows are known, which need not be followed."""
         self._is_passing_over = self._lacks_a_pass = False
@@ -101,7 +102,7 @@ class LoopListener:
         self._ears = ExitStack()
         self._passes: PassListener | None = None
         self._seeker: Ear | None = None
-        self._returns = self._foreign = self._kept = 0
+        self._returns = self._foreign = self._kept = self._place = 0
         self.gap = 1
         """Steps between those that give an accuracy."""
         self._values = BackwardValues()
@@ -132,7 +133,7 @@ class LoopListener:
     def stop(self) -> None:
         self.rest()
         self._evaluated = self._needs_prints = self._goes_on = self._trained = ignore
-        self._feed = None
+        self._feed = self.needs_gradients = None
 
     def follow_function(self, function: LossFunction | None) -> None:
         self.function = function
@@ -220,11 +221,12 @@ class LoopListener:
         if heard is None or get_ident() != self._thread:
             return
         heard.end_node = next_node()
-        output = main_output(result)
+        outputs = outputs_in(result)
+        heard.place = self._place if self._place < len(outputs) else 0
+        output = outputs[heard.place] if outputs else None
         heard.output = None if output is None else output.detach()
-        if heard.arguments and output is not None and output.grad_fn:
-            heard.output_node = node_number(output.grad_fn)
-            heard.output_operation = last_operation(output)
+        if heard.arguments:
+            heard.outputs = list(map(kept_output, outputs))
         if output is not result and (loss := losses.scalar_in(result)) is not None:
             self._add_loss(losses.heard_value(None, loss), direct=True)
         if self.seeks_function and heard.first_node is not None and not self._seeker:
@@ -340,12 +342,20 @@ class LoopListener:
             if self.latest is None:
                 self._goes_on()
             self.ledger.before_backward()
-            if self.keeps_tensors and self.on_backward:
-                roots = list(tensors_in(frame.f_locals["tensors"]))
-                find_targets(roots, [*self.open, *filter(None, [self.latest])])
+            if self.keeps_tensors:
+                self._read_graph(list(tensors_in(frame.f_locals["tensors"])))
             heard = self.latest
             if heard and heard.first_node is not None and heard.arguments is None and heard.losses:
                 heard.output = None  # a language model's logits would raise the peak of memory
+
+    def _read_graph(self, roots: list[Tensor]) -> None:
+        passes = [*self.open, *filter(None, [self.latest])]
+        for heard in passes:
+            if len(heard.outputs) > 1:
+                choose_output(heard, roots)
+                self._place = heard.place
+        if self.on_backward:
+            find_targets(roots, passes)
 
     def _backward_returns(self, frame: FrameType, _: object) -> None:
         if not self._is_ours():
@@ -357,6 +367,8 @@ class LoopListener:
         if backward is None:
             return
         self._is_passing_over = False
+        if self.needs_gradients:
+            self.ledger.keep_gradients(copy=self.needs_gradients())
         roots = list(tensors_in(frame.f_locals["tensors"]))
         weights = frame.f_locals["grad_tensors"]
         self._values.read(backward, roots, weights if isinstance(weights, list | tuple) else [weights])

@@ -12,13 +12,14 @@ from torch import Tensor
 from netviz.basics.arrays import Array
 from netviz.maths.images import image_shape
 from netviz.maths.scoring import IGNORED
-from netviz.recording.habits.loss import differences
+from netviz.recording.habits.loss import differences, final_nodes, last_operation
 from netviz.recording.heard.evaluations import MOST_MISSES, EvaluatedBatch
 from netviz.recording.heard.loss_function import BatchTargets, LossFunction
 from netviz.recording.heard.rows import fingerprints, sample_of
-from netviz.recording.listening.events import Answers, LossCall, Number, Pass
+from netviz.recording.listening.events import Answers, LossCall, Number, Output, Pass
 from netviz.recording.listening.losses import class_scores, keep_arguments, margins_of
-from netviz.recording.tensors import fetch, shares_memory
+from netviz.recording.tensors import fetch, shares_memory, tensors_in
+from netviz.recording.torch_private import node_number
 
 PICTURE_SIDE, MOST_LOSSES, SAMPLED_BATCHES = 64, 64, 8
 
@@ -40,12 +41,30 @@ def add_loss(
     heard.losses.append(call)
 
 
+def kept_output(tensor: Tensor) -> Output:
+    node = node_number(tensor.grad_fn) if tensor.grad_fn else None
+    return Output(tensor.detach(), node, last_operation(tensor))
+
+
+def choose_output(heard: Pass, roots: list[Tensor]) -> None:
+    """Find which of a pass's outputs is its answer, as in (features, logits) or (code, reconstruction)."""
+    if any(call.direct and call.answers for call in heard.losses):
+        return
+    final = final_nodes(roots, {output.node for output in heard.outputs})
+    place = next((n for n, output in enumerate(heard.outputs) if output.node in final), heard.place)
+    if place != heard.place:
+        heard.place, heard.output = place, heard.outputs[place].values
+        for call in (call for call in heard.losses if call.arguments):
+            call.direct = any(shares_memory(tensor, heard.output) for tensor in tensors_in(call.arguments))
+
+
 def find_targets(roots: list[Tensor], passes: list[Pass]) -> None:
     """Give each pass the targets of its squared error, where the script writes that loss out."""
     found = differences(roots)
-    for heard in passes:
-        difference, output = found.get(heard.output_node or -1), heard.output
-        if difference is not None and output is not None and difference.numel() == output.numel():
+    for heard in (heard for heard in passes if heard.outputs):
+        output, node, _ = heard.outputs[heard.place]
+        difference = found.get(node or -1)
+        if difference is not None and difference.numel() == output.numel():
             heard.targets = output - difference.reshape(output.shape)
 
 
@@ -56,7 +75,7 @@ def score_evaluated(heard: Pass, inputs: Tensor, batch_targets: BatchTargets | N
         answers = heard.answers = by_position(batch_targets.answers(heard), heard)
     if answers:
         heard.margins = evaluated_margins(heard, answers)
-    if answers and heard.first_node is None:
+    if answers and (heard.first_node is None or not heard.is_training):
         heard.pictures = wrong_pictures(inputs, answers, heard.margins)
     if heard.prints is not None and (heard.batch is None or heard.batch.number <= SAMPLED_BATCHES):
         heard.sample = sample_of(inputs)

@@ -1,6 +1,6 @@
 """What is heard of a loop: its batches, the passes of its model, and the losses of those."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from os.path import basename
 from types import CodeType, FrameType
@@ -97,6 +97,14 @@ class LossCall:
     site: Site = ()
 
 
+class Output(NamedTuple):
+    """One tensor that a model has returned, without its graph."""
+
+    values: Tensor
+    node: int | None
+    operation: str
+
+
 @dataclass(eq=False, slots=True)
 class Pass:
     """One call of the model, and the losses that came before the next."""
@@ -118,14 +126,16 @@ class Pass:
     is_repeat: bool = False
     """The pass before it got the very same tensor."""
     losses: list[LossCall] = field(default_factory=list)
+    place: int = 0
+    """Which of the model's outputs is its answer."""
 
     # These are let go of as soon as what follows has been taken from them.
     inputs: Tensor | None = None
     inputs_version: int = 0
     output: Tensor | None = None
     arguments: tuple[tuple[Any, ...], dict[str, Any]] | None = None
-    output_node: int | None = None
-    output_operation: str = ""
+    outputs: Sequence[Output] = ()
+    """In the first steps, all of them."""
     targets: Tensor | None = None
     """What a squared error that is written out takes from its output."""
 
@@ -147,6 +157,7 @@ class Pass:
 
     def let_go(self) -> None:
         self.inputs = self.output = self.arguments = self.targets = None
+        self.outputs = ()
         for loss in self.losses:
             loss.again, loss.arguments = None, ()
         if self.batch:
@@ -158,12 +169,10 @@ def is_real() -> bool:
     return graph_task() < 0 and not (is_transforming() or dispatch_mode(FAKE_MODE) or capturing())
 
 
-def main_output(result: Any) -> Tensor | None:
-    """The logits, or else the first tensor that has rows."""
-    if isinstance(result, Tensor):
-        return result if result.ndim and not result.is_nested else None
+def outputs_in(result: Any) -> list[Tensor]:
+    """What may be a model's answer: its logits, or else each tensor that has rows."""
     named = result.get("logits", result) if isinstance(result, dict) else result
-    return next((tensor for tensor in tensors_in(named) if tensor.ndim and not tensor.is_nested), None)
+    return [tensor for tensor in tensors_in(named) if tensor.ndim and not tensor.is_nested]
 
 
 def number_of(tensor: Tensor) -> Number:

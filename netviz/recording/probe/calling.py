@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from netviz.errors import NetvizError
+from netviz.recording.listening.events import outputs_in
 from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.examples import WithTargets
@@ -80,6 +81,8 @@ class UsualCall:
     """Vectors of whole numbers stay on the host, where packing a sequence needs its lengths."""
     reconstructed: tuple[int, ...] | None = None
     """The targets are the inputs, each in this shape."""
+    place: int | None = None
+    """Of the only output that counts."""
 
     def prepare(self, batch: Any) -> Prepared:
         inputs, targets = self.pick(*_split(batch))
@@ -101,7 +104,8 @@ class UsualCall:
             args = inputs if isinstance(inputs, tuple) else (inputs,)
         if self.labels:
             keywords["labels"] = targets
-        return _answer(self.model(*args, **keywords), targets)
+        result = self.model(*args, **keywords)
+        return _answer(result if self.place is None else outputs_in(result)[self.place], targets)
 
     def tokens(self, batch: Prepared) -> Tensor | None:
         if _is_encoder_decoder(self.model):
@@ -150,9 +154,9 @@ def find_caller(model: nn.Module, probe: Probe, batch: Any, isolation: Isolation
         return True
 
     call = probe.call
-    reconstructed = probe.reconstructed if isinstance(probe, HeardProbe) else None
+    heard = probe if isinstance(probe, HeardProbe) else HeardProbe(None)
     groups: Iterable[list[Caller]] = (
-        [[UserCall(model, call)]] if call else _guesses(model, batch, own_loss, reconstructed)
+        [[UserCall(model, call)]] if call else _guesses(model, batch, own_loss, heard)
     )
     for rivals in groups:
         working = list(filter(works, rivals))
@@ -165,9 +169,7 @@ def find_caller(model: nn.Module, probe: Probe, batch: Any, isolation: Isolation
     raise NetvizError(f"{cause}: {reason}. {HOW_TO_CALL}") from errors[0]
 
 
-def _guesses(
-    model: nn.Module, batch: Any, own_loss: bool, reconstructed: tuple[int, ...] | None
-) -> Iterator[list[Caller]]:
+def _guesses(model: nn.Module, batch: Any, own_loss: bool, heard: HeardProbe) -> Iterator[list[Caller]]:
     """Groups of rival guesses. If two of one group work, neither can be trusted."""
     inputs, targets = _split(batch)
     picks: list[list[Callable[[Any, Any], tuple[Any, Any]]]] = [[lambda x, y: (x, y)]]
@@ -185,7 +187,10 @@ def _guesses(
         forms.append({"lengths": True})
     for form in forms:
         for group in picks:
-            guesses = [UsualCall(model, pick, reconstructed=reconstructed, **form) for pick in group]
+            guesses = [
+                UsualCall(model, pick, reconstructed=heard.reconstructed, place=heard.place, **form)
+                for pick in group
+            ]
             if labelled and (own_loss or _is_encoder_decoder(model)):
                 yield [replace(guess, labels=True) for guess in guesses]
             yield [*guesses]

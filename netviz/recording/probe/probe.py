@@ -62,6 +62,8 @@ class HeardProbe(Probe):
 
     reconstructed: tuple[int, ...] | None = None
     """If the loss compares the outputs with the inputs themselves, the shape in which it takes each."""
+    place: int | None = None
+    """Of the output that the loss scores, if the model gives several."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -43,6 +43,12 @@ class Graph:
         self.vertices.append(Vertex(node, links, batch_shape))
         return len(self.vertices) - 1
 
+    def note_time_first(self, shape: tuple[int, ...]) -> None:
+        """Take back the size of inputs that have this shape, as their rows are examples side by side."""
+        for vertex in self.vertices:
+            if vertex.batch_shape == shape and shape[0] != shape[1] and not vertex.node.units:
+                vertex.node = replace(vertex.node, shape=None)
+
     def read(self, flow: Flow, axis: int | None) -> list[Link]:
         """The links of a layer that finds its input units along `axis`."""
         return [
@@ -74,6 +80,7 @@ class Graph:
 
     def finish(self) -> tuple[list[Node], list[Edge]]:
         alive = self._needed()
+        self._hide_features(alive)
         self._fold_sums(alive)
         applied: dict[int, set[Activation | None]] = {n: set(self.vertices[n].results) for n in alive}
         for position in alive:
@@ -95,6 +102,16 @@ class Graph:
             if vertex.node.parameters or position in needed or (vertex.results and vertex.links):
                 needed |= {position, *(link.source for link in vertex.links)}
         return sorted(needed)
+
+    def _hide_features(self, alive: list[int]) -> None:
+        """Count a layer as hidden if it leads to a layer of the output, though the model returns it too."""
+        leading: set[int] = set()
+        for position in reversed(alive):
+            vertex = self.vertices[position]
+            if position in leading:
+                vertex.results.clear()
+            if position in leading or (vertex.results and vertex.node.parameters):
+                leading |= {link.source for link in vertex.links}
 
     def _fold_sums(self, alive: list[int]) -> None:
         """Merge each sum into the deepest layer that only it reads. The other summands skip to that layer."""

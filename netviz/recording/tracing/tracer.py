@@ -79,6 +79,8 @@ class Tracer(TorchFunctionMode):
             self.largest = max(self.largest, results[0].numel())
             if name == "multi_head_attention_forward":
                 self.largest = max(self.largest, _attention_weights(*args))
+            if _is_time_first(name, args):
+                self.graph.note_time_first(tuple(args[0].shape[:2]))
             flows = self._follow(function, name, args, kwargs, arguments, results)
             for tensor, flow in zip(results, flows, strict=False):
                 self._flows[tensor] = flow
@@ -257,6 +259,13 @@ def _named_inputs(
 def _attention_weights(query: Tensor, key: Tensor, _: Tensor, units: int, heads: int, *rest: Any) -> int:
     """How many weights a multi-head attention has. In eval mode, torch holds all of them at once."""
     return query.numel() // units * heads * len(key)
+
+
+def _is_time_first(name: str, args: Any) -> bool:
+    """Whether an operation takes its sequences as (positions, examples, units)."""
+    if name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+        return args[0].ndim == 3 and not args[-1]
+    return name == "multi_head_attention_forward" and args[0].ndim == 3
 
 
 def _applies_weights(name: str, arguments: list[Tensor], uses: dict[int, list[WeightUse]]) -> bool:

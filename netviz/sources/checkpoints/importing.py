@@ -68,7 +68,7 @@ def write_through_model(
                 with saved.tensors() as read, torch.no_grad():
                     load(read)
                 if loop:
-                    loop.count(step, gradients=False)
+                    loop.count(step, gradients={})
                 else:
                     start = RunStart(config, step)
                     start.look(strict=True)

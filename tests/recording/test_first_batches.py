@@ -168,7 +168,9 @@ def test_a_code_with_a_penalty_is_not_an_autoencoders_answer(path, criterion):
 def test_an_evaluation_that_tracks_gradients_keeps_its_wrong_pictures(path):
     model = nn.Sequential(nn.Flatten(), nn.Linear(36, 3))
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
-    training, held_out = (DataLoader(TensorDataset(IMAGES[n::2], LABELS[n::2]), 10) for n in (0, 1))
+    training, held_out = (
+        DataLoader(TensorDataset(IMAGES[own], LABELS[own]), 10) for own in (slice(25), slice(25, 40))
+    )
     with netviz.Recorder(model, path=path):
         for x, y in [*training, *training]:
             optimizer.zero_grad()

@@ -286,6 +286,11 @@ class Header:
         return {"task", "hidden", "schedule", "device"} <= self.config.keys()
 
     @property
+    def is_cut(self) -> bool:
+        """Whether any parameter is stored only in part."""
+        return any(info.kept for info in self.parameters)
+
+    @property
     def is_chain(self) -> bool:
         """Whether each node in use feeds the next, and there is no other connection."""
         used = [position for position, node in enumerate(self.nodes) if node.used]

@@ -179,6 +179,29 @@ def test_where_nothing_trains_it_says_so_and_the_earlier_run_stays(python, tmp_p
     assert {file.name: file.read_text() for file in tmp_path.glob("*.npz*")} == {"run.npz": "earlier"}
 
 
+@pytest.mark.parametrize(
+    "holding",
+    ["holder = [copy.deepcopy(Net())]", "Net.__setstate__ = restore; holder = [net := copy.copy(Net())]"],
+)
+def test_a_model_that_was_copied_is_found_whole(python, tmp_path, holding):
+    source = f"""
+import copy, torch
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
+    def forward(self, x):
+        return self.b(self.a(x))
+def restore(self, state):
+    vars(self).update(state)
+{holding}
+optimizer = torch.optim.SGD(holder[0].parameters())
+holder[0](torch.ones(3, 2)).sum().backward()
+optimizer.step()
+"""
+    assert "run.npz: Net, 1 step" in python(source, "-m", "netviz", "run", "train.py").stderr
+
+
 def test_a_loop_without_an_optimizer(python, tmp_path):
     source = """
 import torch

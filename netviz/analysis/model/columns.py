@@ -137,4 +137,4 @@ def fits(run: Run, patterns: Sequence[str] | None = None, columns: int = USUAL_C
 def is_small(run: Run) -> bool:
     """Whether its weights are all recorded, and dots and lines tell how it learns."""
     mixed = any(edge.offset is None for edge in run.header.edges)
-    return fits(run) and not mixed and not any(info.kept for info in run.header.parameters)
+    return fits(run) and not mixed and not run.header.is_cut

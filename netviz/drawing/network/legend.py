@@ -43,7 +43,7 @@ def _omissions(plan: NetworkPlan) -> list[str]:
         tr("norm layers left out"): layers.without_norms,
         unused: layers.unused,
         tr("connections unknown: {why}", why=why): header.untraced,
-        tr("large layers were recorded in part"): any(info.kept for info in header.parameters),
+        tr("large layers were recorded in part"): header.is_cut,
         tr("change = since step {step:,}", step=plan.run.steps[0]): plan.options.edges == "change",
     }
     return [note for note, applies in notes.items() if applies]
@@ -52,7 +52,7 @@ def _omissions(plan: NetworkPlan) -> list[str]:
 def _keys(plan: NetworkPlan, options: Options) -> list[str]:
     wiring, blocks = plan.wiring, list(plan.wiring.blocks.values())
     in_part, pooled = any(block.in_part for block in blocks), any(lines.pooled for lines in wiring.lines)
-    is_cut = any(info.kept for info in plan.run.header.parameters)
+    is_cut = plan.run.header.is_cut
     has_rings = options.nodes == "biases" and any(block.matrix and block.biases is None for block in blocks)
     keys = {
         _tile_note(plan): plan.tiled,

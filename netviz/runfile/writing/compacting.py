@@ -114,7 +114,7 @@ def _cut_for(header: Header) -> Cut | None:
     largest_uncut = subset.WHOLE if has_plane and is_dense else subset.COMPACT_WHOLE
     if not largest_uncut < size <= subset.MIDDLING:
         return None
-    if any(info.kept for info in header.parameters):  # as the run that this one continues has them
+    if header.is_cut:  # as the run that this one continues has them
         return Cut(header.parameters)
     embedding = header.features if header.features and header.features.parameter else None
     infos = subset.within(subset.PART, shapes, header, embedding)

@@ -1,22 +1,42 @@
 """Finding a script's model from an optimizer, and what its variables hold."""
 
-import gc
 import sys
 from collections.abc import Iterator
-from itertools import compress
 from operator import attrgetter
 from types import FrameType
 from typing import Any
+from weakref import WeakValueDictionary
 
 from torch import Tensor, nn
 
+from netviz.recording.listening.calls import Ear
 from netviz.recording.model.models import Model, unwrap
 
 
-def model_of(trained: list[Tensor]) -> Model:
-    """The outermost modules that hold these tensors, or else the tensors themselves."""
+class LivingModules:
+    """The modules that the script makes, copies or loads, for as long as it holds them."""
+
+    def __init__(self) -> None:
+        self._modules: WeakValueDictionary[int, nn.Module] = WeakValueDictionary()
+        self._ears = [Ear(made, returned=self._add) for made in (nn.Module.__init__, nn.Module.__setstate__)]
+
+    def _add(self, frame: FrameType, _: None) -> None:
+        module = frame.f_locals["self"]
+        self._modules[id(module)] = module
+
+    def all(self) -> list[nn.Module]:
+        # A class that restores or copies itself in a way of its own goes unheard.
+        named = [value for _, value in variables() if issubclass(type(value), nn.Module)]
+        return [module for module in (*self._modules.values(), *named) if "training" in vars(module)]
+
+    def stop(self) -> None:
+        for ear in self._ears:
+            ear.stop()
+
+
+def model_of(trained: list[Tensor], modules: list[nn.Module]) -> Model:
+    """The outermost of the modules that hold these tensors, or else the tensors themselves."""
     tensors = {id(tensor): tensor for tensor in trained}
-    modules = _all_modules()
     inner = {id(child) for module in modules for child in module.children()}
     held = {module: set(map(id, module.parameters())) for module in modules if id(module) not in inner}
     left, parts = set(tensors), list[nn.Module]()
@@ -32,16 +52,6 @@ def model_of(trained: list[Tensor]) -> Model:
     order = list(tensors)
     parts.sort(key=lambda part: min(order.index(key) for key in held[part] & tensors.keys()))
     return joined([(name_of(part), part) for part in parts])
-
-
-def _all_modules() -> list[nn.Module]:
-    """Every module of the process. There are a million objects, so no Python code runs for each."""
-    kinds: list[type] = [nn.Module]
-    for kind in kinds:
-        kinds += type.__subclasses__(kind)
-    objects = gc.get_objects()
-    are_modules = map(set(kinds).__contains__, map(type, objects))
-    return [module for module in compress(objects, are_modules) if "training" in vars(module)]
 
 
 def joined(parts: list[tuple[str, nn.Module]]) -> nn.ModuleDict:

@@ -63,6 +63,7 @@ class Session:
         self._open: list[Recorded] = []
         self._paths: dict[Path, str] = {}
         """Each run's path and, once it is closed, what to say of it."""
+        self._modules = discovery.LivingModules()
         self._first_backward = Ear(torch.autograd.backward, started=self._trains_by_hand)
         self._new_optimizers = Ear(Optimizer.__init__, returned=self._adopt)
         watching.greet_with(self._before_first_step)
@@ -85,7 +86,7 @@ class Session:
 
     def _admit(self, tensors: list[torch.Tensor]) -> None:
         try:
-            model = checked(discovery.model_of(tensors))
+            model = checked(discovery.model_of(tensors, self._modules.all()))
             self._waiting.add(discovery.name_of(model), model)
         except Exception as error:
             tell(f"netviz cannot record this optimizer's model. {error}")
@@ -168,6 +169,7 @@ class Session:
     def finish(self, interrupted: bool) -> str:
         """Close the runs, and say what they hold."""
         self._new_optimizers.stop()
+        self._modules.stop()
         idle = self._waiting.newcomers[:1]
         self._waiting.clear()
         for each in list(self._open):

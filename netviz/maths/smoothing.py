@@ -4,15 +4,18 @@ import numpy as np
 
 from netviz.basics.arrays import Array
 
+FEWEST = 40
+
 
 def smoothed(recorded: Array) -> Array | None:
     """The values under a centred mean, which has no lag, or None if they are smooth enough as they are."""
     finite = np.isfinite(recorded)
     values = recorded[finite]
-    if len(values) < 40:
-        return None
     with np.errstate(over="ignore", invalid="ignore"):
         rises = np.diff(values)
+        rises = rises[rises != 0]  # the accuracy of small batches often stays as it is, and then jumps
+        if len(rises) + 1 < FEWEST:
+            return None
         turns = np.mean(np.sign(rises[1:]) * np.sign(rises[:-1]) < 0)
         jitter = np.median(np.abs(np.diff(rises)))
         if turns < 0.25 or jitter <= 0.02 * min(np.median(np.abs(values)), np.ptp(values)):

@@ -41,7 +41,7 @@ def layer_titles(nodes: Iterable[Node], built_in: bool = False) -> dict[str, str
             title = _own_title(title)
         if _counts(node):
             count += 1
-        if node.name.isdecimal():
+        if node.name.replace(".", "").isdecimal():
             title = tr("layer {n}", n=count) if _counts(node) else f"{translated(node.kind)} {count}"
             while title in titles.values():
                 title += "′"

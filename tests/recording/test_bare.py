@@ -62,3 +62,10 @@ def test_without_a_loss_names_and_shapes_tell_what_they_can(path):
         *(("b2", "weights"), ("fc", "dense")),
     ]
     assert (run.layers[0].weight.shape, run.header.edges) == ((1, 3, 4), ())
+
+
+def test_a_table_that_is_indexed_is_an_embedding(path):
+    tokens = torch.arange(12).reshape(6, 2) % 5
+    _, run = trained(path, {"W": (6, 3), "C": (5, 3)}, lambda p: p["C"][tokens].view(6, 6) @ p["W"])
+    assert [(layer.name, layer.kind) for layer in run.layers] == [("C", "embedding"), ("W", "dense")]
+    assert (connections(run), run.header.untraced) == ({"input > C ?", "C > W ?"}, None)

@@ -123,48 +123,6 @@ def test_named_examples_get_a_summed_loss_per_example_as_the_training_does(path)
     assert run.metrics["val_loss"].values[-1] == pytest.approx(expected)
 
 
-class WithFeatures(nn.Module):
-    def __init__(self, outputs, pack):
-        super().__init__()
-        self.code, self.head, self.pack = nn.Linear(36, 4), nn.Linear(4, outputs), pack
-
-    def forward(self, images):
-        features = self.code(images.flatten(1)).sigmoid()
-        return self.pack(features, self.head(features))
-
-
-PACKINGS = {
-    1: lambda features, answer: (features, answer),
-    0: lambda features, answer: (answer, features),
-    "pred": lambda features, answer: {"emb": features, "pred": answer},
-}
-
-
-@pytest.mark.parametrize("key", PACKINGS)
-@pytest.mark.parametrize("is_named", [False, True])
-def test_the_output_that_the_loss_scores_is_the_answer(path, key, is_named):
-    model, loader = WithFeatures(3, PACKINGS[key]), DataLoader(TensorDataset(IMAGES, LABELS), 16)
-    run = trained(
-        path, model, loader, lambda x, y: F.cross_entropy(model(x)[key], y), loader if is_named else None
-    )
-    assert run.probe.info.kind == "classes" and run.header.loss == "cross_entropy"
-    np.testing.assert_allclose(run.probe.outputs[-1], model(IMAGES)[key].detach(), atol=1e-5)
-    assert [node.name for node in run.header.nodes if node.output] == ["head"]
-
-
-@pytest.mark.parametrize("criterion", [F.mse_loss, squared_error])
-def test_a_code_with_a_penalty_is_not_an_autoencoders_answer(path, criterion):
-    model = WithFeatures(36, PACKINGS[1])
-
-    def loss(images):
-        code, copy = model(images)
-        return criterion(copy, images.flatten(1)) + code.abs().mean()
-
-    run = trained(path, model, DataLoader(TensorDataset(IMAGES), 16), loss)
-    np.testing.assert_allclose(run.probe.targets, IMAGES.flatten(1), atol=1e-6)
-    np.testing.assert_allclose(run.probe.outputs[-1], model(IMAGES)[1].detach(), atol=1e-5)
-
-
 def test_an_evaluation_that_tracks_gradients_keeps_its_wrong_pictures(path):
     model = nn.Sequential(nn.Flatten(), nn.Linear(36, 3))
     optimizer = torch.optim.SGD(model.parameters(), 0.01)

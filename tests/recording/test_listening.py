@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 import netviz
 from netviz.analysis.curves import charts
 from netviz.recording.heard.given_probe import checked_probe
+from netviz.recording.heard.listener import is_sampled
 from netviz.recording.listening.events import Pass
 from netviz.wording.verdict import summaries
 from tests.recording.zoo import mlp
@@ -328,3 +329,31 @@ def test_nothing_of_torch_is_patched(path):
     with netviz.Recorder(model, path=path):
         fit(model, lambda: F.cross_entropy(model(X), Y))
         assert functions() == before
+
+
+def test_a_sampled_accuracy_comes_to_every_batch_of_the_epoch():
+    assert {step % 16 for step in range(1024, 4096) if is_sampled(step, 16)} == set(range(16))
+    assert sum(is_sampled(step, 16) for step in range(1024, 4096)) == 192
+
+
+def test_batches_of_one_give_an_accuracy_at_every_step_and_a_smoothed_curve(path):
+    model, right = mlp(4, 2), []
+    optimizer = torch.optim.SGD(model.parameters(), 0)
+    with netviz.Recorder(model, path=path):
+        for row in [*range(100)] * 4:
+            scores = model(X[row : row + 1])
+            right.append(float(scores.argmax() == Y[row]))
+            F.cross_entropy(scores, Y[row : row + 1]).backward()
+            optimizer.step()
+    [chart] = charts([netviz.load(path)], ["accuracy"])
+    assert chart.curves[0].values.tolist() == right and 0 < chart.curves[0].smooth[200] < 1
+
+
+def test_a_variable_that_holds_only_the_first_rows_is_not_the_data(path):
+    model, first = mlp(4, 2), X[:16] + 1
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with netviz.Recorder(model, path=path):
+        for step in range(12):
+            F.cross_entropy(model(first[:8] if step < 2 else X[8 * step :][:8] + 1), Y[:8]).backward()
+            optimizer.step()
+    assert not netviz.load(path).header.followed

@@ -26,6 +26,7 @@ LINES = {
     " 12%|█ | 12/100 [00:01<00:08, 10.2it/s, loss=0.123]": {"loss": 0.123},
     "2027-01-07 10:11:12,345 INFO reward 1,250": {"reward": 1250},
     "val mse: 0.5, lr: 0.001, n_buffer : 2000": {"val mse": 0.5, "lr": 0.001},
+    "Best accuracy of the mnist dataset: 0.9": {"accuracy of the mnist dataset": 0.9},
     "Accuracy of class 3: 55 %": {},
     "iter 5: took 3.5 s, 120 ms": {},
     "saved to runs/exp12/model.pt with torch 2.16.0": {},

@@ -106,7 +106,7 @@ def batch_mixing(evidence: Evidence) -> Symptom | None:
     "unshuffled",
     caption=translatable("the batches are sorted by class"),
     evidence=translatable(
-        "Two examples of one batch have the same label {alike:.0%} of the time. Shuffled, they would "
+        "Examples that are read together have the same label {alike:.0%} of the time. Shuffled, they would "
         "{by_chance:.0%} of the time."
     ),
     advice=translatable("Shuffle the training examples, as with DataLoader(..., shuffle=True)."),

@@ -188,7 +188,9 @@ class Evidence:
         """Whether the model trains with another network, or for a reward."""
         shared = bool(self.header.loss_facts and self.header.loss_facts.shared)
         rewarded = any(REWARD.search(name) or "episode" in name.lower() for name in self.run.metrics)
-        return self.optimizers > 1 or shared or rewarded
+        loss = self.run.metrics.get("loss")
+        has_one_loss = loss is not None and loss.source == "heard"  # rivals' losses have names of their own
+        return (self.optimizers > 1 and not has_one_loss) or shared or rewarded
 
     @cached_property
     def skill(self) -> float | None:

@@ -17,6 +17,8 @@ def draw_arrows(canvas: Canvas, plan: NetworkPlan, places: dict[DrawnLayer, Plac
         start, end = places[source], places[target]
         if plan.is_arc(edge):
             leaves, lands = (start.cell.x + 8, _top(source, start)), (end.cell.x, _top(target, end) - 8)
+            if target.inlet and edge.kind != "skip":  # it is read, and not added to the layer's output
+                lands = places[target.inlet].x, _top(target.inlet, places[target.inlet]) - 8
             rise = ARCS * min(1.1, 0.6 + 0.15 * plan.length(edge))
             _arc(canvas, leaves, lands, min(start.cell.top, end.cell.top) - rise, edge.kind == "skip")
         else:

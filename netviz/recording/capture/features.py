@@ -105,7 +105,9 @@ def find_tap(
         ]
         if not narrow:
             return None
-        name = min(narrow, key=lambda node: node.units or 0).name
+        # A variational one adds noise to its mean, so its spread only skips to there.
+        skipping = [nodes[edge.source] for edge in network.edges if edge.kind == "skip"]
+        name = min(narrow, key=lambda node: (node.units or 0, node in skipping)).name
     module = modules.get(name) if name is not None else None
     if name is None:
         hidden = {edge.target for edge in network.edges if nodes[edge.source].kind != "input"}

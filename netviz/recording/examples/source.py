@@ -15,6 +15,7 @@ from netviz.recording.heard.rows import fingerprints
 from netviz.recording.model.user_code import is_library
 
 MOST_TRIED, MOST_VALUES, VALUES_AT_ONCE = 8, 500_000_000, 1_000_000
+MOST_ROWS = 0.8
 
 
 class BatchSource:
@@ -22,6 +23,7 @@ class BatchSource:
 
     def __init__(self, data: Tensor | Array, dtype: torch.dtype) -> None:
         self.data = data
+        self._sought = self._found = 0
         step = max(1, VALUES_AT_ONCE // prod(data.shape[1:]))
         prints = []
         for start in range(0, len(data), step):
@@ -35,6 +37,17 @@ class BatchSource:
         """The row that has each fingerprint, or −1."""
         places = self._prints.searchsorted(prints).clip(max=len(self._prints) - 1)
         return np.where(self._prints[places] == prints, self._rows[places], -1)
+
+    def find(self, prints: Array) -> Array:
+        """The rows, as above, of examples that were trained on."""
+        rows = self.rows(prints)
+        self._sought += len(rows)
+        self._found += int((rows >= 0).sum())
+        return rows
+
+    @property
+    def holds_most(self) -> bool:
+        return self._found >= MOST_ROWS * self._sought
 
 
 def find_source(inputs: Tensor, prints: Array) -> BatchSource | None:

@@ -28,7 +28,8 @@ SUSPECTS, SIDE, MOST_TOKENS, MOST_LETTERS = 24, 64, 60, 200
 def histories_record(
     training: TrainingHistories, held_out: list[Followed], model: Model, tokenizer: Any
 ) -> Record:
-    trained, record, sets = training.followed, Record(), list[FollowedSet]()
+    trained = training.followed if training.is_of_the_data else None
+    record, sets = Record(), list[FollowedSet]()
     # A function of the user's that collates is seen to keep the order once shuffled rows keep their labels.
     keeps_order = trained is not None and trained.is_consistent and trained.histories.repeats > 0
     for followed in [*filter(None, [trained]), *held_out]:

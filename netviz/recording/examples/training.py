@@ -83,6 +83,11 @@ class TrainingHistories:
     def is_due(self) -> bool:
         return self._batches > 2 and (len(self._waiting) >= MOST_BATCHES or self._scores >= MOST_SCORES)
 
+    @property
+    def is_of_the_data(self) -> bool:
+        """False if the variable that held the first rows has turned out not to hold the rest."""
+        return self._source is None or self._source.holds_most
+
     def take(self) -> Entry:
         """What waits, as work for the journal thread."""
         waiting, self._waiting, self._scores = self._waiting, [], 0
@@ -116,7 +121,7 @@ class TrainingHistories:
         if source and all(each.prints is not None for each in waiting):
             self.followed = self.followed or self._begin(len(source.data), source.data, None)
             prints = fetch(torch.cat([each.prints for each in waiting if each.prints is not None]))
-            return lambda: source.rows(prints())
+            return lambda: source.find(prints())
         if first and first.rows.size and first.indices:
             self.followed = self.followed or self._begin(first.rows.size, first.rows.data, first)
         batches = [(each.loader, each.indices) for each in waiting]

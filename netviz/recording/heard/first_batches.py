@@ -176,7 +176,7 @@ def _per_example(summed: Callable[..., Any], outputs: Tensor, targets: Tensor) -
 
 
 def _place(examples: TrainingExamples) -> int | None:
-    return examples.heard.place if len(examples.heard.outputs) > 1 else None
+    return examples.heard.place if examples.heard.is_packed else None
 
 
 def _is_same_batch(later: TrainingExamples, first: TrainingExamples) -> bool:

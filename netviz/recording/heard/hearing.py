@@ -16,7 +16,7 @@ from netviz.recording.habits.observer import Observer
 from netviz.recording.heard.evaluations import Evaluations
 from netviz.recording.heard.first_batches import FirstBatches
 from netviz.recording.heard.ledger import Backward
-from netviz.recording.heard.listener import LoopListener
+from netviz.recording.heard.listener import LoopListener, is_sampled
 from netviz.recording.heard.loss_function import find_batch_targets, find_function, is_mostly_a_sum
 from netviz.recording.heard.rows import TrainedRows
 from netviz.recording.heard.scoring import evaluated_batches, scored_prints
@@ -71,7 +71,7 @@ class Hearing:
         self._observer = Observer(self._trained)
         self._examples = TrainingHistories()
         self._waiting: list[Pass] = []
-        self._is_evaluating = self._has_accuracy_of_its_own = False
+        self._is_evaluating = self._has_accuracy_of_its_own = self._has_one_score = False
         self._updates = 0
         self._read_whole: LoaderRows | None = None
         self._last_inputs: tuple[Tensor, int] | None = None
@@ -179,7 +179,7 @@ class Hearing:
                 writer.write(
                     self._observer.finish(self.listener.step, examples.order, are_labels_data=are_data)
                 )
-                if self._has_accuracy:
+                if self._follows_examples:
                     model, held_out = self.listener.model, self._evaluations.held_out
                     writer.write(histories_record(examples, held_out, model, tokenizer))
                 self._examples = TrainingHistories()  # a model that has grown goes on in a new run
@@ -199,9 +199,14 @@ class Hearing:
         """Whether accuracy means anything here. A GAN's is no measure of either network."""
         return self._has_accuracy_of_its_own and not self._losses.are_several
 
+    @property
+    def _follows_examples(self) -> bool:
+        """A step's last scores are its examples' only if it has no others, such as a second task's."""
+        return self._has_accuracy and self._has_one_score
+
     def _add_trained(self, feed: Feed, loss: Number | None) -> None:
         self._observer.trained(self.listener.step + 1, self.listener.model, feed, loss)
-        if self._has_accuracy or not self._updates:
+        if self._follows_examples or not self._updates:
             self._examples.add(self.listener.step + 1, feed)
 
     def _learn_habits(self, backwards: list[Backward]) -> None:
@@ -215,10 +220,12 @@ class Hearing:
                 elif not self._updates:
                     self._evaluations.sums = is_mostly_a_sum(backwards)
             self._has_accuracy_of_its_own = not listener.is_shared
-            marked = [call for call in first.losses if call.answers]
-            found = None
-            if len(marked) == len(first.passes) == 1:
-                found = find_batch_targets(first.passes[0], marked[0])
+            self._has_one_score = len(first.scores) <= 1
+            if not self._has_one_score:
+                self._examples = TrainingHistories()
+            call = first.main_score
+            scored = next((heard for heard in first.passes if call in heard.losses), None)
+            found = find_batch_targets(scored, call) if scored and call else None
             listener.batch_targets = found if not self._updates or found == listener.batch_targets else None
         listener.seeks_function = listener.function is None and self._updates + 1 < FIRST_STEPS
         if self.first_batches:
@@ -246,14 +253,14 @@ class Hearing:
         if self._losses.are_several and not were_several:
             self._batches.withhold_accuracy(logbook)
         for backward in (each for each in backwards if each.passes):
-            marked = [call for call in backward.losses if call.answers]
-            call = marked[0] if len(marked) == 1 else None
+            call = backward.main_score
             # Losses for each example may be masked or weighted afterwards, as an agent's are.
             own_code = listener.function and listener.function.code
             is_plain = call and (call.reduction != "none" or call.code is own_code)
-            gives_accuracy = step % listener.gap == 0
+            gives_accuracy = is_sampled(step, listener.gap)
             if call and call.answers and is_plain and self._has_accuracy and gives_accuracy:
                 self._batches.add_answers(step, call.answers)
+                listener.answers = max(1, len(call.answers.given))
             for heard in backward.passes:
                 chooser = next((call for call in backward.losses if call.selection is not None), None)
                 self._batches.add_rows(heard, scored_prints(heard, chooser))

@@ -34,6 +34,17 @@ class Backward:
     is_spent: bool = False
     """An update has used it."""
 
+    @property
+    def scores(self) -> list[LossCall]:
+        """Its losses that tell right answers from wrong ones."""
+        return [call for call in self.losses if call.answers]
+
+    @property
+    def main_score(self) -> LossCall | None:
+        """The only one of those or, beside auxiliary heads, the only one of the model's answer."""
+        calls = self.scores if len(self.scores) == 1 else [call for call in self.scores if call.direct]
+        return calls[0] if len(calls) == 1 else None
+
 
 class Ledger:
     """The backward passes since the last update. It reads the gradients' versions, and not their values."""

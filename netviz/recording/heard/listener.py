@@ -24,6 +24,7 @@ from netviz.recording.listening.events import (
     LossCall,
     Number,
     Pass,
+    has_logits,
     is_real,
     outputs_in,
     site_of,
@@ -52,6 +53,12 @@ CHEAP_SCORES, RAREST = 1 << 18, 16
 """A batch with more scores than this gives an accuracy only at every 16th step."""
 EVERY_STEP, GROWTH = 256, 64
 """After the first steps the gap grows to that for any batch, and is at most a 64th of the run."""
+
+
+def is_sampled(step: int, gap: int) -> bool:
+    """Whether this step, of `gap` many, gives an accuracy. An even beat would always meet the same rows."""
+    stretch, place = divmod(step, gap)
+    return place == hash((stretch,)) % gap
 
 
 class LoopListener:
@@ -102,9 +109,13 @@ class LoopListener:
         self._ears = ExitStack()
         self._passes: PassListener | None = None
         self._seeker: Ear | None = None
-        self._returns = self._foreign = self._kept = self._place = 0
+        self._returns = self._foreign = self._kept = 0
+        self._places: dict[int, int] = {}
+        """By a module's id, which of its outputs is the answer."""
         self.gap = 1
         """Steps between those that give an accuracy."""
+        self.answers = RAREST
+        """In a batch. With fewer, more steps must give an accuracy for it to mean anything."""
         self._values = BackwardValues()
         self._last_loss: ref[Tensor] | None = None
         self.wake()
@@ -159,7 +170,7 @@ class LoopListener:
             self.gap = 1
         else:
             doublings = (step // GROWTH).bit_length() - 1
-            self.gap = min(RAREST, 1 << doublings)
+            self.gap = min(RAREST, self.answers, 1 << doublings)
         return untrained if is_whole else []
 
     def _add(self, function: Any, started: Any = None, returned: Any = None) -> None:
@@ -190,7 +201,11 @@ class LoopListener:
             tensors += tensors_in(kwargs)
         inputs = next((tensor for tensor in tensors if tensor.ndim and not tensor.is_nested), None)
         batch = None if inputs is None else self._batches.take(inputs)
-        self._feed = Feed(module, (args, kwargs), inputs, batch) if tracks and inputs is not None else None
+        # What has been scored stays the feed while another part of the model adds a penalty.
+        if not (tracks and self._feed and self._feed.scored and self._feed.module is not module):
+            self._feed = (
+                Feed(module, (args, kwargs), inputs, batch) if tracks and inputs is not None else None
+            )
         if tracks and inputs is not None and module.training and self._is_routine(inputs, batch):
             self._is_passing_over = True
             return
@@ -210,8 +225,7 @@ class LoopListener:
 
     def _is_routine(self, inputs: Tensor, batch: Batch | None) -> bool:
         """Whether a pass need not be followed: it gives no accuracy, and its backward pass gives its loss."""
-        gives_accuracy = (self.step + 1) % self.gap == 0
-        if gives_accuracy or not self._may_pass_over or (batch and batch.is_last):
+        if is_sampled(self.step + 1, self.gap) or not self._may_pass_over or (batch and batch.is_last):
             return False
         # With other passes open, its backward pass would be taken for theirs.
         return not self.open and self.routine == (inputs.shape, batch.rows if batch else None)
@@ -222,7 +236,9 @@ class LoopListener:
             return
         heard.end_node = next_node()
         outputs = outputs_in(result)
-        heard.place = self._place if self._place < len(outputs) else 0
+        place = self._places.get(id(heard.module), 0)
+        heard.place = place if place < len(outputs) else 0
+        heard.is_packed = not (isinstance(result, Tensor) or has_logits(result))
         output = outputs[heard.place] if outputs else None
         heard.output = None if output is None else output.detach()
         if heard.arguments:
@@ -280,7 +296,7 @@ class LoopListener:
         if self._is_passing_over:
             return
         gap = 1 if scores.numel() < CHEAP_SCORES or self.keeps_tensors else RAREST
-        scored = not value.requires_grad or (self.step + 1) % gap == 0
+        scored = not value.requires_grad or is_sampled(self.step + 1, gap)
         call = losses.stock_call(frame, value, scored=scored)
         self._add_loss(call, frame, [scores])
 
@@ -350,10 +366,10 @@ class LoopListener:
 
     def _read_graph(self, roots: list[Tensor]) -> None:
         passes = [*self.open, *filter(None, [self.latest])]
-        for heard in passes:
-            if len(heard.outputs) > 1:
-                choose_output(heard, roots)
-                self._place = heard.place
+        for module in {heard.module for heard in passes if len(heard.outputs) > 1}:
+            own = [heard for heard in passes if heard.module is module and heard.outputs]
+            choose_output(own, roots)
+            self._places[id(module)] = own[0].place
         if self.on_backward:
             find_targets(roots, passes)
 

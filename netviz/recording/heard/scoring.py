@@ -46,13 +46,14 @@ def kept_output(tensor: Tensor) -> Output:
     return Output(tensor.detach(), node, last_operation(tensor))
 
 
-def choose_output(heard: Pass, roots: list[Tensor]) -> None:
-    """Find which of a pass's outputs is its answer, as in (features, logits) or (code, reconstruction)."""
-    if any(call.direct and call.answers for call in heard.losses):
+def choose_output(passes: list[Pass], roots: list[Tensor]) -> None:
+    """Find which of a module's outputs is its answer, as in (features, logits) or (code, reconstruction)."""
+    if any(call.direct and call.answers for heard in passes for call in heard.losses):
         return
-    final = final_nodes(roots, {output.node for output in heard.outputs})
-    place = next((n for n, output in enumerate(heard.outputs) if output.node in final), heard.place)
-    if place != heard.place:
+    final = final_nodes(roots, {output.node for heard in passes for output in heard.outputs})
+    places = (n for heard in passes for n, output in enumerate(heard.outputs) if output.node in final)
+    place = min(places, default=passes[0].place)
+    for heard in (heard for heard in passes if heard.place != place < len(heard.outputs)):
         heard.place, heard.output = place, heard.outputs[place].values
         for call in (call for call in heard.losses if call.arguments):
             call.direct = any(shares_memory(tensor, heard.output) for tensor in tensors_in(call.arguments))

@@ -128,6 +128,8 @@ class Pass:
     losses: list[LossCall] = field(default_factory=list)
     place: int = 0
     """Which of the model's outputs is its answer."""
+    is_packed: bool = False
+    """The answer comes among other things, and not by the name of logits."""
 
     # These are let go of as soon as what follows has been taken from them.
     inputs: Tensor | None = None
@@ -169,9 +171,13 @@ def is_real() -> bool:
     return graph_task() < 0 and not (is_transforming() or dispatch_mode(FAKE_MODE) or capturing())
 
 
+def has_logits(result: Any) -> bool:
+    return isinstance(result, dict) and "logits" in result
+
+
 def outputs_in(result: Any) -> list[Tensor]:
     """What may be a model's answer: its logits, or else each tensor that has rows."""
-    named = result.get("logits", result) if isinstance(result, dict) else result
+    named = result["logits"] if has_logits(result) else result
     return [tensor for tensor in tensors_in(named) if tensor.ndim and not tensor.is_nested]
 
 

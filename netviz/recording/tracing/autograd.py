@@ -119,6 +119,11 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
         name, before = _name(step), [earlier for earlier, _ in step.next_functions] if step else []
         if name in ("Mm", "Mv"):
             return dense(*before)
+        if name in ("Index", "Embedding", "IndexSelect") and (table := matrix_at(before[0])):
+            weight = table[0]
+            roles, name = {"weight": weight.name}, weight.name.removesuffix(".weight")
+            links = [Link(graph.add(Node("input", "input"), []), None, None)]
+            return (LayerOutput(graph.add(Node(name, "embedding", weight.shape[1], roles), links), -1),)
         if name == "Addmm":
             return biased(dense(*before[1:]), before[0]) + _mixed(strands(before[0]))
         found = tuple(dict.fromkeys(strand for earlier in before for strand in strands(earlier)))

@@ -80,8 +80,8 @@ class Graph:
 
     def finish(self) -> tuple[list[Node], list[Edge]]:
         alive = self._needed()
-        self._hide_features(alive)
         self._fold_sums(alive)
+        self._hide_features(alive)
         applied: dict[int, set[Activation | None]] = {n: set(self.vertices[n].results) for n in alive}
         for position in alive:
             for link in self.vertices[position].links:

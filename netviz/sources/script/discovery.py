@@ -64,7 +64,8 @@ def name_of(model: Model) -> str:
     if not type(model).__module__.startswith(("torch.", "builtins")):
         return type(model).__name__
     names = [name for name, value in variables() if value is model and name != "self"]
-    return names[-1] if names else type(model).__name__
+    unnamed = type(model).__name__ if isinstance(model, nn.Module) else "tensors"
+    return names[-1] if names else unnamed
 
 
 def variable(name: str) -> Any:

@@ -41,6 +41,7 @@ NUMBER = re.compile(
     re.IGNORECASE,
 )
 SEPARATOR = re.compile(r"[|,;\t\[\]{}]|\s{2,}(?=\w)|\s-+\s|>")
+MEASURE = re.compile("acc|loss|error|reward", re.IGNORECASE)
 SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id(ation)?)?|eval|test)(?![a-z])", re.IGNORECASE)
 
 
@@ -76,11 +77,12 @@ def labelled_numbers(line: str) -> Iterator[PrintedNumber]:
 
 
 def _label(text: str) -> str:
-    """The last few words before a number. "Test set: loss" gives "Test loss"."""
+    """The last few words before a number, back to the measure. "Test set: loss" gives "Test loss"."""
     has_open_bracket = text.count("(") != text.count(")")
     trimmings = " .*#-()" if has_open_bracket else " .*#-"
     words = re.sub(r"[:='\"]|\bset\b", " ", text).strip(trimmings).split()
-    label = " ".join(words[-MOST_WORDS:])
+    measures = (n for n, word in enumerate(words[::-1][: 2 * MOST_WORDS], 1) if MEASURE.match(word))
+    label = " ".join(words[-max(MOST_WORDS, next(measures, 0)) :])
     return label if label[:1].isalpha() else ""
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from weakref import WeakSet
 
 import torch
+from torch import nn
 from torch.optim import Optimizer
 
 from netviz.basics.console import tell, tell_terminal
@@ -113,7 +114,9 @@ class Session:
 
     def _record(self, member: Newcomer) -> None:
         wishes, hearing = self._wishes, member.hand_over()
-        if wishes.probe and hearing.first_batches:
+        if wishes.probe and not isinstance(member.model, nn.Module):
+            tell("netviz cannot evaluate examples on bare tensors, as there is no nn.Module to call.")
+        elif wishes.probe and hearing.first_batches:
             hearing.first_batches.given = _examples(wishes.probe)
         options: dict[str, Any] = {"config": {"command": wishes.command}, "overwrite": wishes.overwrite}
         path = self._free_path(member.name)

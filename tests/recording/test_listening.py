@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Subset, TensorDataset
 import netviz
 from netviz.analysis.curves import charts
 from netviz.recording.heard.given_probe import checked_probe
-from netviz.recording.heard.listener import is_sampled
+from netviz.recording.heard.routine import is_sampled
 from netviz.recording.listening.events import Pass
 from netviz.wording.verdict import summaries
 from tests.recording.zoo import mlp
@@ -334,6 +334,7 @@ def test_nothing_of_torch_is_patched(path):
 def test_a_sampled_accuracy_comes_to_every_batch_of_the_epoch():
     assert {step % 16 for step in range(1024, 4096) if is_sampled(step, 16)} == set(range(16))
     assert sum(is_sampled(step, 16) for step in range(1024, 4096)) == 192
+    assert all(is_sampled(step, 4) for step in range(4096) if is_sampled(step, 16))
 
 
 def test_batches_of_one_give_an_accuracy_at_every_step_and_a_smoothed_curve(path):

@@ -16,7 +16,7 @@ from netviz.recording.habits.observer import Observer
 from netviz.recording.heard.evaluations import Evaluations
 from netviz.recording.heard.first_batches import FirstBatches
 from netviz.recording.heard.ledger import Backward
-from netviz.recording.heard.listener import LoopListener, is_sampled
+from netviz.recording.heard.listener import LoopListener
 from netviz.recording.heard.loss_function import find_batch_targets, find_function, is_mostly_a_sum
 from netviz.recording.heard.rows import TrainedRows
 from netviz.recording.heard.scoring import evaluated_batches, scored_prints
@@ -257,18 +257,18 @@ class Hearing:
             # Losses for each example may be masked or weighted afterwards, as an agent's are.
             own_code = listener.function and listener.function.code
             is_plain = call and (call.reduction != "none" or call.code is own_code)
-            gives_accuracy = is_sampled(step, listener.gap)
+            gives_accuracy = listener.routine.gives_accuracy(step)
             if call and call.answers and is_plain and self._has_accuracy and gives_accuracy:
                 self._batches.add_answers(step, call.answers)
-                listener.answers = max(1, len(call.answers.given))
+                listener.routine.answers = max(1, len(call.answers.given))
             for heard in backward.passes:
                 chooser = next((call for call in backward.losses if call.selection is not None), None)
                 self._batches.add_rows(heard, scored_prints(heard, chooser))
                 is_known = heard.prints is None or self._trained.repeats > ALL_KNOWN
                 if is_known and not self._evaluations.sums:
-                    listener.routine = heard.shape, heard.batch.rows if heard.batch else None
+                    listener.routine.usual = heard.shape, heard.batch.rows if heard.batch else None
                 else:
-                    listener.routine = None
+                    listener.routine.usual = None
         self._batches.send_if_due(logbook)
 
     def _needs_prints(self, heard: Pass) -> bool:

@@ -13,14 +13,13 @@ from torch import Tensor, nn
 from netviz.recording.habits.loss import all_pairs, is_shared
 from netviz.recording.heard.ledger import BackwardValues, Ledger
 from netviz.recording.heard.loss_function import BatchTargets, LossFunction
+from netviz.recording.heard.routine import Routine
 from netviz.recording.heard.rows import by_place, fingerprints
 from netviz.recording.heard.scoring import add_loss, choose_output, find_targets, kept_output, score_evaluated
 from netviz.recording.listening import graph, losses
 from netviz.recording.listening.batches import LatestBatches
 from netviz.recording.listening.calls import Ear, arguments_of, ignore
 from netviz.recording.listening.events import (
-    Batch,
-    LoaderRows,
     LossCall,
     Number,
     Pass,
@@ -49,16 +48,6 @@ MOST_RETURNS = 200_000
 FEWEST_EVALUATED = 8
 FOREIGN = 100
 """After so many backward passes of other models in a row, listening rests until this one makes a step."""
-CHEAP_SCORES, RAREST = 1 << 18, 16
-"""A batch with more scores than this gives an accuracy only at every 16th step."""
-EVERY_STEP, GROWTH = 256, 64
-"""After the first steps the gap grows to that for any batch, and is at most a 64th of the run."""
-
-
-def is_sampled(step: int, gap: int) -> bool:
-    """Whether this step, of `gap` many, gives an accuracy. An even beat would always meet the same rows."""
-    stretch, place = divmod(step, gap)
-    return place == hash((stretch,)) % gap
 
 
 class LoopListener:
@@ -94,10 +83,8 @@ class LoopListener:
         """Called after each of the first steps' backward passes."""
         self.needs_gradients: Callable[[], bool] | None = None
         """While no optimizer has made a step, whether to copy the next step's gradients."""
-        self.routine: tuple[tuple[int, ...], LoaderRows | None] | None = None
-        """The shape and the loader of training passes whose rows are known, which need not be followed."""
+        self.routine = Routine()
         self._is_passing_over = self._lacks_a_pass = False
-        self._may_pass_over = True
         self.latest: Pass | None = None
         self.open: list[Pass] = []
         """Those with gradients that no backward pass has gone through."""
@@ -112,10 +99,6 @@ class LoopListener:
         self._returns = self._foreign = self._kept = 0
         self._places: dict[int, int] = {}
         """By a module's id, which of its outputs is the answer."""
-        self.gap = 1
-        """Steps between those that give an accuracy."""
-        self.answers = RAREST
-        """In a batch. With fewer, more steps must give an accuracy for it to mean anything."""
         self._values = BackwardValues()
         self._last_loss: ref[Tensor] | None = None
         self.wake()
@@ -166,11 +149,7 @@ class LoopListener:
         is_whole = len(untrained) < MOST_OPEN and not self._lacks_a_pass
         self._feed = None
         self._lacks_a_pass = False
-        if step < EVERY_STEP:
-            self.gap = 1
-        else:
-            doublings = (step // GROWTH).bit_length() - 1
-            self.gap = min(RAREST, self.answers, 1 << doublings)
+        self.routine.next_step(step)
         return untrained if is_whole else []
 
     def _add(self, function: Any, started: Any = None, returned: Any = None) -> None:
@@ -194,7 +173,7 @@ class LoopListener:
         self.close_pass()
         self._goes_on()
         if self._is_passing_over:  # no backward pass has followed it, so it may have been an evaluation
-            self._is_passing_over = self._may_pass_over = False
+            self._is_passing_over = self.routine.is_trusted = False
             self._lacks_a_pass = True
         tensors = list(tensors_in(args))
         if kwargs:
@@ -206,7 +185,9 @@ class LoopListener:
             self._feed = (
                 Feed(module, (args, kwargs), inputs, batch) if tracks and inputs is not None else None
             )
-        if tracks and inputs is not None and module.training and self._is_routine(inputs, batch):
+        # With other passes open, its backward pass would be taken for theirs.
+        trains_alone = tracks and module.training and not self.open
+        if trains_alone and inputs is not None and self.routine.covers(self.step + 1, inputs, batch):
             self._is_passing_over = True
             return
         heard = self.latest = Pass(module, self.step, next_node() if tracks else None)
@@ -222,13 +203,6 @@ class LoopListener:
             heard.site = site_of(frame.f_back)
         if self.keeps_tensors and tracks and self._kept < MOST_KEPT:
             heard.arguments = map_tensors(lambda tensor: tensor.detach().clone(), (args, kwargs))
-
-    def _is_routine(self, inputs: Tensor, batch: Batch | None) -> bool:
-        """Whether a pass need not be followed: it gives no accuracy, and its backward pass gives its loss."""
-        if is_sampled(self.step + 1, self.gap) or not self._may_pass_over or (batch and batch.is_last):
-            return False
-        # With other passes open, its backward pass would be taken for theirs.
-        return not self.open and self.routine == (inputs.shape, batch.rows if batch else None)
 
     def _pass_returns(self, result: Any) -> None:
         heard = self.latest
@@ -295,8 +269,9 @@ class LoopListener:
             )
         if self._is_passing_over:
             return
-        gap = 1 if scores.numel() < CHEAP_SCORES or self.keeps_tensors else RAREST
-        scored = not value.requires_grad or is_sampled(self.step + 1, gap)
+        scored = (
+            self.keeps_tensors or not value.requires_grad or self.routine.can_afford(self.step + 1, scores)
+        )
         call = losses.stock_call(frame, value, scored=scored)
         self._add_loss(call, frame, [scores])
 

@@ -23,7 +23,7 @@ def smoothed(recorded: Array) -> Array | None:
         # The window opens slowly, as the early fall is steep. Only at the very end does it lean back.
         position, widest = np.arange(len(values)), max(4, len(values) // 50)
         ahead = np.minimum(np.minimum(position // 3, position[::-1]), widest)
-        behind = np.maximum(ahead, np.minimum(position // 3, widest // 2))
+        behind = np.maximum(ahead, np.minimum(position // 3, widest))
         # A running sum would lose every digit after one huge value, so those are capped first.
         cap = 1e6 * np.median(np.abs(values)) or np.inf
         sums = np.concatenate([[0], np.cumsum(values.clip(-cap, cap))])

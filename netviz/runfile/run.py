@@ -151,12 +151,12 @@ class Layer:
     @property
     def bias(self) -> Array | None:
         bias = self.parameters.get("bias")
-        return None if bias is None else bias.values
+        return None if bias is None else self._by_unit(bias.values)
 
     @property
     def bias_gradient(self) -> Array | None:
         bias = self.parameters.get("bias")
-        return None if bias is None else bias.gradients
+        return None if bias is None else self._by_unit(bias.gradients)
 
     @property
     def indices(self) -> tuple[Array, ...] | None:
@@ -166,6 +166,10 @@ class Layer:
             return None
         axes = [weight.indices(axis) for axis in range(len(weight.info.shape))]
         return (axes[1], axes[0], *axes[2:]) if self.node.transposed else tuple(axes)
+
+    def _by_unit(self, biases: Array) -> Array:
+        """A dense layer's biases as rows, though the model may hold them as a column."""
+        return biases.reshape(len(biases), -1) if self.kind == "dense" else biases
 
     def _out_first(self, history: Array) -> Array:
         return history.swapaxes(1, 2) if self.node.transposed else history

@@ -179,7 +179,8 @@ def validate_node(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> None:
         _require(fits, f"{layer} has a weight of shape {weight}")
         assert weight is not None
         units = weight[1] * node.groups if node.transposed else weight[0]
-        _require(node.units in (None, units) and bias in (None, (units,)), f"{layer} does not fit its weight")
+        has_fitting_bias = bias in (None, (units,), (units, 1), (1, units))
+        _require(node.units in (None, units) and has_fitting_bias, f"{layer} does not fit its weight")
 
 
 def _probe(info: ProbeInfo, tables: Tables) -> None:

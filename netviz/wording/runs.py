@@ -110,7 +110,7 @@ def _phrase(key: str, value: Any, run: Run, *, is_switch: bool) -> str:
     if value is False or value == "" or (value is None and is_switch):
         return tr("no norm") if key == "norm" else tr("no {setting}", setting=name)
     if value is None:
-        return "" if key in _MAIN else tr("default {setting}", setting=name)
+        return "" if key in (*_MAIN, "loss") else tr("default {setting}", setting=name)
     text = f"{value:g}" if isinstance(value, float) else str(value)
     is_plain = key in ("task", "class", "model", "script", "shape", "norm", "activation", "optimizer")
     return setting_value(text) if is_plain else f"{name} {text}"

@@ -69,3 +69,13 @@ def test_a_table_that_is_indexed_is_an_embedding(path):
     _, run = trained(path, {"W": (6, 3), "C": (5, 3)}, lambda p: p["C"][tokens].view(6, 6) @ p["W"])
     assert [(layer.name, layer.kind) for layer in run.layers] == [("C", "embedding"), ("W", "dense")]
     assert (connections(run), run.header.untraced) == ({"input > C ?", "C > W ?"}, None)
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (1, 3)])
+def test_a_bias_may_be_a_column_or_a_row(path, shape):
+    def forward(p):
+        return (p["W"] @ X.T if shape[0] == 3 else X @ p["W"].T) + p["c"]
+
+    p, run = trained(path, {"W": (3, 4), "c": shape}, forward)
+    [layer] = run.layers
+    assert np.array_equal(layer.bias[-1], p["c"].detach().flatten()) and run.header.untraced is None

@@ -140,3 +140,10 @@ def test_an_evaluation_that_tracks_gradients_keeps_its_wrong_pictures(path):
     run = netviz.load(path)
     rows = [miss.row for miss in run.header.tallies[0].misses]
     assert rows and len(run.tables["misses/pictures"]) == len(rows)
+
+
+def test_without_a_loader_the_probe_ends_with_the_first_epoch(path):
+    model, x = nn.Linear(36, 3), IMAGES.flatten(1)
+    batches = [(x[rows], LABELS[rows]) for _ in range(3) for rows in torch.randperm(40).split(10)]
+    run = trained(path, model, batches, lambda x, y: F.cross_entropy(model(x), y))
+    assert len(run.probe.targets) == 40

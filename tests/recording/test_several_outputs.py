@@ -111,6 +111,60 @@ def test_the_hidden_space_of_a_variational_autoencoder_is_its_mean(path, returns
     assert run.header.features.module == "mean"
 
 
+def test_under_mixup_the_probe_is_unmixed_and_the_evaluation_has_its_loss(path):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(36, 3))
+    training, held_out = (
+        DataLoader(TensorDataset(IMAGES[n], LABELS[n]), 10) for n in (slice(30), slice(30, 40))
+    )
+
+    def loss(x, y):
+        scores = model(0.3 * x + 0.7 * x.roll(1, 0))
+        return 0.3 * F.cross_entropy(scores, y) + 0.7 * F.cross_entropy(scores, y.roll(1))
+
+    def batches():
+        yield from training
+        with torch.no_grad():
+            seen.extend(F.cross_entropy(model(x), y).item() for x, y in held_out)
+
+    seen = []
+    run = trained(path, model, batches(), loss)
+    assert np.array_equal(run.probe.inputs, IMAGES[:30]) and np.array_equal(run.probe.targets, LABELS[:30])
+    assert run.metrics["val_loss"].values == pytest.approx(seen) and "accuracy" not in run.metrics
+
+
+class Cell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.state, self.out = nn.Linear(5, 4), nn.Linear(4, 3)
+
+    def forward(self, token, state, scale=1):
+        state = self.state(torch.cat([token, state], 1)).tanh()
+        return state, self.out(state) * scale
+
+
+def test_a_decoder_that_is_called_for_each_token_has_their_accuracy(path):
+    model, shares = Cell(), []
+
+    def loss(tokens):
+        state, total, right = torch.zeros(1, 4), 0, []
+        for token in tokens.reshape(-1, 1):
+            state, scores = model(token[None].float(), state, scale=2)
+            total += F.cross_entropy(scores, token)
+            right.append(scores.argmax() == token)
+        shares.append(torch.cat(right).float().mean().item())
+        return total
+
+    run = trained(path, model, [(LABELS[n : n + 4],) for n in range(6)], loss)
+    assert run.metrics["accuracy"].values[1:] == pytest.approx(shares[1:]) and run.probe is None
+
+
+def test_a_conditional_autoencoders_examples_keep_their_classes(path):
+    model = nn.Bilinear(36, 1, 36)
+    loader = DataLoader(TensorDataset(IMAGES.flatten(1), LABELS), 16)
+    run = trained(path, model, loader, lambda x, y: F.mse_loss(model(x, y[:, None].float()), x))
+    assert np.array_equal(run.probe.groups.read(), LABELS)
+
+
 def epochs(loader, count):
     for _ in range(count):
         yield from loader

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import combinations, groupby
 
 from netviz.analysis.model.graph import CellGraph, Join, MapCell
 
@@ -214,9 +214,14 @@ def short_roles(roles: Iterable[Path], letters: int = 1) -> dict[Path, str]:
             children[role[:n]].add(part)
     lasts = {role: [n for n in range(len(role)) if len(children[role[:n]]) > 1] for role in roles}
     telling = {role: role[: max(lasts[role], default=len(role)) + 1] for role in roles}
-    counts = Counter(parts[n:] for parts in telling.values() for n in range(len(parts)))
+    # A finding gives a layer's whole name, in which no other layer's short name may stand.
+    counts = Counter(run for role in roles for run in _runs(role))
     names = {}
     for role, parts in telling.items():
         endings = (parts[-n:] for n in range(1, len(parts)) if len(parts[-n]) >= letters or n > 1)
         names[role] = ".".join(next((e for e in endings if counts[e] == 1 and not e[0].isdecimal()), parts))
     return names
+
+
+def _runs(path: Path) -> set[Path]:
+    return {path[start:end] for start, end in combinations(range(len(path) + 1), 2)}

@@ -80,9 +80,7 @@ class ExampleNetwork:
             units = columns[c].units
             ys = centred(inner.y, units.slots, min(1.3 * pitch, inner.height / units.slots))
             self._points[c] = np.column_stack([np.full(units.slots, x), ys])[: len(units.shown)]
-            caption = short_name(
-                canvas, columns[c].caption, (column_pitch(canvas) - 6) * SMALL / canvas.sized(NORMAL)
-            )
+            caption = self._caption(c)
             for y, text, size in ((31, caption, NORMAL), (11, columns[c].detail, SMALL)):
                 canvas.text(x, rect.bottom - y, text, size, align="center", changing=True)
             if units.partial:
@@ -100,6 +98,14 @@ class ExampleNetwork:
         self._numbers = [canvas.text(x, y, "", size, align="center", changing=True) for x, y in centres]
         self._artists: list[Artist] = canvas.changing[start:]
         self._view: NetworkState | None = None
+
+    def _caption(self, c: int) -> str:
+        """A column's name, with a mark toward any columns that are out of sight."""
+        before = "⋯ " if c == self.span[0] > 0 else ""
+        after = " ⋯" if c == self.span[-1] < len(self.columns) - 1 else ""
+        width = (column_pitch(self.canvas) - 6) * SMALL / self.canvas.sized(NORMAL)
+        room = width - self.canvas.advance(before + after, SMALL)
+        return before + short_name(self.canvas, self.columns[c].caption, room) + after
 
     def show(self, view: NetworkState | None, progress: float) -> None:
         if view is not self._view or view is None:

@@ -43,13 +43,15 @@ def probe_of(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
     if not is_plain(first, model) or axis == 1:
         if first.targets is None or (axis is None and len(first.targets) != len(heard.output)):
             return None
+        if first.targets.numel() == 1:  # one token of a decoder's loop, say, which shows nothing
+            return None
         targets = first.targets if axis is None else first.targets.reshape(heard.shape)
         replay = partial(_replay, heard.module, heard.place, time_first=axis == 1)
         return _described(Probe((args, keywords, targets), call=replay, held_out=False), first)
     inputs = tuple(torch.cat(column) for column in zip(*map(inputs_of, found), strict=True))
-    rows = len(inputs[0])
+    rows, given = len(inputs[0]), inputs[0] if len(inputs) == 1 else inputs
     if shape := reconstructed_shape(first):
-        return _described(HeardProbe(inputs[0], _classes(found), held_out=False, reconstructed=shape), first)
+        return _described(HeardProbe(given, _classes(found), held_out=False, reconstructed=shape), first)
     if first.targets is None:
         is_plane = inputs[0].is_floating_point() and inputs[0][0].numel() <= PLANE_INPUTS
         if len(inputs) == 1 and (is_like_input(first) or is_plane):
@@ -59,7 +61,7 @@ def probe_of(found: list[TrainingExamples], model: nn.Module) -> Probe | None:
         return None
     targets = torch.cat([each.targets for each in found if each.targets is not None])
     targets = targets if len(targets) == rows else targets.reshape(rows, -1)
-    return _described(Probe(inputs[0] if len(inputs) == 1 else inputs, targets, held_out=False), first)
+    return _described(Probe(given, targets, held_out=False), first)
 
 
 def _classes(found: list[TrainingExamples]) -> Tensor | None:

@@ -1,13 +1,13 @@
 """What one training pass shows of its examples and their targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import torch
 from torch import Tensor, nn
 
 from netviz.maths.scoring import IGNORED
-from netviz.recording.heard.loss_function import relation
+from netviz.recording.heard.loss_function import has_same_values, relation, target_place
 from netviz.recording.listening.events import UNCLEAR, LossCall, Pass
 from netviz.recording.tensors import tensors_in
 
@@ -26,7 +26,11 @@ class TrainingExamples:
 
 def examples_of(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
     """A pass's examples, with the first loss that compares its output with a target for each row or value."""
-    for call in (call for call in losses if call in heard.losses):
+    calls = [call for call in losses if call in heard.losses]
+    labels = [call.answers.wanted for call in calls if call.answers and call.direct]
+    if any(not has_same_values(own, labels[0]) for own in labels[1:]):
+        return _unmixed(heard, calls)
+    for call in calls:
         tensors = [arg for arg in call.arguments if isinstance(arg, Tensor) and arg.ndim]
         if len(tensors) == 2 and relation(tensors[0], heard.output):
             if call.answers and not (call.answers.wanted == UNCLEAR).any():
@@ -39,14 +43,28 @@ def examples_of(heard: Pass, losses: list[LossCall]) -> TrainingExamples:
     return TrainingExamples(heard, None, heard.targets)
 
 
+def _unmixed(heard: Pass, calls: list[LossCall]) -> TrainingExamples:
+    """The loader's own examples, where the loop scores blends of them against two labels, as mixup does."""
+    mixed, *others = tensors_in(heard.arguments)
+    call = next((c for c in calls if c.answers and target_place(heard, c.answers.wanted) is not None), None)
+    may_be_blend = mixed.is_floating_point() and not others
+    tensors = heard.batch.tensors if heard.batch and may_be_blend else []
+    for own in (tensor.to(mixed) for tensor in tensors if tensor.shape == mixed.shape):
+        # A blend of a batch with itself in another order has the same mean.
+        is_source = not torch.equal(own, mixed) and torch.allclose(own.mean(0), mixed.mean(0), atol=1e-4)
+        if is_source and call and call.answers:
+            return TrainingExamples(replace(heard, arguments=((own,), {})), call, call.answers.wanted)
+    return TrainingExamples(heard, None, None)
+
+
 def inputs_of(examples: TrainingExamples) -> list[Tensor]:
     return list(tensors_in(examples.heard.arguments))
 
 
 def reconstructed_shape(examples: TrainingExamples) -> tuple[int, ...] | None:
-    """The shape of one target, if the targets are the model's only input, as an autoencoder's are."""
+    """The shape of one target, if the targets are the model's first input, as an autoencoder's are."""
     inputs, targets = inputs_of(examples), examples.targets
-    if targets is None or len(inputs) != 1 or not is_like_input(examples):
+    if targets is None or not inputs or not is_like_input(examples):
         return None
     if inputs[0].layout != torch.strided or (targets.numel(), len(targets)) != (
         inputs[0].numel(),

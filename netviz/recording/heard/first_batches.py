@@ -20,7 +20,7 @@ from netviz.recording.heard.fed import (
     reconstructed_shape,
     token_axis,
 )
-from netviz.recording.heard.given_probe import checked_probe
+from netviz.recording.heard.given_probe import checked_probe, share_among
 from netviz.recording.heard.ledger import Backward
 from netviz.recording.heard.loss_function import LossFunction, has_same_values, relation, target_place
 from netviz.recording.listening.events import Pass
@@ -117,7 +117,9 @@ class FirstBatches:
             return True
         if not is_plain(examples, self._model) or _layout(examples) != _layout(self._found[0]):
             return False
-        return not any(torch.equal(inputs_of(examples)[0], inputs_of(each)[0]) for each in self._found)
+        inputs, earlier = inputs_of(examples)[0], torch.cat([inputs_of(each)[0] for each in self._found])
+        is_next_epoch = not examples.heard.batch and share_among(inputs, earlier) == 1
+        return not (is_next_epoch or any(torch.equal(inputs, inputs_of(each)[0]) for each in self._found))
 
     def take(self) -> FoundProbe | None:
         """Hand over the probe, and let go of the batches.

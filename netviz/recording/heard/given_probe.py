@@ -44,19 +44,19 @@ def _is_trained_on(given: Any, heard: Pass, inputs: Tensor) -> bool:
             and heard.batch.rows.data is rows.data
             and overlap(rows, [heard.batch.rows]) != 0
         )
-    return (_share_among(inputs, as_probe(given).inputs) or 0) > 0.5
+    return (share_among(inputs, as_probe(given).inputs) or 0) > 0.5
 
 
 def _change_in_the_loop(given: Any, heard: Pass, inputs: Tensor, call: LossCall | None) -> str | None:
     if heard.batch is None:
         return None if _is_spread_alike(as_probe(given).inputs, inputs) else "inputs"
-    if not any(_share_among(inputs, tensor) in (None, 1) for tensor in heard.batch.tensors):
+    if not any(share_among(inputs, tensor) in (None, 1) for tensor in heard.batch.tensors):
         return "inputs"
     is_whole = any(tensor.shape[:1] == inputs.shape[:1] for tensor in heard.batch.tensors)
     return "targets" if call and is_whole and target_place(heard, call.arguments[1]) is None else None
 
 
-def _share_among(inputs: Tensor, others: Any) -> float | None:
+def share_among(inputs: Tensor, others: Any) -> float | None:
     """The share of the rows of `inputs` that are among `others`, if that can be told."""
     own = fingerprints(inputs.cpu())
     theirs = fingerprints(others.detach().to("cpu", inputs.dtype)) if isinstance(others, Tensor) else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Set
 from contextlib import suppress
 from functools import partial
+from itertools import starmap
 from typing import Any
 from weakref import WeakSet
 
@@ -179,7 +180,7 @@ class Hearing:
                 writer.write(
                     self._observer.finish(self.listener.step, examples.order, are_labels_data=are_data)
                 )
-                if self._follows_examples:
+                if self._has_accuracy:
                     model, held_out = self.listener.model, self._evaluations.held_out
                     writer.write(histories_record(examples, held_out, model, tokenizer))
                 self._examples = TrainingHistories()  # a model that has grown goes on in a new run
@@ -199,14 +200,10 @@ class Hearing:
         """Whether accuracy means anything here. A GAN's is no measure of either network."""
         return self._has_accuracy_of_its_own and not self._losses.are_several
 
-    @property
-    def _follows_examples(self) -> bool:
-        """A step's last scores are its examples' only if it has no others, such as a second task's."""
-        return self._has_accuracy and self._has_one_score
-
     def _add_trained(self, feed: Feed, loss: Number | None) -> None:
         self._observer.trained(self.listener.step + 1, self.listener.model, feed, loss)
-        if self._follows_examples or not self._updates:
+        # A step's last scores are its examples' only if it has no others, such as a second task's.
+        if (self._has_accuracy and self._has_one_score) or not self._updates:
             self._examples.add(self.listener.step + 1, feed)
 
     def _learn_habits(self, backwards: list[Backward]) -> None:
@@ -223,9 +220,8 @@ class Hearing:
             self._has_one_score = len(first.scores) <= 1
             if not self._has_one_score:
                 self._examples = TrainingHistories()
-            call = first.main_score
-            scored = next((heard for heard in first.passes if call in heard.losses), None)
-            found = find_batch_targets(scored, call) if scored and call else None
+            pairs = ((heard, call) for call in first.scores for heard in first.passes if call in heard.losses)
+            found = next(filter(None, starmap(find_batch_targets, pairs)), None)
             listener.batch_targets = found if not self._updates or found == listener.batch_targets else None
         listener.seeks_function = listener.function is None and self._updates + 1 < FIRST_STEPS
         if self.first_batches:
@@ -253,14 +249,8 @@ class Hearing:
         if self._losses.are_several and not were_several:
             self._batches.withhold_accuracy(logbook)
         for backward in (each for each in backwards if each.passes):
-            call = backward.main_score
-            # Losses for each example may be masked or weighted afterwards, as an agent's are.
-            own_code = listener.function and listener.function.code
-            is_plain = call and (call.reduction != "none" or call.code is own_code)
-            gives_accuracy = listener.routine.gives_accuracy(step)
-            if call and call.answers and is_plain and self._has_accuracy and gives_accuracy:
-                self._batches.add_answers(step, call.answers)
-                listener.routine.answers = max(1, len(call.answers.given))
+            if self._has_accuracy and listener.routine.gives_accuracy(step):
+                self._note_answers(step, backward)
             for heard in backward.passes:
                 chooser = next((call for call in backward.losses if call.selection is not None), None)
                 self._batches.add_rows(heard, scored_prints(heard, chooser))
@@ -270,6 +260,15 @@ class Hearing:
                 else:
                     listener.routine.usual = None
         self._batches.send_if_due(logbook)
+
+    def _note_answers(self, step: int, backward: Backward) -> None:
+        function = self.listener.function
+        for call in backward.main_scores:
+            # Losses for each example may be masked or weighted afterwards, as an agent's are.
+            is_plain = call.reduction != "none" or (function and call.code is function.code)
+            if call.answers and is_plain:
+                self._batches.add_answers(step, call.answers)
+                self.listener.routine.answers = max(1, len(call.answers.given))
 
     def _needs_prints(self, heard: Pass) -> bool:
         """Whether to fingerprint a pass's rows, which is needless if the training has read them before."""

@@ -40,10 +40,13 @@ class Backward:
         return [call for call in self.losses if call.answers]
 
     @property
-    def main_score(self) -> LossCall | None:
-        """The only one of those or, beside auxiliary heads, the only one of the model's answer."""
-        calls = self.scores if len(self.scores) == 1 else [call for call in self.scores if call.direct]
-        return calls[0] if len(calls) == 1 else None
+    def main_scores(self) -> list[LossCall]:
+        """The only one of those or else those of the model's answers, if no pass has two."""
+        if len(self.scores) == 1:
+            return self.scores
+        direct = {call for call in self.scores if call.direct}
+        by_pass = [direct.intersection(heard.losses) for heard in self.passes]
+        return [] if any(len(own) > 1 for own in by_pass) else [call for own in by_pass for call in own]
 
 
 class Ledger:

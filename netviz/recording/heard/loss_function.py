@@ -41,6 +41,8 @@ def find_function(backwards: list[Backward]) -> LossFunction | None:
     values = [float(each.value) for each in backwards if each.value is not None]
     if not values or len(values) < len(backwards):
         return None
+    if blended := _blended(backwards[0]):
+        return LossFunction(blended.code, direct=True, sums=False)
     by_code: dict[CodeType | None, list[LossCall]] = {}
     for call in (call for each in backwards for call in each.losses):
         by_code.setdefault(call.code, []).append(call)
@@ -57,6 +59,15 @@ def find_function(backwards: list[Backward]) -> LossFunction | None:
         if call.direct and call.again:
             return LossFunction(call.code, True, *Isolation().run(lambda copier: _try(call, copier)))
     return LossFunction(call.code, call.direct, sums=False)
+
+
+def _blended(backward: Backward) -> LossCall | None:
+    """One of the calls of a loss for classes whose results this is a weighted mean of, as under mixup."""
+    calls = [call for call in backward.scores if call.direct and call.terms and call.reduction == "mean"]
+    if len(calls) < 2 or len({call.code for call in calls}) > 1 or backward.value is None:
+        return None
+    values, slack = [float(call.value) for call in calls], 1 + TOLERANCE["rel_tol"]
+    return calls[0] if min(values) / slack <= float(backward.value) <= max(values) * slack else None
 
 
 def is_mostly_a_sum(backwards: list[Backward]) -> bool:

@@ -109,8 +109,10 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
         bias = weight_at(step)
         if bias is None or len(found) != 1:
             return found
-        vertex, is_untouched = graph.vertices[found[0].node], found[0] == LayerOutput(found[0].node, -1)
-        if is_untouched and bias[0].shape == (vertex.node.units,):
+        [output], vertex = found, graph.vertices[found[0].node]
+        units, is_untouched = vertex.node.units, output == LayerOutput(output.node, output.axis)
+        shapes = [(units, 1)] if output.axis == -2 else [(units,), (1, units)]
+        if is_untouched and output.axis and vertex.node.kind == "dense" and bias[0].shape in shapes:
             vertex.node = replace(vertex.node, parameters={"bias": bias[0].name} | vertex.node.parameters)
         return found
 

@@ -64,8 +64,11 @@ def name_of(model: Model) -> str:
     if not type(model).__module__.startswith(("torch.", "builtins")):
         return type(model).__name__
     names = [name for name, value in variables() if value is model and name != "self"]
-    unnamed = type(model).__name__ if isinstance(model, nn.Module) else "tensors"
-    return names[-1] if names else unnamed
+    if names:
+        return names[-1]
+    if isinstance(model, nn.ModuleDict):
+        return " and ".join(model)
+    return type(model).__name__ if isinstance(model, nn.Module) else "tensors"
 
 
 def variable(name: str) -> Any:

@@ -18,7 +18,7 @@ import netviz
 from netviz.analysis.findings.checks import KINDS
 from netviz.analysis.verdict import verdict
 from netviz.cli.main import main
-from netviz.runfile.header import ProbeInfo
+from netviz.runfile.header import LossFacts, ProbeInfo
 from tests.pictures import scene_of, words
 from tests.recording import zoo
 from tests.runs import dense, drifting, probe_tables
@@ -237,6 +237,16 @@ def test_a_rising_held_out_loss_is_overfitting_only_if_the_answers_get_worse(pat
     curves = {"loss": (2, 0.5, 0.01), "val_loss": (2, 0.5, 0.95), "val_accuracy": (0.1, 0.9, accuracy)}
     metrics = {name: (steps, np.interp(steps, (0, 30, 100), values)) for name, values in curves.items()}
     assert kinds(netviz.check(drifting(path, metrics=metrics)).findings) == expected
+
+
+@pytest.mark.parametrize(("swing", "expected"), [(0, ["diverging"]), (30, [])])
+def test_a_loss_that_swings_all_along_is_not_diverging(path, swing, expected):
+    steps = np.arange(400)
+    is_long = np.random.default_rng(19).random(400) < 0.55  # a summed loss goes by its sentence's length
+    swings = np.interp(steps, (0, 40, 399), (100, 55, 55)) + swing * np.where(is_long, 1, -1)
+    loss = swings if swing else np.interp(steps, (0, 100, 300, 399), (100, 25, 25, 90))
+    run = drifting(path, snapshots=41, metrics={"loss": (steps, loss)}, loss_facts=LossFacts("classes"))
+    assert [kind for kind in kinds(netviz.check(run).findings) if kind == "diverging"] == expected
 
 
 def test_a_finding_quotes_the_figures_of_the_film_and_the_verdict(path):

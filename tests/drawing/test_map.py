@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import netviz
-from netviz.analysis.model.blocks import Block, ModelStructure
+from netviz.analysis.model.blocks import Block, ModelStructure, short_roles
 from netviz.analysis.model.graph import CellGraph
 from netviz.analysis.model.movement import movement
 from netviz.drawing.map.panel import DepthPanel, MapPanel
@@ -16,6 +16,8 @@ from netviz.drawing.map.scale import FROZEN, shade_colours
 from netviz.drawing.network.panel import NetworkPanel
 from netviz.drawing.theme import DARK
 from netviz.recording.capture import snapshots
+from netviz.runfile.header import Node
+from netviz.runfile.layers import layer_titles
 from tests.models import Gpt, UNet, counting
 from tests.pictures import drawn, faults, filmed, scene_of, words
 from tests.recording import zoo
@@ -206,3 +208,13 @@ def test_a_run_that_blows_up_keeps_its_scale(tmp_path):
     weights = np.array([1, 1.1, 1e30, np.inf, np.nan])[:, None, None] * np.ones((2, 2))
     scene = scene_of(dense(tmp_path / "r.npz", [weights]), main="map", panels="depth")
     assert {"NaN", "10%"} <= set(words(scene.canvas.figure))
+
+
+def test_a_short_name_stands_in_no_other_layers_whole_name():
+    roles = [("encoder", "mlp", "fc"), ("decoder", "mlp", "fc"), ("decoder", "mlp", "out")]
+    assert list(short_roles(roles).values()) == ["encoder", "decoder.mlp.fc", "out"]
+
+
+def test_layers_of_nested_sequentials_are_counted():
+    nodes = [Node(name, "dense", parameters={"weight": name}) for name in ("0.0", "0.2", "1.0")]
+    assert list(layer_titles(nodes).values()) == ["layer 1", "layer 2", "layer 3"]

@@ -155,6 +155,15 @@ def test_the_winning_output_is_the_brightest(tmp_path):
     assert loser < between < winner
 
 
+def test_an_explanation_marks_the_layers_that_are_out_of_sight(tmp_path):
+    x = torch.randn(6, 2)
+    run = recorded(tmp_path / "r.npz", mlp(*[2] * 9), x, x)
+    scene = ExplanationScene(explanation(run), parse_options(), range(1))
+    scene.show(scene.end)
+    shown = words(scene.canvas.figure)
+    assert "layer 8" not in shown and sum(word.endswith(" ⋯") for word in shown) == 1
+
+
 def test_layers_have_one_name_everywhere(tmp_path):
     x = torch.randn(6, 2)
     run = recorded(tmp_path / "r.npz", mlp(2, 3, 3, 2), x, x)

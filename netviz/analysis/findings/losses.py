@@ -111,7 +111,7 @@ def diverging(evidence: Evidence) -> Symptom | None:
     if best <= 0 or (evidence.skill is None and not _is_classifier(evidence) and late < 100 * start):
         return None  # an agent's error in its values may well rise
     facts: Facts = {"start": start, "best": best, "peak": finite.max(), "late": last_value(curve)}
-    is_noise = late < start and late - best < 4 * np.median(np.abs(np.diff(values)))
+    is_noise = late < start and late - best < 4 * np.abs(np.diff(values)).mean()
     if late > 2 * best and late - best > 0.5 * (start - best) and not is_noise:
         last_low = int(np.flatnonzero(values <= (best + late) / 2).max(initial=0))
         rise = steps[min(last_low + 1, len(steps) - 1)]

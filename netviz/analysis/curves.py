@@ -154,9 +154,8 @@ def _tells(name: str, run: Run) -> bool:
     members, subject = _members(name, run).values(), _subject(name)
     if any(metric.source in ("log", "probe") for metric in members):
         return True
-    subject = subject or _subject(
-        _parse(re.sub(r" \d+$", "", name))[0]
-    )  # a label that is printed in two places
+    label = re.sub(r" \d+$", "", name)  # one that is printed in two places gets a number
+    subject = subject or _subject(_parse(label)[0])
     if subject and any(metric.source != "printed" for metric in members):
         logged = (key for key, metric in run.metrics.items() if metric.source == "log")
         is_logged = any(_subject(key) == subject and not _is_held_out(_parse(key)[1]) for key in logged)

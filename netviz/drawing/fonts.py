@@ -71,7 +71,7 @@ def advance(text: str, properties: FontProperties, dpi: float) -> float:
 
 @lru_cache(maxsize=16)
 def _in_memory(path: str, _thread: int) -> FT2Font:
-    """A font for one thread. matplotlib's own go to the disk for every glyph, which is five times slower."""
+    """A font for one thread. matplotlib's own go to the disk for every glyph, which is far slower."""
     return FT2Font(BytesIO(Path(path).read_bytes()))
 
 

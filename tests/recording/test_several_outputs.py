@@ -81,6 +81,16 @@ def test_a_second_task_lends_the_first_neither_its_labels_nor_its_accuracy(path)
     assert not run.header.followed and not diagnosis(run).symptoms
 
 
+def test_the_answers_of_two_heads_are_not_pooled(path):
+    parts = TwoHeads()
+
+    def loss(x, y):
+        features = parts.body(x.flatten(1))
+        return F.cross_entropy(parts.digit(features), y) + F.cross_entropy(parts.domain(features), 0 * y)
+
+    assert "accuracy" not in trained(path, parts, DataLoader(TensorDataset(IMAGES, LABELS), 10), loss).metrics
+
+
 def test_examples_are_followed_past_a_penalty_that_has_weights(path):
     model = nn.ModuleDict({"net": WithFeatures(3, PACKINGS[1]), "penalty": nn.Linear(4, 1)})
 

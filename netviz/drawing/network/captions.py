@@ -45,10 +45,8 @@ def draw_captions(
             name = short_name(canvas, block.layer.title, cell.width * SMALL / size)
             if name.endswith("…"):  # it may borrow the room that the other names leave
                 name = short_name(canvas, block.layer.title, (cell.width + spare) * SMALL / size)
-            lines = [
-                name,
-                *(_briefly(canvas, text, cell.width + 2, size) for text in captions[block] if text != name),
-            ]
+            details = [text for text in captions[block] if text != name]
+            lines = [name, *(_briefly(canvas, text, cell.width + 2, size) for text in details)]
             among_lines = block is not column[-1]  # so it is drawn after them, on a plate that hides them
             if among_lines:
                 half, top = max(canvas.measure(text, size) for text in lines) / 2 + 3, cell.bottom + 6

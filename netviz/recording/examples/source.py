@@ -15,7 +15,8 @@ from netviz.recording.heard.rows import fingerprints
 from netviz.recording.model.user_code import is_library
 
 MOST_TRIED, MOST_VALUES, VALUES_AT_ONCE = 8, 500_000_000, 1_000_000
-MOST_ROWS = 0.8
+LEAST_SHARE = 0.8
+"""Of the training's rows, which a variable must hold to be its data."""
 
 
 class BatchSource:
@@ -47,7 +48,7 @@ class BatchSource:
 
     @property
     def holds_most(self) -> bool:
-        return self._found >= MOST_ROWS * self._sought
+        return self._found >= LEAST_SHARE * self._sought
 
 
 def find_source(inputs: Tensor, prints: Array) -> BatchSource | None:

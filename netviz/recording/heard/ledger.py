@@ -41,12 +41,13 @@ class Backward:
 
     @property
     def main_scores(self) -> list[LossCall]:
-        """The only one of those or else those of the model's answers, if no pass has two."""
+        """The only one of those, or else those of one module's answers, if no pass has two."""
         if len(self.scores) == 1:
             return self.scores
         direct = {call for call in self.scores if call.direct}
-        by_pass = [direct.intersection(heard.losses) for heard in self.passes]
-        return [] if any(len(own) > 1 for own in by_pass) else [call for own in by_pass for call in own]
+        scored = {heard: call for heard in self.passes for call in heard.losses if call in direct}
+        is_one_task = len(scored) == len(direct) and len({heard.module for heard in scored}) == 1
+        return list(scored.values()) if is_one_task else []
 
 
 class Ledger:

@@ -181,10 +181,11 @@ class LoopListener:
         inputs = next((tensor for tensor in tensors if tensor.ndim and not tensor.is_nested), None)
         batch = None if inputs is None else self._batches.take(inputs)
         # What has been scored stays the feed while another part of the model adds a penalty.
-        if not (tracks and self._feed and self._feed.scored and self._feed.module is not module):
-            self._feed = (
-                Feed(module, (args, kwargs), inputs, batch) if tracks and inputs is not None else None
-            )
+        is_penalty = self._feed and self._feed.scored and self._feed.module is not module
+        if not tracks or inputs is None:
+            self._feed = None
+        elif not is_penalty:
+            self._feed = Feed(module, (args, kwargs), inputs, batch)
         # With other passes open, its backward pass would be taken for theirs.
         trains_alone = tracks and module.training and not self.open
         if trains_alone and inputs is not None and self.routine.covers(self.step + 1, inputs, batch):
@@ -269,9 +270,8 @@ class LoopListener:
             )
         if self._is_passing_over:
             return
-        scored = (
-            self.keeps_tensors or not value.requires_grad or self.routine.can_afford(self.step + 1, scores)
-        )
+        is_routine = value.requires_grad and not self.keeps_tensors
+        scored = not is_routine or self.routine.can_afford(self.step + 1, scores)
         call = losses.stock_call(frame, value, scored=scored)
         self._add_loss(call, frame, [scores])
 

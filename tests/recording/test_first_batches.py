@@ -12,6 +12,7 @@ import netviz
 from netviz.cli.main import main
 from netviz.recording.heard.first_batches import FirstBatches
 from netviz.recording.heard.hearing import Hearing
+from netviz.recording.heard.loss_function import relation
 from netviz.wording.explanation import row_name
 
 _seeded = torch.Generator().manual_seed(3)
@@ -147,3 +148,7 @@ def test_without_a_loader_the_probe_ends_with_the_first_epoch(path):
     batches = [(x[rows], LABELS[rows]) for _ in range(3) for rows in torch.randperm(40).split(10)]
     run = trained(path, model, batches, lambda x, y: F.cross_entropy(model(x), y))
     assert len(run.probe.targets) == 40
+
+
+def test_complex_outputs_are_not_cast_to_real_ones():
+    assert relation(torch.ones(3, 2), torch.ones(3, 2) + 1j) is None

@@ -131,6 +131,8 @@ def relation(scores: Tensor, output: Tensor | None) -> Relation | None:
     """Whether a loss's scores are the model's output, or what a softmax or a sigmoid makes of it."""
     if output is None or scores.numel() != output.numel() or not scores.ndim:
         return None
+    if scores.is_complex() or output.is_complex():
+        return None
     scores, output = scores.float(), output.float().reshape(scores.shape)
     if torch.equal(scores, output):
         return "same"

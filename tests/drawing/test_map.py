@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+from matplotlib.lines import Line2D
 from torch import nn
 
 import netviz
@@ -218,3 +219,18 @@ def test_a_short_name_stands_in_no_other_layers_whole_name():
 def test_layers_of_nested_sequentials_are_counted():
     nodes = [Node(name, "dense", parameters={"weight": name}) for name in ("0.0", "0.2", "1.0")]
     assert list(layer_titles(nodes).values()) == ["layer 1", "layer 2", "layer 3"]
+
+
+@pytest.mark.parametrize("spare", [0, 9])
+def test_the_outputs_arrow_points_at_no_other_cell(tmp_path, spare):
+    layers = {f"only_in_training{n}": nn.Linear(3, 3) for n in range(spare)}
+
+    def forward(net, x):
+        scores = net.b(net.a(x))
+        return scores + sum(net.get_submodule(name)(x) for name in layers if net.training)
+
+    model = zoo.Net(forward, a=nn.Linear(3, 3), b=nn.Linear(3, 3), **layers)
+    run = zoo.record(tmp_path / "r.npz", model, torch.randn(2, 3))
+    marks = scene_of(run, main="map").canvas.figure.findobj(Line2D)
+    arrows = {line.get_marker() for line in marks if len(line.get_xdata())} & {">", "v"}
+    assert arrows == {"v" if spare else ">"}

@@ -358,3 +358,16 @@ def test_a_variable_that_holds_only_the_first_rows_is_not_the_data(path):
             F.cross_entropy(model(first[:8] if step < 2 else X[8 * step :][:8] + 1), Y[:8]).backward()
             optimizer.step()
     assert not netviz.load(path).header.followed
+
+
+def test_an_attack_on_each_batch_leaves_the_epochs_known(path):
+    model = mlp(4, 2)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with netviz.Recorder(model, path=path):
+        for _ in range(3):
+            for x, y in DataLoader(TensorDataset(X[:100], Y[:100]), 25):
+                F.cross_entropy(model(x.requires_grad_()), y).backward()
+                optimizer.zero_grad()
+                F.cross_entropy(model((x + 0.1 * x.grad.sign()).detach()), y).backward()
+                optimizer.step()
+    assert netviz.load(path).header.steps_per_epoch == 4

@@ -142,6 +142,17 @@ def test_under_mixup_the_probe_is_unmixed_and_the_evaluation_has_its_loss(path):
     assert run.metrics["val_loss"].values == pytest.approx(seen) and "accuracy" not in run.metrics
 
 
+def test_the_batches_that_cutmix_spares_give_no_accuracy(path):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(36, 3))
+
+    def loss(is_mixed):
+        scores = model(IMAGES)
+        own = F.cross_entropy(scores, LABELS)
+        return (own + F.cross_entropy(scores, LABELS.roll(1))) / 2 if is_mixed else own
+
+    assert "accuracy" not in trained(path, model, [(n == 5,) for n in range(9)], loss).metrics
+
+
 class Cell(nn.Module):
     def __init__(self):
         super().__init__()

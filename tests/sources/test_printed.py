@@ -27,6 +27,8 @@ LINES = {
     "2027-01-07 10:11:12,345 INFO reward 1,250": {"reward": 1250},
     "val mse: 0.5, lr: 0.001, n_buffer : 2000": {"val mse": 0.5, "lr": 0.001},
     "Best accuracy of the mnist dataset: 0.9": {"accuracy of the mnist dataset": 0.9},
+    "01/08 04:10:11 PM valid_acc 15.5": {"valid_acc": 15.5},
+    "Data 0.001\tTop 1-err 52.0\tTop 5-err 9.5": {"Top 1-err": 52, "Top 5-err": 9.5},
     "Accuracy of class 3: 55 %": {},
     "iter 5: took 3.5 s, 120 ms": {},
     "saved to runs/exp12/model.pt with torch 2.16.0": {},

@@ -15,7 +15,7 @@ from netviz.drawing.map.rows import Slot, slots
 
 NARROWEST = 14
 """In narrower blocks the branches would be a smear, and only the path is drawn."""
-MANY_ARCS, SIDESTEP = 24, 12
+MANY_ARCS, SIDESTEP, CLEAR = 24, 12, 32
 INNER, OUTER = 0.38, 0.72
 """How far rails lie from their cells, as shares of the room beside those."""
 
@@ -28,7 +28,7 @@ class Wires:
         self._lines: list[Array | list[Point]] = []
         self._arcs: list[Array] = []
         self._sums: list[Point] = []
-        self._arrows: dict[str, list[Point]] = {">": [], "^": [], "s": []}
+        self._arrows: dict[str, list[Point]] = {">": [], "^": [], "v": [], "s": []}
         self._spans: dict[Item, tuple[Band, float, float]] = {}
         for band in places.bands:
             for column, (left, right) in zip(band.columns, band.spans, strict=True):
@@ -198,7 +198,17 @@ class Wires:
             if item in sources - targets:
                 self._arrows["s"].append(self._enter(item))  # the model's input, as beside a network
             elif item in targets - sources:
-                self._leave(item)
+                self._finish(item)
+
+    def _finish(self, item: Item) -> None:
+        """Add an output's arrow. It points down where it would seem to feed the cell beside it."""
+        x, y = self._port(item, out=True)
+        if not any(x < r.left < x + CLEAR and r.top < y < r.bottom for r in self._cells.values()):
+            self._leave(item)
+            return
+        x, y = self._foot(item, out=True)
+        self._lines.append([(x, y), (x, y + 12)])
+        self._arrows["v"].append((x, y + 12))
 
     def _enter(self, item: Item) -> Point:
         x, y = self._port(item, out=False)

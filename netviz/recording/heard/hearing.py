@@ -73,6 +73,8 @@ class Hearing:
         self._examples = TrainingHistories()
         self._waiting: list[Pass] = []
         self._is_evaluating = self._has_accuracy_of_its_own = self._has_one_score = False
+        self._has_read_last = False
+        """A loader's last batch has had a backward pass, though maybe only an attack's, which is cleared."""
         self._updates = 0
         self._read_whole: LoaderRows | None = None
         self._last_inputs: tuple[Tensor, int] | None = None
@@ -131,7 +133,9 @@ class Hearing:
                 self._learn_habits(backwards)
             except Exception:
                 note_error()
-        return any(heard.batch and heard.batch.is_last for each in backwards for heard in each.passes)
+        has_read_last, self._has_read_last = self._has_read_last, False
+        passes = (heard for each in backwards for heard in each.passes)
+        return has_read_last or any(heard.batch and heard.batch.is_last for heard in passes)
 
     def after_update(self, step: int, optimizer: Optimizer | None) -> None:
         logbook, listener, tensors = self.logbook, self.listener, self._tensors
@@ -202,6 +206,8 @@ class Hearing:
 
     def _add_trained(self, feed: Feed, loss: Number | None) -> None:
         self._observer.trained(self.listener.step + 1, self.listener.model, feed, loss)
+        if feed.batch and feed.batch.is_last and feed.module.training:
+            self._has_read_last = True
         # A step's last scores are its examples' only if it has no others, such as a second task's.
         if (self._has_accuracy and self._has_one_score) or not self._updates:
             self._examples.add(self.listener.step + 1, feed)
@@ -250,7 +256,7 @@ class Hearing:
             self._batches.withhold_accuracy(logbook)
         for backward in (each for each in backwards if each.passes):
             if self._has_accuracy and listener.routine.gives_accuracy(step):
-                self._note_answers(step, backward)
+                self._note_answers(step, backward, logbook)
             for heard in backward.passes:
                 chooser = next((call for call in backward.losses if call.selection is not None), None)
                 self._batches.add_rows(heard, scored_prints(heard, chooser))
@@ -261,8 +267,10 @@ class Hearing:
                     listener.routine.usual = None
         self._batches.send_if_due(logbook)
 
-    def _note_answers(self, step: int, backward: Backward) -> None:
+    def _note_answers(self, step: int, backward: Backward, logbook: Logbook) -> None:
         function = self.listener.function
+        if backward.scores and not backward.main_scores:  # the batches that CutMix spares would flatter
+            self._batches.withhold_accuracy(logbook)
         for call in backward.main_scores:
             # Losses for each example may be masked or weighted afterwards, as an agent's are.
             is_plain = call.reduction != "none" or (function and call.code is function.code)

@@ -115,13 +115,14 @@ class TrainingBatches:
         self._waiting = 0
         self._sent = monotonic()
         self._layout: object = None
+        self._is_withheld = False
         self.repeats_all = False
         """The latest inputs are those of the step before."""
 
     def add_answers(self, step: int, answers: Answers) -> None:
         layout = answers.kind, answers.given.shape[1:], answers.given.device
         self._layout = self._layout or layout
-        if layout == self._layout:
+        if layout == self._layout and not self._is_withheld:
             self._answers.append((step, answers))
             self._waiting += 1 + answers.given.shape[0] // ROWS_PER_BATCH
 
@@ -138,6 +139,9 @@ class TrainingBatches:
             self.send(logbook)
 
     def withhold_accuracy(self, logbook: Logbook) -> None:
+        if self._is_withheld:
+            return
+        self._is_withheld = True
         self._answers.clear()
         logbook.rename({MetricInfo(name, "heard"): MetricInfo(name, "withheld") for name in ACCURACIES})
 

@@ -26,7 +26,7 @@ type Named = Iterator[tuple[str, Any]]
 COUNTER = re.compile(
     r"(^|[^a-z])(epochs?|steps?|iters?|iterations?|it|batch(es)?|episodes?|ep|updates?|rounds?|folds?|idx|index"
     r"|timesteps?|frames?|samples?|seen|flos|progress|(run)?time|elapsed|duration|took|eta|speed|throughput"
-    r"|[fs]ps|m?s|secs?|seconds?|mem|memory)[^a-z]*$|^(n|num)_",
+    r"|[fs]ps|m?s|secs?|seconds?|mem|memory)[^a-z]*$|^data$|^(n|num)_",
     re.IGNORECASE,
 )
 LIGHTNING = "trainer.connectors.logger_connector.result"

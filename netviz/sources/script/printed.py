@@ -36,7 +36,7 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 WRAPPER = re.compile(r"\b(?:tensor|np\.float\d+|array)\(\[*|(?:(?<=[=:])|(?<=[=:] ))\[+(?=[^\s,/]+\])")
 DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?![\d,])|\d+)"
 NUMBER = re.compile(
-    rf"(?<![\w.@+-])(?P<value>[-+]?(?:(?>{DIGITS}\.\d+|{DIGITS}|\.\d+)(?:e[-+]?\d+)?+|nan|inf))"
+    rf"(?<![\w.@+-])(?P<value>[-+]?(?:(?>{DIGITS}\.\d+|{DIGITS}|\.\d+)(?:e[-+]?\d+)?+|nan|inf))(?!-[a-z])"
     rf"(?:\s*/\s*(?P<whole>{DIGITS})(?!\.?\d))?(?P<after>\s?%|[a-z]+|:|[.,-]\d|\s(?:m?s|secs?|seconds|min)\b)?",
     re.IGNORECASE,
 )
@@ -82,6 +82,7 @@ def _label(text: str) -> str:
     trimmings = " .*#-()" if has_open_bracket else " .*#-"
     words = re.sub(r"[:='\"]|\bset\b", " ", text).strip(trimmings).split()
     measures = (n for n, word in enumerate(words[::-1][: 2 * MOST_WORDS], 1) if MEASURE.match(word))
+    words = [word for word in words if word not in ("AM", "PM")]  # of a logger's clock
     label = " ".join(words[-max(MOST_WORDS, next(measures, 0)) :])
     return label if label[:1].isalpha() else ""
 

@@ -117,9 +117,9 @@ class FirstBatches:
             return True
         if not is_plain(examples, self._model) or _layout(examples) != _layout(self._found[0]):
             return False
-        inputs, earlier = inputs_of(examples)[0], torch.cat([inputs_of(each)[0] for each in self._found])
-        is_next_epoch = not examples.heard.batch and share_among(inputs, earlier) == 1
-        return not (is_next_epoch or any(torch.equal(inputs, inputs_of(each)[0]) for each in self._found))
+        inputs, earlier = inputs_of(examples)[0], [inputs_of(each)[0] for each in self._found]
+        is_next_epoch = not examples.heard.batch and share_among(inputs, torch.cat(earlier)) == 1
+        return not (is_next_epoch or any(torch.equal(inputs, own) for own in earlier))
 
     def take(self) -> FoundProbe | None:
         """Hand over the probe, and let go of the batches.

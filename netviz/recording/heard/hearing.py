@@ -246,13 +246,13 @@ class Hearing:
         backwards: list[Backward],
         logbook: Logbook,
     ) -> None:
-        listener, were_several = self.listener, self._losses.are_several
+        listener = self.listener
         part = self._losses.part(tensors, listener.model, listener.backward_site, logbook)
         if (loss := step_loss(backwards, sums=self._evaluations.sums)) is not None:
             logbook.note(step, part.loss, loss)
         if optimizer and (rate := optimizer.param_groups[0].get("lr")) is not None:
             logbook.note(step, part.rate, rate)
-        if self._losses.are_several and not were_several:
+        if self._losses.are_several:
             self._batches.withhold_accuracy(logbook)
         for backward in (each for each in backwards if each.passes):
             if self._has_accuracy and listener.routine.gives_accuracy(step):
@@ -268,10 +268,10 @@ class Hearing:
         self._batches.send_if_due(logbook)
 
     def _note_answers(self, step: int, backward: Backward, logbook: Logbook) -> None:
-        function = self.listener.function
-        if backward.scores and not backward.main_scores:  # the batches that CutMix spares would flatter
+        function, calls = self.listener.function, backward.main_scores
+        if not calls and backward.scores:  # the batches that CutMix spares would flatter
             self._batches.withhold_accuracy(logbook)
-        for call in backward.main_scores:
+        for call in calls:
             # Losses for each example may be masked or weighted afterwards, as an agent's are.
             is_plain = call.reduction != "none" or (function and call.code is function.code)
             if call.answers and is_plain:

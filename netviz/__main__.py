@@ -30,6 +30,8 @@ def _set_up() -> None:
     # load and again at exit, is a noticeable part of a short command.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    # NumPy's idle threads would spin for a while, and slow down the core beside theirs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Being told to stop cleans up as Ctrl-C does, so no draft is left behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # A pipe on Windows is cp1252, which lacks most of what a run's names may hold.

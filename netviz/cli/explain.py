@@ -6,6 +6,7 @@ import click
 
 import netviz
 from netviz.cli.flags import deck_flags, look_flags
+from netviz.cli.start_up import skip_matplotlib_docstrings
 
 
 @click.command()
@@ -50,4 +51,5 @@ def explain(run: str, output: tuple[str, ...], **options: Any) -> None:
       netviz explain run.npz -o talk.pptx --text large
       netviz explain run.npz -o step.pptx --slides chain-rule,update
     """
+    skip_matplotlib_docstrings()
     click.echo(netviz.explain(run, output, **options))

@@ -10,6 +10,7 @@ import netviz
 from netviz.basics.messages import file_size
 from netviz.cli.check import echo_findings
 from netviz.cli.shell import record_command
+from netviz.cli.start_up import skip_matplotlib_docstrings
 from netviz.options import FOLDER
 from netviz.tasks.options import (
     ACTIVATIONS,
@@ -120,4 +121,5 @@ def demo() -> None:
     """
     run = FOLDER / "adder.npz"
     click.get_current_context().invoke(record, output=run)
+    skip_matplotlib_docstrings()
     click.echo(netviz.report(run, [run.with_suffix(suffix) for suffix in (".mp4", ".gif", ".html")]))

@@ -7,6 +7,7 @@ import click
 import netviz
 from netviz.cli.flags import checked, look_flags
 from netviz.cli.shell import matching_files
+from netviz.cli.start_up import skip_matplotlib_docstrings
 
 
 @click.command()
@@ -31,4 +32,5 @@ def render(runs: tuple[str, ...], output: tuple[str, ...], **options: Any) -> No
       netviz render slow.npz fast.npz
     """
     options = checked(options)
+    skip_matplotlib_docstrings()
     click.echo(netviz.render(matching_files(runs), output, **options))

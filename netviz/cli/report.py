@@ -7,6 +7,7 @@ import click
 import netviz
 from netviz.cli.flags import checked, deck_flags, look_flags
 from netviz.cli.shell import matching_files
+from netviz.cli.start_up import skip_matplotlib_docstrings
 
 
 @click.command()
@@ -42,6 +43,7 @@ def report(
       netviz report slow.npz fast.npz
     """
     options = checked(options)
+    skip_matplotlib_docstrings()
     click.echo(
         netviz.report(matching_files(runs), output, slides=slides, template=template, video=video, **options)
     )

@@ -10,6 +10,7 @@ import click
 
 from netviz.basics.files import atomic_write
 from netviz.cli.flags import checked, look_flags
+from netviz.cli.start_up import skip_matplotlib_docstrings
 from netviz.options import FOLDER, parse_options
 from netviz.recording.live import ONE_THREAD, pause_after
 
@@ -87,6 +88,7 @@ def watch(path: Path, output: Path | None, **flags: Any) -> None:
     """
     options, path = parse_options(**checked(flags)), path.expanduser()
     os.environ.update(ONE_THREAD)  # before NumPy is imported
+    skip_matplotlib_docstrings()
     from netviz.api.watch import Follower
     from netviz.film.outputs import targets
 

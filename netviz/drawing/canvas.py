@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike
 from netviz.basics.arrays import Array
 from netviz.drawing.artists.label import Label
 from netviz.drawing.artists.marks import Marks
-from netviz.drawing.fonts import OWN_FAMILIES, advance, font, ink_width, require_chinese
+from netviz.drawing.fonts import OWN_FAMILIES, FilmRenderer, advance, font, ink_width, require_chinese
 from netviz.drawing.geometry import Rect
 from netviz.drawing.theme import choose_theme
 from netviz.options import PAPER_DPI, SLIDE_AREA, Options
@@ -139,8 +139,8 @@ class Canvas:
         return artist
 
     def renderer(self) -> RendererAgg:
-        renderer: RendererAgg = self._agg.get_renderer()
-        return renderer
+        """A clear screen for a film."""
+        return FilmRenderer(*self.size, self._dpi)
 
     def png(self) -> bytes:
         import imageio.v3 as iio  # films do without it

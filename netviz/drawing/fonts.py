@@ -18,7 +18,9 @@ from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
 
 SANS, MONO = "DejaVu Sans", "DejaVu Sans Mono"
-OWN_FAMILIES = {SANS, MONO, "sans-serif"}
+GENERIC = "sans-serif"
+"""For SVG viewers that lack DejaVu."""
+OWN_FAMILIES = {SANS, MONO, GENERIC}
 CHINESE = (
     "Noto Sans CJK SC",
     "Noto Sans SC",
@@ -50,16 +52,14 @@ def font(text: str, size: float, *, bold: bool = False, mono: bool = False) -> F
             families.append(chinese)
         lacking = (letter for letter in text if not any(_has(family, letter) for family in families))
         families += dict.fromkeys(filter(None, map(_family_with, lacking)))
-    # The generic name is for SVG viewers that lack DejaVu.
-    return FontProperties(family=[*families, "sans-serif"], size=size, weight="bold" if bold else "normal")
+    return FontProperties(family=[*families, GENERIC], size=size, weight="bold" if bold else "normal")
 
 
 def ink_width(text: str, properties: FontProperties, dpi: float) -> float:
     """The pixels from a text's first ink to its last, as Agg draws it."""
-    face = _in_memory(font_manager.findfont(properties), get_ident())
+    face = _sized(properties, dpi)
     if not all(face.get_char_index(ord(letter)) for letter in text):  # it takes several fonts
         return float(RendererAgg(1, 1, dpi).get_text_width_height_descent(text, properties, False)[0])
-    face.set_size(properties.get_size_in_points(), dpi)
     face.set_text(text, flags=get_hinting_flag())
     return face.get_width_height()[0] / 64
 
@@ -67,6 +67,22 @@ def ink_width(text: str, properties: FontProperties, dpi: float) -> float:
 def advance(text: str, properties: FontProperties, dpi: float) -> float:
     """The pixels that a text moves the pen, with the spaces at its ends."""
     return ink_width(f"|{text}|", properties, dpi) - ink_width("||", properties, dpi)
+
+
+class FilmRenderer(RendererAgg):
+    """Agg with the usual font in memory. Should matplotlib cease to call this method, text is only slower."""
+
+    def _prepare_font(self, font_prop: FontProperties) -> FT2Font:
+        if font_prop.get_family() != [SANS, GENERIC]:
+            return super()._prepare_font(font_prop)  # type: ignore[no-any-return, no-untyped-call]
+        return _sized(font_prop, self.dpi)
+
+
+def _sized(properties: FontProperties, dpi: float) -> FT2Font:
+    face = _in_memory(font_manager.findfont(properties), get_ident())
+    face.clear()
+    face.set_size(properties.get_size_in_points(), dpi)
+    return face
 
 
 @lru_cache(maxsize=16)

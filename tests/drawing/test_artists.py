@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import RendererAgg
 from numpy.lib.stride_tricks import sliding_window_view
 
 from netviz.drawing.artists.cells import Cells
@@ -9,6 +10,7 @@ from netviz.drawing.artists.label import Label
 from netviz.drawing.artists.pictures import Pictures
 from netviz.drawing.artists.strokes import Strokes
 from netviz.drawing.canvas import Canvas
+from netviz.drawing.fonts import FilmRenderer, font
 from netviz.drawing.geometry import Rect
 from netviz.options import Options, parse_options
 from tests.pictures import drawn, filmed, scene_of
@@ -96,3 +98,15 @@ def test_a_name_between_two_rows_of_cells_shows_in_a_film():
     plain = drawn(canvas.figure)
     assert np.ptp(plain[135:165, 100:300]) > 100
     assert (filmed(SimpleNamespace(canvas=canvas, show=lambda t: None), 0) == plain)[125:175].all()
+
+
+@pytest.mark.parametrize("bold", [False, True])
+def test_a_film_draws_text_from_memory_with_the_pixels_that_matplotlib_gives(bold, monkeypatch):
+    def pixels(renderer):
+        renderer.draw_text(renderer.new_gc(), 3.3, 20, "AVa₁ 1,250 ✓", font("", 16, bold=bold), 0)
+        return np.array(renderer.buffer_rgba())
+
+    usual = pixels(RendererAgg(160, 30, 72))
+    monkeypatch.delattr("matplotlib.backends.backend_agg.get_font")
+    assert usual[..., 3].any()
+    assert np.array_equal(pixels(FilmRenderer(160, 30, 72)), usual)

@@ -6,14 +6,13 @@ from functools import lru_cache, partial
 
 import numpy as np
 from matplotlib.backend_bases import RendererBase
-from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
 from netviz.basics.arrays import Array
 from netviz.drawing.artists.pixels import filming, on_screen, stamp, words
-from netviz.drawing.fonts import advance
+from netviz.drawing.fonts import FilmRenderer, advance
 
 _PAD = 4
 
@@ -82,6 +81,6 @@ def _piece(font: FontProperties, dpi: float, text: str) -> tuple[Array, float]:
     """The coverage of a piece of text, and how far it moves the pen."""
     step = max(0, advance(text, font, dpi))
     height = int(font.get_size_in_points() * dpi / 72 * 1.5) + 2
-    renderer = RendererAgg(int(step) + 2 * _PAD, height, dpi)
+    renderer = FilmRenderer(int(step) + 2 * _PAD, height, dpi)
     renderer.draw_text(renderer.new_gc(), _PAD, _baseline(height), text, font, 0)
     return np.array(renderer.buffer_rgba())[..., 3].copy(), step

@@ -24,7 +24,7 @@ def screen(renderer: RendererAgg) -> Array:
 
 def blank(renderer: RendererAgg) -> RendererAgg:
     """A clear screen of the same size."""
-    return RendererAgg(renderer.width, renderer.height, renderer.dpi)
+    return type(renderer)(renderer.width, renderer.height, renderer.dpi)
 
 
 def on_screen(artist: Artist, renderer: RendererAgg, points: ArrayLike) -> Array:

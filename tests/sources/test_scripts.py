@@ -170,7 +170,12 @@ for step in range(3):
 
 
 @pytest.mark.parametrize(
-    "source", ["print(1)", "import torch; torch.optim.Adam(torch.nn.Linear(1, 1).parameters())"]
+    "source",
+    [
+        "print(1)",
+        "import torch; torch.optim.Adam(torch.nn.Linear(1, 1).parameters())",
+        "import torch; torch.nn.Linear(1, 1)(torch.ones(1))",
+    ],
 )
 def test_where_nothing_trains_it_says_so_and_the_earlier_run_stays(python, tmp_path, source):
     (tmp_path / "run.npz").write_text("earlier")
@@ -217,6 +222,42 @@ print(model[2].bias.item())
     run = netviz.load(tmp_path / "run.npz")
     assert run.header.is_chain and run.layers[1].bias[-1] == float(done.stdout)
     assert run.steps[-1] == 10 and len(run.metrics["loss"].values) == 10
+
+
+EITHER_WAY = """
+import sys, torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+torch.manual_seed(0)
+x = torch.randn(96, 1, 12, 12)
+y = (x.mean((1, 2, 3)) > 0).long()
+training = DataLoader(TensorDataset(x[:64], y[:64]), 16, shuffle=True)
+held_out = DataLoader(TensorDataset(x[64:], y[64:]), 16)
+model = nn.Sequential(nn.Conv2d(1, 24, 3), nn.Flatten(), nn.Linear(2400, 32), nn.ReLU(), nn.Linear(32, 2))
+optimizer = torch.optim.SGD(model.parameters(), 0.125) if sys.argv[1] == "optimizer" else None
+for epoch in range(8):
+    for inputs, targets in training:
+        nn.functional.cross_entropy(model(inputs), targets).backward()
+        if optimizer:
+            optimizer.step()
+        else:
+            for weight in model.parameters():
+                weight.data -= 0.125 * weight.grad
+        model.zero_grad()
+    with torch.no_grad():
+        right = sum((model(a).argmax(1) == b).sum() for a, b in held_out)
+"""
+
+
+def test_updates_by_hand_give_the_run_that_an_optimizer_does(python, tmp_path):
+    for way in ("optimizer", "hand"):
+        python(EITHER_WAY, "-m", "netviz", "run", "-o", f"{way}.npz", "train.py", way)
+    usual, by_hand = (netviz.load(tmp_path / f"{way}.npz") for way in ("optimizer", "hand"))
+    assert by_hand.header.is_cut and by_hand.header.parameters == usual.header.parameters
+    assert by_hand.header.probe == usual.header.probe
+    for name in ("loss", "accuracy", "val_accuracy"):
+        assert np.array_equal(by_hand.metrics[name].steps, usual.metrics[name].steps)
+        assert np.array_equal(by_hand.metrics[name].values, usual.metrics[name].values)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="torchrun needs libuv, which torch for Windows lacks")

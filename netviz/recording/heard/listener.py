@@ -33,13 +33,7 @@ from netviz.recording.listening.passes import PassListener
 from netviz.recording.model.models import Model
 from netviz.recording.process import in_isolation
 from netviz.recording.tensors import map_tensors, tensors_in
-from netviz.recording.torch_private import (
-    loader_reset,
-    next_batch,
-    next_indices,
-    next_node,
-    version,
-)
+from netviz.recording.torch_private import next_node, version
 
 MOST_OPEN, MOST_KEPT = 4096, 4
 """Passes that await a backward pass, and passes that keep their tensors."""
@@ -92,7 +86,7 @@ class LoopListener:
         self.is_awake = self.is_shared = False
         """`is_shared`: the loss also goes through trainable weights of another model."""
         self._thread = get_ident()
-        self._batches = LatestBatches()
+        self.batches = LatestBatches()
         self._ears = ExitStack()
         self._passes: PassListener | None = None
         self._seeker: Ear | None = None
@@ -108,10 +102,8 @@ class LoopListener:
         self._foreign = 0
         self._add(torch.autograd.backward, self._backward_starts, self._backward_returns)
         self._add(torch.amp.GradScaler.scale, returned=self._loss_is_scaled)
-        self._batches.forget_indices()
-        self._add(loader_reset, self._batches.hear_start)
-        self._add(next_indices, returned=self._batches.hear_indices)
-        self._add(next_batch, returned=self._batch_comes)
+        for ear in self.batches.listen(lambda: get_ident() == self._thread and not in_isolation()):
+            self._ears.callback(ear.stop)
         for loss in losses.STOCK.values():
             self._add(loss, returned=self._stock_returns)
         if isinstance(self.model, nn.Module):
@@ -160,10 +152,6 @@ class LoopListener:
 
     # Passes.
 
-    def _batch_comes(self, frame: FrameType, batch: Any) -> None:
-        if get_ident() == self._thread and not in_isolation():
-            self._batches.hear(frame, batch)
-
     def _pass_starts(self, module: nn.Module, args: Any, kwargs: dict[str, Any], frame: FrameType) -> None:
         tracks = torch.is_grad_enabled()
         if tracks:
@@ -179,7 +167,7 @@ class LoopListener:
         if kwargs:
             tensors += tensors_in(kwargs)
         inputs = next((tensor for tensor in tensors if tensor.ndim and not tensor.is_nested), None)
-        batch = None if inputs is None else self._batches.take(inputs)
+        batch = None if inputs is None else self.batches.take(inputs)
         # What has been scored stays the feed while another part of the model adds a penalty.
         is_penalty = self._feed and self._feed.scored and self._feed.module is not module
         if not tracks or inputs is None:

@@ -1,6 +1,7 @@
 """Hearing the batches that loaders give, and which rows each loader reads."""
 
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from types import FrameType
@@ -12,6 +13,7 @@ from torch import Tensor, is_grad_enabled
 from torch.utils import data
 
 from netviz.basics.arrays import Array
+from netviz.recording.listening.calls import Ear
 from netviz.recording.listening.events import Batch, LoaderRows
 from netviz.recording.tensors import shares_memory, tensors_in
 from netviz.recording.torch_private import (
@@ -19,7 +21,10 @@ from netviz.recording.torch_private import (
     batch_number,
     loader_collate,
     loader_parts,
+    loader_reset,
     loader_workers,
+    next_batch,
+    next_indices,
 )
 
 MOST_LOADERS = 8
@@ -37,21 +42,37 @@ class LatestBatches:
         self._loaders: deque[tuple[Any, Any, LoaderRows]] = deque(maxlen=MOST_LOADERS)
         self._indices: WeakKeyDictionary[Any, deque[Any]] = WeakKeyDictionary()
 
-    def forget_indices(self) -> None:
-        self._indices.clear()
+    def listen(self, is_ours: Callable[[], bool]) -> list[Ear]:
+        """Begin to hear all loaders. `is_ours` says whether a batch that comes now is for this loop."""
 
-    def hear_start(self, frame: FrameType) -> None:
+        def batch_comes(frame: FrameType, given: Any) -> None:
+            if is_ours():
+                self._hear_batch(frame, given)
+
+        self._indices.clear()
+        return [
+            Ear(loader_reset, self._hear_start),
+            Ear(next_indices, returned=self._hear_indices),
+            Ear(next_batch, returned=batch_comes),
+        ]
+
+    def take_over(self, earlier: LatestBatches) -> None:
+        """Go on from what another has heard."""
+        self._waiting, self._epochs = earlier._waiting, earlier._epochs
+        self._loaders, self._indices = earlier._loaders, earlier._indices
+
+    def _hear_start(self, frame: FrameType) -> None:
         """Note that a loader starts. Its workers get their indices early, so the first must be heard."""
         self._indices[frame.f_locals["self"]] = deque()
 
-    def hear_indices(self, frame: FrameType, indices: Any) -> None:
+    def _hear_indices(self, frame: FrameType, indices: Any) -> None:
         iterator = frame.f_locals["self"]
         if not loader_workers(iterator):
             self._indices[iterator] = deque([indices])
         elif iterator in self._indices and getattr(iterator, LOADER_IN_ORDER, True):
             self._indices[iterator].append(indices)
 
-    def hear(self, frame: FrameType, given: Any) -> None:
+    def _hear_batch(self, frame: FrameType, given: Any) -> None:
         iterator = frame.f_locals["self"]
         number = batch_number(iterator)
         known = self._epochs.get(iterator)

@@ -19,12 +19,11 @@ from netviz.errors import NetvizError
 from netviz.recorder import Recorder
 from netviz.recording import watching
 from netviz.recording.capture.optimizers import tensor_ids
-from netviz.recording.habits.loss import trained_tensors
 from netviz.recording.listening.calls import Ear
-from netviz.recording.model.models import checked
+from netviz.recording.model.models import Model, checked
 from netviz.recording.process import in_isolation, is_first_rank
-from netviz.recording.tensors import tensors_in
 from netviz.sources.script import discovery, printed
+from netviz.sources.script.by_hand import TrainingByHand
 from netviz.sources.script.outcome import outcome
 from netviz.sources.script.variables import ChartedVariables
 from netviz.sources.script.vocabulary import vocabulary_of
@@ -65,7 +64,7 @@ class Session:
         self._paths: dict[Path, str] = {}
         """Each run's path and, once it is closed, what to say of it."""
         self._modules = discovery.LivingModules()
-        self._first_backward = Ear(torch.autograd.backward, started=self._trains_by_hand)
+        self._by_hand = TrainingByHand(self._trains_by_hand)
         self._new_optimizers = Ear(Optimizer.__init__, returned=self._adopt)
         watching.greet_with(self._before_first_step)
         printed.overhear(self._hear_line)
@@ -73,7 +72,7 @@ class Session:
     def _adopt(self, frame: FrameType, _: None) -> None:
         if in_isolation() or not is_first_rank():
             return
-        self._first_backward.stop()
+        self._by_hand.stop()
         for each in [each for each in self._open if not (each.recorder.steps or each.optimizers)]:
             self._close(each, interrupted=False)  # a backward pass before the training
         self._expect(frame.f_locals["self"])
@@ -83,14 +82,16 @@ class Session:
         if owner := next((each for each in self._open if not each.member.tensors.isdisjoint(ids)), None):
             owner.optimizers.add(optimizer)
         elif not self._waiting.find(ids):
-            self._admit([tensor for group in optimizer.param_groups for tensor in group["params"]])
+            tensors = [tensor for group in optimizer.param_groups for tensor in group["params"]]
+            if (model := self._model_of(tensors)) is not None:
+                self._waiting.add(discovery.name_of(model), model)
 
-    def _admit(self, tensors: list[torch.Tensor]) -> None:
+    def _model_of(self, tensors: list[torch.Tensor]) -> Model | None:
         try:
-            model = checked(discovery.model_of(tensors, self._modules.all()))
-            self._waiting.add(discovery.name_of(model), model)
+            return checked(discovery.model_of(tensors, self._modules.all()))
         except Exception as error:
             tell(f"netviz cannot record this optimizer's model. {error}")
+            return None
 
     def _before_first_step(self, optimizer: Optimizer) -> None:
         if newcomer := self._waiting.find(tensor_ids(optimizer)):
@@ -103,14 +104,9 @@ class Session:
                 if not (each.optimizers or discovery.is_in_a_variable(each.member.model)):
                     self._close(each, interrupted=False)
 
-    def _trains_by_hand(self, frame: FrameType) -> None:
-        """Record the tensors that the first backward pass reaches, as no optimizer has been made."""
-        self._first_backward.stop()
-        tensors = trained_tensors(list(tensors_in(frame.f_locals["tensors"])))
-        if tensors and is_first_rank():
-            self._admit(tensors)
-            if newcomer := self._waiting.find(set(map(id, tensors))):
-                self._record(self._waiting.take(newcomer))
+    def _trains_by_hand(self, tensors: list[torch.Tensor]) -> None:
+        if is_first_rank() and (model := self._model_of(tensors)) is not None:
+            self._record(self._by_hand.take(model))
 
     def _record(self, member: Newcomer) -> None:
         wishes, hearing = self._wishes, member.hand_over()
@@ -172,6 +168,7 @@ class Session:
     def finish(self, interrupted: bool) -> str:
         """Close the runs, and say what they hold."""
         self._new_optimizers.stop()
+        self._by_hand.stop()
         self._modules.stop()
         idle = self._waiting.newcomers[:1]
         self._waiting.clear()

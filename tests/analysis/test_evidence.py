@@ -13,15 +13,23 @@ FALLING = np.linspace(1, 0.05, 21)
 TURNING = np.interp(STEPS, [0, 80, 200], [1, 0.3, 0.9])
 
 
-def overfitting_steps(folder, **curves):
+def overfitting_steps(folder, observed=None, **curves):
     metrics = {name: (STEPS, values) for name, values in curves.items()}
-    found = diagnosis(drifting(folder / "run.npz", snapshots=21, metrics=metrics))
+    found = diagnosis(drifting(folder / "run.npz", snapshots=21, metrics=metrics, observed=observed or {}))
     return [symptom.step for symptom in found.symptoms if symptom.kind == "overfitting"]
 
 
 def test_it_is_no_overfitting_unless_the_training_loss_goes_on_falling(tmp_path):
     assert overfitting_steps(tmp_path, loss=FALLING, val_loss=TURNING) == [80]
     assert overfitting_steps(tmp_path, loss=FALLING.clip(FALLING[8]), val_loss=TURNING) == []
+
+
+@pytest.mark.parametrize(("guessing", "expected"), [(1, [80]), (20, [])])
+def test_a_regression_s_rise_is_set_against_what_it_learnt_beyond_the_mean(tmp_path, guessing, expected):
+    held_out = np.interp(STEPS, [0, 10, 80, 200], [20, 1, 0.3, 0.6])
+    training = np.interp(STEPS, [0, 10, 80, 200], [20, 1, 0.3, 0.02])
+    observed = {"first loss": Observation(1, {"value": 20, "guessing": guessing})}
+    assert overfitting_steps(tmp_path, observed, loss=training, val_loss=held_out) == expected
 
 
 def test_the_step_to_stop_at_comes_from_the_validation_and_not_from_the_test(tmp_path):

@@ -207,7 +207,9 @@ def overfitting(evidence: Evidence) -> Symptom | None:
             return Symptom(step, (), "accuracy", facts)
         worse = late > max(start, 2 * best) and end < 0.9
     else:
-        worse = late > 1.3 * best and late - best > 0.1 * (start - best)
+        # A regression's first fall may only find the targets' mean, which is nothing learnt.
+        unlearnt = min(start, evidence.facts("first loss").get("guessing") or start)
+        worse = late > 1.3 * best and late - best > 0.1 * (unlearnt - best)
     return Symptom(step, (), "loss", facts) if worse else None
 
 

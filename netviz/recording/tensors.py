@@ -15,6 +15,11 @@ INTEGER_TYPES = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 """By the bytes of a value, the type as which to read its bits."""
 
 
+def logits_or_all(outputs: Any) -> Any:
+    """A model's outputs, or only their logits where a Hugging Face model returns more."""
+    return outputs.get("logits", outputs) if isinstance(outputs, Mapping) else outputs
+
+
 def tensors_in(value: Any) -> Iterator[Tensor]:
     # The usual loss and the usual batch, for which a step has little time.
     if type(value) is Tensor:

@@ -2,12 +2,15 @@
 
 import subprocess
 import sys
+from string import ascii_lowercase
 
 import numpy as np
 import pytest
+import torch
 
 import netviz
 from netviz.analysis.curves import charts
+from netviz.sources.script.vocabulary import vocabulary_of
 
 CLASSIFIER = """
 import os, sys
@@ -151,6 +154,14 @@ print(sum(weight() is not None for weight in seen))
         [10 * trial + episode / 2 for episode in range(4)] for trial in range(5)
     ]
     assert netviz.figure(runs[0]) and charts(runs[:1])[0].name == "reward"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_alphabet"), [(ascii_lowercase, True), ("cuda", False), ("ab" * 13, False)]
+)
+def test_only_a_long_string_without_repeats_is_an_alphabet(text, is_alphabet):
+    model = torch.nn.Embedding(len(text), 2)
+    assert vocabulary_of(model) == (list(text) if is_alphabet else None)
 
 
 def test_a_language_model_gets_its_tokens_from_the_script_s_vocabulary(python, tmp_path):

@@ -23,7 +23,6 @@ from netviz.recording.listening.events import (
     LossCall,
     Number,
     Pass,
-    has_logits,
     is_real,
     outputs_in,
     site_of,
@@ -32,7 +31,7 @@ from netviz.recording.listening.feed import Feed
 from netviz.recording.listening.passes import PassListener
 from netviz.recording.model.models import Model
 from netviz.recording.process import in_isolation
-from netviz.recording.tensors import map_tensors, tensors_in
+from netviz.recording.tensors import logits_or_all, map_tensors, tensors_in
 from netviz.recording.torch_private import next_node, version
 
 MOST_OPEN, MOST_KEPT = 4096, 4
@@ -201,7 +200,7 @@ class LoopListener:
         outputs = outputs_in(result)
         place = self._places.get(id(heard.module), 0)
         heard.place = place if place < len(outputs) else 0
-        heard.is_packed = not (isinstance(result, Tensor) or has_logits(result))
+        heard.is_packed = not isinstance(logits_or_all(result), Tensor)
         output = outputs[heard.place] if outputs else None
         heard.output = None if output is None else output.detach()
         if heard.arguments:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from netviz.basics.arrays import Array
 from netviz.recording.listening.cuda_graphs import capturing
 from netviz.recording.model.user_code import LIBRARIES
-from netviz.recording.tensors import tensors_in
+from netviz.recording.tensors import logits_or_all, tensors_in
 from netviz.recording.torch_private import FAKE_MODE, dispatch_mode, graph_task, is_transforming
 
 SITE_DEPTH = 6
@@ -171,14 +171,9 @@ def is_real() -> bool:
     return graph_task() < 0 and not (is_transforming() or dispatch_mode(FAKE_MODE) or capturing())
 
 
-def has_logits(result: Any) -> bool:
-    return isinstance(result, dict) and "logits" in result
-
-
 def outputs_in(result: Any) -> list[Tensor]:
     """What may be a model's answer: its logits, or else each tensor that has rows."""
-    named = result["logits"] if has_logits(result) else result
-    return [tensor for tensor in tensors_in(named) if tensor.ndim and not tensor.is_nested]
+    return [tensor for tensor in tensors_in(logits_or_all(result)) if tensor.ndim and not tensor.is_nested]
 
 
 def number_of(tensor: Tensor) -> Number:

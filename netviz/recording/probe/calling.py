@@ -14,7 +14,14 @@ from netviz.recording.model.copying import Copier
 from netviz.recording.model.isolation import Isolation
 from netviz.recording.probe.examples import WithTargets
 from netviz.recording.probe.probe import HOW_TO_CALL, HeardProbe, Probe
-from netviz.recording.tensors import is_out_of_memory, map_tensors, named_tensors, tensors_in, widened
+from netviz.recording.tensors import (
+    is_out_of_memory,
+    logits_or_all,
+    map_tensors,
+    named_tensors,
+    tensors_in,
+    widened,
+)
 
 TARGET_KEYS = ("labels", "label", "targets", "target", "y")
 
@@ -27,9 +34,7 @@ class Answer(NamedTuple):
 
     @property
     def scores(self) -> Any:
-        """The outputs, or only their logits where a Hugging Face model returns more."""
-        named = isinstance(self.outputs, Mapping) and "logits" in self.outputs
-        return self.outputs["logits"] if named else self.outputs
+        return logits_or_all(self.outputs)
 
     @property
     def own_loss(self) -> Tensor | None:

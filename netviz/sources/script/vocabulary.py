@@ -12,6 +12,8 @@ from netviz.recording.model.models import Model
 from netviz.sources.script.discovery import variables
 
 DEPTH, MOST_LOOKED_AT = 3, 5000
+FEWEST_LETTERS = 20
+"""A shorter string in which no letter comes twice may be a word, such as "cuda", and no alphabet."""
 
 
 def vocabulary_of(model: Model) -> Any:
@@ -42,6 +44,8 @@ def _within(values: list[Any], depth: int, seen: set[int]) -> Iterator[Any]:
 
 def _texts(value: Any, size: int) -> tuple[str, ...] | None:
     """The texts by id, if the value is such a table. It may leave one row out, as for padding."""
+    if type(value) is str:
+        return tuple(value) if FEWEST_LETTERS <= len(value) == size == len(set(value)) else None
     if not issubclass(type(value), list | dict) or not size - 1 <= len(value) <= size:
         return None
     if isinstance(value, list):

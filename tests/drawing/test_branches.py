@@ -162,3 +162,14 @@ def test_a_packed_sequence_is_one_input_and_an_lstm_has_a_column_for_each_layer(
     run, found = mapped(Reader(), packed)
     assert [node.name for node in run.header.nodes if node.kind == "input"] == ["words"]
     assert [names(column) for column in found.columns] == [{"ih_l0", "hh_l0"}, {"ih_l1", "hh_l1"}, {"head"}]
+
+
+def test_an_lstm_has_one_cell_for_its_one_output(tmp_path):
+    model = Net(
+        lambda net, x: net.head(net.lstm(x)[0]), lstm=nn.LSTM(4, 6, 2, batch_first=True), head=nn.Linear(6, 2)
+    )
+    x = torch.randn(40, 5, 4)
+    run = record(tmp_path / "r.npz", model, x, probe=x)
+    outputs, change = (scene_of(run, main="map", edges=edges).panels[0] for edges in ("outputs", "change"))
+    assert names(outputs.structures[0].cells) == {"lstm", "head"}
+    assert len(change.structures[0].cells) == 5

@@ -14,6 +14,7 @@ from netviz.analysis.verdict import mistakes, verdict
 from netviz.cli.main import main
 from netviz.cli.shell import quoted
 from netviz.drawing.explain.scene import ExplanationScene
+from netviz.drawing.panels.curves import value_axis
 from netviz.drawing.scale import NAN, Pen, colours
 from netviz.drawing.theme import choose_theme, rgba
 from netviz.options import Options, parse_options
@@ -243,3 +244,13 @@ def test_a_figure_for_a_paper_has_its_keys_and_nothing_else(tmp_path):
     assert not any(text.startswith(("Learning", "step 5")) for text in words(both))
     alone = " ".join(words(netviz.figure(paths[0], main="val_accuracy", panels="none", bare=True)))
     assert "held-out" in alone.lower() and "train" not in alone.lower()
+
+
+def test_the_dips_of_single_examples_do_not_flatten_the_loss(tmp_path):
+    steps = np.arange(2000)
+    losses = np.geomspace(30, 0.5, 2000) * np.random.default_rng(0).normal(size=2000) ** 2
+    [chart] = charts(
+        [drifting(tmp_path / "run.npz", snapshots=201, metrics={"loss": (steps, losses)})], ["loss"]
+    )
+    axis, line = value_axis(chart, chart.curves), chart.curves[0].line
+    assert losses.min() < 1e-4 and line.min() / 40 < axis.low < line.min()

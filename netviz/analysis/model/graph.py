@@ -47,7 +47,9 @@ class Join:
 class CellGraph:
     """The cells of a run's layers, or of those that match `patterns`."""
 
-    def __init__(self, run: Run, patterns: Sequence[str] | None = None) -> None:
+    def __init__(self, run: Run, patterns: Sequence[str] | None = None, *, by_matrix: bool = True) -> None:
+        """Find the cells. With `by_matrix`, a layer that has several matrices gets a cell for each."""
+        self._by_matrix = by_matrix
         self.cells: list[MapCell] = []
         self.joins: list[Join] = []
         self._joined: set[tuple[MapCell, frozenset[MapCell]]] = set()
@@ -88,7 +90,7 @@ class CellGraph:
         """Add a layer's cells, and return its last ones."""
         matrices = {role: p for role, p in layer.parameters.items() if len(p.info.shape) > 1}
         rest = [p for role, p in layer.parameters.items() if role not in matrices]
-        if len(matrices) <= 1:
+        if len(matrices) <= 1 or not self._by_matrix:
             return {self._add_cell(layer, "", list(matrices.values()) or rest[:1], rest, parents)}
         for _, roles in groupby(sorted(matrices, key=_stage), _stage):
             parents = {

@@ -96,7 +96,7 @@ def _squares(run: Run, table: Table, origin: Array | float = 0) -> Array:
     return np.asarray(np.concatenate(sums) / shares)
 
 
-def output_change(run: Run, cells: list[MapCell], moved: Movement) -> Movement | None:
+def output_change(run: Run, cells: list[MapCell]) -> Movement | None:
     """1 − linear CKA between each cell's outputs and its first ones. None unless every cell has that."""
     info, table = run.header.inside, run.tables.get(SIMILARITY.name)
     if info is None or not table:
@@ -113,6 +113,7 @@ def output_change(run: Run, cells: list[MapCell], moved: Movement) -> Movement |
     similarity = np.transpose([mean_similarity(cell) for cell in cells])
     if np.isnan(similarity[0]).any():  # the run was resumed
         return None
+    moved = movement(run, cells)
     frozen = moved.frozen[(moved.steps.searchsorted(steps, side="right") - 1).clip(0)]
     change = np.round(1 - similarity, 6).clip(0, 1)
     # What a frozen layer is given may change all the same.

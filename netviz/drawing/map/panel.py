@@ -35,10 +35,18 @@ from netviz.wording.curves import step_name
 SNOWFLAKE = "❄"
 
 
-@lru_cache(maxsize=4)  # map and depth often stand together, and reports draw a run several times
-def _analysed(run: Run, layers: tuple[str, ...] | None, gradients: bool) -> tuple[ModelStructure, Movement]:
+# Map and depth often stand together, and reports draw a run several times.
+@lru_cache(maxsize=4)
+def _of_weights(run: Run, layers: tuple[str, ...] | None, gradients: bool) -> tuple[ModelStructure, Movement]:
     graph = CellGraph(run, layers)
     return ModelStructure(graph), movement(run, graph.cells, gradients=gradients)
+
+
+@lru_cache(maxsize=4)
+def _of_outputs(run: Run, layers: tuple[str, ...] | None) -> tuple[ModelStructure, Movement] | None:
+    graph = CellGraph(run, layers, by_matrix=False)  # a layer has one output, however many matrices make it
+    change = output_change(run, graph.cells)
+    return (ModelStructure(graph), change) if change else None
 
 
 class _MovementPanel(Panel):
@@ -48,17 +56,18 @@ class _MovementPanel(Panel):
 
     def __init__(self, spec: SceneSpec) -> None:
         self.spec, self.gradients = spec, spec.options.edges == "gradients"
-        analysed = [_analysed(run, spec.options.layers, self.gradients) for run in spec.runs]
-        self.structures, self.movements = [s for s, _ in analysed], [m for _, m in analysed]
-        changes = [output_change(run, s.cells, m) for run, (s, m) in zip(spec.runs, analysed, strict=True)]
+        layers, may_show_outputs = spec.options.layers, spec.options.edges in ("outputs", "weights")
         # How far weights move mostly shows how they began, so the outputs tell more where they are known.
-        self.outputs = spec.options.edges in ("outputs", "weights") and all(changes)
+        analysed = [own for run in spec.runs if may_show_outputs and (own := _of_outputs(run, layers))]
+        self.outputs = len(analysed) == len(spec.runs)
         if spec.options.edges == "outputs" and not self.outputs:
             raise NetvizError(
                 f"{keyword('edges', 'outputs')} needs every layer's output from the start of the run. "
                 f"{HOW_TO_RECORD}"
             )
-        self.movements = [change for change in changes if change] if self.outputs else self.movements
+        if not self.outputs:
+            analysed = [_of_weights(run, layers, self.gradients) for run in spec.runs]
+        self.structures, self.movements = [s for s, _ in analysed], [m for _, m in analysed]
         self.scale = MovementScale(self.movements, gradients=self.gradients, shares=self.outputs)
 
     def frame(self, canvas: Canvas, rect: Rect, title: str) -> list[Rect]:
@@ -126,8 +135,6 @@ class MapPanel(_MovementPanel):
             canvas.note(tr("connections unknown: {why}", why=translated(why)), tr("connections unknown"))
         if any(drawn.repeats for drawn in self.maps):
             canvas.note(tr("×2 = used twice in a pass"), "")
-        if self.outputs and any(cell.name != cell.layer.name for cell in cells):
-            canvas.note(tr("a layer's matrices share its output"), "")
 
     def show(self, t: float) -> None:
         for (_, step), drawn in zip(self.spec.views, self.maps, strict=True):

@@ -12,6 +12,8 @@ from netviz.drawing.theme import Theme
 
 BLOW_UP = 100
 """Values this many times the early ones are off the scale, and marked so."""
+DIP = 30
+"""So are those of a loss's faint trace that lie this many times below its smoothed curve, without a mark."""
 
 
 def coloured_curves(theme: Theme, chart: Chart, runs: int) -> tuple[list[Curve], list[str]]:
@@ -33,6 +35,9 @@ def value_axis(chart: Chart, curves: Sequence[Curve]) -> Axis:
     if chart.subject == "loss" and early:
         values = values[values <= BLOW_UP * early]
     values = values.clip(-1e300, 1e300)
+    lowest = min(curve.line[np.isfinite(curve.line)].min(initial=np.inf) for curve in curves)
+    if chart.subject == "loss" and len(values) and values.min() > 0:
+        values = values.clip(min(lowest / DIP, values.max()))
     logarithmic = None if chart.is_reward else Axis.logarithmic(values)
     return logarithmic or Axis.around(values)
 

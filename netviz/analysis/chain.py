@@ -64,7 +64,10 @@ def probe_advice(run: Run, for_a_recorder: str) -> str:
     """How to get a probe. A script under `netviz run` has no recorder that could be given one."""
     if (run.header.command or "").startswith("netviz run "):
         option = keyword("probe")
-        return f"Use `netviz run` again, and give its option {option} a loader's name, or X,Y for tensors."
+        return (
+            f"If the model is an nn.Module, use `netviz run` again, and give its option {option} a loader's "
+            "name, or X,Y for tensors."
+        )
     return for_a_recorder
 
 
@@ -120,7 +123,7 @@ def layers_at(run: Run, recorded: list[Layer], snapshot: int) -> list[Dense]:
     layers = []
     for layer in recorded:
         weight, bias = layer.parameters["weight"], layer.parameters.get("bias")
-        W = weight.at(snapshot).astype(float)
+        W = np.atleast_2d(weight.at(snapshot)).astype(float)
         roles = {"W": weight, "b": bias}
         layers.append(
             Dense(

@@ -298,6 +298,11 @@ class Header:
         return bool(links) and links == {(source, target, "feeds") for source, target in pairwise(used)}
 
 
+def as_matrix(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape of a dense layer's weight, where a vector or a single number is the row of one unit."""
+    return shape if len(shape) > 1 else (1, prod(shape))
+
+
 def encode_header(header: Header) -> Array:
     return np.frombuffer(msgspec.json.encode(header, enc_hook=str), np.uint8)
 

@@ -12,7 +12,7 @@ import numpy as np
 from netviz.basics.arrays import Array
 from netviz.basics.messages import counted, first_few, tr
 from netviz.maths.images import as_images
-from netviz.runfile.header import MEASURES, Header, MetricSource, Node, ParameterInfo, ProbeInfo
+from netviz.runfile.header import MEASURES, Header, MetricSource, Node, ParameterInfo, ProbeInfo, as_matrix
 from netviz.runfile.layers import counted_layers, layer_titles
 from netviz.runfile.media import LoggedMedia, media_tables, row_text
 from netviz.runfile.series import (
@@ -165,6 +165,8 @@ class Layer:
         if weight is None or weight.info.kept is None:
             return None
         axes = [weight.indices(axis) for axis in range(len(weight.info.shape))]
+        if self.kind == "dense" and len(axes) == 1:
+            return np.zeros(1, int), axes[0]
         return (axes[1], axes[0], *axes[2:]) if self.node.transposed else tuple(axes)
 
     def _by_unit(self, biases: Array) -> Array:
@@ -172,6 +174,8 @@ class Layer:
         return biases.reshape(len(biases), -1) if self.kind == "dense" else biases
 
     def _out_first(self, history: Array) -> Array:
+        if self.kind == "dense":
+            history = history.reshape(len(history), *as_matrix(history.shape[1:]))
         return history.swapaxes(1, 2) if self.node.transposed else history
 
     def __repr__(self) -> str:

@@ -19,6 +19,7 @@ from netviz.runfile.header import (
     Node,
     ParameterInfo,
     ProbeInfo,
+    as_matrix,
 )
 from netviz.runfile.inside import (
     FAVOURITES,
@@ -161,7 +162,7 @@ def _graph(header: Header) -> None:
         _require(forward and placed, "a connection does not join a layer to a later one")
         source, target = header.nodes[edge.source], header.nodes[edge.target]
         if edge.kind == "feeds" and edge.offset is not None and target.kind in ("dense", "conv"):
-            weight = shapes[target.parameters["weight"]]
+            weight = as_matrix(shapes[target.parameters["weight"]])
             inputs = weight[0] if target.transposed else weight[1] * target.groups
             fits = edge.offset + (source.units or 0) * edge.span <= inputs
             _require(fits, f"layer {target.name!r} has fewer inputs than are connected to it")
@@ -175,11 +176,11 @@ def validate_node(node: Node, shapes: Mapping[str, tuple[int, ...]]) -> None:
     weight, bias = (shapes.get(node.parameters.get(role, "\0")) for role in ("weight", "bias"))
     _require(not node.transposed or weight is None or len(weight) > 1, f"{layer} transposes a vector")
     if node.kind in ("dense", "conv"):
-        fits = weight is not None and (len(weight) == 2 if node.kind == "dense" else len(weight) > 2)
+        fits = weight is not None and (len(weight) <= 2 if node.kind == "dense" else len(weight) > 2)
         _require(fits, f"{layer} has a weight of shape {weight}")
         assert weight is not None
-        units = weight[1] * node.groups if node.transposed else weight[0]
-        has_fitting_bias = bias in (None, (units,), (units, 1), (1, units))
+        units = weight[1] * node.groups if node.transposed else as_matrix(weight)[0]
+        has_fitting_bias = bias is None or as_matrix(bias) in ((units, 1), (1, units))
         _require(node.units in (None, units) and has_fitting_bias, f"{layer} does not fit its weight")
 
 

@@ -6,6 +6,8 @@ import torch
 from torch.nn import functional as F
 
 import netviz
+from netviz.analysis.model.columns import widths
+from tests.pictures import scene_of
 from tests.recording.zoo import connections
 
 X = torch.randn(6, 4, generator=torch.Generator().manual_seed(1))
@@ -79,3 +81,27 @@ def test_a_bias_may_be_a_column_or_a_row(path, shape):
     p, run = trained(path, {"W": (3, 4), "c": shape}, forward)
     [layer] = run.layers
     assert np.array_equal(layer.bias[-1], p["c"].detach().flatten()) and run.header.untraced is None
+
+
+@pytest.mark.parametrize(
+    ("shapes", "forward", "inputs"),
+    [
+        ({"w": (4,), "c": (1,)}, lambda p: X @ p["w"] + p["c"], 4),
+        ({"w": (), "c": ()}, lambda p: p["c"] + p["w"] * X[:, 0], 1),
+        ({"w": (1,), "c": (1,)}, lambda p: X[:, :1] * p["w"] + p["c"], 1),
+    ],
+)
+def test_a_vector_or_a_single_weight_is_a_layer_of_one_unit(path, shapes, forward, inputs):
+    p, run = trained(path, shapes, forward)
+    [layer] = run.layers
+    assert np.array_equal(layer.weight[-1], p["w"].detach().reshape(1, inputs))
+    assert layer.bias[-1].tolist() == [p["c"].item()]
+    assert widths(run) == [inputs, 1] and run.header.untraced is None
+    assert len(scene_of(run).panels[0].networks[0].strokes.segments) == inputs
+
+
+def test_the_factors_of_a_polynomial_are_no_layers(path):
+    x = X[:, 0]
+    _, run = trained(path, dict.fromkeys("pqr", ()), lambda p: p["p"] + p["q"] * x + p["r"] * x**2)
+    assert {layer.kind for layer in run.layers} == {"weights"}
+    assert run.header.untraced == "some tensors' use could not be followed"

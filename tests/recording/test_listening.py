@@ -136,6 +136,52 @@ def test_a_summed_loss_with_a_further_term_is_given_per_example(path, is_divided
     assert curves(path)["loss"] == pytest.approx(expected)
 
 
+def each_loss(outputs, y):
+    return -outputs.log_softmax(1).gather(1, y[:, None])
+
+
+@pytest.mark.parametrize(
+    ("total", "is_a_sum"),
+    [
+        (lambda outputs, y: F.cross_entropy(outputs, y, reduction="none").sum(), True),
+        (lambda outputs, y: each_loss(outputs, y).sum(), True),
+        (lambda outputs, y: -outputs.log_softmax(1)[range(len(y)), y].sum(), True),
+        (lambda outputs, y: (each_loss(outputs, y) / len(y)).sum(), False),
+    ],
+)
+@pytest.mark.parametrize("is_bare", [False, True])
+def test_losses_that_the_loop_adds_up_are_given_per_example_and_by_epoch(path, total, is_a_sum, is_bare):
+    weight, module, expected = torch.randn(4, 2, requires_grad=True), nn.Linear(4, 2), []
+    optimizer = torch.optim.SGD([weight] if is_bare else module.parameters(), 0.001)
+    with netviz.Recorder({"W": weight} if is_bare else module, path=path):
+        for _ in range(2):
+            for x, y in DataLoader(TRAIN, 32):
+                [loss] = fit(
+                    None, lambda x=x, y=y: total(x @ weight if is_bare else module(x), y), 1, optimizer
+                )
+                expected.append(loss / len(x) if is_a_sum else loss)
+    assert curves(path)["loss"] == pytest.approx(expected)
+    assert netviz.load(path).header.steps_per_epoch == 4
+
+
+def test_an_unreduced_loss_that_is_added_up_has_an_accuracy_and_an_evaluation(path):
+    model = mlp(4, 2)
+    optimizer = torch.optim.SGD(model.parameters(), 0.001)
+    with netviz.Recorder(model, path=path):
+        for x, y in DataLoader(TRAIN, 32):
+            outputs = model(x)
+            right = (outputs.argmax(1) == y).float().mean().item()
+            optimizer.zero_grad()
+            F.cross_entropy(outputs, y, reduction="none").sum().backward()
+            optimizer.step()
+        with torch.no_grad():
+            for x, y in DataLoader(TEST, 32):
+                F.cross_entropy(model(x), y, reduction="none").sum()
+    found = curves(path)
+    assert found["accuracy"][-1] == pytest.approx(right)
+    assert found["val_loss"] == pytest.approx([scores(model, X[100:], Y[100:])[0]])
+
+
 def summed(model):
     for x, y in DataLoader(TEST, 16):
         F.cross_entropy(model(x), y, reduction="sum")

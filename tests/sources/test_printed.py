@@ -56,6 +56,9 @@ class Heard:
     def __init__(self):
         self.listener, self.points = SimpleNamespace(step=0), []
 
+    def step_now(self):
+        return self.listener.step
+
     def report(self, source, name, value, origin, step=None):
         self.points.append((name, self.listener.step if step is None else step))
 
@@ -74,6 +77,18 @@ def test_labels_that_never_come_again_are_forgotten_with_one_message(monkeypatch
     tracemalloc.stop()
     assert size < 2_000_000 and len(said) == 1 and "1,000 labels" in said[0]
     assert heard.points == [("loss", step) for step in range(10)]
+
+
+@pytest.mark.parametrize("are_samples", [False, True])
+def test_sampled_text_before_a_number_is_no_label_though_many_names_are(are_samples):
+    heard = Heard()
+    curves = PrintedCurves(heard)
+    for heard.listener.step in range(6):
+        ending = "x" if are_samples and heard.listener.step == 0 else ""
+        for word in ["the same", *(f"w{letter}{ending}" for letter in "abcdefghijkl"), "loss"]:
+            curves.add(f"{word} 0.5")
+    names = {name for name, _ in heard.points}
+    assert "loss" in names and len(names) == (1 if are_samples else 14)
 
 
 def test_a_label_that_comes_very_often_in_one_step_still_makes_a_curve():

@@ -235,6 +235,34 @@ print(model[2].bias.item())
     assert run.steps[-1] == 10 and len(run.metrics["loss"].values) == 10
 
 
+def test_bare_tensors_have_epochs_from_the_first_batch_and_print_at_the_step_just_made(python, tmp_path):
+    source = """
+import torch
+data = torch.utils.data.TensorDataset(torch.arange(10.0)[:, None] / 10, torch.ones(10))
+slope, offset = torch.zeros(1, requires_grad=True), torch.zeros(1, requires_grad=True)
+for epoch in range(3):
+    for x, y in torch.utils.data.DataLoader(data, 4):
+        (x @ slope + offset - y).square().sum().backward()
+        for tensor in (slope, offset):
+            tensor.data -= 0.01 * tensor.grad
+            tensor.grad = None
+    print("slope", slope.item())
+
+class Model(torch.nn.Linear):
+    pass
+for model in (torch.nn.Linear(1, 1), Model(1, 1)):
+    optimizer = torch.optim.SGD(model.parameters())
+    model(x).sum().backward()
+    optimizer.step()
+"""
+    python(source, "-m", "netviz", "run", "train.py")
+    run = netviz.load(tmp_path / "run.npz")
+    assert run.header.steps_per_epoch == 3 and run.metrics["loss"].values[0] == 1
+    assert run.metrics["slope"].steps.tolist() == [3, 6, 9]
+    assert run.metrics["slope"].values.tolist() == run.layers[0].weight[3::3].ravel().tolist()
+    assert {file.stem for file in tmp_path.glob("*.npz")} == {"run", "run-model", "run-Model-2"}
+
+
 EITHER_WAY = """
 import sys, torch
 from torch import nn

@@ -164,7 +164,7 @@ def identical_units(evidence: Evidence) -> Symptom | None:
 
 def _units(layer: Layer, snapshot: int) -> Array:
     """The stored weights of a layer, as (units, inputs)."""
-    weight = layer.parameters["weight"].at(snapshot)
+    weight = np.atleast_2d(layer.parameters["weight"].at(snapshot))
     weight = weight.swapaxes(0, 1) if layer.node.transposed else weight
     return weight.reshape(len(weight), -1)
 

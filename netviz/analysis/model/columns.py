@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from netviz.runfile.header import Edge, Header
+from netviz.runfile.header import Edge, Header, as_matrix
 from netviz.runfile.layers import counted_layers, is_chosen, layer_titles, no_match
 from netviz.runfile.run import Run
 
@@ -115,7 +115,8 @@ def widths(run: Run, *, past_norms: bool = False) -> list[int] | None:
     if not (layers and run.header.is_chain) or any(layer.kind != "dense" for layer in layers):
         return None
     shapes = [
-        layer.parameters["weight"].info.shape[:: -1 if layer.node.transposed else 1] for layer in layers
+        as_matrix(layer.parameters["weight"].info.shape)[:: -1 if layer.node.transposed else 1]
+        for layer in layers
     ]
     return [shapes[0][1], *(shape[0] for shape in shapes)]
 

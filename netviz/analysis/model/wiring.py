@@ -10,7 +10,7 @@ from netviz.analysis.model.weights import WeightSurvey
 from netviz.basics.arrays import Array, largest
 from netviz.basics.messages import keyword
 from netviz.errors import NetvizError
-from netviz.runfile.header import Edge
+from netviz.runfile.header import Edge, as_matrix
 from netviz.runfile.run import Layer, Parameter, Run
 
 WHOLE, SHOWN = 16, 12
@@ -56,10 +56,10 @@ def matrix(layer: Layer) -> Matrix | None:
     if len(shape) == 1 and node.kind == "norm":  # one group for each unit
         index, shape, groups = index[:, None], (shape[0], 1), shape[0]
         axes = [axes[0], np.zeros(1, int)]
-    elif len(shape) == 1:  # a vector of weights is one unit
-        index, shape, groups = index[None], (1, shape[0]), 1
-        axes = [np.zeros(1, int), axes[0]]
-    elif not shape or node.kind == "norm" or (node.transposed and groups > 1):
+    elif len(shape) <= 1 and node.kind == "dense":
+        index, shape, groups = np.atleast_2d(index), as_matrix(shape), 1
+        axes = [np.zeros(1, int), axes[0] if axes else np.zeros(1, int)]
+    elif node.kind == "norm" or (node.transposed and groups > 1):
         return None
     elif node.transposed:
         index, shape, axes = index.swapaxes(0, 1), (shape[1], shape[0], *shape[2:]), [axes[1], axes[0]]

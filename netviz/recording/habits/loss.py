@@ -104,6 +104,16 @@ def all_pairs(losses: list[Tensor]) -> tuple[tuple[int, ...], tuple[int, ...]] |
     return None
 
 
+def summed_shape(losses: list[Tensor]) -> tuple[int, ...]:
+    """The shape of the terms that a loss adds up last. Empty if they were scaled, which may make a mean."""
+    node: Any = losses[0].grad_fn if len(losses) == 1 else None
+    node = _input_if(node, "Neg") or node
+    terms = _input_if(node, "Sum")
+    if terms is None or _name(_input_if(terms, "Neg") or terms) in ("Mul", "Div"):
+        return ()
+    return tuple(result_shapes(terms)[node.next_functions[0][1]].shape)
+
+
 def _input_if(node: Any, *names: str) -> Any:
     """The node of the first input, if this node is one of the named operations."""
     return node.next_functions[0][0] if _name(node) in names else None

@@ -105,7 +105,7 @@ class Hearing:
         """Log a point of the script's own curves or images. Without a `step`, only the current model does."""
         if step is None and not self.is_current:
             return
-        step = self.listener.step if step is None else step
+        step = self.step_now() if step is None else step
         if self.logbook is None:
             kept = number_of(value) if isinstance(value, Tensor) else value
             if len(self._early) < MOST_WAITING:
@@ -116,10 +116,15 @@ class Hearing:
         else:
             self.logbook.note(step, MetricInfo(name, source, origin), value)
 
+    def step_now(self) -> int:
+        """The steps so far, with any update that the loop has just made by hand."""
+        if self._count_by_hand and self.listener.ledger.awaits_update and self.listener.is_ours():
+            self._count_by_hand()
+        return self.listener.step
+
     def _goes_on(self) -> None:
         """Catch up with the loop, as a pass or a backward pass is about to begin."""
-        if self._count_by_hand and self.listener.ledger.awaits_update:
-            self._count_by_hand()
+        self.step_now()
         if self.on_pause and not self.listener.open:  # what comes between two passes belongs to their step
             self.on_pause()
 

@@ -31,8 +31,15 @@ class Backward:
     losses: list[LossCall] = field(default_factory=list)
     pairs: tuple[tuple[int, ...], tuple[int, ...]] | None = None
     """In the first steps, the shapes of the outputs and of their errors, if those were broadcast."""
+    summed: tuple[int, ...] = ()
+    """In the first steps, the shape of the terms that its loss adds up last."""
     is_spent: bool = False
     """An update has used it."""
+
+    @property
+    def adds_up_rows(self) -> bool:
+        """Whether its loss is a sum over the examples of its pass."""
+        return any(self.summed[:1] == (heard.rows,) for heard in self.passes)
 
     @property
     def scores(self) -> list[LossCall]:

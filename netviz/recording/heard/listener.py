@@ -10,7 +10,7 @@ from weakref import ref
 import torch
 from torch import Tensor, nn
 
-from netviz.recording.habits.loss import all_pairs, is_shared
+from netviz.recording.habits.loss import all_pairs, is_shared, summed_shape
 from netviz.recording.heard.ledger import BackwardValues, Ledger
 from netviz.recording.heard.loss_function import BatchTargets, LossFunction
 from netviz.recording.heard.routine import Routine
@@ -146,7 +146,7 @@ class LoopListener:
     def _add(self, function: Any, started: Any = None, returned: Any = None) -> None:
         self._ears.callback(Ear(function, started, returned).stop)
 
-    def _is_ours(self) -> bool:
+    def is_ours(self) -> bool:
         return get_ident() == self._thread and not in_isolation() and is_real()
 
     # Passes.
@@ -247,7 +247,7 @@ class LoopListener:
 
     def _stock_returns(self, frame: FrameType, value: Tensor) -> None:
         # A subclass of Tensor sends the call through the same function once more.
-        if not self._is_ours() or (self._last_loss and self._last_loss() is value):
+        if not self.is_ours() or (self._last_loss and self._last_loss() is value):
             return
         self._last_loss = ref(value)
         scores = frame.f_locals["input"]
@@ -264,10 +264,10 @@ class LoopListener:
 
     def _function_returns(self, frame: FrameType, result: Any) -> None:
         places = self.function.scores if self.function else None
-        if places and self._feed and not self._feed.scored and self._is_ours():
+        if places and self._feed and not self._feed.scored and self.is_ours():
             scores, labels = (arguments_of(frame)[0][place] for place in places)
             self._feed.add_scores(scores, labels)
-        if self._is_passing_over or not self._is_ours():
+        if self._is_passing_over or not self.is_ours():
             return
         value = losses.scalar_in(result)
         if value is not None:
@@ -284,7 +284,7 @@ class LoopListener:
         elif isinstance(result, Tensor | tuple | dict) and id(frame.f_code) not in losses.STOCK:
             module = frame.f_globals.get("__name__", "")
             if module == "torch.nn.functional" or not module.startswith(("torch.", "netviz.")):
-                value = losses.scalar_in(result) if self._is_ours() else None
+                value = losses.scalar_in(result) if self.is_ours() else None
                 if value is not None and value.grad_fn:
                     self._function_returns(frame, value)
 
@@ -311,11 +311,11 @@ class LoopListener:
     # Backward passes.
 
     def _loss_is_scaled(self, frame: FrameType, scaled: Any) -> None:
-        if self._is_ours():
+        if self.is_ours():
             self._values.note_scaling(frame.f_locals["outputs"], scaled)
 
     def _backward_starts(self, frame: FrameType) -> None:
-        if self._is_ours():
+        if self.is_ours():
             self._stop_seeking()
             if self.latest is None:
                 self._goes_on()
@@ -336,7 +336,7 @@ class LoopListener:
             find_targets(roots, passes)
 
     def _backward_returns(self, frame: FrameType, _: object) -> None:
-        if not self._is_ours():
+        if not self.is_ours():
             return
         backward = self.ledger.after_backward()
         self._foreign = 0 if backward else self._foreign + 1
@@ -355,10 +355,12 @@ class LoopListener:
             self._trained(feed, backward.value)
         if self.keeps_tensors:
             self.backward_site = site_of(frame)
-            backward.pairs = all_pairs(roots)
+            backward.pairs, backward.summed = all_pairs(roots), summed_shape(roots)
             self.is_shared = is_shared(roots, self.model)
             if self.on_backward:
                 self.on_backward(self.model)
+        if self._passes is None:
+            self._take_batch_of_tensors()
         latest = [self.latest] if self.latest and self.latest.first_node is not None else []
         if passes := self.open + latest:
             backward.passes, backward.losses = graph.reached(roots, passes)
@@ -367,3 +369,10 @@ class LoopListener:
                 self.open = [heard for heard in self.open if heard not in trained]
             if latest and backward.passes[-1] is latest[0]:
                 self.close_pass(is_trained=True)
+
+    def _take_batch_of_tensors(self) -> None:
+        """Give bare tensors, whose pass cannot be heard, one that stands for the loader's latest batch."""
+        batch = self.batches.take_latest()
+        if batch and batch.tensors:
+            heard = self.latest = self.latest or Pass(None, self.step, first_node=0)
+            heard.batch, heard.shape = batch, tuple(batch.tensors[0].shape)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from math import isclose
+from math import isclose, prod
 from types import CodeType
 from typing import Any, Literal
 
@@ -51,14 +51,24 @@ def find_function(backwards: list[Backward]) -> LossFunction | None:
     alike = (calls for calls in once_each if _makes(sum(values), [float(call.value) for call in calls]))
     calls = next(exact, None) or next(alike, None)
     if calls is None:
-        return None
+        added = _added_up(backwards[0])
+        return LossFunction(added.code, added.direct, sums=True) if added else None
     call = calls[0]
     if call.terms is not None:
         return LossFunction(call.code, call.direct, call.reduction == "sum")
     with suppress(Exception):  # the user's code, which may raise anything
         if call.direct and call.again:
             return LossFunction(call.code, True, *Isolation().run(lambda copier: _try(call, copier)))
-    return LossFunction(call.code, call.direct, sums=False)
+    return LossFunction(call.code, call.direct, sums=backwards[0].adds_up_rows)
+
+
+def _added_up(backward: Backward) -> LossCall | None:
+    """The call of one of torch's own losses whose result for each example the script adds up itself."""
+    if backward.value is None or not backward.adds_up_rows:
+        return None
+    unreduced = (call for call in backward.losses if call.reduction == "none")
+    mean = float(backward.value) / prod(backward.summed)
+    return next((call for call in unreduced if isclose(float(call.value), mean, **TOLERANCE)), None)
 
 
 def _blended(backward: Backward) -> LossCall | None:
@@ -71,10 +81,12 @@ def _blended(backward: Backward) -> LossCall | None:
 
 
 def is_mostly_a_sum(backwards: list[Backward]) -> bool:
-    """Whether most of a step's loss is torch's own losses, summed over the batch and not divided since.
+    """Whether a step's loss, or most of it, is summed over the batch and not divided since.
 
     This tells of a loss that no function returns, such as a reconstruction's error plus a KL term.
     """
+    if all(each.adds_up_rows for each in backwards):
+        return True
     total = sum(float(each.value) for each in backwards if each.value is not None)
     summed = sum(
         float(call.value)

@@ -98,6 +98,12 @@ class LatestBatches:
             return waiting.popleft()
         return None
 
+    def take_latest(self) -> Batch | None:
+        """The batch of a loop whose inputs nobody has heard, as it calls no module."""
+        latest = self._waiting[-1] if self._waiting else None
+        self._waiting.clear()
+        return latest
+
     def _rows(self, dataset: Any, sampler: Any) -> LoaderRows:
         for known_dataset, known_sampler, rows in self._loaders:
             if known_dataset is dataset and known_sampler is sampler:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cache
+from math import prod
 from typing import Any
 
 from torch import Tensor
@@ -11,7 +12,7 @@ from netviz.recording.model.weights import Weight
 from netviz.recording.torch_private import permuted_axes
 from netviz.recording.tracing.graph import Graph, Link
 from netviz.recording.tracing.layers import declared
-from netviz.runfile.header import Edge, Node
+from netviz.runfile.header import Edge, Node, as_matrix
 
 ACTIVATIONS = {"Sigmoid": "sigmoid", "Tanh": "tanh", "Relu": "relu", "Silu": "silu", "Softmax": "softmax"}
 LINEAR = {"Add", "Sub", "Rsub", "Mul", "Div", "Neg", "Clone", "ToCopy", "UnsafeView", "NativeDropout"}
@@ -98,12 +99,18 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
         else:
             return _mixed(strands(left) + strands(right))
         units, inputs = weight.shape[::-1] if transposed else weight.shape
-        links = [strand.link(axis) for strand in strands(data)]
-        if data is None:
-            links = [Link(graph.add(Node("input", "input", inputs, shape=(inputs,)), []), None, 0)]
+        links = [strand.link(axis) for strand in strands(data)] if data else from_input(inputs)
         name = weight.name.removesuffix(".weight")
         node = Node(name, "dense", units, {"weight": weight.name}, transposed=transposed)
         return (LayerOutput(graph.add(node, links), axis),)
+
+    def one_unit(weight: Weight, data: Any) -> tuple[LayerOutput, ...]:
+        """The layer that a vector of weights, or a single one, makes of its inputs."""
+        links = [strand.link(-1) for strand in strands(data)] if data else from_input(prod(weight.shape))
+        return (LayerOutput(graph.add(Node(weight.name, "dense", 1, {"weight": weight.name}), links), -1),)
+
+    def from_input(inputs: int) -> list[Link]:
+        return [Link(graph.add(Node("input", "input", inputs, shape=(inputs,)), []), None, 0)]
 
     def biased(found: tuple[LayerOutput, ...], step: Any) -> tuple[LayerOutput, ...]:
         bias = weight_at(step)
@@ -111,14 +118,20 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
             return found
         [output], vertex = found, graph.vertices[found[0].node]
         units, is_untouched = vertex.node.units, output == LayerOutput(output.node, output.axis)
-        shapes = [(units, 1)] if output.axis == -2 else [(units,), (1, units)]
-        if is_untouched and output.axis and vertex.node.kind == "dense" and bias[0].shape in shapes:
+        fits = as_matrix(bias[0].shape) == ((units, 1) if output.axis == -2 else (1, units))
+        if is_untouched and output.axis and vertex.node.kind == "dense" and fits:
             vertex.node = replace(vertex.node, parameters={"bias": bias[0].name} | vertex.node.parameters)
         return found
 
     @cache
     def strands(step: Any) -> tuple[LayerOutput, ...]:
         name, before = _name(step), [earlier for earlier, _ in step.next_functions] if step else []
+        if name == "Mv" and (vector := weight_at(before[1])) and not weight_at(before[0]):
+            return one_unit(vector[0], before[0])
+        # With more tensors than a line's two, they are the terms of some other formula.
+        is_line = name == "Mul" and None in before and len(weights) <= 2
+        if is_line and (slope := weight_at(before[0] or before[-1])) and prod(slope[0].shape) == 1:
+            return one_unit(slope[0], None)
         if name in ("Mm", "Mv"):
             return dense(*before)
         if name in ("Index", "Embedding", "IndexSelect") and (table := matrix_at(before[0])):

@@ -85,7 +85,7 @@ def _of_tensors(weights: list[Weight], loss: Tensor | None) -> Network:
     rest = autograd.by_names(_unseen(weights, nodes))
     reason = (
         translatable("some tensors' use could not be followed")
-        if nodes
+        if loss is not None
         else translatable("no loss tensor was logged to trace")
     )
     return Network((*nodes, *rest), tuple(edges), reason if rest else None)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import FrameType
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from netviz.recording.habits.loss import trained_tensors
 from netviz.recording.listening.batches import LatestBatches
@@ -25,7 +25,7 @@ class TrainingByHand:
     """
 
     def __init__(self, trains: Callable[[list[Tensor]], None]) -> None:
-        """Start listening. `trains` gets the tensors that the backward pass is about to reach."""
+        """Start listening. `trains` gets the tensors that the backward pass reaches, the earliest first."""
         self._trains = trains
         self._likely: Newcomer | None = None
         self._batches = LatestBatches()
@@ -35,9 +35,13 @@ class TrainingByHand:
     def _module_is_called(self, frame: FrameType) -> None:
         module = unwrap(frame.f_locals["self"])
         if torch.is_grad_enabled() and is_real() and any(t.requires_grad for t in module.parameters()):
-            self._likely = Newcomer(name_of(module), module)
-            self._likely.hearing.listener.batches.take_over(self._batches)
-            self._stop_waiting()
+            self._likely = self._listen_to(module)
+
+    def _listen_to(self, model: Model) -> Newcomer:
+        newcomer = Newcomer(name_of(model), model)
+        newcomer.hearing.listener.batches.take_over(self._batches)
+        self._stop_waiting()
+        return newcomer
 
     def _stop_waiting(self) -> None:
         self._batches = LatestBatches()
@@ -47,7 +51,7 @@ class TrainingByHand:
     def _backward_starts(self, frame: FrameType) -> None:
         try:
             if tensors := trained_tensors(list(tensors_in(frame.f_locals["tensors"]))):
-                self._trains(tensors)
+                self._trains(tensors[::-1])
         finally:
             self.stop()
 
@@ -56,7 +60,8 @@ class TrainingByHand:
         if self._likely and self._likely.model is model:
             found, self._likely = self._likely, None
             return found
-        return Newcomer(name_of(model), model)
+        # A module that was heard too late would take the last pass's batch for the next one's.
+        return Newcomer(name_of(model), model) if isinstance(model, nn.Module) else self._listen_to(model)
 
     def stop(self) -> None:
         self._stop_waiting()

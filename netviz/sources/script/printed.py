@@ -18,6 +18,8 @@ MOST_CURVES, MOST_CANDIDATES, MOST_POINTS = 256, 1000, 1000
 """A candidate is a label that has not come at enough steps yet. It keeps so many points until then."""
 MOST_LINES, LINES_PER_STEP = 100_000, 100
 """So many lines are read, and so many more for each step."""
+MOST_STRAYS = 8
+"""Labels that never come again. A place in the script that prints more is printing text, and no names."""
 LONGEST_LINE, MOST_WORDS = 10_000, 4
 PIECE = 1 << 16
 """A huge text is taken in pieces of this length, so that it is never copied whole."""
@@ -99,26 +101,29 @@ class PrintedCurves:
         self._names: dict[Place, str | None] = {}
         self._uses: Counter[str] = Counter()
         self._candidates: dict[Place, list[tuple[int, PrintedNumber]]] = {}
+        self._print_samples: set[Site] = set()
+        """The places in the script whose words come and go, as a model's sampled text does."""
         self._lines = 0
         self._is_flooded = False
 
     def add(self, line: str) -> None:
         if self._is_flooded or not self._hearing.is_current:
             return
-        step = self._hearing.listener.step
         self._lines += 1
-        if self._lines > MOST_LINES + LINES_PER_STEP * step:
+        if self._lines > MOST_LINES + LINES_PER_STEP * self._hearing.listener.step:
             self._is_flooded = True
             _tell_of_limit(TOO_MANY_LINES)
         elif len(line) > LONGEST_LINE:
             _tell_of_limit(TOO_LONG)
         elif numbers := list(labelled_numbers(line)):
-            self._add_numbers(numbers, step)
+            self._add_numbers(numbers, self._hearing.step_now())
 
     def _add_numbers(self, numbers: list[PrintedNumber], step: int) -> None:
         site, labels = site_of(sys._getframe()), tuple(number.label for number in numbers)
         for position, number in enumerate(numbers):
             place = site, labels, position
+            if site in self._print_samples and not MEASURE.search(number.label):
+                continue
             if place not in self._names:
                 self._consider(place, step, number)
             elif name := self._names[place]:
@@ -145,7 +150,11 @@ class PrintedCurves:
         if all(number.is_whole for number in numbers) and third - second == second - first > 0:
             self._names[place] = None  # a counter by another name
             return
-        label = numbers[0].label
+        label, site, began = numbers[0].label, place[0], points[0][0]
+        strays = [own for own, seen in self._candidates.items() if own[0] == site and seen[-1][0] <= began]
+        if len(strays) > MOST_STRAYS and not MEASURE.search(label):
+            self._print_samples.add(site)
+            return
         self._uses[label] += 1
         name = self._names[place] = label if self._uses[label] == 1 else f"{label} {self._uses[label]}"
         for step, number in points:

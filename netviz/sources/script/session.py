@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -144,7 +144,8 @@ class Session:
         path = self._wishes.folder / self._wishes.path
         stem = f"{path.stem}-{name.replace(' ', '-')}"
         others = (path.with_stem(stem if n == 1 else f"{stem}-{n}") for n in count(1))
-        return next(other for other in others if other not in self._paths) if path in self._paths else path
+        taken = {used.name.casefold() for used in self._paths}  # Windows and macOS ignore case
+        return next(free for free in chain([path], others) if free.name.casefold() not in taken)
 
     def _hear_line(self, line: str) -> None:
         for member in [each.member for each in self._open] + self._waiting.newcomers:

@@ -24,9 +24,21 @@ def smoothed(recorded: Array) -> Array | None:
         position, widest = np.arange(len(values)), max(4, len(values) // 50)
         ahead = np.minimum(np.minimum(position // 3, position[::-1]), widest)
         behind = np.maximum(ahead, np.minimum(position // 3, widest))
-        # A running sum would lose every digit after one huge value, so those are capped first.
-        cap = 1e6 * np.median(np.abs(values)) or np.inf
-        sums = np.concatenate([[0], np.cumsum(values.clip(-cap, cap))])
+        lengths = ahead + behind + 1
         result = recorded.astype(float)
-        result[finite] = (sums[position + ahead + 1] - sums[position - behind]) / (ahead + behind + 1)
+        result[finite] = _window_sums(result[finite], position - behind, lengths) / lengths
     return result
+
+
+def _window_sums(values: Array, starts: Array, lengths: Array) -> Array:
+    """The sum of each window, from blocks of 1, 2, 4, ... values.
+
+    The difference of two running sums would lose every digit of what follows a far larger value.
+    """
+    sums, blocks, size = np.zeros(len(starts)), values, 1
+    while size <= lengths.max():
+        has_block = (lengths & size) > 0
+        sums += np.where(has_block, blocks.take(starts, mode="clip"), 0)
+        starts = starts + size * has_block
+        blocks, size = blocks[:-size] + blocks[size:], 2 * size
+    return sums

@@ -24,6 +24,7 @@ version = attrgetter("_version")
 """How often a tensor has been written to."""
 view_base, schema, permuted_axes = attrgetter("_base"), attrgetter("_schema"), attrgetter("_saved_dims")
 saved_input = attrgetter("_saved_self")
+convolution_kind = attrgetter("_saved_groups", "_saved_transposed")
 saved_slope = attrgetter("_saved_negative_slope")
 result_shapes = attrgetter("_input_metadata")
 """Of an autograd node: each has the `shape` of one result of its operation."""

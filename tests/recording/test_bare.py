@@ -105,3 +105,26 @@ def test_the_factors_of_a_polynomial_are_no_layers(path):
     _, run = trained(path, dict.fromkeys("pqr", ()), lambda p: p["p"] + p["q"] * x + p["r"] * x**2)
     assert {layer.kind for layer in run.layers} == {"weights"}
     assert run.header.untraced == "some tensors' use could not be followed"
+
+
+def test_convolutions_are_layers_in_the_order_of_the_data(path):
+    def forward(p):
+        maps = F.max_pool2d(F.conv2d(torch.ones(2, 3, 8, 8), p["A"], p["u"]).relu(), 2)
+        return F.conv2d(maps, p["B"]).flatten(1) @ p["C"]
+
+    _, run = trained(path, {"C": (5, 2), "B": (5, 4, 3, 3), "u": (4,), "A": (4, 3, 3, 3)}, forward)
+    found = [(layer.name, layer.kind, layer.activation, layer.bias is not None) for layer in run.layers]
+    assert found == [("A", "conv", "relu", True), ("B", "conv", None, False), ("C", "dense", None, False)]
+    assert (connections(run), run.header.untraced) == ({"input > A", "A > B", "B > C ?"}, None)
+
+
+@pytest.mark.parametrize("is_limited", [False, True])
+def test_a_relu_before_the_cross_entropy_is_named(path, is_limited):
+    weight = torch.randn(4, 3, requires_grad=True)
+    optimizer = torch.optim.SGD([weight], 0.1)
+    with netviz.Recorder({"W": weight}, path=path):
+        for _ in range(3):
+            optimizer.zero_grad()
+            F.cross_entropy((X @ weight).relu() if is_limited else X @ weight, torch.arange(6) % 3).backward()
+            optimizer.step()
+    assert [each.kind for each in netviz.check(path).findings] == ["outputs-limited"] * is_limited

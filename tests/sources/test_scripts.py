@@ -263,6 +263,27 @@ for model in (torch.nn.Linear(1, 1), Model(1, 1)):
     assert {file.stem for file in tmp_path.glob("*.npz")} == {"run", "run-model", "run-Model-2"}
 
 
+def test_each_training_by_hand_gets_a_run_and_a_backward_pass_for_show_gets_none(python, tmp_path):
+    source = """
+import torch
+torch.ones(1, requires_grad=True).sum().backward()
+for steps in (3, 5):
+    w = torch.zeros(2, requires_grad=True)
+    for _ in range(steps):
+        (torch.ones(4, 2) @ w - 1).square().mean().backward()
+        w.data -= 0.1 * w.grad
+        w.grad = None
+for _ in range(100):
+    torch.ones(1, requires_grad=True).sum().backward()
+"""
+    done = python(source, "-m", "netviz", "run", "train.py")
+    assert {file.name: netviz.load(file).steps[-1] for file in tmp_path.glob("*.npz*")} == {
+        "run.npz": 3,
+        "run-tensors.npz": 5,
+    }
+    assert done.stderr.count("no more than 16 trainings") == 1
+
+
 EITHER_WAY = """
 import sys, torch
 from torch import nn

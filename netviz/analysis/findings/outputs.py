@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from netviz.analysis.findings.evidence import Evidence
+from netviz.analysis.findings.evidence import Evidence, Facts
 from netviz.analysis.findings.kind import Symptom, finds, symptom_of
 from netviz.analysis.findings.losses import SHORT, stretches
 from netviz.basics.messages import translatable
@@ -34,8 +34,10 @@ def outputs_limited(evidence: Evidence) -> Symptom | None:
     pair = loss.squashed if loss else None
     if first and first.facts.get("outputs") == 1:
         return symptom_of(first, "single")
-    if first and pair and pair[0] in ("relu", "leaky_relu", "tanh"):
-        return symptom_of(first, "logits", function=pair[0], loss=pair[1])
+    if pair and pair[0] in ("relu", "leaky_relu", "tanh"):
+        named: Facts = {"function": pair[0], "loss": pair[1]}
+        # Of bare tensors only the graph is known, and not the place of the loss.
+        return symptom_of(first, "logits", **named) if first else Symptom(evidence.first, (), "logits", named)
     seen, facts = evidence.observed("output range"), evidence.facts("output range")
     # A loop may scale its batch's targets before it uses them, but then its loss has no reason to be below 0.
     if seen and facts["outside"] > 0.05 and (facts["is_certain"] or (evidence.finite_losses < 0).any()):

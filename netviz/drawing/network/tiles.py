@@ -77,6 +77,8 @@ class TileStrip:
         facts = {"layer": tiles.name, "n": count, "rows": rows, "columns": columns}
         kernels = tr("{layer}: {n} kernels, {rows} × {columns}", **facts)
         parts = [kernels if tiles.kernels else tr("{layer}: {n} fields, {rows} × {columns}", **facts)]
+        if count == 1:
+            parts = [f"{tiles.name}: {rows} × {columns}"]
         parts.append(tr("change ±{limit}", limit=format_tick(self._limit)) if size else tr("unchanged"))
         if channels > 1:
             parts.append(tr("mean of {n} channels", n=channels))

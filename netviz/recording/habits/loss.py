@@ -1,7 +1,7 @@
 """What goes into the training loss, read from the top of its autograd graph."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from math import prod
 from typing import Any
 
@@ -66,10 +66,15 @@ def trained_tensors(losses: list[Tensor]) -> list[Tensor]:
     return _leaves(_nodes(losses))
 
 
+def reaches(losses: list[Tensor], ids: Container[int]) -> bool:
+    """Whether these losses give a gradient to any tensor with one of these ids."""
+    return any(id(node.variable) in ids for node in _walk(_tops(losses)) if hasattr(node, "variable"))
+
+
 def final_nodes(losses: list[Tensor], numbers: Container[int | None]) -> set[int]:
     """Of the nodes with these numbers, those that lead to the losses and to none of the others."""
     reached = [node for node in _nodes(losses) if node_number(node) in numbers]
-    earlier = _behind([source for node in reached for source, _ in node.next_functions if source])
+    earlier = _walk([source for node in reached for source, _ in node.next_functions if source])
     return set(map(node_number, set(reached).difference(earlier)))
 
 
@@ -119,19 +124,23 @@ def _input_if(node: Any, *names: str) -> Any:
     return node.next_functions[0][0] if _name(node) in names else None
 
 
+def _tops(losses: list[Tensor]) -> list[Any]:
+    return [loss.grad_fn for loss in losses if loss.grad_fn]
+
+
 def _nodes(losses: list[Tensor]) -> list[Any]:
-    return _behind([loss.grad_fn for loss in losses if loss.grad_fn])
+    return list(_walk(_tops(losses)))
 
 
-def _behind(nodes: list[Any]) -> list[Any]:
+def _walk(nodes: list[Any]) -> Iterator[Any]:
     """These nodes and those that lead to them, the nearest first."""
     seen = set(nodes)
     for node in nodes:
+        yield node
         if len(nodes) < MOST_NODES:
             fresh = {earlier: None for earlier, _ in node.next_functions if earlier and earlier not in seen}
             seen.update(fresh)
             nodes += fresh
-    return nodes
 
 
 def _leaves(nodes: list[Any]) -> list[Tensor]:

@@ -58,8 +58,10 @@ class LatestBatches:
 
     def take_over(self, earlier: LatestBatches) -> None:
         """Go on from what another has heard."""
-        self._waiting, self._epochs = earlier._waiting, earlier._epochs
-        self._loaders, self._indices = earlier._loaders, earlier._indices
+        self._waiting += earlier._waiting
+        self._loaders += earlier._loaders
+        self._epochs |= earlier._epochs
+        self._indices |= {iterator: queued.copy() for iterator, queued in earlier._indices.items()}
 
     def _hear_start(self, frame: FrameType) -> None:
         """Note that a loader starts. Its workers get their indices early, so the first must be heard."""

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from netviz.recording.model.weights import Weight
-from netviz.recording.torch_private import permuted_axes
+from netviz.recording.torch_private import convolution_kind, permuted_axes
 from netviz.recording.tracing.graph import Graph, Link
 from netviz.recording.tracing.layers import declared
 from netviz.runfile.header import Edge, Node, as_matrix
@@ -109,6 +109,14 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
         links = [strand.link(-1) for strand in strands(data)] if data else from_input(prod(weight.shape))
         return (LayerOutput(graph.add(Node(weight.name, "dense", 1, {"weight": weight.name}), links), -1),)
 
+    def convolution(kernels: Weight, data: Any, bias: Any) -> tuple[LayerOutput, ...]:
+        channels, inputs, *sides = kernels.shape
+        axis, roles = -1 - len(sides), {"weight": kernels.name}
+        if found := weight_at(bias):
+            roles["bias"] = found[0].name
+        links = [strand.link(axis) for strand in strands(data)] if data else from_input(inputs)
+        return (LayerOutput(graph.add(Node(kernels.name, "conv", channels, roles), links), axis),)
+
     def from_input(inputs: int) -> list[Link]:
         return [Link(graph.add(Node("input", "input", inputs, shape=(inputs,)), []), None, 0)]
 
@@ -126,6 +134,8 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
     @cache
     def strands(step: Any) -> tuple[LayerOutput, ...]:
         name, before = _name(step), [earlier for earlier, _ in step.next_functions] if step else []
+        if name == "Convolution" and convolution_kind(step) == (1, False) and (own := weight_at(before[1])):
+            return convolution(own[0], before[0], before[2])
         if name == "Mv" and (vector := weight_at(before[1])) and not weight_at(before[0]):
             return one_unit(vector[0], before[0])
         # With more tensors than a line's two, they are the terms of some other formula.
@@ -150,7 +160,7 @@ def from_loss(weights: list[Weight], loss: Tensor) -> tuple[list[Node], list[Edg
             return (replace(found[0], activation=ACTIVATIONS[name]),)
         if name in CURVED or name in ACTIVATIONS:
             return (replace(found[0], bent=True),)
-        return found if name in LINEAR else _mixed(found)
+        return found if name in LINEAR or "Pool" in name else _mixed(found)
 
     for strand in strands(loss.grad_fn):  # what bends a last layer's output may be the loss itself
         graph.vertices[strand.node].results.append(replace(strand, bent=False).link(None).activation)

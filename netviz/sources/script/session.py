@@ -23,7 +23,7 @@ from netviz.recording.listening.calls import Ear
 from netviz.recording.model.models import Model, checked
 from netviz.recording.process import in_isolation, is_first_rank
 from netviz.sources.script import discovery, printed
-from netviz.sources.script.by_hand import TrainingByHand
+from netviz.sources.script.by_hand import TrainingsByHand
 from netviz.sources.script.outcome import outcome
 from netviz.sources.script.variables import ChartedVariables
 from netviz.sources.script.vocabulary import vocabulary_of
@@ -64,7 +64,7 @@ class Session:
         self._paths: dict[Path, str] = {}
         """Each run's path and, once it is closed, what to say of it."""
         self._modules = discovery.LivingModules()
-        self._by_hand = TrainingByHand(self._trains_by_hand)
+        self._by_hand = TrainingsByHand(self._recorded_tensors, self._trains_by_hand)
         self._new_optimizers = Ear(Optimizer.__init__, returned=self._adopt)
         watching.greet_with(self._before_first_step)
         printed.overhear(self._hear_line)
@@ -73,9 +73,14 @@ class Session:
         if in_isolation() or not is_first_rank():
             return
         self._by_hand.stop()
-        for each in [each for each in self._open if not (each.recorder.steps or each.optimizers)]:
-            self._close(each, interrupted=False)  # a backward pass before the training
+        self._close_idle()
         self._expect(frame.f_locals["self"])
+
+    def _close_idle(self) -> None:
+        """Let go of the models that had a backward pass before the training, and no update."""
+        for each in list(self._open):
+            if not (each.member.hearing.step_now() or each.recorder.steps or each.optimizers):
+                self._close(each, interrupted=False)
 
     def _expect(self, optimizer: Optimizer) -> None:
         ids = tensor_ids(optimizer)
@@ -106,7 +111,13 @@ class Session:
 
     def _trains_by_hand(self, tensors: list[torch.Tensor]) -> None:
         if is_first_rank() and (model := self._model_of(tensors)) is not None:
+            self._close_idle()
             self._record(self._by_hand.take(model))
+        else:
+            self._by_hand.stop()
+
+    def _recorded_tensors(self) -> set[int]:
+        return set[int]().union(*(each.member.tensors for each in self._open))
 
     def _record(self, member: Newcomer) -> None:
         wishes, hearing = self._wishes, member.hand_over()

@@ -44,6 +44,8 @@ def _of_weights(run: Run, layers: tuple[str, ...] | None, gradients: bool) -> tu
 
 @lru_cache(maxsize=4)
 def _of_outputs(run: Run, layers: tuple[str, ...] | None) -> tuple[ModelStructure, Movement] | None:
+    if run.header.inside is None:
+        return None
     graph = CellGraph(run, layers, by_matrix=False)  # a layer has one output, however many matrices make it
     change = output_change(run, graph.cells)
     return (ModelStructure(graph), change) if change else None
